@@ -1,0 +1,34 @@
+"""Evolve multilayer perceptrons for tables, on Keras and DEAP."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mlprga.estimators.tuned import MLPRGAClassifier
+    from mlprga.search.dimensions import Choice, Integer, Real
+    from mlprga.search.space import PAPER_SPACE
+
+__version__ = "0.1.0.dev0"
+__all__ = ["PAPER_SPACE", "Choice", "Integer", "MLPRGAClassifier", "Real"]
+
+# Loaded on first use, so that `mlprga --help` does not wait for scikit-learn.
+_HOMES = {
+    "PAPER_SPACE": "search.space",
+    "Choice": "search.dimensions",
+    "Integer": "search.dimensions",
+    "Real": "search.dimensions",
+    "MLPRGAClassifier": "estimators.tuned",
+}
+_MODULES = ("datasets", "evolution", "plots")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"mlprga.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"mlprga.{name}")
+    raise AttributeError(f"module 'mlprga' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES]

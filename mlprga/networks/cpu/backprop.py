@@ -1,0 +1,148 @@
+"""The loss and gradient of one batch.
+
+Vectors run along the rows, so they are full however narrow a layer is. Each layer's input ends in a
+unit that is always one, which lets the matrix products handle the biases.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+
+from mlprga.networks.cpu import losses
+from mlprga.networks.cpu.batches import Batch, aligned_zeros, whole
+from mlprga.networks.cpu.compiling import piece
+from mlprga.networks.cpu.maths import ONE, TWO, ZERO, accumulate, dot, sigmoid
+from mlprga.networks.cpu.products import combine, correlate
+from mlprga.networks.cpu.simd import BLOCK, Layer
+from mlprga.networks.network import Network
+from mlprga.networks.spec import ACTIVATIONS, NetworkSpec
+
+_TANH, _RELU = ACTIVATIONS.index("tanh"), ACTIVATIONS.index("relu")
+_LOSSES = (
+    ("sigmoid", "log_loss"),
+    ("softmax", "log_loss"),
+    ("sigmoid", "squared_error"),
+    ("softmax", "squared_error"),
+)
+
+
+class Workspace(NamedTuple):
+    """One network's shape and the buffers for a batch of it."""
+
+    widths: np.ndarray
+    activation: int
+    loss: int
+    alpha: float
+    weights: np.ndarray
+    gradient: np.ndarray
+    values: np.ndarray  # a row per layer after the inputs
+    slopes: np.ndarray  # the activation's derivative at each value
+
+
+def workspace(network: Network, spec: NetworkSpec, batch_size: int) -> Workspace:
+    shape = (len(network.widths) - 1, (max(network.widths[1:]) + 1) * whole(batch_size, BLOCK))
+    return Workspace(
+        np.array(network.widths, np.int64),
+        ACTIVATIONS.index(network.activation),
+        _LOSSES.index((network.output, spec.loss)),
+        float(spec.alpha),
+        network.weights,
+        np.empty_like(network.weights),
+        aligned_zeros(*shape),
+        aligned_zeros(*shape),
+    )
+
+
+@piece
+def _activate(activation: int, values: np.ndarray, slopes: np.ndarray) -> None:
+    if activation == _RELU:
+        for i in range(len(values)):
+            slopes[i] = ONE if values[i] > ZERO else ZERO
+            values[i] *= slopes[i]
+    elif activation == _TANH:
+        for i in range(len(values)):
+            value = TWO * sigmoid(TWO * values[i]) - ONE
+            values[i], slopes[i] = value, ONE - value * value
+    else:
+        for i in range(len(values)):
+            value = sigmoid(values[i])
+            values[i], slopes[i] = value, value * (ONE - value)
+
+
+@piece
+def _layer(net: Workspace, inputs: np.ndarray, index: int, n_blocks: int) -> Layer:
+    """Layer 0 is the inputs. The logits lie as plain (outputs × rows), which suits the losses."""
+    if index == 0:
+        return inputs[0], np.int64(BLOCK), inputs.shape[1]
+    if index == len(net.widths) - 1:
+        return net.values[index - 1], n_blocks * BLOCK, np.int64(BLOCK)
+    return net.values[index - 1], np.int64(BLOCK), (net.widths[index] + 1) * BLOCK
+
+
+@piece
+def _forward(net: Workspace, inputs: np.ndarray, n_blocks: int) -> None:
+    start, last = 0, len(net.widths) - 2
+    for index in range(last + 1):
+        n_in, n_out = net.widths[index] + 1, net.widths[index + 1]
+        below, above = _layer(net, inputs, index, n_blocks), _layer(net, inputs, index + 1, n_blocks)
+        combine(above, n_out, below, n_in, (net.weights, start, np.int64(1), n_out), n_blocks)
+        start += n_in * n_out
+        if index < last:
+            values, _, block_step = above
+            _activate(net.activation, values[: n_blocks * block_step], net.slopes[index])
+            for block in range(1, n_blocks + 1):
+                for lane in range(BLOCK):
+                    values[np.uint64(block * block_step - BLOCK + lane)] = ONE
+
+
+@piece
+def _loss(net: Workspace, targets: np.ndarray, shares: np.ndarray) -> f32:
+    logits, scratch = net.values[-1][: net.widths[-1] * len(targets)], net.slopes[-1]
+    if net.loss == 0:
+        return losses.sigmoid_log_loss(logits, targets, shares)
+    if net.loss == 1:
+        return losses.softmax_log_loss(logits, targets, shares, scratch)
+    if net.loss == 2:
+        return losses.sigmoid_squared_error(logits, targets, shares)
+    return losses.softmax_squared_error(logits, targets, shares, scratch)
+
+
+@piece
+def _backward(net: Workspace, inputs: np.ndarray, n_blocks: int) -> None:
+    """Each layer's values are replaced by the loss's gradient with respect to them."""
+    start = len(net.weights)
+    for index in range(len(net.widths) - 2, -1, -1):
+        n_in, n_out = net.widths[index], net.widths[index + 1]
+        below, above = _layer(net, inputs, index, n_blocks), _layer(net, inputs, index + 1, n_blocks)
+        start -= (n_in + 1) * n_out
+        correlate(net.gradient, start, below, n_in + 1, above, n_out, n_blocks)
+        if index:
+            combine(below, n_in, above, n_out, (net.weights, start, n_out, np.int64(1)), n_blocks)
+            values, slopes = below[0], net.slopes[index - 1]
+            for i in range(n_blocks * below[2]):
+                values[i] *= slopes[i]
+
+
+@piece
+def backpropagate(net: Workspace, batch: Batch, first: int, n_blocks: int) -> float:
+    """Return Σ share × loss over `n_blocks` blocks from `first`, and put its gradient in `net.gradient`."""
+    inputs, start, end = batch.inputs[first:], first * BLOCK, (first + n_blocks) * BLOCK
+    _forward(net, inputs, n_blocks)
+    loss = _loss(net, batch.targets[start:end], batch.shares[start:end])
+    _backward(net, inputs, n_blocks)
+    return float(loss)
+
+
+@piece
+def penalise(net: Workspace, n_rows: int) -> float:
+    """Return alpha / (2 × rows) × Σ weight², biases excluded, and add its gradient."""
+    strength, squares, start = net.alpha / n_rows, 0.0, 0
+    if strength == 0:
+        return 0.0
+    for layer in range(len(net.widths) - 1):
+        end = start + net.widths[layer] * net.widths[layer + 1]
+        squares += dot(net.weights[start:end], net.weights[start:end])
+        accumulate(net.gradient[start:end], f32(strength), net.weights[start:end])
+        start = end + net.widths[layer + 1]
+    return 0.5 * strength * squares

@@ -1,0 +1,105 @@
+"""Mini-batch training: SGD with Nesterov momentum and three schedules, and Adam."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+
+from mlprga.networks.cpu.backprop import Workspace, backpropagate, penalise
+from mlprga.networks.cpu.batches import Batch, gather, row_order
+from mlprga.networks.cpu.compiling import kernel, piece
+from mlprga.networks.cpu.maths import ONE, flushed, shuffle
+from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LOWEST_RATE, SCHEDULES, NetworkSpec
+from mlprga.networks.training import Examples
+
+_INVSCALING, _ADAPTIVE = SCHEDULES.index("invscaling"), SCHEDULES.index("adaptive")
+
+
+class Descent(NamedTuple):
+    """The solver's settings and state."""
+
+    adam: bool
+    schedule: int
+    rate: float
+    momentum: float
+    beta_2: float
+    batch_size: int
+    epochs: int
+    tol: float
+    patience: int
+    velocity: np.ndarray
+    variance: np.ndarray
+    order: np.ndarray
+    stream: np.ndarray
+
+
+def descent(spec: NetworkSpec, net: Workspace, n_rows: int, batch_size: int, seed: int) -> Descent:
+    return Descent(
+        spec.solver == "adam",
+        SCHEDULES.index(spec.learning_rate),
+        float(spec.learning_rate_init),
+        float(spec.momentum),
+        float(spec.beta_2),
+        int(batch_size),
+        int(spec.max_iter),
+        float(spec.tol),
+        int(spec.n_iter_no_change),
+        np.zeros_like(net.weights),
+        np.zeros_like(net.weights),
+        row_order(n_rows),
+        np.array([seed], np.uint64),
+    )
+
+
+@piece
+def _sgd_step(weights: np.ndarray, gradient: np.ndarray, velocity: np.ndarray, rate: f32, momentum: f32) -> None:
+    for i in range(len(weights)):
+        push = rate * gradient[i]
+        velocity[i] = flushed(momentum * velocity[i] - push)
+        weights[i] = flushed(weights[i] + momentum * velocity[i] - push)
+
+
+@piece
+def _adam_step(weights: np.ndarray, gradient: np.ndarray, solver: Descent, rate: float, step: int) -> None:
+    mean, variance, beta_1, beta_2 = solver.velocity, solver.variance, f32(ADAM_BETA_1), f32(solver.beta_2)
+    size = f32(rate * np.sqrt(1 - solver.beta_2 ** float(step)) / (1 - ADAM_BETA_1 ** float(step)))
+    for i in range(len(weights)):
+        g = flushed(gradient[i])
+        m = flushed(beta_1 * mean[i] + (ONE - beta_1) * g)
+        v = beta_2 * variance[i] + (ONE - beta_2) * (g * g + f32(1e-30))  # kept off denormals
+        mean[i], variance[i] = m, v
+        weights[i] = flushed(weights[i] - size * m / (np.sqrt(v) + f32(ADAM_EPSILON)))
+
+
+@kernel
+def descend(net: Workspace, solver: Descent, examples: Examples, batch: Batch, halt: np.ndarray) -> int:
+    """Train `net.weights` in place and return the epochs run. Setting `halt[0]` ends it within a batch."""
+    n_rows, batch_size = len(examples.targets), solver.batch_size
+    rate, step, best, stalled = solver.rate, 0, np.inf, 0
+    for epoch in range(1, solver.epochs + 1):
+        shuffle(solver.order[:n_rows], solver.stream)
+        loss = 0.0
+        for start in range(0, n_rows, batch_size):
+            if halt[0]:
+                return epoch
+            n = min(batch_size, n_rows - start)
+            n_blocks = gather(batch, examples, solver.order[start:], n)
+            batch_loss = backpropagate(net, batch, np.int64(0), n_blocks)
+            loss += (batch_loss + penalise(net, n)) * n / n_rows
+            step += 1
+            if solver.adam:
+                _adam_step(net.weights, net.gradient, solver, rate, step)
+            else:
+                _sgd_step(net.weights, net.gradient, solver.velocity, f32(rate), f32(solver.momentum))
+        if not np.isfinite(loss):
+            net.weights[0] = np.nan
+            return epoch
+        stalled = stalled + 1 if loss > best - solver.tol else 0
+        best = min(best, loss)
+        if solver.schedule == _INVSCALING:
+            rate = solver.rate / np.sqrt(epoch * n_rows + 1.0)
+        if stalled > solver.patience:
+            if solver.schedule != _ADAPTIVE or rate <= LOWEST_RATE:
+                return epoch
+            rate, stalled = rate / 5, 0
+    return solver.epochs

@@ -1,0 +1,125 @@
+"""The `keras` engine: the definition of what training means, and the slow path."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+from scipy.optimize import minimize
+
+from mlprga.networks.cpu.maths import shuffle
+from mlprga.networks.keras_models import sequential
+from mlprga.networks.network import Network
+from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LOWEST_RATE, NetworkSpec
+from mlprga.networks.training import Examples, Halt
+
+Objective = Callable[[Any, Any], Any]
+
+
+def train(network: Network, spec: NetworkSpec, examples: Examples, seed: int, halt: Halt) -> int:
+    """Train `network.weights` in place and return the iterations run."""
+    model = _up_to_logits(sequential(network))
+    objective = _objective(model, network, spec)
+    # The weights ride with the targets: Keras's `sample_weight` would multiply the penalty too.
+    truth = np.column_stack([examples.targets, examples.weights])
+    if spec.solver == "lbfgs":
+        iterations = _minimise(model, objective, spec, (examples.inputs, truth), halt)
+    else:
+        model.compile(_optimizer(spec), objective, jit_compile=False)
+        iterations = _descend(model, spec, (examples.inputs, truth), seed, halt)
+    network.weights[:] = _flat(model.get_weights())
+    return iterations
+
+
+def _up_to_logits(model: keras.Sequential) -> keras.Sequential:
+    """The same layers, less the output function: losses are exact only from logits."""
+    end = model.layers.index(model.get_layer("logits")) + 1
+    return keras.Sequential([keras.Input(model.input_shape[1:]), *model.layers[:end]])
+
+
+def _flat(arrays: list[Any]) -> np.ndarray:
+    return np.concatenate([np.ravel(array) for array in arrays])
+
+
+def _row_losses(targets: Any, logits: Any, network: Network, spec: NetworkSpec) -> Any:
+    binary = network.output == "sigmoid"
+    wanted = targets[:, None] if binary else ops.one_hot(ops.cast(targets, "int32"), network.widths[-1])
+    if spec.loss == "squared_error":  # Eq. 11
+        return 0.5 * ops.sum(ops.square(keras.activations.get(network.output)(logits) - wanted), axis=1)
+    crossentropy = keras.losses.binary_crossentropy if binary else keras.losses.categorical_crossentropy
+    return crossentropy(wanted, logits, from_logits=True)
+
+
+def _objective(model: keras.Sequential, network: Network, spec: NetworkSpec) -> Objective:
+    kernels = [layer.kernel for layer in model.layers if isinstance(layer, keras.layers.Dense)]
+
+    def objective(truth: Any, logits: Any) -> Any:
+        losses = truth[:, 1] * _row_losses(truth[:, 0], logits, network, spec)
+        penalty = spec.alpha / 2 * sum(ops.sum(ops.square(kernel)) for kernel in kernels)
+        return (ops.sum(losses) + penalty) / ops.cast(ops.shape(logits)[0], "float32")
+
+    return objective
+
+
+def _optimizer(spec: NetworkSpec) -> keras.optimizers.Optimizer:
+    rate = float(spec.learning_rate_init)
+    if spec.solver == "adam":
+        return keras.optimizers.Adam(rate, ADAM_BETA_1, float(spec.beta_2), ADAM_EPSILON)
+    return keras.optimizers.SGD(rate, float(spec.momentum), nesterov=True)
+
+
+def _descend(model: keras.Model, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], seed: int, halt: Halt) -> int:
+    inputs, truth = data
+    order, stream = np.arange(len(inputs), dtype=np.int64), np.array([seed], np.uint64)
+    rate, best, stalled = spec.learning_rate_init, np.inf, 0
+    for epoch in range(1, spec.max_iter + 1):
+        shuffle(order, stream)
+        model.optimizer.learning_rate = rate
+        loss = 0.0
+        for rows in np.split(order, range(spec.batch_size, len(order), spec.batch_size)):
+            if halt:
+                return epoch
+            model.reset_metrics()
+            loss += float(model.train_on_batch(inputs[rows], truth[rows])) * len(rows) / len(order)
+        if not np.isfinite(loss):
+            model.set_weights([array * np.nan for array in model.get_weights()])
+            return epoch
+        stalled = stalled + 1 if loss > best - spec.tol else 0
+        best = min(best, loss)
+        if spec.learning_rate == "invscaling":
+            rate = spec.learning_rate_init / (epoch * len(order) + 1) ** 0.5
+        if stalled > spec.n_iter_no_change:
+            if spec.learning_rate != "adaptive" or rate <= LOWEST_RATE:
+                return epoch
+            rate, stalled = rate / 5, 0
+    return spec.max_iter
+
+
+def _minimise(
+    model: keras.Model, objective: Objective, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], halt: Halt
+) -> int:
+    """Keras has no L-BFGS, so SciPy's runs over the model's gradients."""
+    inputs, truth = map(tf.constant, data)
+    initial = model.get_weights()
+    spans = list(pairwise(np.cumsum([0, *(array.size for array in initial)])))
+
+    def assign(flat: np.ndarray) -> None:
+        model.set_weights([flat[a:b].reshape(like.shape) for (a, b), like in zip(spans, initial, strict=True)])
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        assign(flat)
+        with tf.GradientTape() as tape:
+            loss = objective(truth, model(inputs))
+        return float(loss), _flat(tape.gradient(loss, model.trainable_weights)).astype(np.float64)
+
+    def stop_if_halted(flat: np.ndarray) -> None:
+        if halt:
+            raise StopIteration
+
+    options = {"maxiter": spec.max_iter, "gtol": spec.tol}
+    result = minimize(loss_and_gradient, _flat(initial), method="L-BFGS-B", jac=True, options=options, callback=stop_if_halted)
+    assign(result.x)
+    return result.nit

@@ -1,0 +1,66 @@
+"""A network's weights, and its forward pass in NumPy: predicting needs neither Keras nor a compiler."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import expit
+
+from mlprga.networks.spec import NetworkSpec, Output, count_weights, output_for
+
+_ACTIVATE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "tanh": np.tanh,
+    "relu": lambda z: np.maximum(z, 0),
+    "logistic": expit,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """`weights` is one float32 vector in Keras's order: each layer's kernel (in × out), then its biases."""
+
+    widths: tuple[int, ...]
+    activation: str
+    output: Output
+    weights: np.ndarray
+
+    def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Views of each layer's (kernel, biases)."""
+        layers, start = [], 0
+        for n_in, n_out in pairwise(self.widths):
+            block = self.weights[start : start + (n_in + 1) * n_out].reshape(n_in + 1, n_out)
+            layers.append((block[:-1], block[-1]))
+            start += block.size
+        return layers
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        """(rows, inputs) -> (rows, classes) probabilities.
+
+        In float64, so that a row's answer does not depend on the rows that come with it.
+        """
+        *hidden, (kernel, biases) = self.layers()
+        values = inputs.astype(np.float64)
+        for hidden_kernel, hidden_biases in hidden:
+            values = _ACTIVATE[self.activation](values @ hidden_kernel + hidden_biases)
+        return _probabilities(values @ kernel + biases, self.output)
+
+
+def _probabilities(logits: np.ndarray, output: Output) -> np.ndarray:
+    if output == "sigmoid":
+        return expit(logits * (-1.0, 1.0))
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def initial_network(spec: NetworkSpec, n_inputs: int, n_classes: int, seed: int) -> Network:
+    """The weights that every engine starts from."""
+    output, n_outputs = output_for(n_classes)
+    widths = spec.widths(n_inputs, n_outputs)
+    weights = np.random.default_rng(seed).random(count_weights(widths), dtype=np.float32)
+    if spec.init == "glorot":
+        gain = 2 if spec.activation == "logistic" else 6
+        bounds = [(gain / (n_in + n_out)) ** 0.5 for n_in, n_out in pairwise(widths)]
+        sizes = [count_weights(pair) for pair in pairwise(widths)]
+        weights = (2 * weights - 1) * np.array(bounds, np.float32).repeat(sizes)
+    return Network(widths, spec.activation, output, weights)

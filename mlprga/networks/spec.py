@@ -1,0 +1,108 @@
+"""The frozen description of one network and of how it is trained."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from itertools import pairwise
+from math import inf
+from numbers import Integral, Real
+from typing import Any, Literal
+
+ACTIVATIONS = ("tanh", "relu", "logistic")
+SOLVERS = ("sgd", "adam", "lbfgs")
+SCHEDULES = ("constant", "invscaling", "adaptive")
+LOSSES = ("log_loss", "squared_error")
+INITS = ("glorot", "uniform01")
+
+ADAM_BETA_1, ADAM_EPSILON = 0.9, 1e-8
+LOWEST_RATE = 1e-6  # where the adaptive schedule gives up
+
+Output = Literal["sigmoid", "softmax"]
+
+
+@dataclass(frozen=True)
+class NetworkSpec:
+    """Names, meanings and defaults are those of scikit-learn's `MLPClassifier`, where it has them."""
+
+    hidden_layer_sizes: tuple[int, ...] = (100,)
+    activation: str = "relu"
+    solver: str = "adam"
+    alpha: float = 1e-4
+    learning_rate: str = "constant"
+    learning_rate_init: float = 1e-3
+    batch_size: int = 200
+    max_iter: int = 200
+    momentum: float = 0.9
+    beta_2: float = 0.999
+    tol: float = 1e-4
+    n_iter_no_change: int = 10
+    loss: str = "log_loss"
+    init: str = "glorot"
+
+    def canonical(self) -> "NetworkSpec":
+        """Reset what the solver ignores, so that specs that train alike are equal."""
+        return replace(self, **{name: DEFAULTS[name] for name in _IGNORED_BY[self.solver]})
+
+    def widths(self, n_inputs: int, n_outputs: int) -> tuple[int, ...]:
+        return (n_inputs, *self.hidden_layer_sizes, n_outputs)
+
+
+DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(NetworkSpec)}
+
+_IGNORED_BY = {
+    "sgd": ("beta_2",),
+    "adam": ("learning_rate", "momentum"),
+    "lbfgs": ("learning_rate", "learning_rate_init", "batch_size", "momentum", "beta_2", "n_iter_no_change"),
+}
+
+Rule = tuple[str, Callable[[Any], bool]]
+
+
+def _one_of(options: tuple[str, ...]) -> Rule:
+    return "one of " + ", ".join(map(repr, options)), lambda value: value in options
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 1
+
+
+_COUNT: Rule = ("a whole number of at least 1", _is_count)
+_NOT_NEGATIVE: Rule = ("a number of at least 0", lambda v: isinstance(v, Real) and 0 <= float(v) < inf)
+_POSITIVE: Rule = ("a number above 0", lambda v: isinstance(v, Real) and 0 < float(v) < inf)
+_FRACTION: Rule = ("a number from 0 to below 1", lambda v: isinstance(v, Real) and 0 <= float(v) < 1)
+_RULES: dict[str, Rule] = {
+    "hidden_layer_sizes": (
+        "one or more whole numbers of at least 1",
+        lambda sizes: isinstance(sizes, tuple) and len(sizes) > 0 and all(map(_is_count, sizes)),
+    ),
+    "activation": _one_of(ACTIVATIONS),
+    "solver": _one_of(SOLVERS),
+    "alpha": _NOT_NEGATIVE,
+    "learning_rate": _one_of(SCHEDULES),
+    "learning_rate_init": _POSITIVE,
+    "batch_size": _COUNT,
+    "max_iter": _COUNT,
+    "momentum": _FRACTION,
+    "beta_2": _FRACTION,
+    "tol": _NOT_NEGATIVE,
+    "n_iter_no_change": _COUNT,
+    "loss": _one_of(LOSSES),
+    "init": _one_of(INITS),
+}
+
+
+def check_setting(name: str, value: Any) -> None:
+    rule, holds = _RULES[name]
+    if not holds(value):
+        is_rate = name == "learning_rate" and isinstance(value, Real)
+        hint = " The step size is 'learning_rate_init'." if is_rate else ""
+        raise ValueError(f"{name!r} must be {rule}; got {value!r}.{hint}")
+
+
+def count_weights(widths: tuple[int, ...]) -> int:
+    """Weights and biases of a dense network with these layer widths, inputs first."""
+    return sum((n_in + 1) * n_out for n_in, n_out in pairwise(widths))
+
+
+def output_for(n_classes: int) -> tuple[Output, int]:
+    """The output function and its width. Two classes share one unit, as in `MLPClassifier`."""
+    return ("sigmoid", 1) if n_classes == 2 else ("softmax", n_classes)
