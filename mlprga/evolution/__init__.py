@@ -1,0 +1,10 @@
+"""DEAP toolboxes over bounded real vectors, behind one ask/tell contract. Everything is minimised."""
+
+from mlprga.evolution.base import Algorithm, Run
+from mlprga.evolution.bounds import Bounds
+from mlprga.evolution.loop import evolve
+from mlprga.evolution.names import ALGORITHMS, as_algorithm
+from mlprga.evolution.random_search import RandomSearch
+from mlprga.evolution.rga import RealCodedGA
+
+__all__ = ["ALGORITHMS", "Algorithm", "Bounds", "RandomSearch", "RealCodedGA", "Run", "as_algorithm", "evolve"]

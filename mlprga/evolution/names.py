@@ -1,0 +1,16 @@
+"""Algorithms by name."""
+
+from mlprga.evolution.base import Algorithm
+from mlprga.evolution.random_search import RandomSearch
+from mlprga.evolution.rga import RealCodedGA
+
+ALGORITHMS: dict[str, Algorithm] = {"rga": RealCodedGA(), "random": RandomSearch()}
+
+
+def as_algorithm(algorithm: str | Algorithm) -> Algorithm:
+    if isinstance(algorithm, Algorithm):
+        return algorithm
+    if isinstance(algorithm, str) and algorithm in ALGORITHMS:
+        return ALGORITHMS[algorithm]
+    names = ", ".join(map(repr, ALGORITHMS))
+    raise ValueError(f"algorithm must be one of {names}, or an instance such as RealCodedGA(); got {algorithm!r}.")

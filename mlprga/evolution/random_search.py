@@ -1,0 +1,24 @@
+"""The control: every generation is drawn afresh."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlprga.evolution.base import Algorithm, Run
+from mlprga.evolution.bounds import Bounds
+
+
+@dataclass(frozen=True)
+class RandomSearch(Algorithm):
+    """Uniform draws within the bounds."""
+
+    def _run(self, bounds: Bounds, population: np.ndarray, random: np.random.Generator) -> Run:
+        return _RandomRun(bounds, population, random)
+
+
+class _RandomRun(Run):
+    def _propose(self) -> np.ndarray:
+        return self.random.random(self.population.shape)
+
+    def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
+        self.population, self.losses = genes, losses
