@@ -1,0 +1,1 @@
+"""Reading files, encoding columns and making folds."""

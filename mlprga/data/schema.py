@@ -1,0 +1,90 @@
+"""Deciding what each column of a table is, and encoding tables the same way ever after."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from mlprga.data import cells
+from mlprga.data.columns import CategoryColumn, Column, DateColumn, NumberColumn
+
+EMPTY, CONSTANT, IDENTIFIER = "empty", "constant", "different in nearly every row"
+_FEW_VALUES = 10
+
+
+@dataclass(frozen=True)
+class Schema:
+    names: tuple[Hashable, ...]  # of all columns, in training order
+    columns: tuple[Column, ...]  # those that are used
+    left_out: dict[Hashable, str]  # the others, each with its reason
+
+    def features(self) -> list[str]:
+        """A name for each column of the encoded matrix."""
+        return [feature for column in self.columns for feature in column.features()]
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        """Float32, with NaN for gaps. Columns are found by name, and others are ignored."""
+        missing = [column.name for column in self.columns if column.name not in frame.columns]
+        if missing:
+            raise ValueError(f"X lacks columns that the model was trained on: {', '.join(map(repr, missing))}.")
+        matrix, start = np.empty((len(frame), len(self.features())), np.float32), 0
+        for column in self.columns:
+            block = column.encode(frame[column.name])
+            matrix[:, start : start + block.shape[1]] = block
+            start += block.shape[1]
+        return matrix
+
+
+def infer_schema(frame: pd.DataFrame) -> Schema:
+    """Looks at no label, and fixes no mean or scale: those belong to each fold."""
+    found = {name: _infer(values) for name, values in frame.items()}
+    left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
+    columns = tuple(column for column in found.values() if not isinstance(column, str))
+    if not columns:
+        reasons = "; ".join(f"{name!r} is {reason}" for name, reason in list(left_out.items())[:5])
+        raise ValueError(f"X has no column to learn from: {reasons or 'it has no columns'}.")
+    return Schema(tuple(found), columns, left_out)
+
+
+def _infer(values: pd.Series) -> Column | str:
+    """The column, or the reason to leave it out."""
+    if cells.has_number_dtype(values):
+        return _as_number(values)
+    if types.is_datetime64_any_dtype(values) or isinstance(values.dtype, pd.PeriodDtype):
+        return _as_date(values)
+    codes, texts = cells.distinct_texts(values)
+    counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts)), texts)
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        filled = counts[~texts.isin(cells.GAPS)]
+        if _nearly_all(filled, ~np.isnan(cells.texts_as_numbers(filled.index))):
+            return _as_number(values)
+        if _nearly_all(filled, cells.texts_as_dates(filled.index).notna()):
+            return _as_date(values)
+    if len(counts) >= _FEW_VALUES and len(counts) > 0.7 * counts.sum():
+        return IDENTIFIER
+    return _useless(codes[codes >= 0]) or CategoryColumn.fit(values.name, counts)
+
+
+def _nearly_all(counts: pd.Series, parsed: np.ndarray) -> bool:
+    """A stray cell must not turn numbers into categories; but "2", "3", "4", "5more" are categories."""
+    share = counts[parsed].sum() / max(counts.sum(), 1)
+    return bool(parsed.all() or (share >= 0.9 and parsed.sum() >= _FEW_VALUES) or (share >= 0.98 and parsed.sum() > 1))
+
+
+def _useless(known: np.ndarray | pd.Index) -> str | None:
+    if len(known) == 0:
+        return EMPTY
+    return CONSTANT if known.min() == known.max() else None
+
+
+def _as_number(values: pd.Series) -> Column | str:
+    numbers = cells.read_numbers(values)
+    known = numbers[~np.isnan(numbers)]
+    return _useless(known) or NumberColumn.fit(values.name, known)
+
+
+def _as_date(values: pd.Series) -> Column | str:
+    known = cells.read_dates(values).dropna()
+    return _useless(known) or DateColumn.fit(values.name, known)

@@ -1,0 +1,1 @@
+"""Joins evolution to networks: genes to descriptions, and generations to scores."""

@@ -1,0 +1,81 @@
+"""The parts of a search space. Each decodes one gene in [0, 1]."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Real:
+    """A number from `low` to `high`; with `log=True`, every factor of ten gets the same share."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        _check_range(self, numbers.Real, "finite numbers")
+
+    def decode(self, gene: float) -> float:
+        return float(min(max(_between(self.low, self.high, gene, self.log), self.low), self.high))
+
+    def extremes(self) -> tuple[Any, ...]:
+        return self.decode(0), self.decode(1)
+
+
+@dataclass(frozen=True)
+class Integer:
+    """A whole number from `low` to `high`, both included and as likely as any between."""
+
+    low: int
+    high: int
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        _check_range(self, numbers.Integral, "whole numbers")
+
+    def decode(self, gene: float) -> int:
+        value = round(_between(self.low - 0.5, self.high + 0.5, gene, self.log))
+        return int(min(max(value, self.low), self.high))
+
+    def extremes(self) -> tuple[Any, ...]:
+        return self.low, self.high
+
+
+@dataclass(frozen=True, init=False)
+class Choice:
+    """One of some values, in equal shares: `Choice(["relu", "tanh"])` or `Choice("relu", "tanh")`."""
+
+    options: tuple[Any, ...]
+
+    def __init__(self, *options: Any) -> None:
+        if len(options) == 1 and isinstance(options[0], list | tuple | range | np.ndarray):
+            options = tuple(options[0])
+        if not options:
+            raise ValueError("Choice needs at least one option.")
+        object.__setattr__(self, "options", options)
+
+    def decode(self, gene: float) -> Any:
+        return self.options[min(int(gene * len(self.options)), len(self.options) - 1)]
+
+    def extremes(self) -> tuple[Any, ...]:
+        return self.options
+
+
+Dimension = Real | Integer | Choice
+
+
+def _between(low: float, high: float, share: float, log: bool) -> float:
+    return low * (high / low) ** share if log else low + share * (high - low)
+
+
+def _check_range(dimension: Real | Integer, kind: type, wanted: str) -> None:
+    if not all(isinstance(end, kind) and math.isfinite(end) for end in (dimension.low, dimension.high)):  # type: ignore[arg-type]
+        raise ValueError(f"{dimension}: low and high must be {wanted}.")
+    if dimension.low > dimension.high:
+        raise ValueError(f"{dimension}: low must not be above high.")
+    if dimension.log and dimension.low <= 0:
+        raise ValueError(f"{dimension}: a log scale needs low above 0.")

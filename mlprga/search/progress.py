@@ -1,0 +1,38 @@
+"""The progress bar, for terminals and notebooks."""
+
+import sys
+import warnings
+from typing import Self
+
+with warnings.catch_warnings(action="ignore"):  # a notebook without ipywidgets gets the text bar, and a warning
+    from tqdm.auto import tqdm
+
+
+class Progress:
+    """Counts generations, and the parts of one."""
+
+    def __init__(self, n_generations: int, verbose: int) -> None:
+        self._verbose = verbose
+        layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+        interval = 0.1 if sys.stderr and sys.stderr.isatty() else 1.0  # logs and notebooks keep every frame
+        self._bar = tqdm(
+            desc="Evolving ", total=n_generations, disable=not verbose, bar_format=layout, mininterval=interval, miniters=0
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type | None, *details: object) -> None:
+        if error is None and self._verbose:
+            self._bar.n = self._bar.total
+        self._bar.leave = error is None
+        self._bar.close()
+
+    def advance(self, generations: float, status: str) -> None:
+        if self._verbose:
+            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.update(min(generations, self._bar.total - self._bar.n))
+
+    def say(self, message: str) -> None:
+        if self._verbose:
+            self._bar.write(message, file=sys.stderr)

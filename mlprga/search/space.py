@@ -1,0 +1,90 @@
+"""A search space: from a chromosome to a network's hyperparameters."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from itertools import takewhile
+from numbers import Real as Number
+from typing import Any
+
+import numpy as np
+
+from mlprga.evolution import Bounds
+from mlprga.networks.spec import DEFAULTS, check_setting
+from mlprga.search.dimensions import Choice, Dimension, Real
+
+LAYERS = "hidden_layer_sizes"
+
+PAPER_SPACE: dict[str, Any] = {
+    LAYERS: (Real(5, 15), Real(-5, 10), Real(-10, 10), Real(-20, 10)),
+    "activation": Choice("tanh", "relu", "logistic"),
+    "solver": Choice("sgd", "adam", "lbfgs"),
+    "alpha": Real(0.0001, 2),
+    "learning_rate": Choice("constant", "invscaling", "adaptive"),
+}
+_NAMED = {"paper": PAPER_SPACE}
+
+
+class Space:
+    """A gene per `Real`, `Integer` or `Choice`, in the order of the dict. Other values are fixed."""
+
+    def __init__(self, space: str | Mapping[str, Any]) -> None:
+        if isinstance(space, str) and space in _NAMED:
+            space = _NAMED[space]
+        if not isinstance(space, Mapping):
+            raise ValueError(f"space must be {', '.join(map(repr, _NAMED))} or a dict; got {space!r}.")
+        self._entries = {name: _checked(name, entry) for name, entry in space.items()}
+        n_genes = sum(isinstance(part, Dimension) for entry in self._entries.values() for part in _parts(entry))
+        self.bounds = Bounds(np.zeros(n_genes), np.ones(n_genes))
+        self.names = tuple(self._entries)
+
+    def decode(self, chromosome: Iterable[float]) -> dict[str, Any]:
+        genes = iter(chromosome)
+        params = {name: _decode(entry, genes) for name, entry in self._entries.items()}
+        if LAYERS in params:
+            params[LAYERS] = _layers(params[LAYERS])
+        return params
+
+
+def _parts(entry: Any) -> tuple[Any, ...]:
+    return tuple(entry) if isinstance(entry, list | tuple) else (entry,)
+
+
+def _extremes(part: Any) -> tuple[Any, ...]:
+    return part.extremes() if isinstance(part, Dimension) else (part,)
+
+
+def _decode(entry: Any, genes: Iterator[float]) -> Any:
+    if isinstance(entry, list | tuple):
+        return tuple(_decode(part, genes) for part in entry)
+    return entry.decode(next(genes)) if isinstance(entry, Dimension) else entry
+
+
+def _layers(sizes: Any) -> tuple[int, ...]:
+    """The first size of 0 or less ends the network (Eq. 8-9), but the first layer always exists (Eq. 12)."""
+    first, *rest = (round(size) for size in _parts(sizes))
+    return (max(first, 1), *takewhile(lambda size: size > 0, rest))
+
+
+def _checked(name: str, entry: Any) -> Any:
+    if name not in DEFAULTS:
+        guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(name), DEFAULTS, 1))
+        raise ValueError(f"The space has an unknown key {name!r}.{guess} The keys are: {', '.join(DEFAULTS)}.")
+    if name == LAYERS:
+        for option in entry.options if isinstance(entry, Choice) else (entry,):
+            _check_layers(_parts(option))
+        return entry
+    if isinstance(entry, list | tuple):
+        raise ValueError(f"{name!r} takes one value, or Choice({list(entry)!r}) to search several.")
+    for value in _extremes(entry):
+        check_setting(name, value)
+    return entry
+
+
+def _check_layers(layers: tuple[Any, ...]) -> None:
+    if not layers or not all(isinstance(size, Number) for layer in layers for size in _extremes(layer)):
+        raise ValueError(
+            f"{LAYERS!r} takes a size or range per layer, such as [Integer(4, 32), Integer(-8, 16)], "
+            f"or a Choice of whole networks, such as Choice([(8,), (16, 8)]); got {layers!r}."
+        )
+    if max(_extremes(layers[0])) < 1:
+        raise ValueError(f"{LAYERS!r}: the first layer needs at least 1 unit; got {layers[0]!r}.")
