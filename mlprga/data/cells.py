@@ -61,7 +61,9 @@ def read_numbers(values: pd.Series) -> np.ndarray:
         codes, texts = distinct_texts(values)
         numbers = _for_each_row(values, codes, texts, texts_as_numbers(texts), "numbers")
     for position in np.flatnonzero(np.isinf(numbers)):
-        raise ValueError(f"Column {values.name!r} holds infinity in {row_name(values, position)}. Use NaN for a gap.")
+        raise ValueError(
+            f"Column {values.name!r} holds infinity in {row_name(values, position)}. Use NaN for a gap."
+        )
     return numbers
 
 
@@ -72,10 +74,14 @@ def read_dates(values: pd.Series) -> pd.DatetimeIndex:
     if types.is_datetime64_any_dtype(values):
         return pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None)
     codes, texts = distinct_texts(values)
-    return pd.DatetimeIndex(_for_each_row(values, codes, texts, texts_as_dates(texts).to_numpy(), "dates (YYYY-MM-DD)"))
+    return pd.DatetimeIndex(
+        _for_each_row(values, codes, texts, texts_as_dates(texts).to_numpy(), "dates (YYYY-MM-DD)")
+    )
 
 
-def _for_each_row(values: pd.Series, codes: np.ndarray, texts: pd.Index, parsed: np.ndarray, kind: str) -> np.ndarray:
+def _for_each_row(
+    values: pd.Series, codes: np.ndarray, texts: pd.Index, parsed: np.ndarray, kind: str
+) -> np.ndarray:
     for stray in np.flatnonzero(pd.isna(parsed) & ~texts.isin(GAPS)):
         row = row_name(values, int(np.argmax(codes == stray)))
         raise ValueError(

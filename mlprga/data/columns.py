@@ -49,7 +49,7 @@ class DateColumn:
 
     @classmethod
     def fit(cls, name: Hashable, known: pd.DatetimeIndex) -> "DateColumn":
-        parts = tuple(part for part in ("month", "weekday", "hour") if getattr(known, part).nunique() > 1)
+        parts = tuple(part for part in ("month", "day_of_week", "hour") if getattr(known, part).nunique() > 1)
         return cls(name, float(np.floor(_days(known).min())), parts)
 
     def features(self) -> list[str]:

@@ -38,18 +38,24 @@ def _rows(table: Table, split: Split, groups: np.ndarray | None) -> Split:
     if np.isin(test, train).any():
         raise ValueError("cv gave a fold that scores rows it trains on.")
     if groups is not None and pd.Index(groups[test]).isin(groups[train]).any():
-        raise ValueError("cv puts rows of one group on both sides of a fold. Use a number, or a splitter such as GroupKFold.")
+        raise ValueError(
+            "cv puts rows of one group on both sides of a fold. Use a number, or a splitter such as GroupKFold."
+        )
     return table.rows_from(train), table.rows_from(test)
 
 
 def _usable(folds: list[Split]) -> list[Split]:
     folds = [(train, test) for train, test in folds if len(train) and len(test)]
     if not folds:
-        raise ValueError("cv gave no fold with both training and test rows. A generator can be used only once.")
+        raise ValueError(
+            "cv gave no fold with both training and test rows. A generator can be used only once."
+        )
     return folds
 
 
-def stratified_splits(targets: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None) -> list[Split]:
+def stratified_splits(
+    targets: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None
+) -> list[Split]:
     """Shuffled folds with even classes, however rare a class; fewer if there are too few rows or groups."""
     if n_folds < 2:
         raise ValueError(f"cv must be at least 2; got {n_folds}.")
@@ -68,7 +74,9 @@ def _by_group(targets: np.ndarray, n_folds: int, seed: int, groups: np.ndarray) 
     codes, distinct = pd.factorize(groups)
     if len(distinct) < 2:
         raise ValueError("groups has only one value, so no group can be held out.")
-    n_folds = max(2, min(n_folds, len(distinct), np.bincount(targets).max()))
+    n_folds = min(n_folds, len(distinct))
+    if np.bincount(targets).max() < n_folds:  # too few rows to stratify
+        targets = np.zeros_like(targets)
     # Renumbered here, because the splitter's own shuffle loses the stratification before version 1.8.
     codes = np.random.default_rng(seed).permutation(len(distinct))[codes]
     folds = np.empty(len(targets), int)

@@ -15,12 +15,16 @@ def per_row(values: Any, name: str, n_rows: int) -> pd.Series:
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if not isinstance(values, pd.Series):
-        is_flat_list = isinstance(values, list | tuple) and not any(map(pd.api.types.is_list_like, values[:1]))
+        is_flat_list = isinstance(values, list | tuple) and not any(
+            map(pd.api.types.is_list_like, values[:1])
+        )
         values = pd.Series(values if is_flat_list else _one_column(values, name))
     if len(values) != n_rows:
         raise ValueError(f"X has {n_rows} rows but {name} has {len(values)}.")
     for position in np.flatnonzero(values.isna()):
-        raise ValueError(f"{name} is missing (NaN) in {values.isna().sum()} of its rows, first in {row_name(values, position)}.")
+        raise ValueError(
+            f"{name} is missing (NaN) in {values.isna().sum()} of its rows, first in {row_name(values, position)}."
+        )
     return values
 
 
@@ -53,7 +57,9 @@ def _check_classes(classes: np.ndarray, n_rows: int) -> None:
         example = classes[np.argmax(classes % 1 > 0)]
         raise ValueError(f"Unknown label type: continuous. y holds numbers such as {example}, not classes.")
     if len(classes) > max(20, n_rows / 3):
-        raise ValueError(f"y has {len(classes)} different values in {n_rows} rows: it looks continuous, or like an id, not like classes.")
+        raise ValueError(
+            f"y has {len(classes)} different values in {n_rows} rows: it looks continuous, or like an id, not like classes."
+        )
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; at least two are needed.")
 

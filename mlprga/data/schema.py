@@ -28,7 +28,9 @@ class Schema:
         """Float32, with NaN for gaps. Columns are found by name, and others are ignored."""
         missing = [column.name for column in self.columns if column.name not in frame.columns]
         if missing:
-            raise ValueError(f"X lacks columns that the model was trained on: {', '.join(map(repr, missing))}.")
+            raise ValueError(
+                f"X lacks columns that the model was trained on: {', '.join(map(repr, missing))}."
+            )
         matrix, start = np.empty((len(frame), len(self.features())), np.float32), 0
         for column in self.columns:
             block = column.encode(frame[column.name])
@@ -70,7 +72,9 @@ def _infer(values: pd.Series) -> Column | str:
 def _nearly_all(counts: pd.Series, parsed: np.ndarray) -> bool:
     """A stray cell must not turn numbers into categories; but "2", "3", "4", "5more" are categories."""
     share = counts[parsed].sum() / max(counts.sum(), 1)
-    return bool(parsed.all() or (share >= 0.9 and parsed.sum() >= _FEW_VALUES) or (share >= 0.98 and parsed.sum() > 1))
+    return bool(
+        parsed.all() or (share >= 0.9 and parsed.sum() >= _FEW_VALUES) or (share >= 0.98 and parsed.sum() > 1)
+    )
 
 
 def _useless(known: np.ndarray | pd.Index) -> str | None:

@@ -24,7 +24,9 @@ class Table:
 
     def rows_from(self, positions: np.ndarray) -> np.ndarray:
         """The rows here that stand for these positions in the user's X."""
-        return np.repeat(np.arange(len(self.sources)), np.bincount(positions, minlength=self.n_given)[self.sources])
+        return np.repeat(
+            np.arange(len(self.sources)), np.bincount(positions, minlength=self.n_given)[self.sources]
+        )
 
 
 def read_table(frame: pd.DataFrame, y: Any, sample_weight: Any, class_weight: Any) -> Table:
@@ -45,7 +47,9 @@ def read_table(frame: pd.DataFrame, y: Any, sample_weight: Any, class_weight: An
     order = _by_content(matrix, targets[kept])
     order = order.repeat(copies[kept][order])
     sources = kept[order]
-    return Table(schema, classes, matrix[order], targets[sources], (weights * factors)[sources], sources, len(frame))
+    return Table(
+        schema, classes, matrix[order], targets[sources], (weights * factors)[sources], sources, len(frame)
+    )
 
 
 def _as_copies(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -152,7 +152,9 @@ class MLPRGAClassifier(TableClassifier):
 
 
 def _problem(table: Table, folds: list[tuple[np.ndarray, np.ndarray]]) -> Problem:
-    return Problem(table.matrix, table.targets, table.weights, len(table.classes), [Fold(*fold) for fold in folds])
+    return Problem(
+        table.matrix, table.targets, table.weights, len(table.classes), [Fold(*fold) for fold in folds]
+    )
 
 
 def _as_scores(losses: Logbook) -> Logbook:

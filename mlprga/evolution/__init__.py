@@ -7,4 +7,13 @@ from mlprga.evolution.names import ALGORITHMS, as_algorithm
 from mlprga.evolution.random_search import RandomSearch
 from mlprga.evolution.rga import RealCodedGA
 
-__all__ = ["ALGORITHMS", "Algorithm", "Bounds", "RandomSearch", "RealCodedGA", "Run", "as_algorithm", "evolve"]
+__all__ = [
+    "ALGORITHMS",
+    "Algorithm",
+    "Bounds",
+    "RandomSearch",
+    "RealCodedGA",
+    "Run",
+    "as_algorithm",
+    "evolve",
+]

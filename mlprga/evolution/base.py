@@ -55,7 +55,9 @@ class Run(ABC):
     `population` is (individuals × genes) on the unit cube, and `losses` is (individuals × values).
     """
 
-    def __init__(self, bounds: Bounds, population: np.ndarray, random: np.random.Generator, n_kept: int = 1) -> None:
+    def __init__(
+        self, bounds: Bounds, population: np.ndarray, random: np.random.Generator, n_kept: int = 1
+    ) -> None:
         self.bounds, self.population, self.random = bounds, population, random
         self.losses = np.empty((0, 1))
         self.toolbox = base.Toolbox()
@@ -111,7 +113,9 @@ class Run(ABC):
     def _checked(self, losses: ArrayLike, count: int) -> np.ndarray:
         told = np.array(losses, float, ndmin=1)
         if len(told) != count:
-            raise ValueError(f"tell() needs a loss for each of the {count} individuals asked; got {len(told)}.")
+            raise ValueError(
+                f"tell() needs a loss for each of the {count} individuals asked; got {len(told)}."
+            )
         told = told.reshape(count, -1) if count else self.losses[:0]
         # In DEAP a NaN wins tournaments and evicts the best from the hall of fame.
         told[~np.isfinite(told).all(axis=1)] = np.inf

@@ -34,7 +34,9 @@ class Trained(NamedTuple):
 class Engine:
     """A context manager: its threads last for the whole search, and leaving it stops them."""
 
-    def __init__(self, name: str, n_jobs: int | None, say: Callable[[str], None] = lambda message: None) -> None:
+    def __init__(
+        self, name: str, n_jobs: int | None, say: Callable[[str], None] = lambda message: None
+    ) -> None:
         if name not in ENGINES:
             raise ValueError(f"engine must be one of {', '.join(map(repr, ENGINES))}; got {name!r}.")
         self.name = "cpu" if name == "auto" else name

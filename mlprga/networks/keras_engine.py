@@ -71,7 +71,9 @@ def _optimizer(spec: NetworkSpec) -> keras.optimizers.Optimizer:
     return keras.optimizers.SGD(rate, float(spec.momentum), nesterov=True)
 
 
-def _descend(model: keras.Model, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], seed: int, halt: Halt) -> int:
+def _descend(
+    model: keras.Model, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], seed: int, halt: Halt
+) -> int:
     inputs, truth = data
     order, stream = np.arange(len(inputs), dtype=np.int64), np.array([seed], np.uint64)
     rate, best, stalled = spec.learning_rate_init, np.inf, 0
@@ -99,7 +101,11 @@ def _descend(model: keras.Model, spec: NetworkSpec, data: tuple[np.ndarray, np.n
 
 
 def _minimise(
-    model: keras.Model, objective: Objective, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], halt: Halt
+    model: keras.Model,
+    objective: Objective,
+    spec: NetworkSpec,
+    data: tuple[np.ndarray, np.ndarray],
+    halt: Halt,
 ) -> int:
     """Keras has no L-BFGS, so SciPy's runs over the model's gradients."""
     inputs, truth = map(tf.constant, data)
@@ -107,7 +113,9 @@ def _minimise(
     spans = list(pairwise(np.cumsum([0, *(array.size for array in initial)])))
 
     def assign(flat: np.ndarray) -> None:
-        model.set_weights([flat[a:b].reshape(like.shape) for (a, b), like in zip(spans, initial, strict=True)])
+        model.set_weights(
+            [flat[a:b].reshape(like.shape) for (a, b), like in zip(spans, initial, strict=True)]
+        )
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
         assign(flat)
@@ -120,6 +128,13 @@ def _minimise(
             raise StopIteration
 
     options = {"maxiter": spec.max_iter, "gtol": spec.tol}
-    result = minimize(loss_and_gradient, _flat(initial), method="L-BFGS-B", jac=True, options=options, callback=stop_if_halted)
+    result = minimize(
+        loss_and_gradient,
+        _flat(initial),
+        method="L-BFGS-B",
+        jac=True,
+        options=options,
+        callback=stop_if_halted,
+    )
     assign(result.x)
     return result.nit

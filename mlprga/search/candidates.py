@@ -22,10 +22,16 @@ class Candidates:
     """Owns the count, the failures and the memory of what has been trained. It keeps no weights."""
 
     def __init__(self, space: Space, problem: Problem, scorer: Scorer, engine: Engine, seed: int) -> None:
-        self._space, self._problem, self._scorer, self._engine, self._seed = space, problem, scorer, engine, seed
+        self._space, self._problem, self._scorer, self._engine, self._seed = (
+            space,
+            problem,
+            scorer,
+            engine,
+            seed,
+        )
         self._scores: dict[NetworkSpec, float] = {}
         self._rows: list[dict[str, Any]] = []
-        self._best = -np.inf
+        self._best = np.nan
 
     def losses(self, chromosomes: np.ndarray, generation: int, progress: Progress) -> list[tuple[float, int]]:
         """(−score, weights) for each chromosome: ties go to the smaller network."""
@@ -35,7 +41,11 @@ class Candidates:
         self._train(new, progress)
         unrecorded, losses = set(new), []
         for params, spec in zip(decoded, specs, strict=True):
-            facts = {"generation": generation, "score": self._scores[spec], "n_weights": self._count_weights(spec)}
+            facts = {
+                "generation": generation,
+                "score": self._scores[spec],
+                "n_weights": self._count_weights(spec),
+            }
             self._rows.append({**facts, **params, "reused": spec not in unrecorded})
             unrecorded.discard(spec)
             losses.append((-self._scores[spec], self._count_weights(spec)))
@@ -50,19 +60,25 @@ class Candidates:
         return sorted(scored, key=lambda row: (-row["score"], row["n_weights"]))
 
     def _count_weights(self, spec: NetworkSpec) -> int:
-        return count_weights(spec.widths(self._problem.matrix.shape[1], output_for(self._problem.n_classes)[1]))
+        return count_weights(
+            spec.widths(self._problem.matrix.shape[1], output_for(self._problem.n_classes)[1])
+        )
 
     def _train(self, specs: list[NetworkSpec], progress: Progress) -> None:
         folds = range(len(self._problem.folds))
         numbered = enumerate(specs, len(self._scores))
-        jobs = [Job(spec, fold, self._seed + number * len(folds) + fold) for number, spec in numbered for fold in folds]
+        jobs = [
+            Job(spec, fold, self._seed + number * len(folds) + fold)
+            for number, spec in numbered
+            for fold in folds
+        ]
         results: list[Trained | None] = []
         for done, trained in enumerate(self._engine.run(self._problem, jobs)):
             results.append(trained)
             if len(results) == len(folds):
                 self._scores[jobs[done].spec] = score = self._score(results)
                 self._best, results = np.fmax(self._best, score), []
-            progress.advance(1 / len(jobs), f"best search score {self._best:.4f}")
+            progress.advance(1 / len(jobs), self._best)
 
     def _score(self, results: list[Trained | None]) -> float:
         """Over all held-out rows at once, so that a fold may be one row, or lack a class."""

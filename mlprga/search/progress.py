@@ -2,9 +2,12 @@
 
 import sys
 import warnings
+from math import isnan
 from typing import Self
 
-with warnings.catch_warnings(action="ignore"):  # a notebook without ipywidgets gets the text bar, and a warning
+with warnings.catch_warnings(
+    action="ignore"
+):  # a notebook without ipywidgets gets the text bar, and a warning
     from tqdm.auto import tqdm
 
 
@@ -13,10 +16,15 @@ class Progress:
 
     def __init__(self, n_generations: int, verbose: int) -> None:
         self._verbose = verbose
-        layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+        layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         interval = 0.1 if sys.stderr and sys.stderr.isatty() else 1.0  # logs and notebooks keep every frame
         self._bar = tqdm(
-            desc="Evolving ", total=n_generations, disable=not verbose, bar_format=layout, mininterval=interval, miniters=0
+            desc="Evolving ",
+            total=n_generations,
+            disable=not verbose,
+            bar_format=layout,
+            mininterval=interval,
+            miniters=0,
         )
 
     def __enter__(self) -> Self:
@@ -28,9 +36,9 @@ class Progress:
         self._bar.leave = error is None
         self._bar.close()
 
-    def advance(self, generations: float, status: str) -> None:
+    def advance(self, generations: float, best: float) -> None:
         if self._verbose:
-            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.set_postfix_str("" if isnan(best) else f"best search score {best:.4f}", refresh=False)
             self._bar.update(min(generations, self._bar.total - self._bar.n))
 
     def say(self, message: str) -> None:

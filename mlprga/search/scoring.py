@@ -15,7 +15,10 @@ def _accuracy(targets: np.ndarray, probabilities: np.ndarray, weights: np.ndarra
 
 
 def _balanced_accuracy(targets: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> float:
-    right, totals = np.bincount(targets, weights * (probabilities.argmax(axis=1) == targets)), np.bincount(targets, weights)
+    right, totals = (
+        np.bincount(targets, weights * (probabilities.argmax(axis=1) == targets)),
+        np.bincount(targets, weights),
+    )
     return float(np.mean(right[totals > 0] / totals[totals > 0]))
 
 
@@ -44,7 +47,13 @@ class _Answers(ClassifierMixin, BaseEstimator):
 class Scorer:
     """Scores probabilities for a fixed list of rows."""
 
-    def __init__(self, scoring: str | Callable[..., float], classes: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(
+        self,
+        scoring: str | Callable[..., float],
+        classes: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+    ) -> None:
         self._direct = _DIRECT.get(scoring) if isinstance(scoring, str) else None
         self._targets, self._weights = targets, weights
         # Named scorers such as "f1" take the label 1 as positive; without one, the later class is.
@@ -52,7 +61,9 @@ class Scorer:
         self._answers = _Answers(classes if keeps_labels else np.arange(len(classes)))
         self._options: dict[str, Any] = {"sample_weight": weights} if np.ptp(weights) else {}
         if not callable(scoring) and scoring not in get_scorer_names():
-            raise ValueError(f"scoring must be a scorer or one of sklearn.metrics.get_scorer_names(); got {scoring!r}.")
+            raise ValueError(
+                f"scoring must be a scorer or one of sklearn.metrics.get_scorer_names(); got {scoring!r}."
+            )
         self._scorer = get_scorer(scoring)
         try:
             self._try_out(len(classes))
@@ -62,7 +73,9 @@ class Scorer:
     def __call__(self, probabilities: np.ndarray) -> float:
         if self._direct:
             return float(self._direct(self._targets, probabilities, self._weights))
-        return float(self._scorer(self._answers, probabilities, self._answers.classes_[self._targets], **self._options))
+        return float(
+            self._scorer(self._answers, probabilities, self._answers.classes_[self._targets], **self._options)
+        )
 
     def _try_out(self, n_classes: int) -> None:
         """Fail before any training, not after the first generation."""

@@ -33,7 +33,9 @@ class Space:
         if not isinstance(space, Mapping):
             raise ValueError(f"space must be {', '.join(map(repr, _NAMED))} or a dict; got {space!r}.")
         self._entries = {name: _checked(name, entry) for name, entry in space.items()}
-        n_genes = sum(isinstance(part, Dimension) for entry in self._entries.values() for part in _parts(entry))
+        n_genes = sum(
+            isinstance(part, Dimension) for entry in self._entries.values() for part in _parts(entry)
+        )
         self.bounds = Bounds(np.zeros(n_genes), np.ones(n_genes))
         self.names = tuple(self._entries)
 
@@ -68,7 +70,9 @@ def _layers(sizes: Any) -> tuple[int, ...]:
 def _checked(name: str, entry: Any) -> Any:
     if name not in DEFAULTS:
         guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(name), DEFAULTS, 1))
-        raise ValueError(f"The space has an unknown key {name!r}.{guess} The keys are: {', '.join(DEFAULTS)}.")
+        raise ValueError(
+            f"The space has an unknown key {name!r}.{guess} The keys are: {', '.join(DEFAULTS)}."
+        )
     if name == LAYERS:
         for option in entry.options if isinstance(entry, Choice) else (entry,):
             _check_layers(_parts(option))

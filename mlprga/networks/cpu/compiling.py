@@ -10,11 +10,18 @@ from numba.core import event
 # Not all of fastmath: its "nnan" and "ninf" flags would delete the checks for divergence.
 # error_model="numpy" drops the zero-division checks, which stop loops from vectorising.
 # Kernels allocate nothing, so they go without Numba's runtime and its atomic count on every array view.
-_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
+_OPTIONS = {
+    "nogil": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
+}
 
 kernel: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, **_OPTIONS)
 # For pieces that only other kernels call. They are cached inside their callers.
-piece: Callable[[Callable[..., Any]], Any] = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+piece: Callable[[Callable[..., Any]], Any] = numba.njit(
+    no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+)
 
 
 class _FirstCompile(event.Listener):

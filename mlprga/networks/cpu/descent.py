@@ -52,7 +52,9 @@ def descent(spec: NetworkSpec, net: Workspace, n_rows: int, batch_size: int, see
 
 
 @piece
-def _sgd_step(weights: np.ndarray, gradient: np.ndarray, velocity: np.ndarray, rate: f32, momentum: f32) -> None:
+def _sgd_step(
+    weights: np.ndarray, gradient: np.ndarray, velocity: np.ndarray, rate: f32, momentum: f32
+) -> None:
     for i in range(len(weights)):
         push = rate * gradient[i]
         velocity[i] = flushed(momentum * velocity[i] - push)

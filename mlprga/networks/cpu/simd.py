@@ -57,7 +57,9 @@ class _Emitter:
         self.ir.store(value, self.ir.bitcast(pointer, value.type.as_pointer()), align=4)
 
     def pick(self, a: Any, b: Any, lanes: Sequence[int]) -> Any:
-        return self.ir.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
+        return self.ir.shuffle_vector(
+            a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
+        )
 
     def zeros(self, lanes: int) -> Any:
         total = cgutils.alloca_once(self.ir, _vector(lanes))
@@ -102,7 +104,9 @@ def _emitted(emit: Callable[..., None]) -> Any:
 
 
 @_emitted
-def combine_tile(e: _Emitter, out: Any, source: Any, matrix: Any, block: Any, first: Any, size: Any, depth: Any) -> None:
+def combine_tile(
+    e: _Emitter, out: Any, source: Any, matrix: Any, block: Any, first: Any, size: Any, depth: Any
+) -> None:
     """out[first + u] = Σ_k matrix[first + u, k] × source[k], in one block, for u below `size`."""
     weights, start, unit_step, depth_step = matrix
     weights = e.at(e.at(weights, start), first, unit_step)
@@ -119,7 +123,9 @@ def combine_tile(e: _Emitter, out: Any, source: Any, matrix: Any, block: Any, fi
 
 
 @_emitted
-def correlate_tile(e: _Emitter, out: Any, below: Any, above: Any, inputs: Any, first: Any, size: Any, n_blocks: Any) -> None:
+def correlate_tile(
+    e: _Emitter, out: Any, below: Any, above: Any, inputs: Any, first: Any, size: Any, n_blocks: Any
+) -> None:
     """out[i, first + u] = Σ_rows below[i] × above[first + u], for i in `inputs` and u below `size`."""
     matrix, start, input_step = out
     for n_units in e.each_size(size, CORRELATE_UNITS):

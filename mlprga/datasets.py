@@ -1,0 +1,126 @@
+"""The papers' seven data sets, from the UCI Machine Learning Repository (CC BY 4.0)."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import pooch
+from sklearn import datasets as bundled
+
+UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases/"
+
+
+class Dataset(NamedTuple):
+    X: pd.DataFrame
+    y: pd.Series
+    positive: str | None  # the class that sensitivity is about, where there are two
+    credit: str
+
+
+@dataclass(frozen=True)
+class _File:
+    address: str
+    sha256: str
+    columns: tuple[str, ...]
+    classes: dict[str, str]
+    has_header: bool = False
+
+
+_NUCLEI = ("radius", "texture", "perimeter", "area", "smoothness", "compactness", "concavity", "concave points", "symmetry", "fractal dimension")  # fmt: skip
+_WDBC = tuple(form.format(name) for form in ("mean {}", "{} error", "worst {}") for name in _NUCLEI)
+_WBCD = ("clump thickness", "cell size uniformity", "cell shape uniformity", "marginal adhesion", "epithelial cell size", "bare nuclei", "bland chromatin", "normal nucleoli", "mitoses")  # fmt: skip
+_BCCD = ("age", "BMI", "glucose", "insulin", "HOMA", "leptin", "adiponectin", "resistin", "MCP-1")
+_HISTORY = ("on_thyroxine", "query_on_thyroxine", "on_antithyroid_medication", "thyroid_surgery", "query_hypothyroid", "query_hyperthyroid", "pregnant", "sick", "tumor", "lithium", "goitre")  # fmt: skip
+_ASSAYS = tuple(name + end for name in ("TSH", "T3", "TT4", "T4U", "FTI", "TBG") for end in ("_measured", ""))
+
+_FILES = {
+    "wbcd": _File(
+        "breast-cancer-wisconsin/breast-cancer-wisconsin.data",
+        "402c585309c399237740f635ef9919dc512cca12cbeb20de5e563a4593f22b64",
+        ("id", *_WBCD, "class"),
+        {"2": "benign", "4": "malignant"},
+    ),
+    "wpbc": _File(
+        "breast-cancer-wisconsin/wpbc.data",
+        "f2bd5ccdb6086fa832370dc043319907430cf6bfcfd3b96a3961a357be345c8e",
+        ("id", "class", "time", *_WDBC, "tumour size", "lymph node status"),
+        {"N": "no recurrence", "R": "recurrence"},
+    ),
+    "bccd": _File(
+        "00451/dataR2.csv",
+        "68c56c7e7a38dfff1046a8b35e5b3afc17229eff7fb9d8dca7053442b1c37e7e",
+        (*_BCCD, "class"),
+        {"1": "healthy", "2": "patient"},
+        has_header=True,
+    ),
+    "hypothyroid": _File(
+        "thyroid-disease/hypothyroid.data",
+        "ffba466e9844cf7d6d8fde1f89209c6ab1d583c865abb449bb6ab8c70875f4c4",
+        ("class", "age", "sex", *_HISTORY, *_ASSAYS),
+        {"negative": "negative", "hypothyroid": "hypothyroid"},
+    ),
+}
+_BUNDLED = {"iris": bundled.load_iris, "wine": bundled.load_wine, "wdbc": bundled.load_breast_cancer}
+_FACTS = {  # positive class, creators, DOI
+    "iris": (None, "Fisher", "C56C76"),
+    "wine": (None, "Aeberhard and Forina", "C5PC7J"),
+    "wdbc": ("malignant", "Wolberg, Street and Mangasarian", "C5DW2B"),
+    "wbcd": ("malignant", "Wolberg and Mangasarian", "C5HP4Z"),
+    "wpbc": ("recurrence", "Wolberg, Street and Mangasarian", "C5GK50"),
+    "bccd": ("patient", "Patrício, Pereira, Crisóstomo, Matafome, Seiça and Caramelo", "C52P59"),
+    "hypothyroid": ("hypothyroid", "Quinlan and the Garavan Institute", "C5D010"),
+}
+NAMES = tuple(_FACTS)
+
+
+def load(name: str, *, with_time: bool = False) -> Dataset:
+    """One of `NAMES`, without its id column.
+
+    wpbc's `time` is the time to recurrence or the time free of it, so it gives the class away. It is
+    left out unless `with_time` is set.
+    """
+    if name not in NAMES:
+        raise ValueError(f"There is no data set {name!r}. The names are: {', '.join(NAMES)}.")
+    frame = _read(_FILES[name]) if name in _FILES else _read_bundled(name)
+    X = frame.drop(columns=["class", "id", *([] if with_time else ["time"])], errors="ignore")
+    positive, creators, doi = _FACTS[name]
+    credit = f"{creators}; UCI Machine Learning Repository, doi:10.24432/{doi}, CC BY 4.0"
+    return Dataset(X, frame["class"], positive, credit)
+
+
+def _read_bundled(name: str) -> pd.DataFrame:
+    bunch = _BUNDLED[name](as_frame=True)
+    names = [str(label) for label in bunch.target_names]
+    if name == "wine":  # UCI numbers them from 1, and names none
+        names = ["cultivar 1", "cultivar 2", "cultivar 3"]
+    return bunch.data.assign(**{"class": bunch.target.map(dict(enumerate(names)))})
+
+
+def _read(file: _File) -> pd.DataFrame:
+    options = {
+        "names": file.columns,
+        "skiprows": int(file.has_header),
+        "na_values": "?",
+        "dtype": {"class": str},
+    }
+    frame = pd.read_csv(_fetch(file), **options)
+    return frame.assign(**{"class": frame["class"].map(file.classes)})
+
+
+def _fetch(file: _File) -> Path:
+    name, url, cache = Path(file.address).name, UCI + file.address, pooch.os_cache("mlprga")
+    folder = os.environ.get("MLPRGA_DATA")
+    if folder and (local := Path(folder, name)).exists():
+        if pooch.file_hash(str(local)) != file.sha256:
+            raise OSError(f"{local} is not UCI's {name}: its hash differs. Replace it with {url}")
+        return local
+    try:
+        return Path(pooch.retrieve(url, f"sha256:{file.sha256}", name, cache))
+    except (OSError, ValueError) as error:  # pooch raises ValueError for a wrong hash
+        cause = "its hash is wrong" if isinstance(error, ValueError) else type(error).__name__
+        raise OSError(
+            f"Could not download {name} ({cause}). Get it from {url} and put it in {cache}, "
+            "or in a folder named by the environment variable MLPRGA_DATA."
+        ) from error

@@ -1,0 +1,131 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mlprga.data.files import FileOptions, counts_or_names_rows, read_file
+
+CLEAN = "price,café,day,kind\n1234.5,none,2024-01-31,a\n0.25,crème,2024-02-03,b\n,None,2024-03-04,a\n"
+EXPECTED = {
+    "price": [1234.5, 0.25, None],
+    "café": ["none", "crème", "None"],
+    "day": [pd.Timestamp(day) for day in ("2024-01-31", "2024-02-03", "2024-03-04")],
+    "kind": ["a", "b", "a"],
+}
+
+
+def with_dates(*dates):
+    return (
+        CLEAN.replace("2024-01-31", dates[0]).replace("2024-02-03", dates[1]).replace("2024-03-04", dates[2])
+    )
+
+
+SAVED = {
+    "clean": CLEAN.encode(),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16-tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old-mac": CLEAN.replace("\n", "\r").encode(),
+    "european": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("0.25", "0,25").encode(),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"').encode(),
+    "spaces": CLEAN.replace(",", " , ").encode(),
+    "empty-rows": CLEAN.replace("\n", "\n,,,\n\n").encode(),
+    "trailing": CLEAN.replace("\n", ",\n").encode(),
+    "title": ("Prices, by day\n\n" + CLEAN).encode(),
+    "padded-title": ("Prices,,,\n" + CLEAN).encode(),
+    "excel-hint": ("sep=|\n" + CLEAN.replace(",", "|")).encode(),
+    "question-mark": CLEAN.replace("\n,", "\n?,").encode(),
+    "NA": CLEAN.replace("\n,", "\nNA,").encode(),
+    "day-first": with_dates("31/01/2024", "3/2/2024", "04/03/2024").encode(),
+    "month-first": with_dates("1/31/24", "2/3/24", "3/4/24").encode(),
+    "month-names": with_dates("31 Jan 2024", '"February 3, 2024"', "04-Mar-24").encode(),
+}
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    def read(content, **options):
+        path = tmp_path_factory.mktemp("files") / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        frame = read_file(path, FileOptions(**options)).astype(object)
+        return frame.where(frame.notna(), None).to_dict("list")
+
+    return read
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_files_as_people_save_them(read, content):
+    assert read(content) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "expected"),
+    [
+        (
+            "1,a\n2,a\n",
+            "line 1 looks like data.*--no-header",
+            {"header": False},
+            {"1": [1, 2], "2": ["a", "a"]},
+        ),
+        (
+            "x;y\n1,250;a\n",
+            "'1,250' in column 'x', line 2.*--decimal",
+            {"decimal": ","},
+            {"x": [1.25], "y": ["a"]},
+        ),
+        (
+            "x;y\n1.250;a\n",
+            "'1.250' in column 'x', line 2.*--decimal",
+            {"decimal": ","},
+            {"x": [1250], "y": ["a"]},
+        ),
+        (
+            "x,y\n01/02/2024,a\n",
+            "line 2.*--dates",
+            {"day_first": True},
+            {"x": [pd.Timestamp("2024-02-01")], "y": ["a"]},
+        ),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, message, options, expected):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+    assert read(content, **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,b,c\n1,2,3\n4,5\n", "line 3 has 2 cells"),
+        ("a,b,c\n1,2,3\n1,2,3\n4,5,6,7\n", "line 4 has 4 cells"),
+        ("a,a\n1,2\n", "two columns 'a'"),
+        ("a,b\n1,2\na,b\n", "line 3 repeats the header"),
+        ("a;b\n1,5;2.5\n", "mixes decimal"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "not text"),
+    ],
+)
+def test_a_broken_file_names_the_cause(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8))
+def test_what_pandas_writes_reads_back_exactly(read, numbers):
+    assert read(pd.DataFrame({"x": numbers, "y": "a"}).to_csv(index=False))["x"] == numbers
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("n", np.arange(1, 31), True),
+        ("PatientId", np.arange(30) * 7919 % 1000, True),
+        ("price", np.arange(30) * 7919 % 1000, False),
+        ("acid", np.arange(30) * 7919 % 1000, False),
+        ("shop_id", np.arange(30) % 3, False),
+    ],
+)
+def test_row_counters_and_ids(name, values, expected):
+    assert counts_or_names_rows(pd.Series(values, name=name)) == expected

@@ -1,0 +1,134 @@
+"""The compiled engine against Keras, finite differences and scikit-learn."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from mlprga import MLPRGAClassifier
+from mlprga.networks.cpu import engine as cpu
+from mlprga.networks.network import initial_network
+from mlprga.networks.spec import ACTIVATIONS, LOSSES, NetworkSpec
+from mlprga.networks.training import Examples, Halt
+
+
+def examples(n_rows, n_inputs, n_classes):
+    random = np.random.default_rng(1)
+    inputs = random.normal(size=(n_rows, n_inputs))
+    targets = (
+        inputs @ random.normal(size=(n_inputs, n_classes)) + random.normal(size=(n_rows, n_classes))
+    ).argmax(1)
+    weights = random.uniform(0.5, 1.5, n_rows)
+    return Examples(*(array.astype("f4") for array in (inputs, targets, weights / weights.mean())))
+
+
+def trained(engine, spec, rows, n_classes):
+    network = initial_network(spec, rows.inputs.shape[1], n_classes, seed=3)
+    iterations = engine.train(network, spec.canonical(), rows, 3, Halt())
+    return network.weights, iterations
+
+
+SMALL = NetworkSpec((7, 5), alpha=0.3, learning_rate_init=0.02, batch_size=20)
+CASES = {
+    "adam": (replace(SMALL, activation="relu"), 3),
+    "adam-binary-squared": (replace(SMALL, activation="tanh", loss="squared_error", beta_2=0.9), 2),
+    "sgd-constant": (replace(SMALL, solver="sgd", activation="logistic", init="uniform01"), 2),
+    "sgd-invscaling": (replace(SMALL, solver="sgd", learning_rate="invscaling", loss="squared_error"), 4),
+    "sgd-adaptive": (replace(SMALL, solver="sgd", learning_rate="adaptive", tol=9, n_iter_no_change=1), 3),
+    "lbfgs": (replace(SMALL, solver="lbfgs", activation="tanh"), 3),
+    "lbfgs-binary": (replace(SMALL, solver="lbfgs", activation="logistic"), 2),
+    "lbfgs-squared": (replace(SMALL, solver="lbfgs", activation="relu", loss="squared_error"), 3),
+}
+
+
+@pytest.mark.parametrize(("spec", "n_classes"), CASES.values(), ids=CASES)
+def test_takes_the_same_steps_as_keras(spec, n_classes):
+    from mlprga.networks import keras_engine
+
+    rows = examples(300 if spec.solver == "lbfgs" else 47, 9, n_classes)
+    for steps in (1, 2, 7):
+        ours, theirs = (
+            trained(e, replace(spec, max_iter=steps), rows, n_classes) for e in (cpu, keras_engine)
+        )
+        assert ours[1] == theirs[1] == steps
+        # A line search divides differences of float32 losses, so its rounding grows from step to step.
+        drifts = spec.solver == "lbfgs" and steps > 2
+        np.testing.assert_allclose(ours[0], theirs[0], atol=5e-3 if drifts else 5e-5)
+
+
+@pytest.mark.parametrize(("schedule", "epochs"), [("constant", 4), ("adaptive", 19)])
+def test_stops_where_scikit_learn_and_keras_do(schedule, epochs):
+    from mlprga.networks import keras_engine
+
+    rows, settings = (
+        examples(30, 3, 2),
+        {"solver": "sgd", "learning_rate": schedule, "tol": 9, "n_iter_no_change": 2},
+    )
+    spec = NetworkSpec((4,), **settings)
+    peer = MLPClassifier((4,), random_state=0, **settings).fit(rows.inputs, rows.targets)
+    assert trained(cpu, spec, rows, 2)[1] == trained(keras_engine, spec, rows, 2)[1] == peer.n_iter_ == epochs
+
+
+def objective(network, spec, rows):
+    """The loss, from the NumPy forward pass in float64."""
+    probabilities = network.predict(rows.inputs)
+    truth = np.eye(probabilities.shape[1])[rows.targets.astype(int)]
+    if spec.loss == "log_loss":
+        losses = -np.log((probabilities * truth).sum(axis=1))
+    else:
+        losses = 0.5 * np.square(probabilities - truth)[:, -network.widths[-1] :].sum(axis=1)
+    penalty = spec.alpha / 2 * sum(np.square(kernel).sum() for kernel, _ in network.layers())
+    return (rows.weights @ losses + penalty) / len(losses)
+
+
+@given(
+    st.lists(st.integers(1, 19), min_size=1, max_size=3), st.sampled_from(ACTIVATIONS), st.sampled_from(LOSSES),
+    st.integers(1, 70), st.integers(1, 20), st.integers(2, 8),
+)  # fmt: skip
+def test_gradient_matches_finite_differences_at_any_shape(
+    sizes, activation, loss, n_rows, n_inputs, n_classes
+):
+    one_plain_step = {"solver": "sgd", "momentum": 0.0, "learning_rate_init": 1.0, "max_iter": 1}
+    spec = NetworkSpec(tuple(sizes), activation, alpha=0.7, loss=loss, **one_plain_step)
+    rows, start = examples(n_rows, n_inputs, n_classes), initial_network(spec, n_inputs, n_classes, seed=3)
+    gradient = start.weights - trained(cpu, spec, rows, n_classes)[0]
+
+    def moved(step):
+        return objective(replace(start, weights=start.weights + step), spec, rows)
+
+    differences = [(moved(step) - moved(-step)) / 2e-7 for step in 1e-7 * np.eye(len(gradient))]
+    np.testing.assert_allclose(gradient, differences, atol=5e-6)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+@pytest.mark.parametrize("solver", ["sgd", "adam", "lbfgs"])
+def test_cross_validated_scores_match_scikit_learn(solver, load):
+    X, y = load(return_X_y=True)
+    params = {"hidden_layer_sizes": (12,), "activation": "tanh", "solver": solver, "alpha": 0.5}
+    folds, ours, theirs = StratifiedKFold(3, shuffle=True, random_state=0), [], []
+    for seed in range(10):
+        search = MLPRGAClassifier(
+            params, cv=folds, scoring="neg_log_loss", n_generations=0, random_state=seed, verbose=0
+        )
+        ours.append(-search.fit(X, y).best_score_)
+        peer = make_pipeline(StandardScaler(), MLPClassifier(**params, random_state=seed))
+        probabilities = cross_val_predict(peer, X, y, cv=folds, method="predict_proba")
+        theirs.append(-np.log(probabilities[np.arange(len(y)), y]).mean())
+    assert np.mean(ours) == pytest.approx(np.mean(theirs), rel=0.2)
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_a_halt_stops_training_before_its_next_step(solver):
+    spec, halt = NetworkSpec((4,), solver=solver), Halt()
+    network = initial_network(spec, 3, 2, seed=0)
+    halt.set()
+    cpu.train(network, spec, examples(30, 3, 2), 0, halt)
+    np.testing.assert_array_equal(network.weights, initial_network(spec, 3, 2, seed=0).weights)
