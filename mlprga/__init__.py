@@ -4,12 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mlprga.estimators.evolved import EvolvedMLPClassifier
+    from mlprga.estimators.stacking import EvolvedStackingClassifier
     from mlprga.estimators.tuned import MLPRGAClassifier
+    from mlprga.evaluation import evaluate
     from mlprga.search.dimensions import Choice, Integer, Real
     from mlprga.search.space import PAPER_SPACE
 
 __version__ = "0.1.0.dev0"
-__all__ = ["PAPER_SPACE", "Choice", "Integer", "MLPRGAClassifier", "Real"]
+__all__ = [
+    "PAPER_SPACE",
+    "Choice",
+    "EvolvedMLPClassifier",
+    "EvolvedStackingClassifier",
+    "Integer",
+    "MLPRGAClassifier",
+    "Real",
+    "evaluate",
+]
 
 # Loaded on first use, so that `mlprga --help` does not wait for scikit-learn.
 _HOMES = {
@@ -17,9 +29,12 @@ _HOMES = {
     "Choice": "search.dimensions",
     "Integer": "search.dimensions",
     "Real": "search.dimensions",
+    "EvolvedMLPClassifier": "estimators.evolved",
+    "EvolvedStackingClassifier": "estimators.stacking",
+    "evaluate": "evaluation",
     "MLPRGAClassifier": "estimators.tuned",
 }
-_MODULES = ("datasets", "evolution", "plots")
+_MODULES = ("datasets", "evolution", "papers", "plots")
 
 
 def __getattr__(name: str) -> Any:

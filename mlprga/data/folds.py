@@ -30,18 +30,19 @@ def make_folds(cv: Any, table: Table, frame: pd.DataFrame, y: Any, groups: Any, 
         given = cv
     else:
         raise ValueError(f"cv must be a number of folds, a splitter or a list of (train, test); got {cv!r}.")
-    return _usable([_rows(table, split, groups) for split in given])
+    checked = (checked_split(split, len(frame), groups) for split in given)
+    return _usable([(table.rows_from(train), table.rows_from(test)) for train, test in checked])
 
 
-def _rows(table: Table, split: Split, groups: np.ndarray | None) -> Split:
-    train, test = (np.arange(table.n_given)[side] for side in map(np.asarray, split))
+def checked_split(split: Split, n_rows: int, groups: np.ndarray | None) -> Split:
+    train, test = (np.arange(n_rows)[side] for side in map(np.asarray, split))
     if np.isin(test, train).any():
         raise ValueError("cv gave a fold that scores rows it trains on.")
     if groups is not None and pd.Index(groups[test]).isin(groups[train]).any():
         raise ValueError(
             "cv puts rows of one group on both sides of a fold. Use a number, or a splitter such as GroupKFold."
         )
-    return table.rows_from(train), table.rows_from(test)
+    return train, test
 
 
 def _usable(folds: list[Split]) -> list[Split]:

@@ -1,7 +1,8 @@
 """Deciding what each column of a table is, and encoding tables the same way ever after."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,13 @@ class Schema:
     def features(self) -> list[str]:
         """A name for each column of the encoded matrix."""
         return [feature for column in self.columns for feature in column.features()]
+
+    def owners(self) -> np.ndarray:
+        """For each column of the encoded matrix, its place in `columns`."""
+        return np.repeat(np.arange(len(self.columns)), [len(column.features()) for column in self.columns])
+
+    def only(self, wanted: np.ndarray) -> "Schema":
+        return replace(self, columns=tuple(compress(self.columns, wanted)))
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """Float32, with NaN for gaps. Columns are found by name, and others are ignored."""

@@ -111,6 +111,7 @@ class MLPRGAClassifier(TableClassifier):
             options = [{name: row[name] for name in space.names} for row in ranked]
             winner = self._train_first(options, table, engine, weight_seed)
         self.best_params_, self.best_score_ = options[winner], ranked[winner]["score"]
+        self.scoring_ = self.scoring
         self.history_, self.logbook_ = candidates.history(), _as_scores(run.logbook)
         return self
 

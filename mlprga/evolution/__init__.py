@@ -2,13 +2,19 @@
 
 from mlprga.evolution.base import Algorithm, Run
 from mlprga.evolution.bounds import Bounds
+from mlprga.evolution.ga import GA
 from mlprga.evolution.loop import evolve
 from mlprga.evolution.names import ALGORITHMS, as_algorithm
+from mlprga.evolution.odma import ODMA
+from mlprga.evolution.pso import PSO
 from mlprga.evolution.random_search import RandomSearch
 from mlprga.evolution.rga import RealCodedGA
 
 __all__ = [
     "ALGORITHMS",
+    "GA",
+    "ODMA",
+    "PSO",
     "Algorithm",
     "Bounds",
     "RandomSearch",

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from mlprga.evolution.bounds import Bounds
 from mlprga.evolution.individual import Individual
+from mlprga.evolution.uniform import Uniform
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,14 @@ class Algorithm(ABC):
         """Begin a run. Rows of `first` take the first places of an otherwise random population."""
         check_count("population_size", population_size, 2)
         random = np.random.default_rng(seed)
-        population = random.random((population_size, len(bounds)))
+        population = random.random((population_size, len(bounds)), bounds.low.dtype)
         if first is not None:
             given = bounds.to_unit(first)[:population_size]
             population[: len(given)] = given
-        return self._run(bounds, population, random)
+        return self._run(bounds, population, Uniform(int(random.integers(2**63)), population.dtype))
 
     @abstractmethod
-    def _run(self, bounds: Bounds, population: np.ndarray, random: np.random.Generator) -> "Run": ...
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform) -> "Run": ...
 
     def _check_between(self, low: float, high: float, *names: str) -> None:
         for name in names:
@@ -49,15 +50,19 @@ def ranking(losses: np.ndarray) -> np.ndarray:
     return np.lexsort(losses.T[::-1])
 
 
+def is_better(losses: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Row by row, by the first value that differs."""
+    rows, deciding = np.arange(len(losses)), (losses != others).argmax(axis=1)
+    return losses[rows, deciding] < others[rows, deciding]
+
+
 class Run(ABC):
     """One search in progress: `ask` for genes, `tell` their losses, and repeat.
 
     `population` is (individuals × genes) on the unit cube, and `losses` is (individuals × values).
     """
 
-    def __init__(
-        self, bounds: Bounds, population: np.ndarray, random: np.random.Generator, n_kept: int = 1
-    ) -> None:
+    def __init__(self, bounds: Bounds, population: np.ndarray, random: Uniform, n_kept: int = 1) -> None:
         self.bounds, self.population, self.random = bounds, population, random
         self.losses = np.empty((0, 1))
         self.toolbox = base.Toolbox()
@@ -73,7 +78,7 @@ class Run(ABC):
 
     @property
     def best(self) -> np.ndarray:
-        return self.bounds.from_unit(np.array(self.hall_of_fame[0]))
+        return self.bounds.from_unit(np.array(self.hall_of_fame[0], self.population.dtype))
 
     @property
     def best_loss(self) -> float:
@@ -85,14 +90,19 @@ class Run(ABC):
             self._asked = self._propose()
         return self.bounds.from_unit(self._asked)
 
-    def tell(self, losses: ArrayLike) -> None:
-        """One loss per row asked, or a row of them in which later ones break ties. NaN ranks last."""
+    def tell(self, losses: ArrayLike, improved: np.ndarray | None = None) -> None:
+        """One loss per row asked, or a row of them in which later ones break ties. NaN ranks last.
+
+        If a local search moved the individuals before they were scored, `improved` is where to.
+        """
         if self._asked is None:
             raise RuntimeError("tell() needs an ask() before it.")
         told = self._checked(losses, len(self._asked))
+        if improved is not None:
+            self._asked = self.bounds.to_unit(improved)
         self._honour(self._asked, told)
         if self.generation == 0:
-            self.losses = told
+            self.population, self.losses = self._asked, told
             self._begin()
         else:
             self._absorb(self._asked, told)
@@ -118,7 +128,8 @@ class Run(ABC):
             )
         told = told.reshape(count, -1) if count else self.losses[:0]
         # In DEAP a NaN wins tournaments and evicts the best from the hall of fame.
-        told[~np.isfinite(told).all(axis=1)] = np.inf
+        if not np.isfinite(told.sum()):
+            told[~np.isfinite(told).all(axis=1)] = np.inf
         return told
 
     def _honour(self, genes: np.ndarray, losses: np.ndarray) -> None:
@@ -133,9 +144,7 @@ class Run(ABC):
 
 def _summary(losses: np.ndarray) -> dict[str, float]:
     """Over the individuals that did not fail."""
-    finite = losses[losses < np.inf]
-    if not len(finite):
-        return dict.fromkeys(("min", "mean", "max", "std"), np.nan)
-    mean = float(finite.sum()) / len(finite)
-    spread = float(np.square(finite - mean).sum() / len(finite)) ** 0.5
-    return {"min": float(finite.min()), "mean": mean, "max": float(finite.max()), "std": spread}
+    finite = [loss for loss in losses.tolist() if loss < np.inf] or [np.nan]  # NumPy is slower on so few
+    mean = sum(finite) / len(finite)
+    spread = (sum((loss - mean) * (loss - mean) for loss in finite) / len(finite)) ** 0.5
+    return {"min": min(finite), "mean": mean, "max": max(finite), "std": spread}

@@ -8,13 +8,23 @@ from numpy.typing import ArrayLike
 from mlprga.evolution.base import Run, check_count
 
 
-def evolve(run: Run, losses_of: Callable[[np.ndarray], ArrayLike], n_generations: int) -> Run:
+def evolve(
+    run: Run,
+    losses_of: Callable[[np.ndarray], ArrayLike],
+    n_generations: int,
+    after_each: Callable[[], bool | None] = lambda: None,
+    *,
+    improves: bool = False,
+) -> Run:
     """Take `run` through its initial population and up to generation `n_generations`.
 
-    `losses_of` gets a whole generation, a row per individual.
+    `losses_of` gets a whole generation, a row per individual; with `improves`, what it changes in
+    those rows is inherited. The run ends early if `after_each` returns True.
     """
     check_count("n_generations", n_generations, 0)
     while run.generation <= n_generations:
         genes = run.ask()
-        run.tell(losses_of(genes) if len(genes) else [])
+        run.tell(losses_of(genes) if len(genes) else [], genes if improves else None)
+        if after_each():
+            break
     return run

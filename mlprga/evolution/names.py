@@ -1,10 +1,19 @@
 """Algorithms by name."""
 
 from mlprga.evolution.base import Algorithm
+from mlprga.evolution.ga import GA
+from mlprga.evolution.odma import ODMA
+from mlprga.evolution.pso import PSO
 from mlprga.evolution.random_search import RandomSearch
 from mlprga.evolution.rga import RealCodedGA
 
-ALGORITHMS: dict[str, Algorithm] = {"rga": RealCodedGA(), "random": RandomSearch()}
+ALGORITHMS: dict[str, Algorithm] = {
+    "rga": RealCodedGA(),
+    "ga": GA(),
+    "pso": PSO(),
+    "odma": ODMA(),
+    "random": RandomSearch(),
+}
 
 
 def as_algorithm(algorithm: str | Algorithm) -> Algorithm:

@@ -6,13 +6,14 @@ import numpy as np
 
 from mlprga.evolution.base import Algorithm, Run
 from mlprga.evolution.bounds import Bounds
+from mlprga.evolution.uniform import Uniform
 
 
 @dataclass(frozen=True)
 class RandomSearch(Algorithm):
     """Uniform draws within the bounds."""
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: np.random.Generator) -> Run:
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform) -> Run:
         return _RandomRun(bounds, population, random)
 
 

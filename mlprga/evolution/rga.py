@@ -9,6 +9,7 @@ from deap import algorithms, tools
 from mlprga.evolution.base import Algorithm, Run, check_count
 from mlprga.evolution.bounds import Bounds
 from mlprga.evolution.individual import Individual, drawing_from
+from mlprga.evolution.uniform import Uniform
 
 
 @dataclass(frozen=True)
@@ -42,16 +43,16 @@ class RealCodedGA(Algorithm):
         check_count("tournament_size", self.tournament_size, 1)
         check_count("n_elites", self.n_elites, 1)
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: np.random.Generator) -> Run:
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform) -> Run:
         return _RealCodedRun(self, bounds, population, random)
 
 
 class _RealCodedRun(Run):
     def __init__(
-        self, settings: RealCodedGA, bounds: Bounds, population: np.ndarray, random: np.random.Generator
+        self, settings: RealCodedGA, bounds: Bounds, population: np.ndarray, random: Uniform
     ) -> None:
         super().__init__(bounds, population, random, n_kept=min(settings.n_elites, len(population) // 2))
-        stream = Random(int(random.integers(2**63)))
+        stream = Random(random.seed())
         box = {"eta": settings.eta, "low": 0.0, "up": 1.0}
         per_gene = 1 / max(len(bounds), 1) if settings.gene_probability is None else settings.gene_probability
         tournament = drawing_from(
@@ -71,8 +72,8 @@ class _RealCodedRun(Run):
         children = self.toolbox.vary(self.toolbox.select(parents, len(parents) - len(self.hall_of_fame)))
         self._unchanged = [*self.hall_of_fame, *(child for child in children if child.fitness.valid)]
         changed = [child for child in children if not child.fitness.valid]
-        return np.array(changed).reshape(len(changed), len(self.bounds))
+        return np.array(changed, self.population.dtype).reshape(len(changed), len(self.bounds))
 
     def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
-        self.population = np.vstack([self._unchanged, genes])
+        self.population = np.vstack([self._unchanged, genes], dtype=genes.dtype)
         self.losses = np.vstack([[individual.fitness.values for individual in self._unchanged], losses])

@@ -47,8 +47,11 @@ def _flat(arrays: list[Any]) -> np.ndarray:
 def _row_losses(targets: Any, logits: Any, network: Network, spec: NetworkSpec) -> Any:
     binary = network.output == "sigmoid"
     wanted = targets[:, None] if binary else ops.one_hot(ops.cast(targets, "int32"), network.widths[-1])
+    errors = keras.activations.get(network.output)(logits) - wanted
     if spec.loss == "squared_error":  # Eq. 11
-        return 0.5 * ops.sum(ops.square(keras.activations.get(network.output)(logits) - wanted), axis=1)
+        return 0.5 * ops.sum(ops.square(errors), axis=1)
+    if spec.loss == "absolute_error":
+        return ops.sum(ops.abs(errors), axis=1) / (1 if binary else 2)
     crossentropy = keras.losses.binary_crossentropy if binary else keras.losses.categorical_crossentropy
     return crossentropy(wanted, logits, from_logits=True)
 

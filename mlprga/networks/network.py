@@ -35,18 +35,19 @@ class Network:
         return layers
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
-        """(rows, inputs) -> (rows, classes) probabilities.
+        """(rows, inputs) -> (rows, classes) probabilities."""
+        return from_logits(self.logits(inputs), self.output)
 
-        In float64, so that a row's answer does not depend on the rows that come with it.
-        """
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        """In float64, so that a row's answer does not depend on the rows that come with it."""
         *hidden, (kernel, biases) = self.layers()
         values = inputs.astype(np.float64)
         for hidden_kernel, hidden_biases in hidden:
             values = _ACTIVATE[self.activation](values @ hidden_kernel + hidden_biases)
-        return _probabilities(values @ kernel + biases, self.output)
+        return values @ kernel + biases
 
 
-def _probabilities(logits: np.ndarray, output: Output) -> np.ndarray:
+def from_logits(logits: np.ndarray, output: Output) -> np.ndarray:
     if output == "sigmoid":
         return expit(logits * (-1.0, 1.0))
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))

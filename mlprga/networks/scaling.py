@@ -20,6 +20,9 @@ class Scaler:
         np.copyto(scaled, 0, where=np.isnan(scaled))
         return scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
 
+    def only(self, inputs: np.ndarray) -> "Scaler":
+        return Scaler(self.centre[inputs], self.scale[inputs])
+
 
 def fit_scaler(matrix: np.ndarray) -> Scaler:
     """Standardise mean-filled columns; `matrix` is float32 with NaN for gaps."""

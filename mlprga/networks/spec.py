@@ -10,7 +10,7 @@ from typing import Any, Literal
 ACTIVATIONS = ("tanh", "relu", "logistic")
 SOLVERS = ("sgd", "adam", "lbfgs")
 SCHEDULES = ("constant", "invscaling", "adaptive")
-LOSSES = ("log_loss", "squared_error")
+LOSSES = ("log_loss", "squared_error", "absolute_error")
 INITS = ("glorot", "uniform01")
 
 ADAM_BETA_1, ADAM_EPSILON = 0.9, 1e-8

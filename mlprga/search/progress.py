@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from math import isnan
+from math import isnan, nan
 from typing import Self
 
 with warnings.catch_warnings(
@@ -14,12 +14,12 @@ with warnings.catch_warnings(
 class Progress:
     """Counts generations, and the parts of one."""
 
-    def __init__(self, n_generations: int, verbose: int) -> None:
+    def __init__(self, n_generations: int, verbose: int, title: str = "Evolving") -> None:
         self._verbose = verbose
         layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         interval = 0.1 if sys.stderr and sys.stderr.isatty() else 1.0  # logs and notebooks keep every frame
         self._bar = tqdm(
-            desc="Evolving ",
+            desc=f"{title} ",
             total=n_generations,
             disable=not verbose,
             bar_format=layout,
@@ -36,7 +36,7 @@ class Progress:
         self._bar.leave = error is None
         self._bar.close()
 
-    def advance(self, generations: float, best: float) -> None:
+    def advance(self, generations: float, best: float = nan) -> None:
         if self._verbose:
             self._bar.set_postfix_str("" if isnan(best) else f"best search score {best:.4f}", refresh=False)
             self._bar.update(min(generations, self._bar.total - self._bar.n))

@@ -15,11 +15,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mlprga import MLPRGAClassifier
+from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier
 
 QUIET = {"random_state": 0, "verbose": 0}
 CLASSIFIERS = {
     "paper": MLPRGAClassifier("paper", population_size=8, n_generations=1, cv=3, **QUIET),
+    "network": EvolvedMLPClassifier(population_size=10, n_generations=4, **QUIET),
+    "stack": EvolvedStackingClassifier(2, population_size=6, n_generations=2, **QUIET),
 }
 
 

@@ -39,6 +39,7 @@ SMALL = NetworkSpec((7, 5), alpha=0.3, learning_rate_init=0.02, batch_size=20)
 CASES = {
     "adam": (replace(SMALL, activation="relu"), 3),
     "adam-binary-squared": (replace(SMALL, activation="tanh", loss="squared_error", beta_2=0.9), 2),
+    "adam-absolute": (replace(SMALL, activation="tanh", loss="absolute_error"), 3),
     "sgd-constant": (replace(SMALL, solver="sgd", activation="logistic", init="uniform01"), 2),
     "sgd-invscaling": (replace(SMALL, solver="sgd", learning_rate="invscaling", loss="squared_error"), 4),
     "sgd-adaptive": (replace(SMALL, solver="sgd", learning_rate="adaptive", tol=9, n_iter_no_change=1), 3),
@@ -82,6 +83,8 @@ def objective(network, spec, rows):
     truth = np.eye(probabilities.shape[1])[rows.targets.astype(int)]
     if spec.loss == "log_loss":
         losses = -np.log((probabilities * truth).sum(axis=1))
+    elif spec.loss == "absolute_error":
+        losses = 1 - (probabilities * truth).sum(axis=1)
     else:
         losses = 0.5 * np.square(probabilities - truth)[:, -network.widths[-1] :].sum(axis=1)
     penalty = spec.alpha / 2 * sum(np.square(kernel).sum() for kernel, _ in network.layers())

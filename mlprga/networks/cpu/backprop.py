@@ -24,6 +24,8 @@ _LOSSES = (
     ("softmax", "log_loss"),
     ("sigmoid", "squared_error"),
     ("softmax", "squared_error"),
+    ("sigmoid", "absolute_error"),
+    ("softmax", "absolute_error"),
 )
 
 
@@ -105,7 +107,11 @@ def _loss(net: Workspace, targets: np.ndarray, shares: np.ndarray) -> f32:
         return losses.softmax_log_loss(logits, targets, shares, scratch)
     if net.loss == 2:
         return losses.sigmoid_squared_error(logits, targets, shares)
-    return losses.softmax_squared_error(logits, targets, shares, scratch)
+    if net.loss == 3:
+        return losses.softmax_squared_error(logits, targets, shares, scratch)
+    if net.loss == 4:
+        return losses.sigmoid_absolute_error(logits, targets, shares)
+    return losses.softmax_absolute_error(logits, targets, shares, scratch)
 
 
 @piece
@@ -146,3 +152,14 @@ def penalise(net: Workspace, n_rows: int) -> float:
         accumulate(net.gradient[start:end], f32(strength), net.weights[start:end])
         start = end + net.widths[layer + 1]
     return 0.5 * strength * squares
+
+
+@piece
+def measure(net: Workspace, batch: Batch, n_rows: int, chunk: int) -> float:
+    """The penalised loss over a whole batch, `chunk` blocks at a time. `net.gradient` is left meaningless."""
+    total = 0.0
+    for first in range(0, len(batch.inputs), chunk):
+        n_blocks = min(chunk, len(batch.inputs) - first)
+        _forward(net, batch.inputs[first:], n_blocks)
+        total += _loss(net, batch.targets[first * BLOCK :][: n_blocks * BLOCK], batch.shares[first * BLOCK :])
+    return total + penalise(net, n_rows)

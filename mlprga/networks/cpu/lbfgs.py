@@ -61,16 +61,17 @@ def _choose_direction(gradient: np.ndarray, solver: Lbfgs, stored: int) -> None:
     copy(direction, gradient)
     for age in range(stored - 1, oldest - 1, -1):
         slot = age % _MEMORY
-        solver.projections[slot] = dot(solver.steps[slot], direction) / solver.curvatures[slot]
+        solver.projections[slot] = dot(direction, solver.steps[slot]) / solver.curvatures[slot]
         accumulate(direction, f32(-solver.projections[slot]), solver.changes[slot])
     if stored:
         slot = (stored - 1) % _MEMORY
-        scale = f32(solver.curvatures[slot] / dot(solver.changes[slot], solver.changes[slot]))
+        change = solver.changes[slot][: len(direction)]
+        scale = f32(solver.curvatures[slot] / dot(change, change))
         for i in range(len(direction)):
             direction[i] *= scale
     for age in range(oldest, stored):
         slot = age % _MEMORY
-        back = dot(solver.changes[slot], direction) / solver.curvatures[slot]
+        back = dot(direction, solver.changes[slot]) / solver.curvatures[slot]
         accumulate(direction, f32(solver.projections[slot] - back), solver.steps[slot])
 
 
@@ -109,9 +110,9 @@ def _remember(net: Workspace, solver: Lbfgs, stored: int) -> int:
         curvature += (net.weights[i] - solver.origin[i]) * (net.gradient[i] - solver.origin_gradient[i])
     if not curvature > 0:
         return stored
-    slot = stored % _MEMORY
-    add_scaled(solver.steps[slot], net.weights, -ONE, solver.origin)
-    add_scaled(solver.changes[slot], net.gradient, -ONE, solver.origin_gradient)
+    slot, size = stored % _MEMORY, len(net.weights)  # the memory may be a larger network's
+    add_scaled(solver.steps[slot][:size], net.weights, -ONE, solver.origin)
+    add_scaled(solver.changes[slot][:size], net.gradient, -ONE, solver.origin_gradient)
     solver.curvatures[slot] = curvature
     return stored + 1
 

@@ -86,3 +86,32 @@ def softmax_squared_error(
         for i in range(n):
             p[i] *= shares[i] * (p[i] - f32(targets[i] == f32(label)) - mean_error[i])
     return total
+
+
+@piece
+def sigmoid_absolute_error(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> f32:
+    total = ZERO
+    for i in range(len(targets)):
+        p, sign = sigmoid(logits[i]), ONE - targets[i] - targets[i]
+        total += shares[i] * sign * (p - targets[i])
+        logits[i] = shares[i] * sign * p * (ONE - p)
+    return total
+
+
+@piece
+def softmax_absolute_error(
+    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
+) -> f32:
+    """The probability given to wrong classes: with two classes, the same as the sigmoid's error."""
+    n = len(targets)
+    _exponentiate(logits, targets, shares, scratch)
+    right = scratch[n : 2 * n]
+    total = ZERO
+    for i in range(n):
+        right[i] = logits[int(targets[i]) * n + i] / scratch[i]
+        total += shares[i] * (ONE - right[i])
+    for label in range(len(logits) // n):
+        odds = logits[label * n :]
+        for i in range(n):
+            odds[i] = shares[i] * right[i] * (odds[i] / scratch[i] - f32(targets[i] == f32(label)))
+    return total

@@ -151,3 +151,9 @@ def gather_tile(e: _Emitter, out: Any, start: Any, table: Any, width: Any, rows:
         columns = e.transposed([e.load(e.at(source, column), LANES) for source in sources])
         for i, values in enumerate(columns):
             e.store(values, e.at(e.at(e.at(out, start), column, BLOCK), i, BLOCK))
+
+
+@_emitted
+def move_unit(e: _Emitter, out: Any, to: Any, block: Any, unit: Any) -> None:
+    """Copy one unit's values from a block to another."""
+    e.store(e.load(e.at(block, unit, BLOCK), BLOCK), e.at(out, to, BLOCK))

@@ -1,0 +1,108 @@
+"""The evolved network and stack: python benchmarks/evolved.py [PART ...]
+
+Accuracy is held out: 10 folds, mean of 3 seeds.
+"""
+
+import numpy as np
+import pandas as pd
+from common import run, seconds, show
+from sklearn.datasets import make_classification
+
+from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, baselines, datasets, evaluate
+from mlprga.papers import ENSEMBLE_NETWORK, ENSEMBLE_STACK
+
+
+def held_out(estimator, X, y, describe=None, n_repeats=3):
+    result = evaluate(
+        estimator, X, y, cv=10, n_repeats=n_repeats, with_baselines=False, describe=describe, verbose=0
+    )
+    extra = result.folds.iloc[:, result.folds.columns.get_loc("search_score_held_out") + 1 :].mean()
+    return {**result.summary.iloc[0][["accuracy", "balanced_accuracy", "log_loss"]], **extra}
+
+
+def paper_setting():
+    """the paper's stack, by each algorithm at the same budget"""
+    rows = []
+    for name in ("wbcd", "wdbc"):
+        for algorithm in ("odma", "ga", "pso", "random"):
+            stack = EvolvedStackingClassifier(**ENSEMBLE_STACK | {"algorithm": algorithm})
+            final = held_out(
+                stack,
+                *datasets.load(name)[:2],
+                lambda fitted: {"fitness": -fitted.history_["score"].iloc[-1]},
+            )
+            rows.append({"data": name, "algorithm": algorithm, **final})
+    show(rows, 4)
+
+
+def defaults():
+    """the default stack and network, beside logistic regression"""
+    models = {
+        "stack": EvolvedStackingClassifier(),
+        "network": EvolvedMLPClassifier(),
+        "logistic": baselines.classifiers()["logistic regression"],
+    }
+    for name in ("wbcd", "wdbc", "bccd", "wine", "hypothyroid"):
+        X, y = datasets.load(name)[:2]
+        show([{"data": name, "model": label, **held_out(model, X, y)} for label, model in models.items()], 4)
+
+
+def selection():
+    """what one default network keeps, on wbcd, and on wine with 50 columns of noise"""
+
+    def kept(fitted):
+        noise = sum(name.startswith("noise") for name in fitted.selected_features_)
+        return {
+            "features": len(fitted.selected_features_),
+            "noise": noise,
+            "connections": fitted.n_connections_,
+        }
+
+    wine = datasets.load("wine")
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(wine.y), 50))).add_prefix("noise ")
+    tables = {"wbcd": datasets.load("wbcd")[:2], "noisy wine": (wine.X.join(noise), wine.y)}
+    show(
+        [{"data": name, **held_out(EvolvedMLPClassifier(), *table, kept)} for name, table in tables.items()],
+        4,
+    )
+
+
+def against_keras():
+    """the paper's setting on wdbc, against set_weights + predict and against one 100-epoch fit"""
+    import keras
+
+    X, y = datasets.load("wdbc")[:2]
+    network = EvolvedMLPClassifier(**ENSEMBLE_NETWORK, select_features=False, random_state=0, verbose=0)
+    per_candidate = seconds(lambda: network.fit(X, y), 3) / (30 * 501)
+    model, inputs = network.model_, network.encode(X)
+    in_keras = seconds(lambda: (model.set_weights(model.get_weights()), model.predict(inputs, verbose=0)), 10)
+    print(
+        f"a candidate: {per_candidate * 1e3:.3f} ms, Keras {in_keras * 1e3:.0f} ms: {in_keras / per_candidate:.0f}x"
+    )
+    stack = seconds(
+        lambda: EvolvedStackingClassifier(**ENSEMBLE_STACK, random_state=0, verbose=0).fit(X, y), 3
+    )
+    model = keras.models.clone_model(model)
+    model.compile("adam", "sparse_categorical_crossentropy")
+    fit = seconds(lambda: model.fit(inputs, (y == "malignant").to_numpy(int), epochs=100, verbose=0))
+    print(f"the stack: {stack:.2f} s, Keras fit {fit:.1f} s: {stack / fit:.2f} of it")
+
+
+def growth():
+    """seconds for one network at wdbc's shape, and at ten times its rows or its features"""
+    rows = []
+    for n_rows, n_features in ((569, 30), (5690, 30), (569, 300)):
+        X, y = make_classification(n_rows, n_features, n_informative=10, random_state=0)
+        networks = {
+            name: EvolvedMLPClassifier(**settings, random_state=0, verbose=0)
+            for name, settings in (("paper", ENSEMBLE_NETWORK), ("default", {}))
+        }
+        timings = {
+            name: seconds(lambda n=network, X=X, y=y: n.fit(X, y), 2) for name, network in networks.items()
+        }
+        rows.append({"rows": n_rows, "features": n_features, **timings})
+    show(rows, 2)
+
+
+if __name__ == "__main__":
+    run(against_keras, growth, selection, defaults, paper_setting)

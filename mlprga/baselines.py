@@ -1,0 +1,36 @@
+"""Plain models to compare with, reading tables exactly as our estimators do."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from mlprga.data.schema import infer_schema
+from mlprga.networks.scaling import fit_scaler
+
+
+class Encoder(TransformerMixin, BaseEstimator):
+    """One-hot, mean-filled, standardised columns."""
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.schema_ = infer_schema(X)
+        self.scaler_ = fit_scaler(self.schema_.encode(X))
+        return self
+
+    def transform(self, X: pd.DataFrame) -> np.ndarray:
+        return self.scaler_.transform(self.schema_.encode(X)).astype(float)
+
+
+def classifiers() -> dict[str, Any]:
+    # Early stopping makes a stratified split of its own, which a class of one row would fail.
+    boosting = HistGradientBoostingClassifier(early_stopping=False, random_state=0)
+    return {
+        "majority class": DummyClassifier(),
+        "logistic regression": make_pipeline(Encoder(), LogisticRegression(max_iter=1000)),
+        "gradient boosting": make_pipeline(Encoder(), boosting),
+    }

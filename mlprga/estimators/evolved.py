@@ -1,0 +1,177 @@
+"""Networks whose features, layers and weights are all evolved, after the ensemble paper."""
+
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mlprga.data.frames import as_frame
+from mlprga.data.table import Table
+from mlprga.estimators.base import TableClassifier
+from mlprga.evolution import Algorithm, as_algorithm
+from mlprga.evolution.base import check_count
+from mlprga.networks.model import Model
+from mlprga.networks.network import Network
+from mlprga.networks.problem import Problem
+from mlprga.networks.scaling import Scaler
+from mlprga.networks.spec import check_setting, output_for
+from mlprga.networks.stack import Stack
+from mlprga.search.progress import Progress
+from mlprga.search.weights import Inputs, Recipe, evolve_network
+
+if TYPE_CHECKING:
+    import keras
+
+_AUTO_COMPLEXITY = 0.085
+
+
+class EvolvedMLPClassifier(TableClassifier):
+    """One small network: which columns it reads, its ReLU layers and its weights are all genes.
+
+    `mlprga.papers.ENSEMBLE_NETWORK` holds the paper's settings.
+
+    Parameters
+    ----------
+    algorithm : "odma", "ga", "pso", "rga", "random" or an algorithm instance
+    population_size, n_generations : int
+        The generations come after the initial population.
+    loss : "log_loss", "absolute_error" or "squared_error"
+    complexity_weight : float or "auto"
+        What each weight adds to the loss; lower keeps more columns and units. "auto" falls with
+        the number of rows and of outputs.
+    polish : int
+        L-BFGS iterations for each new individual, whose children inherit them. 0 uses no gradients.
+    alpha : float
+        The L2 penalty, as in scikit-learn's `MLPClassifier`.
+    select_features : bool
+    max_features : int or None
+        The most columns that the model may read.
+    max_layers, max_units : int
+    class_weight, n_jobs, random_state, verbose
+        As in `MLPRGAClassifier`.
+
+    Attributes
+    ----------
+    selected_features_ : list
+        The columns that are read, by name; for an array, by position. `predict` needs no others.
+    feature_importances_ : ndarray
+        For each column of X, the share of all individuals in the search that read it.
+    hidden_layer_sizes_ : tuple
+    n_connections_ : int
+        Weights and biases.
+    history_ : DataFrame
+        A row per generation: the best `score` (minus the fitness), its `n_weights` and `n_features`,
+        and the population's `mean_score`. These are on the training rows.
+    model_ : keras.Sequential
+        Just the live weights, over `encode(X)`.
+    """
+
+    def __init__(
+        self,
+        *,
+        algorithm: str | Algorithm = "odma",
+        population_size: int = 30,
+        n_generations: int = 60,
+        loss: str = "log_loss",
+        complexity_weight: float | str = "auto",
+        polish: int = 15,
+        alpha: float = 2.0,
+        select_features: bool = True,
+        max_features: int | None = None,
+        max_layers: int = 2,
+        max_units: int = 10,
+        class_weight: Any = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 1,
+    ) -> None:
+        self.algorithm = algorithm
+        self.population_size = population_size
+        self.n_generations = n_generations
+        self.loss = loss
+        self.complexity_weight = complexity_weight
+        self.polish = polish
+        self.alpha = alpha
+        self.select_features = select_features
+        self.max_features = max_features
+        self.max_layers = max_layers
+        self.max_units = max_units
+        self.class_weight = class_weight
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._check_parameters()
+        (seed,) = self._seeds(1)
+        table = self._read(as_frame(X), y, sample_weight)
+        scaler, inputs = self._inputs(table)
+        with Progress(self.n_generations + 1, self.verbose) as progress:
+            evolved = evolve_network(self._recipe(table, _AUTO_COMPLEXITY), inputs, seed, progress)
+        self._adopt_selection(table, scaler, evolved.network, evolved.columns, evolved.importances)
+        self.hidden_layer_sizes_, self.n_connections_ = (
+            evolved.network.widths[1:-1],
+            len(evolved.network.weights),
+        )
+        self.history_ = evolved.history
+        return self
+
+    def _check_parameters(self) -> None:
+        self._check_budget()
+        as_algorithm(self.algorithm)
+        check_setting("loss", self.loss)
+        check_setting("alpha", self.alpha)
+        for name, least in (("polish", 0), ("max_layers", 1), ("max_units", 1)):
+            check_count(name, getattr(self, name), least)
+        if self.max_features is not None:
+            check_count("max_features", self.max_features, 1)
+            if not self.select_features:
+                raise ValueError("max_features needs select_features=True.")
+        weight = self.complexity_weight
+        if weight != "auto" and not (isinstance(weight, Real) and 0 <= float(weight) < np.inf):
+            raise ValueError(f"complexity_weight must be 'auto' or a number of at least 0; got {weight!r}.")
+
+    def _recipe(self, table: Table, auto_complexity: float) -> Recipe:
+        settings = {name: getattr(self, name) for name in Recipe.__dataclass_fields__}
+        settings["algorithm"] = as_algorithm(self.algorithm)
+        if self.complexity_weight == "auto":
+            # The noise in a loss falls with √rows, and each output needs weights of its own.
+            scale = np.sqrt(len(table.targets)) * output_for(len(table.classes))[1]
+            settings["complexity_weight"] = auto_complexity / scale
+        return Recipe(**settings)
+
+    def _inputs(self, table: Table) -> tuple[Scaler, Inputs]:
+        problem = Problem(table.matrix, table.targets, table.weights, len(table.classes), []).on_all_rows()
+        always_on = np.full(len(table.schema.columns), not self.select_features)
+        return problem.scaler(0), Inputs(
+            problem.examples(0), table.schema.owners(), always_on, problem.n_classes
+        )
+
+    def _adopt_selection(
+        self,
+        table: Table,
+        scaler: Scaler,
+        network: Network | Stack,
+        columns: np.ndarray,
+        importances: np.ndarray,
+    ) -> None:
+        self._adopt(table)
+        self._schema = table.schema.only(columns)
+        self._model = Model(scaler.only(columns[table.schema.owners()]), network)
+        self.selected_features_ = [column.name for column in self._schema.columns]
+        by_name = {
+            column.name: share for column, share in zip(table.schema.columns, importances, strict=True)
+        }
+        self.feature_importances_ = np.array([by_name.get(name, 0.0) for name in table.schema.names])
+
+    def _encode(self, matrix: np.ndarray) -> np.ndarray:
+        return self._model.scaler.transform(matrix)
+
+    def _predict(self, matrix: np.ndarray) -> np.ndarray:
+        return self._model.predict(matrix)
+
+    def _keras_model(self) -> "keras.Model":
+        from mlprga.networks.keras_models import sequential, stacked
+
+        network = self._model.network
+        return stacked(network) if isinstance(network, Stack) else sequential(network)

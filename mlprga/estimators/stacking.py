@@ -1,0 +1,130 @@
+"""The ensemble paper's stack: evolved networks under an evolved meta-learner."""
+
+from typing import Any, Self
+
+import pandas as pd
+
+from mlprga.data.folds import make_folds
+from mlprga.data.frames import as_frame
+from mlprga.data.table import Table
+from mlprga.estimators.evolved import EvolvedMLPClassifier
+from mlprga.evolution import Algorithm
+from mlprga.evolution.base import check_count
+from mlprga.networks.problem import Fold
+from mlprga.search.progress import Progress
+from mlprga.search.stacking import Stacked, evolve_stack
+from mlprga.search.weights import evolve_network
+
+# Averaging evens out what the bases overfit, so they may be large. The meta-learner must not be: on its
+# own rows, a network built from the features always looks better than honest predictions do.
+_AUTO_COMPLEXITY_OF_BASES, _AUTO_COMPLEXITY_OF_META = 0.003, 0.12
+
+
+class EvolvedStackingClassifier(EvolvedMLPClassifier):
+    """Several evolved networks, and one more that reads their columns and their predictions.
+
+    `mlprga.papers.ENSEMBLE_STACK` holds the paper's settings.
+
+    Parameters
+    ----------
+    n_networks : int
+        The base networks. The rows are cut into this many stratified blocks.
+    stacking : "out_of_fold" or "blocks"
+        "out_of_fold": each network learns from all blocks but one, and the meta-learner from what each
+        says of the block that it left out; for new rows, their logits are averaged.
+        "blocks", as in the paper: each learns from one block, and the meta-learner reads them all.
+    cv : None, splitter or list of (train, test)
+        Its test sides are the blocks, in place of `n_networks` stratified ones.
+
+    The other parameters are those of `EvolvedMLPClassifier`, and hold for every network.
+
+    Attributes
+    ----------
+    networks_ : DataFrame
+        A row per network, the meta-learner last: its `features`, `hidden_layer_sizes` and `n_connections`.
+    selected_features_, n_connections_
+        Of all networks together.
+    feature_importances_
+        The mean over the base networks.
+    hidden_layer_sizes_
+        Of the meta-learner.
+    history_ : DataFrame
+        A row per `network` and generation.
+    model_ : keras.Model
+        The whole stack as one functional model, over `encode(X)`.
+    """
+
+    def __init__(
+        self,
+        n_networks: int = 4,
+        *,
+        stacking: str = "out_of_fold",
+        cv: Any = None,
+        algorithm: str | Algorithm = "odma",
+        population_size: int = 30,
+        n_generations: int = 40,
+        loss: str = "log_loss",
+        complexity_weight: float | str = "auto",
+        polish: int = 15,
+        alpha: float = 3.0,
+        select_features: bool = True,
+        max_features: int | None = None,
+        max_layers: int = 2,
+        max_units: int = 10,
+        class_weight: Any = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 1,
+    ) -> None:
+        super().__init__(
+            algorithm=algorithm, population_size=population_size, n_generations=n_generations, loss=loss,
+            complexity_weight=complexity_weight, polish=polish, alpha=alpha, select_features=select_features,
+            max_features=max_features, max_layers=max_layers, max_units=max_units, class_weight=class_weight,
+            n_jobs=n_jobs, random_state=random_state, verbose=verbose,
+        )  # fmt: skip
+        self.n_networks = n_networks
+        self.stacking = stacking
+        self.cv = cv
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows of one group stay in one block."""
+        self._check_parameters()
+        fold_seed, seed = self._seeds(2)
+        frame = as_frame(X)
+        table = self._read(frame, y, sample_weight)
+        cv = self.n_networks if self.cv is None else self.cv
+        folds = [Fold(*fold) for fold in make_folds(cv, table, frame, y, groups, fold_seed)]
+        scaler, inputs = self._inputs(table)
+        with Progress((len(folds) + 1) * (self.n_generations + 1), self.verbose) as progress:
+            stacked = evolve_stack(
+                self._recipe(table, _AUTO_COMPLEXITY_OF_BASES),
+                self._recipe(table, _AUTO_COMPLEXITY_OF_META),
+                inputs,
+                folds,
+                self.stacking == "out_of_fold",
+                lambda recipe, inputs, number: evolve_network(recipe, inputs, seed + number, progress),
+            )
+        self._adopt_selection(table, scaler, stacked.stack, stacked.columns, stacked.importances)
+        self._describe(table, stacked)
+        return self
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_count("n_networks", self.n_networks, 2)
+        if self.stacking not in ("out_of_fold", "blocks"):
+            raise ValueError(f"stacking must be 'out_of_fold' or 'blocks'; got {self.stacking!r}.")
+
+    def _describe(self, table: Table, stacked: Stacked) -> None:
+        names = pd.Index([*(f"base {i}" for i in range(1, len(stacked.parts))), "meta"], name="network")
+        facts = {
+            "features": [
+                [column.name for column in table.schema.only(read).columns] for read in stacked.part_columns
+            ],
+            "hidden_layer_sizes": [part.network.widths[1:-1] for part in stacked.parts],
+            "n_connections": [len(part.network.weights) for part in stacked.parts],
+        }
+        self.networks_ = pd.DataFrame(facts, names)
+        self.hidden_layer_sizes_ = self.networks_["hidden_layer_sizes"].iloc[-1]
+        self.n_connections_ = int(self.networks_["n_connections"].sum())
+        histories = pd.concat([part.history for part in stacked.parts], keys=names)
+        self.history_ = histories.reset_index("network").reset_index(drop=True)

@@ -1,0 +1,84 @@
+"""The GA of the ensemble paper (Applied Artificial Intelligence 2022, doi:10.1080/08839514.2022.2031820)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlprga.evolution.base import Algorithm, Run, ranking
+from mlprga.evolution.bounds import Bounds
+from mlprga.evolution.selection import roulette
+from mlprga.evolution.uniform import Uniform
+
+
+@dataclass(frozen=True)
+class GA(Algorithm):
+    """Roulette selection, differential-evolution crossover around the best, and step mutation.
+
+    Parameters
+    ----------
+    crossover_rate, mutation_rate
+        CR and MR, each a chance per gene.
+    scale
+        α in the dynamic factor F.
+    step
+        The largest mutation Δ, as a share of a gene's range. The paper gives none.
+    """
+
+    crossover_rate: float = 0.8
+    mutation_rate: float = 0.1
+    scale: float = 0.15
+    step: float = 0.3
+
+    def __post_init__(self) -> None:
+        self._check_between(0, 1, "crossover_rate", "mutation_rate", "scale", "step")
+
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform) -> Run:
+        return _GARun(self, bounds, population, random)
+
+
+def dynamic_factor(first: np.ndarray, second: np.ndarray, scale: float, random: Uniform) -> np.ndarray:
+    """Eq. 4, on genes scaled to [0, 1], and kept from passing 1."""
+    pull = scale * random.random(first.shape)
+    return pull / np.maximum(np.maximum(first, second), pull + 1e-12)
+
+
+def differential_crossover(
+    best: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    rate: float,
+    scale: float,
+    random: Uniform,
+) -> np.ndarray:
+    """Eq. 3. It acts gene by gene, so sections of the genome never mix."""
+    shift = dynamic_factor(first, second, scale, random) * (first - second)
+    return best + shift * (random.random(first.shape) < rate)
+
+
+def step_mutation(genes: np.ndarray, rate: float, step: float, random: Uniform) -> np.ndarray:
+    """Eq. 5, with Δ uniform in ±step."""
+    chosen = np.flatnonzero(random.random(genes.shape) < rate)
+    mutated = genes.copy()
+    mutated.ravel()[chosen] += step * (2 * random.random(len(chosen)) - 1)
+    return mutated
+
+
+class _GARun(Run):
+    def __init__(self, settings: GA, bounds: Bounds, population: np.ndarray, random: Uniform) -> None:
+        super().__init__(bounds, population, random)
+        register = self.toolbox.register
+        register("select", roulette, random=random)
+        register(
+            "mate", differential_crossover, rate=settings.crossover_rate, scale=settings.scale, random=random
+        )
+        register("mutate", step_mutation, rate=settings.mutation_rate, step=settings.step, random=random)
+
+    def _propose(self) -> np.ndarray:
+        self._elite = ranking(self.losses)[:1]
+        parents = self.toolbox.select(self.losses[:, 0], 2 * (len(self.population) - 1)).reshape(2, -1)
+        children = self.toolbox.mate(self.population[self._elite], *self.population[parents])
+        return self.toolbox.mutate(children).clip(0, 1)
+
+    def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
+        self.population = np.vstack([self.population[self._elite], genes])
+        self.losses = np.vstack([self.losses[self._elite], losses])

@@ -1,0 +1,28 @@
+"""The random numbers that operators draw."""
+
+from math import prod
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+
+class Uniform:
+    """Numbers in (0, 1), in 65,536 steps.
+
+    Operators draw a number or three for every gene. Cutting each 64-bit word into four makes that
+    several times cheaper than `Generator.random`, and no operator needs finer steps.
+    """
+
+    def __init__(self, seed: int, dtype: DTypeLike) -> None:
+        self._words, self._dtype = np.random.SFC64(seed).random_raw, dtype
+
+    def random(self, shape: int | tuple[int, ...]) -> np.ndarray:
+        count = prod(shape) if isinstance(shape, tuple) else shape
+        numbers = self._words(count // 4 + 1).view(np.uint16)[:count].astype(self._dtype)
+        numbers += 0.5
+        numbers *= 2**-16
+        return numbers.reshape(shape)
+
+    def seed(self) -> int:
+        """For another generator."""
+        return int(self._words())

@@ -1,0 +1,85 @@
+"""What `evaluate` and the report measure on held-out rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from mlprga.search.scoring import Scorer
+
+_LOWEST_PROBABILITY = 1e-6  # so that one row of a class unseen in training cannot swamp the mean
+
+
+class Answers(NamedTuple):
+    predictions: np.ndarray  # class numbers
+    probabilities: np.ndarray  # a column for every class of the whole table
+
+
+class Classification:
+    """The truth about a table's rows, to hold answers against."""
+
+    def __init__(self, classes: np.ndarray, targets: np.ndarray, positive: Any = None) -> None:
+        self.classes, self.targets, labels = classes, targets, list(pd.Series(classes))
+        if positive is None and len(classes) == 2:
+            positive = labels[int(targets.mean() <= 0.5)]
+        if positive is not None and positive not in labels:
+            raise ValueError(f"positive must be one of the classes {labels}; got {positive!r}.")
+        self.positive = positive
+        self._judged = list(range(len(classes))) if positive is None else [labels.index(positive)]
+
+    def answers(self, model: Any, X: pd.DataFrame) -> Answers:
+        position = pd.Index(self.classes).get_indexer
+        probabilities = np.zeros((len(X), len(self.classes)))
+        probabilities[:, position(model.classes_)] = model.predict_proba(X)
+        return Answers(position(model.predict(X)), probabilities)
+
+    def confusion(self, rows: np.ndarray, answers: Answers) -> pd.DataFrame:
+        names = pd.Index(self.classes)
+        return pd.DataFrame(self._counts(rows, answers), names.rename("true"), names.rename("predicted"))
+
+    def measure(self, rows: np.ndarray, answers: Answers) -> dict[str, float]:
+        """NaN where the rows lack a class that a metric needs."""
+        counts, truth = self._counts(rows, answers), self.targets[rows]
+        hits, actual, said = np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)
+        recall = _ratio(hits, actual)
+        given = answers.probabilities[np.arange(len(rows)), truth]
+        return {
+            "accuracy": hits.sum() / len(rows),
+            "balanced_accuracy": _mean(recall),
+            "sensitivity": _mean(recall[self._judged]),
+            "specificity": _mean(1 - _ratio(said - hits, len(rows) - actual)[self._judged]),
+            "f1": _mean(_ratio(2 * hits, actual + said)[self._judged]),
+            "auc": _mean(
+                np.array([_auc(truth == label, answers.probabilities[:, label]) for label in self._judged])
+            ),
+            "log_loss": -np.log(np.maximum(given, _LOWEST_PROBABILITY)).mean(),
+        }
+
+    def score(self, scoring: Any, rows: np.ndarray, answers: Answers) -> float:
+        try:
+            scorer = Scorer(scoring, self.classes, self.targets[rows], np.ones(len(rows)))
+        except ValueError:  # these few rows lack a class that the scorer needs
+            return np.nan
+        return scorer(answers.probabilities)
+
+    def _counts(self, rows: np.ndarray, answers: Answers) -> np.ndarray:
+        size = len(self.classes)
+        return np.bincount(self.targets[rows] * size + answers.predictions, minlength=size**2).reshape(
+            size, size
+        )
+
+
+def _ratio(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
+    return parts / np.where(wholes > 0, wholes, np.nan)
+
+
+def _mean(values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else np.nan
+
+
+def _auc(is_positive: np.ndarray, scores: np.ndarray) -> float:
+    """Mann and Whitney's U, which unlike `roc_auc_score` takes a fold without positives quietly."""
+    n, pairs = is_positive.sum(), is_positive.sum() * (~is_positive).sum()
+    return (rankdata(scores)[is_positive].sum() - n * (n + 1) / 2) / pairs if pairs else np.nan

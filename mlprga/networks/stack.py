@@ -1,0 +1,41 @@
+"""Several networks under a meta-learner."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mlprga.networks.network import Network
+
+
+class Reader(NamedTuple):
+    """A network that reads some of the inputs, by their positions."""
+
+    inputs: np.ndarray
+    network: Network
+
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        return self.network.logits(inputs[:, self.inputs])
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        return self.network.predict(inputs[:, self.inputs])
+
+
+def opinions(bases: tuple[Reader, ...], inputs: np.ndarray, averaged: bool) -> np.ndarray:
+    """The networks' mean logits, or else their probabilities side by side (one column each for two classes)."""
+    if averaged:
+        return np.mean([base.logits(inputs) for base in bases], axis=0)
+    return np.hstack([base.predict(inputs)[:, -base.network.widths[-1] :] for base in bases])
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """The meta-learner reads from the inputs followed by the `opinions` of the base networks."""
+
+    n_inputs: int
+    bases: tuple[Reader, ...]
+    meta: Reader
+    averaged: bool
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        return self.meta.predict(np.hstack([inputs, opinions(self.bases, inputs, self.averaged)]))

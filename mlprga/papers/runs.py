@@ -1,0 +1,133 @@
+"""The measurements behind both reproductions, each kept on disk as soon as it is made."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import clone
+from tqdm.auto import tqdm
+
+import mlprga
+from mlprga import datasets
+from mlprga.evaluation import Evaluation
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One seed of one estimator on one data set."""
+
+    data: str
+    variant: str
+    seed: int
+    measure: Callable[["Run"], Record]
+    estimator: Any
+    n_folds: int
+
+    def table(self) -> datasets.Dataset:
+        return datasets.load(self.data.removesuffix(" with time"), with_time=self.data.endswith(" with time"))
+
+    def file_name(self) -> str:
+        """Whatever could change the result changes the name, so that a stale record is never used."""
+        settings = {key: value for key, value in self.estimator.get_params().items() if value is not None}
+        identity = (
+            mlprga.__version__,
+            self.measure.__name__,
+            type(self.estimator).__name__,
+            settings,
+            self.n_folds,
+        )
+        digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:10]
+        return f"{self.data}-{self.variant}-{self.seed}-{digest}.json".replace(" ", "_")
+
+
+def collect(runs: list[Run], folder: Path, n_jobs: int | None, verbose: int) -> list[Record]:
+    """A record per run; those that `folder` already holds are not made again."""
+    folder.mkdir(parents=True, exist_ok=True)
+    missing = [run for run in runs if not (folder / run.file_name()).exists()]
+    for run in {run.data: run for run in missing}.values():
+        run.table()  # a data set that cannot be had stops the work now, not an hour in
+    made = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(map(delayed(_measure), missing))
+    done = len(runs) - len(missing)
+    for run, record in tqdm(made, "Reproducing", len(runs), initial=done, disable=not (verbose and missing)):
+        unfinished = folder / "unfinished"
+        unfinished.write_text(json.dumps(record, default=lambda value: value.tolist()))
+        unfinished.replace(folder / run.file_name())
+    return [json.loads((folder / run.file_name()).read_text()) for run in runs]
+
+
+def _measure(run: Run) -> tuple[Run, Record]:
+    return run, {"data": run.data, "variant": run.variant, "seed": run.seed, **run.measure(run)}
+
+
+def _held_out(run: Run, estimator: Any, **options: Any) -> Evaluation:
+    X, y, positive, _ = run.table()
+    estimator = clone(estimator).set_params(n_jobs=1)
+    return mlprga.evaluate(
+        estimator,
+        X,
+        y,
+        cv=run.n_folds,
+        positive=positive,
+        random_state=run.seed,
+        n_jobs=1,
+        verbose=0,
+        **options,
+    )
+
+
+def _as_record(result: Evaluation) -> Record:
+    return {"scores": result.summary.iloc[0].to_dict(), "folds": result.folds.to_dict("records")}
+
+
+def search_and_nest(run: Run) -> Record:
+    """The first paper's protocol, a search on all rows; then the same search inside outer folds."""
+    search = clone(run.estimator).set_params(random_state=run.seed, n_jobs=1, verbose=0).fit(*run.table()[:2])
+    facts = {
+        "search_score": search.best_score_,
+        "winner": search.best_params_,
+        "n_weights": search.n_weights_,
+    }
+    nested = _as_record(_held_out(run, run.estimator, with_baselines=False))
+    return {
+        **facts,
+        "n_trained": int((~search.history_["reused"]).sum()),
+        "logbook": list(search.logbook_),
+        **nested,
+    }
+
+
+def cross_validate_evolved(run: Run) -> Record:
+    """The second paper's protocol, with the shape of every model."""
+    start = time.process_time()
+    result = _held_out(run, run.estimator, with_baselines=False, describe=_shape)
+    return {**_as_record(result), "seconds": (time.process_time() - start) / run.n_folds}
+
+
+def with_baselines(run: Run) -> Record:
+    """One of our estimators at its defaults, beside plain models."""
+    return {"folds": _held_out(run, run.estimator).folds.to_dict("records")}
+
+
+def _shape(fitted: Any) -> Record:
+    """For a stack, of its base networks: the paper's counts are those of one network."""
+    shape = {
+        "importances": fitted.feature_importances_.round(4),
+        "all_features": len(fitted.selected_features_),
+    }
+    if not hasattr(fitted, "networks_"):
+        return shape | {"features": shape["all_features"], "connections": fitted.n_connections_}
+    bases = fitted.networks_.iloc[:-1]
+    return shape | {
+        "features": np.mean([len(names) for names in bases["features"]]),
+        "connections": bases["n_connections"].mean(),
+        "all_connections": fitted.n_connections_,
+        "layers": bases["hidden_layer_sizes"].tolist(),
+    }

@@ -1,0 +1,41 @@
+"""The papers' procedures, through plain parameters. docs/methods.md says which values are ours."""
+
+from typing import Any
+
+from mlprga.evolution import RealCodedGA
+
+
+def _mlprga(cv: int, crossover: float, mutation: float, n_generations: int) -> dict[str, Any]:
+    return {
+        "space": "paper",
+        "algorithm": RealCodedGA(crossover, mutation),
+        "population_size": 30,
+        "n_generations": n_generations,
+        "cv": cv,
+        "scoring": "accuracy",
+    }
+
+
+# MLPRGAClassifier(**MLPRGA["wine"]). The paper gives no number of generations for hypothyroid or iris.
+MLPRGA = {
+    "wine": _mlprga(5, 0.9, 0.3, 6),
+    "hypothyroid": _mlprga(5, 0.8, 0.4, 10),
+    "iris": _mlprga(3, 0.9, 0.5, 10),
+    "wbcd": _mlprga(3, 0.9, 0.5, 16),
+}
+
+# EvolvedMLPClassifier(**ENSEMBLE_NETWORK)
+ENSEMBLE_NETWORK: dict[str, Any] = {
+    "algorithm": "odma",
+    "population_size": 30,
+    "n_generations": 500,
+    "loss": "absolute_error",
+    "complexity_weight": 0.0002,
+    "polish": 0,
+    "alpha": 0.0,
+    "max_layers": 5,
+    "max_units": 10,
+}
+
+# EvolvedStackingClassifier(**ENSEMBLE_STACK)
+ENSEMBLE_STACK: dict[str, Any] = {**ENSEMBLE_NETWORK, "n_networks": 4, "stacking": "blocks"}

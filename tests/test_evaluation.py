@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from sklearn import metrics as sk
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+from mlprga import EvolvedMLPClassifier, MLPRGAClassifier, baselines, datasets, evaluate
+from mlprga.evaluation import half_interval
+
+SMALL = MLPRGAClassifier("paper", population_size=6, n_generations=1, cv=3)
+QUIET = {"n_jobs": 1, "verbose": 0}
+
+
+@pytest.mark.parametrize(("name", "positive"), [("wdbc", "malignant"), ("wdbc", "benign"), ("iris", None)])
+def test_metrics_equal_scikit_learns(name, positive):
+    X, y = datasets.load(name)[:2]
+    X, model, folds = X.iloc[:, :2], baselines.classifiers()["logistic regression"], StratifiedKFold(4)
+    result = evaluate(model, X, y, cv=folds, positive=positive, with_baselines=False, **QUIET)
+    classes, probabilities = np.unique(y), cross_val_predict(model, X, y, cv=folds, method="predict_proba")
+    said, judged = classes[probabilities.argmax(axis=1)], [positive] if positive else list(classes)
+    assert result.summary.iloc[0].to_dict() == pytest.approx(
+        {
+            "accuracy": sk.accuracy_score(y, said),
+            "balanced_accuracy": sk.balanced_accuracy_score(y, said),
+            "sensitivity": sk.recall_score(y, said, labels=judged, average="macro"),
+            "specificity": np.mean([sk.recall_score(y != label, said != label) for label in judged]),
+            "f1": sk.f1_score(y, said, labels=judged, average="macro"),
+            "auc": np.mean(
+                [sk.roc_auc_score(y == c, probabilities[:, list(classes).index(c)]) for c in judged]
+            ),
+            "log_loss": sk.log_loss(y, probabilities),
+        }
+    )
+    np.testing.assert_array_equal(result.confusion, sk.confusion_matrix(y, said))
+
+
+def test_the_interval_worked_by_hand():
+    # Variance 0.01 × (1/3 + 1/2), and t = 4.303 for two degrees of freedom.
+    assert half_interval(np.array([0.7, 0.8, 0.9]), 0.5) == pytest.approx(
+        4.303 * (0.01 * 5 / 6) ** 0.5, rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "estimator", [MLPRGAClassifier("paper", n_generations=1, cv=3), EvolvedMLPClassifier(n_generations=8)]
+)
+def test_shuffled_labels_land_at_chance_while_the_search_flatters_itself(estimator):
+    X, y = datasets.load("wdbc").X[:160], np.random.default_rng(0).permutation(160) % 2
+    result = evaluate(estimator, X, y, with_baselines=False, **QUIET)
+    assert result.summary.loc["mlprga", "accuracy"] == pytest.approx(0.5, abs=0.1)
+    assert result.folds["search_score"].mean() > result.folds["search_score_held_out"].mean() + 0.02
+
+
+def test_groups_reach_the_outer_folds_and_the_search():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(60, 20)).repeat(3, axis=0), random.integers(2, size=60).repeat(3)
+    leaky, grouped = (
+        evaluate(SMALL, X, y, cv=3, groups=groups, with_baselines=False, **QUIET)
+        for groups in (None, np.arange(180) // 3)
+    )
+    assert leaky.summary.loc["mlprga", "accuracy"] > 0.8
+    assert max(grouped.summary.loc["mlprga", "accuracy"], grouped.folds["search_score"].mean()) < 0.7
+
+
+def test_baselines_repeats_a_rare_class_and_any_n_jobs(people):
+    X, y = people[0], ["rare", *people[1][1:]]
+    one, two = (evaluate(SMALL, X, y, cv=3, n_repeats=2, n_jobs=n, verbose=0) for n in (1, 2))
+    assert list(one.summary.index) == ["mlprga", "majority class", "logistic regression", "gradient boosting"]
+    assert one.folds.query("model == 'mlprga'").equals(two.folds.query("model == 'mlprga'"))
+    assert one.confusion.to_numpy().sum() == 300
+    assert "means over the classes" in repr(one)
+
+
+def test_the_positive_class_is_stated_or_refused(people):
+    assert "for the class 'short'" in repr(evaluate(SMALL, *people, cv=2, with_baselines=False, **QUIET))
+    with pytest.raises(ValueError, match=r"positive must be one of.*'short', 'tall'"):
+        evaluate(SMALL, *people, positive="Tall")
