@@ -6,26 +6,30 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mlprga.estimators.evolved import EvolvedMLPClassifier
     from mlprga.estimators.stacking import EvolvedStackingClassifier
-    from mlprga.estimators.tuned import MLPRGAClassifier
+    from mlprga.estimators.tuned import MLPRGAClassifier, MLPRGARegressor
     from mlprga.evaluation import evaluate
     from mlprga.search.dimensions import Choice, Integer, Real
-    from mlprga.search.space import PAPER_SPACE
+    from mlprga.search.presets import DEFAULT_SPACE, PAPER_SPACE
 
 __version__ = "0.1.0.dev0"
 __all__ = [
+    "DEFAULT_SPACE",
     "PAPER_SPACE",
     "Choice",
     "EvolvedMLPClassifier",
     "EvolvedStackingClassifier",
     "Integer",
     "MLPRGAClassifier",
+    "MLPRGARegressor",
     "Real",
     "evaluate",
 ]
 
 # Loaded on first use, so that `mlprga --help` does not wait for scikit-learn.
 _HOMES = {
-    "PAPER_SPACE": "search.space",
+    "DEFAULT_SPACE": "search.presets",
+    "PAPER_SPACE": "search.presets",
+    "MLPRGARegressor": "estimators.tuned",
     "Choice": "search.dimensions",
     "Integer": "search.dimensions",
     "Real": "search.dimensions",

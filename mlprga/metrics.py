@@ -58,10 +58,10 @@ class Classification:
 
     def score(self, scoring: Any, rows: np.ndarray, answers: Answers) -> float:
         try:
-            scorer = Scorer(scoring, self.classes, self.targets[rows], np.ones(len(rows)))
+            scorer = Scorer(scoring, self.classes, self.targets[rows], np.ones(len(rows))).checked()
         except ValueError:  # these few rows lack a class that the scorer needs
             return np.nan
-        return scorer(answers.probabilities)
+        return scorer(answers.probabilities, answers.predictions)
 
     def _counts(self, rows: np.ndarray, answers: Answers) -> np.ndarray:
         size = len(self.classes)

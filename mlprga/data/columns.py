@@ -11,7 +11,7 @@ from mlprga.data import cells
 
 MOST_CATEGORIES = 100
 _LARGEST = 1e30
-_EPOCH = pd.Timestamp("2000-01-01")
+EPOCH = pd.Timestamp("2000-01-01")
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class DateColumn:
 
 
 def _days(dates: pd.DatetimeIndex) -> np.ndarray:
-    return ((dates - _EPOCH) / pd.Timedelta(days=1)).to_numpy(float)
+    return ((dates - EPOCH) / pd.Timedelta(days=1)).to_numpy(float)
 
 
 @dataclass(frozen=True)
@@ -87,9 +87,13 @@ class CategoryColumn:
         positions = {category: i for i, category in enumerate(self.categories)}
         unknown = len(self.categories) if self.has_rare else -1
         slots = np.array([*(positions.get(text, unknown) for text in texts), -1])[codes]
+        return self.rows_by_slot()[slots]
+
+    def rows_by_slot(self) -> np.ndarray:
+        """What each category is encoded as; then the rare ones, if any; and last a gap."""
         width = len(self.categories) + self.has_rare
         rows = np.vstack([np.eye(width, dtype=np.float32), np.full(width, np.nan, np.float32)])
-        return rows[slots, int(width == 2) :]
+        return rows[:, int(width == 2) :]
 
 
 Column = NumberColumn | DateColumn | CategoryColumn

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold
 
-from mlprga.data.labels import per_row
+from mlprga.data.labels import per_row, strata_of
 from mlprga.data.table import Table
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -22,7 +22,8 @@ def make_folds(cv: Any, table: Table, frame: pd.DataFrame, y: Any, groups: Any, 
     if isinstance(cv, Integral):
         positions, first = np.unique(table.sources, return_index=True)
         kept_groups = None if groups is None else groups[positions]
-        splits = stratified_splits(table.targets[first], int(cv), seed, kept_groups)
+        strata = table.targets[first] if table.n_classes else strata_of(table.targets[first])
+        splits = stratified_splits(strata, int(cv), seed, kept_groups)
         given: Iterable[Split] = ((positions[train], positions[test]) for train, test in splits)
     elif hasattr(cv, "split") and not isinstance(cv, str):
         given = cv.split(frame, per_row(y, "y", len(frame)).to_numpy(), groups)

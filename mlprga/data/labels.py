@@ -1,4 +1,4 @@
-"""Labels of any type as class numbers, and the weight of each row."""
+"""Labels of any type as class numbers, numeric targets, and the weight of each row."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
+from mlprga.data.cells import read_numbers
 from mlprga.data.frames import row_name
 
 
@@ -37,11 +38,30 @@ def _one_column(values: Any, name: str) -> np.ndarray:
     raise ValueError(f"{name} must have one value per row; got shape {array.shape}.")
 
 
-def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each row's position among them."""
+def _target(y: Any, n_rows: int) -> pd.Series:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    labels = per_row(y, "y", n_rows)
+    return per_row(y, "y", n_rows)
+
+
+def read_values(y: Any, n_rows: int) -> np.ndarray:
+    """A numeric target."""
+    given = _target(y, n_rows)
+    values = read_numbers(given.rename("y" if given.name is None else given.name))
+    _target(pd.Series(values, given.index), n_rows)  # a text such as "?" has become a gap
+    if n_rows < 2:
+        raise ValueError("X has 1 sample; at least two rows are needed.")
+    return values
+
+
+def strata_of(values: np.ndarray) -> np.ndarray:
+    """Tenths by rank, so that every fold gets low and high values."""
+    return np.argsort(np.argsort(values, kind="stable"), kind="stable") * 10 // len(values)
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them."""
+    labels = _target(y, n_rows)
     codes, distinct = pd.factorize(labels.astype(object), sort=True)
     classes = pd.Series(distinct, dtype=object).infer_objects().to_numpy()
     _check_classes(classes, n_rows)
@@ -55,10 +75,12 @@ def _check_classes(classes: np.ndarray, n_rows: int) -> None:
         raise ValueError("y holds infinity.")
     if classes.dtype.kind == "f" and (classes % 1).any():
         example = classes[np.argmax(classes % 1 > 0)]
-        raise ValueError(f"Unknown label type: continuous. y holds numbers such as {example}, not classes.")
+        raise ValueError(
+            f"Unknown label type: continuous. y holds numbers such as {example}, not classes. Use MLPRGARegressor."
+        )
     if len(classes) > max(20, n_rows / 3):
         raise ValueError(
-            f"y has {len(classes)} different values in {n_rows} rows: it looks continuous, or like an id, not like classes."
+            f"y has {len(classes)} different values in {n_rows} rows: it looks continuous, or like an id, not like classes. For a quantity, use MLPRGARegressor."
         )
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; at least two are needed.")

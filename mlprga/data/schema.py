@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -19,15 +20,17 @@ _FEW_VALUES = 10
 class Schema:
     names: tuple[Hashable, ...]  # of all columns, in training order
     columns: tuple[Column, ...]  # those that are used
-    left_out: dict[Hashable, str]  # the others, each with its reason
+    flagged: tuple[Hashable, ...]  # those that are followed by a flag for their gaps
+    left_out: dict[Hashable, str]  # those that are not used, each with the reason
 
-    def features(self) -> list[str]:
-        """A name for each column of the encoded matrix."""
-        return [feature for column in self.columns for feature in column.features()]
+    @cached_property
+    def widths(self) -> list[int]:
+        """How many inputs each of `columns` becomes."""
+        return [len(column.features()) + (column.name in self.flagged) for column in self.columns]
 
     def owners(self) -> np.ndarray:
         """For each column of the encoded matrix, its place in `columns`."""
-        return np.repeat(np.arange(len(self.columns)), [len(column.features()) for column in self.columns])
+        return np.repeat(np.arange(len(self.columns)), self.widths)
 
     def only(self, wanted: np.ndarray) -> "Schema":
         return replace(self, columns=tuple(compress(self.columns, wanted)))
@@ -39,23 +42,38 @@ class Schema:
             raise ValueError(
                 f"X lacks columns that the model was trained on: {', '.join(map(repr, missing))}."
             )
-        matrix, start = np.empty((len(frame), len(self.features())), np.float32), 0
-        for column in self.columns:
+        matrix, start = np.empty((len(frame), sum(self.widths)), np.float32), 0
+        for column, width in zip(self.columns, self.widths, strict=True):
             block = column.encode(frame[column.name])
             matrix[:, start : start + block.shape[1]] = block
-            start += block.shape[1]
+            start += width
+            if width > block.shape[1]:
+                matrix[:, start - 1] = np.isnan(block[:, 0])
         return matrix
 
 
-def infer_schema(frame: pd.DataFrame) -> Schema:
-    """Looks at no label, and fixes no mean or scale: those belong to each fold."""
-    found = {name: _infer(values) for name, values in frame.items()}
-    left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
-    columns = tuple(column for column in found.values() if not isinstance(column, str))
+def infer_schema(frame: pd.DataFrame, flag_gaps: bool = False) -> Schema:
+    """Looks at no label, and fixes no mean or scale: those belong to each fold.
+
+    A column of one value and gaps, such as a tick box, is flagged even without `flag_gaps`.
+    """
+    columns, flagged, left_out = [], [], {}
+    for name, values in frame.items():
+        column = _infer(values)
+        if isinstance(column, str):
+            left_out[name] = column
+            continue
+        first = column.encode(values)[:, 0]
+        has_gaps, is_constant = np.isnan(first).any(), np.nanmin(first) == np.nanmax(first)
+        if is_constant and not has_gaps:
+            left_out[name] = CONSTANT
+            continue
+        columns.append(column)
+        flagged += [name] * bool(has_gaps and (flag_gaps or is_constant))
     if not columns:
         reasons = "; ".join(f"{name!r} is {reason}" for name, reason in list(left_out.items())[:5])
         raise ValueError(f"X has no column to learn from: {reasons or 'it has no columns'}.")
-    return Schema(tuple(found), columns, left_out)
+    return Schema(tuple(frame.columns), tuple(columns), tuple(flagged), left_out)
 
 
 def _infer(values: pd.Series) -> Column | str:
@@ -74,7 +92,7 @@ def _infer(values: pd.Series) -> Column | str:
             return _as_date(values)
     if len(counts) >= _FEW_VALUES and len(counts) > 0.7 * counts.sum():
         return IDENTIFIER
-    return _useless(codes[codes >= 0]) or CategoryColumn.fit(values.name, counts)
+    return CategoryColumn.fit(values.name, counts) if len(counts) else EMPTY
 
 
 def _nearly_all(counts: pd.Series, parsed: np.ndarray) -> bool:
@@ -85,18 +103,12 @@ def _nearly_all(counts: pd.Series, parsed: np.ndarray) -> bool:
     )
 
 
-def _useless(known: np.ndarray | pd.Index) -> str | None:
-    if len(known) == 0:
-        return EMPTY
-    return CONSTANT if known.min() == known.max() else None
-
-
 def _as_number(values: pd.Series) -> Column | str:
     numbers = cells.read_numbers(values)
     known = numbers[~np.isnan(numbers)]
-    return _useless(known) or NumberColumn.fit(values.name, known)
+    return NumberColumn.fit(values.name, known) if len(known) else EMPTY
 
 
 def _as_date(values: pd.Series) -> Column | str:
     known = cells.read_dates(values).dropna()
-    return _useless(known) or DateColumn.fit(values.name, known)
+    return DateColumn.fit(values.name, known) if len(known) else EMPTY

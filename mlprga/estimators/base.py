@@ -1,7 +1,10 @@
-"""What all estimators share: how they read tables, and how they predict."""
+"""What all estimators share: how they read tables, keep checkpoints, and predict."""
 
+import os
+import re
 import warnings
-from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -14,97 +17,124 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlprga.data.frames import as_frame
 from mlprga.data.schema import IDENTIFIER
-from mlprga.data.table import Table, read_table
+from mlprga.data.table import Table
 from mlprga.evolution.base import check_count
+from mlprga.networks.model import Ensemble
+from mlprga.networks.problem import digest
+from mlprga.networks.scaling import Scaler
+from mlprga.search.journal import Journal, open_journal
 
 if TYPE_CHECKING:
     import keras
 
 _KERAS_MODELS = ("model_", "best_model_")
+# A checkpoint may be resumed with other values of these. `cv` is checked by the folds that it gives.
+_FREE_TO_CHANGE = ("n_generations", "time_limit", "checkpoint", "n_jobs", "verbose", "ensemble_size", "cv")
 
 
 class ColumnLeftOutWarning(UserWarning):
     """A column looks like a name or an id, and is not used."""
 
 
-class TableClassifier(ClassifierMixin, BaseEstimator, ABC):
-    class_weight: Any
+class TableEstimator(BaseEstimator):
+    """Fitted, it is a chain: `_schema` reads columns, `_encoder` fills and scales, `_ensemble` predicts."""
+
+    checkpoint: str | os.PathLike[str] | None
     random_state: Any
-    population_size: int
-    n_generations: int
     n_jobs: int | None
 
-    @abstractmethod
-    def _encode(self, matrix: np.ndarray) -> np.ndarray:
-        """The schema's matrix -> the Keras models' input."""
-
-    @abstractmethod
-    def _predict(self, matrix: np.ndarray) -> np.ndarray:
-        """The schema's matrix -> probabilities."""
-
-    @abstractmethod
-    def _keras_model(self) -> "keras.Model": ...
-
     def encode(self, X: Any) -> np.ndarray:
-        """The filled and scaled float32 matrix that `model_` takes."""
-        return self._encode(self._matrix(X))
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """A row per row of X, and a column per class of `classes_`."""
-        return self._predict(self._matrix(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]
+        """The filled and scaled float32 matrix that the Keras models take."""
+        check_is_fitted(self)
+        return self._encoder.transform(self._schema.encode(self._named(as_frame(X))))
 
     @cached_property
     def model_(self) -> "keras.Model":
-        """What `predict_proba` computes, as a Keras model over `encode(X)`. First use imports Keras."""
+        """What `predict` uses, as a Keras model of stock layers over `encode(X)`. First use imports Keras."""
         check_is_fitted(self)
-        return self._keras_model()
+        from mlprga.networks.keras_models import from_ensemble
 
-    def _check_budget(self) -> None:
-        check_count("population_size", self.population_size, 2)
-        check_count("n_generations", self.n_generations, 0)
+        return from_ensemble(self._ensemble, self._units)
+
+    def export_keras(self, path: str | os.PathLike[str]) -> None:
+        """Write one `.keras` file that takes the raw columns, by name, and needs only TensorFlow."""
+        check_is_fitted(self)
+        from mlprga.estimators.export import export_keras
+
+        export_keras(
+            self._schema, self._encoder, self.model_, getattr(self, "classes_", None), self._leanings, path
+        )
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        encoded = self.encode(X)
+        return self._ensemble.predict(encoded)
+
+    def _check_shared_parameters(self) -> None:
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
             raise ValueError(f"n_jobs must be None or a whole number other than 0; got {self.n_jobs!r}.")
+        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
+            check_count("random_state", self.random_state, 0)
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise ValueError(f"checkpoint must be None or a file's path; got {self.checkpoint!r}.")
 
-    def _seeds(self, count: int) -> list[int]:
-        """`random_state=None` takes fresh entropy, and so leaves NumPy's global state alone."""
-        state = self.random_state
-        if isinstance(state, np.random.RandomState):
-            state = state.randint(2**31 - 1)
-        elif state is not None and not isinstance(state, np.random.Generator):
-            check_count("random_state", state, 0)
-        return np.random.default_rng(state).integers(2**62, size=count).tolist()
-
-    def _read(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> Table:
-        table = read_table(frame, y, sample_weight, self.class_weight)
+    @contextmanager
+    def _begin(self, table: Table, n_seeds: int) -> Iterator[tuple[Journal, list[int]]]:
+        """The journal and the seeds. Without a `random_state` they are fresh, or those that the journal has."""
         for name, reason in table.schema.left_out.items():
             if reason == IDENTIFIER:
                 message = f"Column {name!r} is left out: its text is {reason}, like a name or an id."
-                warnings.warn(message, ColumnLeftOutWarning, stacklevel=3)
-        return table
+                warnings.warn(message, ColumnLeftOutWarning, stacklevel=4)
+        state = self.random_state
+        state = state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state
+        with open_journal(self.checkpoint) as journal:
+            seeds = journal.recall(
+                "seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist()
+            )
+            if journal:
+                journal.insist({"estimator": type(self).__name__})
+                journal.insist(
+                    {
+                        **self._fixed_settings(),
+                        "data": digest(table.matrix, table.targets, table.weights),
+                        "seeds": seeds,
+                    }
+                )
+            yield journal, seeds
 
-    def _adopt(self, table: Table) -> None:
+    def _fixed_settings(self) -> dict[str, str]:
+        settings = {
+            name: value for name, value in self.get_params(deep=False).items() if name not in _FREE_TO_CHANGE
+        }
+        return {name: re.sub(r" at 0x\w+", "", repr(value)) for name, value in settings.items()}
+
+    def _adopt(
+        self, table: Table, encoder: Scaler, ensemble: Ensemble, leanings: np.ndarray | None = None
+    ) -> None:
         """Called only once training has succeeded, so that a failed `fit` leaves the last model whole."""
         for stale in (*_KERAS_MODELS, "feature_names_in_"):
             self.__dict__.pop(stale, None)
-        self._schema, self.classes_ = table.schema, table.classes
+        self._schema, self._encoder, self._ensemble, self._leanings = (
+            table.schema,
+            encoder,
+            ensemble,
+            leanings,
+        )
+        self._units = table.units if table.classes is None else None
+        if table.classes is not None:
+            self.classes_ = table.classes
         self.n_features_in_, self.left_out_ = len(table.schema.names), dict(table.schema.left_out)
         if all(isinstance(name, str) for name in table.schema.names):
             self.feature_names_in_ = np.array(table.schema.names, dtype=object)
 
-    def _matrix(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        frame, names = as_frame(X), self._schema.names
-        unnamed = _is_unnamed(tuple(frame.columns)), _is_unnamed(names)
-        if any(unnamed) and not (len(frame.columns) == len(names) and set(frame.columns) == set(names)):
-            if frame.shape[1] != len(names):
-                expected = f"{type(self).__name__} is expecting {len(names)} features as input"
-                raise ValueError(f"X has {frame.shape[1]} features, but {expected}.")
-            frame = frame.set_axis(pd.Index(names), axis=1)
-        return self._schema.encode(frame)
+    def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Where either table has no column names, columns go by position."""
+        names, given = self._schema.names, tuple(frame.columns)
+        if not (_is_unnamed(given) or _is_unnamed(names)) or set(given) == set(names):
+            return frame
+        if len(given) != len(names):
+            expected = f"{type(self).__name__} is expecting {len(names)} features as input"
+            raise ValueError(f"X has {len(given)} features, but {expected}.")
+        return frame.set_axis(pd.Index(names), axis=1)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the Keras models: they are made again on demand, so unpickling needs no TensorFlow."""
@@ -114,6 +144,19 @@ class TableClassifier(ClassifierMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+class TableClassifier(ClassifierMixin, TableEstimator):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A row per row of X, and a column per class of `classes_`."""
+        return self._outputs(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class; with a score such as balanced accuracy or F1, the class that serves it best."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[
+            (probabilities * (1 if self._leanings is None else self._leanings)).argmax(axis=1)
+        ]
 
 
 def _is_unnamed(columns: tuple[Any, ...]) -> bool:

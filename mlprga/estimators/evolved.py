@@ -1,26 +1,24 @@
 """Networks whose features, layers and weights are all evolved, after the ensemble paper."""
 
+import os
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from mlprga.data.frames import as_frame
-from mlprga.data.table import Table
+from mlprga.data.table import Table, read_table
 from mlprga.estimators.base import TableClassifier
 from mlprga.evolution import Algorithm, as_algorithm
 from mlprga.evolution.base import check_count
-from mlprga.networks.model import Model
+from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
-from mlprga.networks.problem import Problem
+from mlprga.networks.problem import ALL_ROWS, Problem
 from mlprga.networks.scaling import Scaler
-from mlprga.networks.spec import check_setting, output_for
+from mlprga.networks.spec import NetworkSpec, check_setting, output_for
 from mlprga.networks.stack import Stack
 from mlprga.search.progress import Progress
 from mlprga.search.weights import Inputs, Recipe, evolve_network
-
-if TYPE_CHECKING:
-    import keras
 
 _AUTO_COMPLEXITY = 0.085
 
@@ -47,7 +45,7 @@ class EvolvedMLPClassifier(TableClassifier):
     max_features : int or None
         The most columns that the model may read.
     max_layers, max_units : int
-    class_weight, n_jobs, random_state, verbose
+    class_weight, checkpoint, n_jobs, random_state, verbose
         As in `MLPRGAClassifier`.
 
     Attributes
@@ -81,6 +79,7 @@ class EvolvedMLPClassifier(TableClassifier):
         max_layers: int = 2,
         max_units: int = 10,
         class_weight: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: int = 1,
@@ -97,31 +96,42 @@ class EvolvedMLPClassifier(TableClassifier):
         self.max_layers = max_layers
         self.max_units = max_units
         self.class_weight = class_weight
+        self.checkpoint = checkpoint
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_parameters()
-        (seed,) = self._seeds(1)
-        table = self._read(as_frame(X), y, sample_weight)
+        table = read_table(as_frame(X), y, sample_weight, self.class_weight)
         scaler, inputs = self._inputs(table)
-        with Progress(self.n_generations + 1, self.verbose) as progress:
-            evolved = evolve_network(self._recipe(table, _AUTO_COMPLEXITY), inputs, seed, progress)
+        with (
+            self._begin(table, 1) as (journal, (seed,)),
+            Progress(self.n_generations + 1, self.verbose) as progress,
+        ):
+            evolved = evolve_network(self._recipe(table, _AUTO_COMPLEXITY), inputs, seed, journal, progress)
         self._adopt_selection(table, scaler, evolved.network, evolved.columns, evolved.importances)
         self.hidden_layer_sizes_, self.n_connections_ = (
             evolved.network.widths[1:-1],
             len(evolved.network.weights),
         )
         self.history_ = evolved.history
+        if evolved.interrupted:
+            raise KeyboardInterrupt
         return self
 
     def _check_parameters(self) -> None:
-        self._check_budget()
+        self._check_shared_parameters()
         as_algorithm(self.algorithm)
         check_setting("loss", self.loss)
         check_setting("alpha", self.alpha)
-        for name, least in (("polish", 0), ("max_layers", 1), ("max_units", 1)):
+        for name, least in (
+            ("population_size", 2),
+            ("n_generations", 0),
+            ("polish", 0),
+            ("max_layers", 1),
+            ("max_units", 1),
+        ):
             check_count(name, getattr(self, name), least)
         if self.max_features is not None:
             check_count("max_features", self.max_features, 1)
@@ -136,15 +146,15 @@ class EvolvedMLPClassifier(TableClassifier):
         settings["algorithm"] = as_algorithm(self.algorithm)
         if self.complexity_weight == "auto":
             # The noise in a loss falls with √rows, and each output needs weights of its own.
-            scale = np.sqrt(len(table.targets)) * output_for(len(table.classes))[1]
+            scale = np.sqrt(len(table.targets)) * output_for(table.n_classes)[1]
             settings["complexity_weight"] = auto_complexity / scale
         return Recipe(**settings)
 
     def _inputs(self, table: Table) -> tuple[Scaler, Inputs]:
-        problem = Problem(table.matrix, table.targets, table.weights, len(table.classes), []).on_all_rows()
+        problem = Problem(table.matrix, table.targets, table.weights, table.n_classes, [])
         always_on = np.full(len(table.schema.columns), not self.select_features)
-        return problem.scaler(0), Inputs(
-            problem.examples(0), table.schema.owners(), always_on, problem.n_classes
+        return problem.scaler(ALL_ROWS, NetworkSpec()), Inputs(
+            problem.examples(ALL_ROWS, NetworkSpec()), table.schema.owners(), always_on, problem.n_classes
         )
 
     def _adopt_selection(
@@ -155,23 +165,12 @@ class EvolvedMLPClassifier(TableClassifier):
         columns: np.ndarray,
         importances: np.ndarray,
     ) -> None:
-        self._adopt(table)
+        self._adopt(
+            table, scaler.only(columns[table.schema.owners()]), Ensemble((Model(None, network),), (1.0,))
+        )
         self._schema = table.schema.only(columns)
-        self._model = Model(scaler.only(columns[table.schema.owners()]), network)
         self.selected_features_ = [column.name for column in self._schema.columns]
         by_name = {
             column.name: share for column, share in zip(table.schema.columns, importances, strict=True)
         }
         self.feature_importances_ = np.array([by_name.get(name, 0.0) for name in table.schema.names])
-
-    def _encode(self, matrix: np.ndarray) -> np.ndarray:
-        return self._model.scaler.transform(matrix)
-
-    def _predict(self, matrix: np.ndarray) -> np.ndarray:
-        return self._model.predict(matrix)
-
-    def _keras_model(self) -> "keras.Model":
-        from mlprga.networks.keras_models import sequential, stacked
-
-        network = self._model.network
-        return stacked(network) if isinstance(network, Stack) else sequential(network)

@@ -1,19 +1,21 @@
 """The ensemble paper's stack: evolved networks under an evolved meta-learner."""
 
+import os
+from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
 
 from mlprga.data.folds import make_folds
 from mlprga.data.frames import as_frame
-from mlprga.data.table import Table
+from mlprga.data.table import Table, read_table
 from mlprga.estimators.evolved import EvolvedMLPClassifier
 from mlprga.evolution import Algorithm
 from mlprga.evolution.base import check_count
 from mlprga.networks.problem import Fold
 from mlprga.search.progress import Progress
 from mlprga.search.stacking import Stacked, evolve_stack
-from mlprga.search.weights import evolve_network
+from mlprga.search.weights import Evolved, Inputs, Recipe, evolve_network
 
 # Averaging evens out what the bases overfit, so they may be large. The meta-learner must not be: on its
 # own rows, a network built from the features always looks better than honest predictions do.
@@ -72,6 +74,7 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         max_layers: int = 2,
         max_units: int = 10,
         class_weight: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: int = 1,
@@ -80,7 +83,7 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
             algorithm=algorithm, population_size=population_size, n_generations=n_generations, loss=loss,
             complexity_weight=complexity_weight, polish=polish, alpha=alpha, select_features=select_features,
             max_features=max_features, max_layers=max_layers, max_units=max_units, class_weight=class_weight,
-            n_jobs=n_jobs, random_state=random_state, verbose=verbose,
+            checkpoint=checkpoint, n_jobs=n_jobs, random_state=random_state, verbose=verbose,
         )  # fmt: skip
         self.n_networks = n_networks
         self.stacking = stacking
@@ -89,23 +92,31 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows of one group stay in one block."""
         self._check_parameters()
-        fold_seed, seed = self._seeds(2)
         frame = as_frame(X)
-        table = self._read(frame, y, sample_weight)
-        cv = self.n_networks if self.cv is None else self.cv
-        folds = [Fold(*fold) for fold in make_folds(cv, table, frame, y, groups, fold_seed)]
+        table = read_table(frame, y, sample_weight, self.class_weight)
         scaler, inputs = self._inputs(table)
-        with Progress((len(folds) + 1) * (self.n_generations + 1), self.verbose) as progress:
-            stacked = evolve_stack(
-                self._recipe(table, _AUTO_COMPLEXITY_OF_BASES),
-                self._recipe(table, _AUTO_COMPLEXITY_OF_META),
-                inputs,
-                folds,
-                self.stacking == "out_of_fold",
-                lambda recipe, inputs, number: evolve_network(recipe, inputs, seed + number, progress),
-            )
+        recipes = (
+            self._recipe(table, _AUTO_COMPLEXITY_OF_BASES),
+            self._recipe(table, _AUTO_COMPLEXITY_OF_META),
+        )
+        cv, interrupted = self.n_networks if self.cv is None else self.cv, False
+
+        def evolve(recipe: Recipe, inputs: Inputs, number: int) -> Evolved:
+            nonlocal interrupted
+            if interrupted:  # a stack needs all its networks, so the rest get a token search
+                recipe = replace(recipe, population_size=4, n_generations=0)
+            evolved = evolve_network(recipe, inputs, seed + number, journal, progress)
+            interrupted |= evolved.interrupted
+            return evolved
+
+        with self._begin(table, 2) as (journal, (fold_seed, seed)):
+            folds = [Fold(*fold) for fold in make_folds(cv, table, frame, y, groups, fold_seed)]
+            with Progress((len(folds) + 1) * (self.n_generations + 1), self.verbose) as progress:
+                stacked = evolve_stack(*recipes, inputs, folds, self.stacking == "out_of_fold", evolve)
         self._adopt_selection(table, scaler, stacked.stack, stacked.columns, stacked.importances)
         self._describe(table, stacked)
+        if interrupted:
+            raise KeyboardInterrupt
         return self
 
     def _check_parameters(self) -> None:

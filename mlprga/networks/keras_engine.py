@@ -11,9 +11,16 @@ from keras import ops
 from scipy.optimize import minimize
 
 from mlprga.networks.cpu.maths import shuffle
-from mlprga.networks.keras_models import sequential
+from mlprga.networks.keras_models import layers_to_logits
 from mlprga.networks.network import Network
-from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LOWEST_RATE, NetworkSpec
+from mlprga.networks.spec import (
+    ADAM_BETA_1,
+    ADAM_EPSILON,
+    LEAST_SQUARED_NORM,
+    LOWEST_RATE,
+    WARM_UP,
+    NetworkSpec,
+)
 from mlprga.networks.training import Examples, Halt
 
 Objective = Callable[[Any, Any], Any]
@@ -21,23 +28,30 @@ Objective = Callable[[Any, Any], Any]
 
 def train(network: Network, spec: NetworkSpec, examples: Examples, seed: int, halt: Halt) -> int:
     """Train `network.weights` in place and return the iterations run."""
-    model = _up_to_logits(sequential(network))
-    objective = _objective(model, network, spec)
+    model = _trainable(network, spec, seed)
+    objective = _objective(model, network, spec, len(examples.targets))
     # The weights ride with the targets: Keras's `sample_weight` would multiply the penalty too.
     truth = np.column_stack([examples.targets, examples.weights])
     if spec.solver == "lbfgs":
         iterations = _minimise(model, objective, spec, (examples.inputs, truth), halt)
     else:
-        model.compile(_optimizer(spec), objective, jit_compile=False)
+        model.compile(_optimizer(spec, len(truth)), objective, jit_compile=False)
         iterations = _descend(model, spec, (examples.inputs, truth), seed, halt)
-    network.weights[:] = _flat(model.get_weights())
+    network.weights[:] = _flat(model.trainable_weights)
     return iterations
 
 
-def _up_to_logits(model: keras.Sequential) -> keras.Sequential:
-    """The same layers, less the output function: losses are exact only from logits."""
-    end = model.layers.index(model.get_layer("logits")) + 1
-    return keras.Sequential([keras.Input(model.input_shape[1:]), *model.layers[:end]])
+def _trainable(network: Network, spec: NetworkSpec, seed: int) -> keras.Sequential:
+    """The network with its dropout, and without its output function: losses are exact only from logits."""
+    *hidden, logits = layers_to_logits(network)
+    layers = [keras.Input((network.widths[0],))]
+    for depth, layer in enumerate(hidden):
+        layers += (
+            [layer, keras.layers.Dropout(spec.dropout, seed=(seed + depth) % 2**31)]
+            if spec.dropout
+            else [layer]
+        )
+    return keras.Sequential([*layers, logits])
 
 
 def _flat(arrays: list[Any]) -> np.ndarray:
@@ -45,9 +59,9 @@ def _flat(arrays: list[Any]) -> np.ndarray:
 
 
 def _row_losses(targets: Any, logits: Any, network: Network, spec: NetworkSpec) -> Any:
-    binary = network.output == "sigmoid"
+    binary = network.widths[-1] == 1
     wanted = targets[:, None] if binary else ops.one_hot(ops.cast(targets, "int32"), network.widths[-1])
-    errors = keras.activations.get(network.output)(logits) - wanted
+    errors = keras.activations.get(network.output.replace("identity", "linear"))(logits) - wanted
     if spec.loss == "squared_error":  # Eq. 11
         return 0.5 * ops.sum(ops.square(errors), axis=1)
     if spec.loss == "absolute_error":
@@ -56,22 +70,34 @@ def _row_losses(targets: Any, logits: Any, network: Network, spec: NetworkSpec) 
     return crossentropy(wanted, logits, from_logits=True)
 
 
-def _objective(model: keras.Sequential, network: Network, spec: NetworkSpec) -> Objective:
+def _objective(model: keras.Sequential, network: Network, spec: NetworkSpec, n_rows: int) -> Objective:
     kernels = [layer.kernel for layer in model.layers if isinstance(layer, keras.layers.Dense)]
 
     def objective(truth: Any, logits: Any) -> Any:
         losses = truth[:, 1] * _row_losses(truth[:, 0], logits, network, spec)
         penalty = spec.alpha / 2 * sum(ops.sum(ops.square(kernel)) for kernel in kernels)
-        return (ops.sum(losses) + penalty) / ops.cast(ops.shape(logits)[0], "float32")
+        lengths = ops.sqrt(ops.sum(ops.square(kernels[0]), axis=1) + LEAST_SQUARED_NORM)
+        group_lasso = spec.sparsity / n_rows**0.5 * ops.sum(lengths)
+        return (ops.sum(losses) + penalty) / ops.cast(ops.shape(logits)[0], "float32") + group_lasso
 
     return objective
 
 
-def _optimizer(spec: NetworkSpec) -> keras.optimizers.Optimizer:
-    rate = float(spec.learning_rate_init)
+class _Cosine(keras.optimizers.schedules.CosineDecay):
+    """Keras's warm-up and cosine decay, read at the middle of each step so that none has a rate of zero."""
+
+    def __call__(self, step: Any) -> Any:
+        return super().__call__(ops.cast(step, "float32") + 0.5)
+
+
+def _optimizer(spec: NetworkSpec, n_rows: int) -> keras.optimizers.Optimizer:
+    rate, decay = float(spec.learning_rate_init), float(spec.weight_decay) or None
+    if spec.learning_rate == "cosine":
+        n_steps = spec.max_iter * -(-n_rows // spec.rows_per_batch(n_rows))
+        rate = _Cosine(0.0, (1 - WARM_UP) * n_steps, warmup_target=rate, warmup_steps=WARM_UP * n_steps)
     if spec.solver == "adam":
-        return keras.optimizers.Adam(rate, ADAM_BETA_1, float(spec.beta_2), ADAM_EPSILON)
-    return keras.optimizers.SGD(rate, float(spec.momentum), nesterov=True)
+        return keras.optimizers.Adam(rate, ADAM_BETA_1, float(spec.beta_2), ADAM_EPSILON, weight_decay=decay)
+    return keras.optimizers.SGD(rate, float(spec.momentum), nesterov=True, weight_decay=decay)
 
 
 def _descend(
@@ -79,12 +105,14 @@ def _descend(
 ) -> int:
     inputs, truth = data
     order, stream = np.arange(len(inputs), dtype=np.int64), np.array([seed], np.uint64)
+    batch_size = spec.rows_per_batch(len(order))
     rate, best, stalled = spec.learning_rate_init, np.inf, 0
     for epoch in range(1, spec.max_iter + 1):
         shuffle(order, stream)
-        model.optimizer.learning_rate = rate
+        if spec.learning_rate != "cosine":
+            model.optimizer.learning_rate = rate
         loss = 0.0
-        for rows in np.split(order, range(spec.batch_size, len(order), spec.batch_size)):
+        for rows in np.split(order, range(batch_size, len(order), batch_size)):
             if halt:
                 return epoch
             model.reset_metrics()
@@ -96,7 +124,7 @@ def _descend(
         best = min(best, loss)
         if spec.learning_rate == "invscaling":
             rate = spec.learning_rate_init / (epoch * len(order) + 1) ** 0.5
-        if stalled > spec.n_iter_no_change:
+        if stalled > spec.n_iter_no_change and spec.learning_rate != "cosine":
             if spec.learning_rate != "adaptive" or rate <= LOWEST_RATE:
                 return epoch
             rate, stalled = rate / 5, 0

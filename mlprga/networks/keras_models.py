@@ -1,13 +1,17 @@
 """Networks as Keras models of stock layers. Importing this module imports Keras, which takes seconds."""
 
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
 
+from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
+from mlprga.networks.scaling import Scaler
 from mlprga.networks.spec import Output
 from mlprga.networks.stack import Reader, Stack
+
+Units = tuple[float, float] | None  # a numeric target's mean and spread
 
 _KERAS_NAMES = {"logistic": "sigmoid"}
 
@@ -31,17 +35,41 @@ def layers_to_logits(network: Network, prefix: str = "") -> list[keras.Layer]:
     return [*layers, dense(*last, f"{prefix}logits")]
 
 
-def output_layers(output: Output) -> list[keras.Layer]:
-    squash = keras.layers.Activation(output, name=output)
-    if output == "softmax":
-        return [squash]
-    # p -> (1 − p, p): a column per class, as in predict_proba, without further weights.
-    return [
-        squash,
-        keras.layers.RepeatVector(2, name="twice"),
-        keras.layers.Flatten(name="side_by_side"),
-        keras.layers.Rescaling([-1.0, 1.0], [1.0, 0.0], name="both_classes"),
+def _squash(output: Output, prefix: str = "") -> list[keras.Layer]:
+    return [] if output == "identity" else [keras.layers.Activation(output, name=prefix + output)]
+
+
+def _finish(output: Output, units: Units) -> list[keras.Layer]:
+    if (
+        output == "sigmoid"
+    ):  # p -> (1 − p, p): a column per class, as in predict_proba, without further weights
+        return [
+            keras.layers.RepeatVector(2, name="twice"),
+            keras.layers.Flatten(name="side_by_side"),
+            keras.layers.Rescaling([-1.0, 1.0], [1.0, 0.0], name="both_classes"),
+        ]
+    return [keras.layers.Rescaling(units[1], units[0], name="target_units")] if units else []
+
+
+def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
+    """The same float32 steps as `Scaler.transform`, since a steep ramp would magnify any other rounding."""
+    if scaler is None:
+        return []
+    layers = [
+        keras.layers.Rescaling(1.0, (-scaler.centre).tolist(), name=f"{prefix}centre"),
+        keras.layers.Rescaling(scaler.scale.tolist(), name=f"{prefix}scale"),
     ]
+    if ramps := scaler.ramps:
+        picks = np.zeros((len(scaler.scale), len(ramps.source)), np.float32)
+        picks[ramps.source, np.arange(len(ramps.source))] = ramps.slope
+        layers += [
+            keras.layers.Activation("softsign", name=f"{prefix}smooth_clip"),
+            dense(picks, None, f"{prefix}bin_slopes"),
+            keras.layers.Rescaling(1.0, ramps.start.tolist(), name=f"{prefix}bin_starts"),
+            keras.layers.ReLU(max_value=1.0, name=f"{prefix}bins"),
+            keras.layers.Rescaling(ramps.gain.tolist(), ramps.shift.tolist(), name=f"{prefix}bins_centred"),
+        ]
+    return layers
 
 
 def through(layers: list[keras.Layer], tensor: Any) -> Any:
@@ -50,10 +78,34 @@ def through(layers: list[keras.Layer], tensor: Any) -> Any:
     return tensor
 
 
-def sequential(network: Network) -> keras.Sequential:
-    """Scaled inputs -> a probability per class."""
-    inputs = keras.Input((network.widths[0],), name="encoded")
-    return keras.Sequential([inputs, *layers_to_logits(network), *output_layers(network.output)], name="mlp")
+def from_model(model: Model, units: Units = None) -> keras.Model:
+    """Encoded inputs -> a probability per class, or a value. A network gives a `Sequential`."""
+    network = model.network
+    if isinstance(network, Stack):
+        return _stacked(network)
+    inputs = keras.Input((len(model.scaler.scale) if model.scaler else network.widths[0],), name="encoded")
+    layers = [*_scaling(model.scaler), *layers_to_logits(network), *_squash(network.output)]
+    return keras.Sequential([inputs, *layers, *_finish(network.output, units)], name="mlp")
+
+
+def from_ensemble(ensemble: Ensemble, units: Units) -> keras.Model:
+    if len(ensemble.members) == 1:
+        return from_model(ensemble.members[0], units)
+    networks = [cast(Network, member.network) for member in ensemble.members]
+    scalers = dict.fromkeys(cast(Scaler, member.scaler) for member in ensemble.members)
+    inputs = keras.Input((len(next(iter(scalers)).scale),), name="encoded")
+    scaled = {
+        scaler: through(_scaling(scaler, f"inputs_{i}_"), inputs) for i, scaler in enumerate(scalers, 1)
+    }
+    parts = []
+    for i, (member, network, share) in enumerate(
+        zip(ensemble.members, networks, ensemble.shares, strict=True), 1
+    ):
+        layers = [*layers_to_logits(network, f"member_{i}_"), *_squash(network.output, f"member_{i}_")]
+        layers.append(keras.layers.Rescaling(share, name=f"member_{i}_share"))
+        parts.append(through(layers, scaled[cast(Scaler, member.scaler)]))
+    mean = keras.layers.Add(name="weighted_mean")(parts)
+    return keras.Model(inputs, through(_finish(networks[0].output, units), mean), name="ensemble")
 
 
 def _read(reader: Reader, tensor: Any, prefix: str) -> Any:
@@ -63,7 +115,7 @@ def _read(reader: Reader, tensor: Any, prefix: str) -> Any:
     )
 
 
-def stacked(stack: Stack) -> keras.Model:
+def _stacked(stack: Stack) -> keras.Model:
     inputs, output = keras.Input((stack.n_inputs,), name="encoded"), stack.meta.network.output
     logits = [_read(base, inputs, f"base_{i}_") for i, base in enumerate(stack.bases, 1)]
     if not stack.averaged:
@@ -75,4 +127,4 @@ def stacked(stack: Stack) -> keras.Model:
     meta = _read(
         stack.meta, keras.layers.Concatenate(name="features_and_predictions")([inputs, *said]), "meta_"
     )
-    return keras.Model(inputs, through(output_layers(output), meta), name="stack")
+    return keras.Model(inputs, through([*_squash(output), *_finish(output, None)], meta), name="stack")

@@ -1,4 +1,4 @@
-"""A trained network together with the scaling of its inputs."""
+"""Trained networks together with the scaling of their inputs."""
 
 from dataclasses import dataclass
 
@@ -8,11 +8,33 @@ from mlprga.networks.network import Network
 from mlprga.networks.scaling import Scaler
 from mlprga.networks.stack import Stack
 
+_ROWS_AT_ONCE = 4096  # so that the layers of a long table take little memory
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    scaler: Scaler
+    """Without a scaler, the network takes its inputs as they come."""
+
+    scaler: Scaler | None
     network: Network | Stack
 
     def predict(self, matrix: np.ndarray) -> np.ndarray:
-        return self.network.predict(self.scaler.transform(matrix))
+        return Ensemble((self,), (1.0,)).predict(matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """A weighted mean of models' predictions. Members that hold the same scaler share its work."""
+
+    members: tuple[Model, ...]
+    shares: tuple[float, ...]
+
+    def predict(self, matrix: np.ndarray) -> np.ndarray:
+        starts = range(0, max(len(matrix), 1), _ROWS_AT_ONCE)
+        return np.concatenate([self._predict(matrix[start : start + _ROWS_AT_ONCE]) for start in starts])
+
+    def _predict(self, matrix: np.ndarray) -> np.ndarray:
+        scalers = {member.scaler for member in self.members}
+        scaled = {scaler: scaler.transform(matrix) if scaler else matrix for scaler in scalers}
+        said = [member.network.predict(scaled[member.scaler]) for member in self.members]
+        return np.einsum("m,mrc->rc", self.shares, said)

@@ -13,6 +13,7 @@ _ACTIVATE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "tanh": np.tanh,
     "relu": lambda z: np.maximum(z, 0),
     "logistic": expit,
+    "silu": lambda z: z * expit(z),
 }
 
 
@@ -25,6 +26,10 @@ class Network:
     output: Output
     weights: np.ndarray
 
+    @property
+    def n_weights(self) -> int:
+        return len(self.weights)
+
     def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Views of each layer's (kernel, biases)."""
         layers, start = [], 0
@@ -35,7 +40,7 @@ class Network:
         return layers
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
-        """(rows, inputs) -> (rows, classes) probabilities."""
+        """(rows, inputs) -> (rows, classes) probabilities, or (rows, 1) values."""
         return from_logits(self.logits(inputs), self.output)
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
@@ -48,6 +53,8 @@ class Network:
 
 
 def from_logits(logits: np.ndarray, output: Output) -> np.ndarray:
+    if output == "identity":
+        return logits
     if output == "sigmoid":
         return expit(logits * (-1.0, 1.0))
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -59,9 +66,18 @@ def initial_network(spec: NetworkSpec, n_inputs: int, n_classes: int, seed: int)
     output, n_outputs = output_for(n_classes)
     widths = spec.widths(n_inputs, n_outputs)
     weights = np.random.default_rng(seed).random(count_weights(widths), dtype=np.float32)
-    if spec.init == "glorot":
-        gain = 2 if spec.activation == "logistic" else 6
-        bounds = [(gain / (n_in + n_out)) ** 0.5 for n_in, n_out in pairwise(widths)]
-        sizes = [count_weights(pair) for pair in pairwise(widths)]
-        weights = (2 * weights - 1) * np.array(bounds, np.float32).repeat(sizes)
-    return Network(widths, spec.activation, output, weights)
+    network = Network(widths, spec.activation, output, weights)
+    if spec.init != "uniform01":
+        weights *= 2
+        weights -= 1
+        for depth, (kernel, biases) in enumerate(network.layers(), 1):
+            bound = np.float32(_bound(spec, *kernel.shape, is_last=depth == len(widths) - 1))
+            kernel *= bound
+            biases *= bound
+    return network
+
+
+def _bound(spec: NetworkSpec, n_in: int, n_out: int, is_last: bool) -> float:
+    if spec.init == "he":  # the last layer starts small, so that short training need not undo random answers
+        return ((0.06 if is_last else 6) / n_in) ** 0.5
+    return ((2 if spec.activation == "logistic" else 6) / (n_in + n_out)) ** 0.5

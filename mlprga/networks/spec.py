@@ -3,20 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
-from math import inf
+from math import inf, log2
 from numbers import Integral, Real
 from typing import Any, Literal
 
-ACTIVATIONS = ("tanh", "relu", "logistic")
+ACTIVATIONS = ("tanh", "relu", "logistic", "silu")
 SOLVERS = ("sgd", "adam", "lbfgs")
-SCHEDULES = ("constant", "invscaling", "adaptive")
+SCHEDULES = ("constant", "invscaling", "adaptive", "cosine")
 LOSSES = ("log_loss", "squared_error", "absolute_error")
-INITS = ("glorot", "uniform01")
+INITS = ("glorot", "uniform01", "he")
+SCALINGS = ("standard", "robust")
 
 ADAM_BETA_1, ADAM_EPSILON = 0.9, 1e-8
 LOWEST_RATE = 1e-6  # where the adaptive schedule gives up
+LEAST_SQUARED_NORM = 1e-8  # rounds off the corner that the sparsity penalty has at zero
+WARM_UP = 0.1  # the share of steps over which the cosine schedule first rises
 
-Output = Literal["sigmoid", "softmax"]
+Output = Literal["sigmoid", "softmax", "identity"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class NetworkSpec:
     alpha: float = 1e-4
     learning_rate: str = "constant"
     learning_rate_init: float = 1e-3
-    batch_size: int = 200
+    batch_size: int | str = 200
     max_iter: int = 200
     momentum: float = 0.9
     beta_2: float = 0.999
@@ -37,10 +40,24 @@ class NetworkSpec:
     n_iter_no_change: int = 10
     loss: str = "log_loss"
     init: str = "glorot"
+    weight_decay: float = 0.0
+    dropout: float = 0.0
+    sparsity: float = 0.0
+    scaling: str = "standard"
+    n_bins: int = 0
 
     def canonical(self) -> "NetworkSpec":
         """Reset what the solver ignores, so that specs that train alike are equal."""
-        return replace(self, **{name: DEFAULTS[name] for name in _IGNORED_BY[self.solver]})
+        ignored = _IGNORED_BY[self.solver]
+        if self.solver == "adam" and self.learning_rate != "cosine":
+            ignored += ("learning_rate",)
+        return replace(self, **{name: DEFAULTS[name] for name in ignored})
+
+    def rows_per_batch(self, n_rows: int) -> int:
+        """The size for "auto" is the power of two from 32 to 512 that is nearest to twice the root of the rows."""
+        if isinstance(self.batch_size, str):
+            return min(n_rows, 2 ** min(max(round(log2(2 * n_rows**0.5)), 5), 9))
+        return min(n_rows, self.batch_size)
 
     def widths(self, n_inputs: int, n_outputs: int) -> tuple[int, ...]:
         return (n_inputs, *self.hidden_layer_sizes, n_outputs)
@@ -48,10 +65,20 @@ class NetworkSpec:
 
 DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(NetworkSpec)}
 
-_IGNORED_BY = {
+_IGNORED_BY: dict[str, tuple[str, ...]] = {
     "sgd": ("beta_2",),
-    "adam": ("learning_rate", "momentum"),
-    "lbfgs": ("learning_rate", "learning_rate_init", "batch_size", "momentum", "beta_2", "n_iter_no_change"),
+    "adam": ("momentum",),
+    "lbfgs": (
+        "learning_rate",
+        "learning_rate_init",
+        "batch_size",
+        "momentum",
+        "beta_2",
+        "n_iter_no_change",
+        "weight_decay",
+        "dropout",
+        "sparsity",
+    ),
 }
 
 Rule = tuple[str, Callable[[Any], bool]]
@@ -79,7 +106,7 @@ _RULES: dict[str, Rule] = {
     "alpha": _NOT_NEGATIVE,
     "learning_rate": _one_of(SCHEDULES),
     "learning_rate_init": _POSITIVE,
-    "batch_size": _COUNT,
+    "batch_size": ("a whole number of at least 1, or 'auto'", lambda v: v == "auto" or _is_count(v)),
     "max_iter": _COUNT,
     "momentum": _FRACTION,
     "beta_2": _FRACTION,
@@ -87,6 +114,11 @@ _RULES: dict[str, Rule] = {
     "n_iter_no_change": _COUNT,
     "loss": _one_of(LOSSES),
     "init": _one_of(INITS),
+    "weight_decay": _NOT_NEGATIVE,
+    "dropout": _FRACTION,
+    "sparsity": _NOT_NEGATIVE,
+    "scaling": _one_of(SCALINGS),
+    "n_bins": ("a whole number of at least 0", lambda v: isinstance(v, Integral) and int(v) >= 0),
 }
 
 
@@ -104,5 +136,10 @@ def count_weights(widths: tuple[int, ...]) -> int:
 
 
 def output_for(n_classes: int) -> tuple[Output, int]:
-    """The output function and its width. Two classes share one unit, as in `MLPClassifier`."""
+    """The output function and its width. Two classes share one unit, as in `MLPClassifier`.
+
+    No classes means regression.
+    """
+    if n_classes == 0:
+        return "identity", 1
     return ("sigmoid", 1) if n_classes == 2 else ("softmax", n_classes)

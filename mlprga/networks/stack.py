@@ -37,5 +37,9 @@ class Stack:
     meta: Reader
     averaged: bool
 
+    @property
+    def n_weights(self) -> int:
+        return sum(reader.network.n_weights for reader in (*self.bases, self.meta))
+
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         return self.meta.predict(np.hstack([inputs, opinions(self.bases, inputs, self.averaged)]))

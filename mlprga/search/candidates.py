@@ -1,91 +1,179 @@
 """Scoring generations of hyperparameters by cross-validation, and keeping their history."""
 
+import warnings
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlprga.networks.engines import Engine, Job, Trained
+from mlprga.networks.engines import Job, Trained
 from mlprga.networks.model import Model
-from mlprga.networks.problem import Problem
-from mlprga.networks.spec import NetworkSpec, count_weights, output_for
+from mlprga.networks.spec import NetworkSpec, count_weights
+from mlprga.search.budget import Budget
+from mlprga.search.ensemble import Pool
 from mlprga.search.progress import Progress
 from mlprga.search.scoring import Scorer
 from mlprga.search.space import Space
+from mlprga.search.training import Training
+
+_RIVALS = 5  # a candidate is hopeless if this many of the best all beat it on its first folds
+_TELLING_ROWS = 250  # with fewer held-out rows, the first fold alone is mostly luck
 
 
-class TrainingDiverged(RuntimeError):
-    """No candidate could be trained."""
+@dataclass(eq=False)
+class Candidate:
+    """One distinct network. `results` holds its folds only while it is being scored."""
+
+    params: dict[str, Any]
+    spec: NetworkSpec
+    seed: int
+    n_weights: int
+    score: float = np.nan
+    early_score: float = np.nan
+    n_folds: int = 0  # that its score rests on
+    work: float = 0.0
+    results: dict[int, Trained] = field(default_factory=dict)
+
+    def rank(self) -> tuple[float, int]:
+        """Lower is better, and ties go to the smaller network."""
+        return -self.score, self.n_weights
 
 
 class Candidates:
-    """Owns the count, the failures and the memory of what has been trained. It keeps no weights."""
+    """Owns the count, the failures and the memory of what has been scored. Weights go to the `Pool`."""
 
-    def __init__(self, space: Space, problem: Problem, scorer: Scorer, engine: Engine, seed: int) -> None:
-        self._space, self._problem, self._scorer, self._engine, self._seed = (
-            space,
-            problem,
-            scorer,
-            engine,
-            seed,
+    def __init__(
+        self,
+        space: Space,
+        training: Training,
+        scorer: Scorer,
+        budget: Budget,
+        pool: Pool,
+        prune: bool,
+        seed: int,
+    ) -> None:
+        self._space, self._training, self._scorer, self._budget = space, training, scorer, budget
+        self._pool, self._seed, self._n_folds = pool, seed, len(training.problem.folds)
+        self._n_early, self._early_scorer = self._early_folds() if prune else (0, scorer)
+        self._known: dict[NetworkSpec, Candidate] = {}
+        self._proposed: list[tuple[int, dict[str, Any], Candidate]] = []
+        self._complete: list[Candidate] = []
+        self._best, self.spent, self._out_of_work = np.nan, 0.0, False
+        self.stopgap: tuple[Candidate, Model] | None = (
+            None  # for a search that is stopped before any is complete
         )
-        self._scores: dict[NetworkSpec, float] = {}
-        self._rows: list[dict[str, Any]] = []
-        self._best = np.nan
+
+    @property
+    def finished(self) -> bool:
+        return self._out_of_work or bool(self._training.engine.halt)
 
     def losses(self, chromosomes: np.ndarray, generation: int, progress: Progress) -> list[tuple[float, int]]:
-        """(−score, weights) for each chromosome: ties go to the smaller network."""
-        decoded = [self._space.decode(chromosome) for chromosome in chromosomes.tolist()]
-        specs = [NetworkSpec(**params).canonical() for params in decoded]
-        new = [spec for spec in dict.fromkeys(specs) if spec not in self._scores]
-        self._train(new, progress)
-        unrecorded, losses = set(new), []
-        for params, spec in zip(decoded, specs, strict=True):
-            facts = {
-                "generation": generation,
-                "score": self._scores[spec],
-                "n_weights": self._count_weights(spec),
-            }
-            self._rows.append({**facts, **params, "reused": spec not in unrecorded})
-            unrecorded.discard(spec)
-            losses.append((-self._scores[spec], self._count_weights(spec)))
-        return losses
+        before = len(self._known)
+        asked = [self._propose(genes, generation) for genes in chromosomes.tolist()]
+        new, rivals = list(self._known.values())[before:], self.ranked()[:_RIVALS]
+        if self._n_early and len(rivals) == _RIVALS:
+            self._train(new, range(self._n_early), progress, 0.5)
+            hopeful = [candidate for candidate in new if self._survives(candidate, rivals)]
+            self._train(hopeful, range(self._n_early, self._n_folds), progress, 0.5)
+        else:
+            self._train(new, range(self._n_folds), progress, 1)
+        for candidate in new:
+            candidate.results.clear()
+        self._pool.trim(self.ranked(), self.front())
+        return [candidate.rank() for candidate in asked]
+
+    def ranked(self) -> list[Candidate]:
+        """Those with a score from every fold, best first."""
+        return sorted(self._complete, key=lambda candidate: (candidate.rank(), candidate.seed))
+
+    def front(self) -> list[Candidate]:
+        """Those that no smaller one matches, smallest first."""
+        front: list[Candidate] = []
+        for candidate in self.ranked():
+            if not front or candidate.n_weights < front[-1].n_weights:
+                front.append(candidate)
+        return front[::-1]
 
     def history(self) -> pd.DataFrame:
-        return pd.DataFrame(self._rows)
+        rows, seen = [], set()
+        for generation, params, candidate in self._proposed:
+            if candidate.n_folds:
+                facts = {"generation": generation, "score": candidate.score, "n_weights": candidate.n_weights}
+                cost = {"n_folds": candidate.n_folds, "work": 0.0 if candidate in seen else candidate.work}
+                rows.append(facts | params | cost | {"reused": candidate in seen})
+                seen.add(candidate)
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["generation", "score", "n_weights"])
 
-    def ranked(self) -> list[dict[str, Any]]:
-        """The history's rows that have a score, best first."""
-        scored = [row for row in self._rows if np.isfinite(row["score"]) and not row["reused"]]
-        return sorted(scored, key=lambda row: (-row["score"], row["n_weights"]))
+    def _early_folds(self) -> tuple[int, Scorer]:
+        sizes = np.cumsum([len(fold.test) for fold in self._training.problem.folds])
+        count = min(int(sizes.searchsorted(_TELLING_ROWS)) + 1, self._n_folds * 2 // 5 or self._n_folds // 3)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return (count, self._scorer.first(sizes[count - 1]).checked()) if count else (0, self._scorer)
+        except ValueError:  # those rows lack a class that the score needs
+            return 0, self._scorer
 
-    def _count_weights(self, spec: NetworkSpec) -> int:
-        return count_weights(
-            spec.widths(self._problem.matrix.shape[1], output_for(self._problem.n_classes)[1])
-        )
+    def _propose(self, genes: list[float], generation: int) -> Candidate:
+        params = self._budget.fit_in(self._space.decode(genes))
+        spec = NetworkSpec(**params).canonical()
+        if spec not in self._known:
+            seed = self._seed + len(self._known) * self._n_folds
+            self._known[spec] = Candidate(params, spec, seed, count_weights(self._budget.widths(spec)))
+        self._proposed.append((generation, params, self._known[spec]))
+        return self._known[spec]
 
-    def _train(self, specs: list[NetworkSpec], progress: Progress) -> None:
-        folds = range(len(self._problem.folds))
-        numbered = enumerate(specs, len(self._scores))
+    def _paid_for(self, candidates: list[Candidate], folds: range) -> list[Candidate]:
+        """New candidates start only while the budget lasts; those that have started may finish."""
+        for count, candidate in enumerate(candidates):
+            if folds.start == 0 and self.spent >= self._budget.total:
+                self._out_of_work = True
+                return candidates[:count]
+            candidate.work += (work := self._budget.work(candidate.spec, folds))
+            self.spent += work
+        return candidates
+
+    def _train(
+        self, candidates: list[Candidate], folds: range, progress: Progress, generations: float
+    ) -> None:
+        candidates = self._paid_for(candidates, folds)
         jobs = [
-            Job(spec, fold, self._seed + number * len(folds) + fold)
-            for number, spec in numbered
-            for fold in folds
+            Job(candidate.spec, fold, candidate.seed + fold) for candidate in candidates for fold in folds
         ]
-        results: list[Trained | None] = []
-        for done, trained in enumerate(self._engine.run(self._problem, jobs)):
-            results.append(trained)
-            if len(results) == len(folds):
-                self._scores[jobs[done].spec] = score = self._score(results)
-                self._best, results = np.fmax(self._best, score), []
-            progress.advance(1 / len(jobs), self._best)
+        for job, trained in self._training.run(jobs):
+            candidate = self._known[job.spec]
+            candidate.results[job.fold] = trained
+            if not self.stopgap and np.isfinite(trained.weights).all():
+                self.stopgap = candidate, trained.model
+            if len(candidate.results) == folds.stop:
+                self._score(candidate)
+            share_of_work = self._budget.work(job.spec, range(job.fold, job.fold + 1)) / self._budget.total
+            progress.advance(share_of_work or generations / len(jobs), self._best)
 
-    def _score(self, results: list[Trained | None]) -> float:
+    def _score(self, candidate: Candidate) -> None:
         """Over all held-out rows at once, so that a fold may be one row, or lack a class."""
-        predictions = [trained.predictions for trained in results if trained]
-        return self._scorer(np.concatenate(predictions)) if len(predictions) == len(results) else np.nan
+        results = [candidate.results[fold] for fold in range(len(candidate.results))]
+        parts = [trained.predictions for trained in results if trained.predictions is not None]
+        if len(parts) < len(results):
+            diverged = not all(np.isfinite(trained.weights).all() for trained in results)
+            candidate.n_folds = len(results) if diverged else 0
+            return
+        if self._n_early:
+            candidate.early_score = self._early_scorer(np.concatenate(parts[: self._n_early]))
+        if len(results) == self._n_folds:
+            predictions = np.concatenate(parts)
+            candidate.score, candidate.n_folds = self._scorer(predictions), self._n_folds
+            candidate.results.clear()
+            if np.isfinite(candidate.score):
+                self._pool.add(candidate, [trained.model for trained in results], predictions)
+                self._complete.append(candidate)
+                self._best = np.fmax(self._best, candidate.score)
 
-
-def train_on_all_rows(params: dict[str, Any], problem: Problem, engine: Engine, seed: int) -> Model | None:
-    (trained,) = engine.run(problem.on_all_rows(), [Job(NetworkSpec(**params), 0, seed)])
-    return trained.model if trained else None
+    def _survives(self, candidate: Candidate, rivals: list[Candidate]) -> bool:
+        """A dropped candidate's score is carried over to all folds by what the rivals' did."""
+        if candidate.early_score >= min(rival.early_score for rival in rivals):
+            return True
+        if np.isfinite(candidate.early_score):
+            shift = np.mean([rival.score - rival.early_score for rival in rivals])
+            candidate.score, candidate.n_folds = candidate.early_score + float(shift), self._n_early
+        return False

@@ -22,6 +22,9 @@ class Real:
     def decode(self, gene: float) -> float:
         return float(min(max(_between(self.low, self.high, gene, self.log), self.low), self.high))
 
+    def encode(self, value: float) -> float:
+        return _share(self.low, self.high, value, self.log)
+
     def extremes(self) -> tuple[Any, ...]:
         return self.decode(0), self.decode(1)
 
@@ -40,6 +43,9 @@ class Integer:
     def decode(self, gene: float) -> int:
         value = round(_between(self.low - 0.5, self.high + 0.5, gene, self.log))
         return int(min(max(value, self.low), self.high))
+
+    def encode(self, value: float) -> float:
+        return _share(self.low - 0.5, self.high + 0.5, value, self.log)
 
     def extremes(self) -> tuple[Any, ...]:
         return self.low, self.high
@@ -61,6 +67,9 @@ class Choice:
     def decode(self, gene: float) -> Any:
         return self.options[min(int(gene * len(self.options)), len(self.options) - 1)]
 
+    def encode(self, value: Any) -> float:
+        return (self.options.index(value) + 0.5) / len(self.options)
+
     def extremes(self) -> tuple[Any, ...]:
         return self.options
 
@@ -70,6 +79,10 @@ Dimension = Real | Integer | Choice
 
 def _between(low: float, high: float, share: float, log: bool) -> float:
     return low * (high / low) ** share if log else low + share * (high - low)
+
+
+def _share(low: float, high: float, value: float, log: bool) -> float:
+    return math.log(value / low) / math.log(high / low) if log else (value - low) / (high - low)
 
 
 def _check_range(dimension: Real | Integer, kind: type, wanted: str) -> None:

@@ -12,10 +12,10 @@ with warnings.catch_warnings(
 
 
 class Progress:
-    """Counts generations, and the parts of one."""
+    """Counts generations, and the parts of one. While it is open, it also says when Numba compiles."""
 
     def __init__(self, n_generations: int, verbose: int, title: str = "Evolving") -> None:
-        self._verbose = verbose
+        self._verbose, self.has_spoken = verbose, False
         layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         interval = 0.1 if sys.stderr and sys.stderr.isatty() else 1.0  # logs and notebooks keep every frame
         self._bar = tqdm(
@@ -28,9 +28,14 @@ class Progress:
         )
 
     def __enter__(self) -> Self:
+        from mlprga.networks.cpu.compiling import announcing_compilation  # predicting needs no Numba
+
+        self._announcing = announcing_compilation(self.say)
+        self._announcing.__enter__()
         return self
 
     def __exit__(self, error: type | None, *details: object) -> None:
+        self._announcing.__exit__(None, None, None)
         if error is None and self._verbose:
             self._bar.n = self._bar.total
         self._bar.leave = error is None
@@ -42,5 +47,6 @@ class Progress:
             self._bar.update(min(generations, self._bar.total - self._bar.n))
 
     def say(self, message: str) -> None:
+        self.has_spoken = True
         if self._verbose:
             self._bar.write(message, file=sys.stderr)

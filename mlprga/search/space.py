@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from numbers import Real as Number
 from typing import Any
 
@@ -10,18 +10,13 @@ import numpy as np
 
 from mlprga.evolution import Bounds
 from mlprga.networks.spec import DEFAULTS, check_setting
-from mlprga.search.dimensions import Choice, Dimension, Real
+from mlprga.search.dimensions import Choice, Dimension
+from mlprga.search.presets import DEFAULT_SPACE, DEFAULT_STARTS, PAPER_SPACE
 
 LAYERS = "hidden_layer_sizes"
 
-PAPER_SPACE: dict[str, Any] = {
-    LAYERS: (Real(5, 15), Real(-5, 10), Real(-10, 10), Real(-20, 10)),
-    "activation": Choice("tanh", "relu", "logistic"),
-    "solver": Choice("sgd", "adam", "lbfgs"),
-    "alpha": Real(0.0001, 2),
-    "learning_rate": Choice("constant", "invscaling", "adaptive"),
-}
-_NAMED = {"paper": PAPER_SPACE}
+_NAMED = {"default": DEFAULT_SPACE, "paper": PAPER_SPACE}
+_NO_LAYER = -40  # a start's missing layers are given this size, within a mutation's reach of existing
 
 
 class Space:
@@ -37,7 +32,20 @@ class Space:
             isinstance(part, Dimension) for entry in self._entries.values() for part in _parts(entry)
         )
         self.bounds = Bounds(np.zeros(n_genes), np.ones(n_genes))
-        self.names = tuple(self._entries)
+        self.name = next(
+            (name for name, named in _NAMED.items() if list(named.items()) == list(space.items())), None
+        )
+        self.starts = [self._encode(start) for start in DEFAULT_STARTS] if self.name == "default" else None
+
+    def solvers(self) -> set[str]:
+        return set(_extremes(self._entries.get("solver", DEFAULTS["solver"])))
+
+    def _encode(self, params: dict[str, Any]) -> list[float]:
+        return [
+            part.encode(value)
+            for name, values in params.items()
+            for part, value in zip_longest(_parts(self._entries[name]), _parts(values), fillvalue=_NO_LAYER)
+        ]
 
     def decode(self, chromosome: Iterable[float]) -> dict[str, Any]:
         genes = iter(chromosome)
@@ -47,7 +55,7 @@ class Space:
         return params
 
 
-def _parts(entry: Any) -> tuple[Any, ...]:
+def _parts(entry: Any) -> Any:
     return tuple(entry) if isinstance(entry, list | tuple) else (entry,)
 
 

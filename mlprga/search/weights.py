@@ -10,10 +10,12 @@ from joblib import effective_n_jobs
 
 from mlprga.evolution import Algorithm, evolve
 from mlprga.networks.network import Network
+from mlprga.networks.problem import digest
 from mlprga.networks.spec import NetworkSpec, output_for
 from mlprga.networks.supernet import SubNetworks, Supernet
 from mlprga.networks.training import Examples, Halt
 from mlprga.search.genome import Genome
+from mlprga.search.journal import Journal
 from mlprga.search.progress import Progress
 
 _POLISHED_WEIGHT_LIMIT = 2.0  # gradient descent takes the weights of a small network past 1
@@ -61,37 +63,50 @@ class Evolved:
     columns: np.ndarray  # whether each is read
     importances: np.ndarray  # for each column, the share of all individuals that read it
     history: pd.DataFrame
+    interrupted: bool
 
 
-def evolve_network(recipe: Recipe, inputs: Inputs, seed: int, progress: Progress) -> Evolved:
-    from mlprga.networks.cpu.compiling import announcing_compilation  # predicting needs no Numba
-
+def evolve_network(
+    recipe: Recipe, inputs: Inputs, seed: int, journal: Journal, progress: Progress
+) -> Evolved:
+    """After Ctrl-C this gives the best so far, marked as interrupted."""
     output, n_outputs = output_for(inputs.n_classes)
     supernet = Supernet((len(inputs.owners), *[recipe.max_units] * recipe.max_layers, n_outputs), output)
     limit = _POLISHED_WEIGHT_LIMIT if recipe.polish else 1.0
     genome = Genome(supernet, inputs.owners, inputs.always_on, recipe.max_features, limit)
     first = genome.sparse(recipe.population_size, np.random.default_rng([seed, 1])) if recipe.polish else None
     run = recipe.algorithm.start(genome.bounds(), recipe.population_size, seed, first)
-    with announcing_compilation(progress.say), Fitness(genome, inputs.examples, recipe) as fitness:
+    with Fitness(genome, inputs.examples, recipe, journal) as fitness:
         records = []
 
         def record() -> None:
             records.append((-run.best_loss, *fitness.best_shape))
             progress.advance(1, -run.best_loss)
 
-        evolve(run, fitness, recipe.n_generations, record, improves=recipe.polish > 0)
+        try:
+            evolve(run, fitness, recipe.n_generations, record, improves=recipe.polish > 0)
+        except KeyboardInterrupt:
+            if not records:
+                raise
     history = pd.DataFrame(records, columns=["score", "n_weights", "n_features"]).rename_axis("generation")
-    history["mean_score"] = -np.array(run.logbook.select("mean"))
+    history["mean_score"] = -np.array(run.logbook.select("mean")[: len(records)])
     columns = genome.columns(fitness.best[None])
     live, sizes, weights = (part[0] for part in genome.decode(fitness.best[None], columns))
     network = supernet.network(live, sizes, weights)
-    return Evolved(network, np.flatnonzero(live), columns[0], fitness.importances(), history.reset_index())
+    return Evolved(
+        network,
+        np.flatnonzero(live),
+        columns[0],
+        fitness.importances(),
+        history.reset_index(),
+        len(records) <= recipe.n_generations,
+    )
 
 
 class Fitness:
     """Eq. 1 for a whole generation: the loss, plus `complexity_weight` for each live weight and bias."""
 
-    def __init__(self, genome: Genome, examples: Examples, recipe: Recipe) -> None:
+    def __init__(self, genome: Genome, examples: Examples, recipe: Recipe, journal: Journal) -> None:
         from mlprga.networks.cpu.population import PopulationScorer  # predicting needs no Numba
 
         self._genome, self._recipe, self._halt = genome, recipe, Halt()
@@ -101,7 +116,8 @@ class Fitness:
         self._scorers = [
             PopulationScorer(genome.supernet, examples, spec, genome.weight_limit) for _ in threads
         ]
-        self._pool = ThreadPoolExecutor(len(threads))
+        self._pool, self._is_large = ThreadPoolExecutor(len(threads)), is_large
+        self._journal, self._rows_digest = journal, digest(*examples) if journal else ""
         self._times_read, self._n_scored, self._lowest = np.zeros(len(genome.always_on)), 0, np.inf
 
     def __enter__(self) -> "Fitness":
@@ -119,7 +135,7 @@ class Fitness:
         """
         columns = self._genome.columns(genes)
         networks = self._genome.decode(genes, columns)
-        losses, n_weights = self._score(networks)
+        losses, n_weights = self._recall_or_score(networks) if self._journal else self._score(networks)
         if self._recipe.polish:
             self._genome.set_weights(genes, networks.weights)
         fitness = losses + self._recipe.complexity_weight * n_weights
@@ -133,6 +149,16 @@ class Fitness:
     def importances(self) -> np.ndarray:
         return self._times_read / self._n_scored
 
+    def _recall_or_score(self, networks: SubNetworks) -> np.ndarray:
+        key, count = self._rows_digest + digest(*networks), 2 * len(networks.sizes)
+        if (known := self._journal.get(key, "<f8")) is not None:
+            if self._recipe.polish:
+                networks.weights[:] = known[count:].reshape(networks.weights.shape)
+            return known[:count].reshape(2, -1)
+        results = self._score(networks)
+        self._journal.put(key, np.append(results, networks.weights if self._recipe.polish else []), "<f8")
+        return results
+
     def _score(self, networks: SubNetworks) -> np.ndarray:
         results, n_threads = np.empty((2, len(networks.sizes))), len(self._scorers)
 
@@ -140,5 +166,5 @@ class Fitness:
             rows = np.arange(thread, results.shape[1], n_threads)
             self._scorers[thread].score(networks, rows, self._halt, results)
 
-        list((self._pool.map if n_threads > 1 else map)(share, range(n_threads)))
+        list((self._pool.map if self._is_large else map)(share, range(n_threads)))
         return results

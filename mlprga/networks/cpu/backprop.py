@@ -12,13 +12,14 @@ from numpy import float32 as f32
 from mlprga.networks.cpu import losses
 from mlprga.networks.cpu.batches import Batch, aligned_zeros, whole
 from mlprga.networks.cpu.compiling import piece
-from mlprga.networks.cpu.maths import ONE, TWO, ZERO, accumulate, dot, sigmoid
+from mlprga.networks.cpu.maths import ONE, TWO, ZERO, accumulate, dot, draw_below, sigmoid
 from mlprga.networks.cpu.products import combine, correlate
 from mlprga.networks.cpu.simd import BLOCK, Layer
 from mlprga.networks.network import Network
-from mlprga.networks.spec import ACTIVATIONS, NetworkSpec
+from mlprga.networks.spec import ACTIVATIONS, LEAST_SQUARED_NORM, NetworkSpec
 
-_TANH, _RELU = ACTIVATIONS.index("tanh"), ACTIVATIONS.index("relu")
+_TANH, _RELU, _SILU = map(ACTIVATIONS.index, ("tanh", "relu", "silu"))
+_MASK_SHIFTS = 2**14
 _LOSSES = (
     ("sigmoid", "log_loss"),
     ("softmax", "log_loss"),
@@ -26,6 +27,8 @@ _LOSSES = (
     ("softmax", "squared_error"),
     ("sigmoid", "absolute_error"),
     ("softmax", "absolute_error"),
+    ("identity", "squared_error"),
+    ("identity", "absolute_error"),
 )
 
 
@@ -40,10 +43,17 @@ class Workspace(NamedTuple):
     gradient: np.ndarray
     values: np.ndarray  # a row per layer after the inputs
     slopes: np.ndarray  # the activation's derivative at each value
+    masks: np.ndarray  # for dropout: 0 or 1 / (1 − rate); empty without it
+    stream: np.ndarray
 
 
-def workspace(network: Network, spec: NetworkSpec, batch_size: int) -> Workspace:
+def workspace(network: Network, spec: NetworkSpec, batch_size: int, seed: int = 0) -> Workspace:
     shape = (len(network.widths) - 1, (max(network.widths[1:]) + 1) * whole(batch_size, BLOCK))
+    masks = np.empty(0, f32)
+    if spec.dropout:
+        # Drawn once, and read from a new place at every step: a draw for each cell would cost more than the layer.
+        kept = np.random.default_rng([seed, 1]).random(shape[1] + _MASK_SHIFTS, f32) >= spec.dropout
+        masks = kept.astype(f32) / f32(1 - spec.dropout)
     return Workspace(
         np.array(network.widths, np.int64),
         ACTIVATIONS.index(network.activation),
@@ -53,6 +63,8 @@ def workspace(network: Network, spec: NetworkSpec, batch_size: int) -> Workspace
         np.empty_like(network.weights),
         aligned_zeros(*shape),
         aligned_zeros(*shape),
+        masks,
+        np.array([seed + 1], np.uint64),
     )
 
 
@@ -66,10 +78,23 @@ def _activate(activation: int, values: np.ndarray, slopes: np.ndarray) -> None:
         for i in range(len(values)):
             value = TWO * sigmoid(TWO * values[i]) - ONE
             values[i], slopes[i] = value, ONE - value * value
+    elif activation == _SILU:
+        for i in range(len(values)):
+            gate = sigmoid(values[i])
+            value = values[i] * gate
+            values[i], slopes[i] = value, gate + value * (ONE - gate)
     else:
         for i in range(len(values)):
             value = sigmoid(values[i])
             values[i], slopes[i] = value, value * (ONE - value)
+
+
+@piece
+def _drop_out(net: Workspace, values: np.ndarray, slopes: np.ndarray) -> None:
+    masks = net.masks[draw_below(net.stream, np.int64(_MASK_SHIFTS)) :]
+    for i in range(len(values)):
+        values[i] *= masks[i]
+        slopes[i] *= masks[i]
 
 
 @piece
@@ -93,6 +118,8 @@ def _forward(net: Workspace, inputs: np.ndarray, n_blocks: int) -> None:
         if index < last:
             values, _, block_step = above
             _activate(net.activation, values[: n_blocks * block_step], net.slopes[index])
+            if len(net.masks):
+                _drop_out(net, values[: n_blocks * block_step], net.slopes[index])
             for block in range(1, n_blocks + 1):
                 for lane in range(BLOCK):
                     values[np.uint64(block * block_step - BLOCK + lane)] = ONE
@@ -111,7 +138,9 @@ def _loss(net: Workspace, targets: np.ndarray, shares: np.ndarray) -> f32:
         return losses.softmax_squared_error(logits, targets, shares, scratch)
     if net.loss == 4:
         return losses.sigmoid_absolute_error(logits, targets, shares)
-    return losses.softmax_absolute_error(logits, targets, shares, scratch)
+    if net.loss == 5:
+        return losses.softmax_absolute_error(logits, targets, shares, scratch)
+    return losses.regression_error(logits, targets, shares, net.loss == 6)
 
 
 @piece
@@ -163,3 +192,18 @@ def measure(net: Workspace, batch: Batch, n_rows: int, chunk: int) -> float:
         _forward(net, batch.inputs[first:], n_blocks)
         total += _loss(net, batch.targets[first * BLOCK :][: n_blocks * BLOCK], batch.shares[first * BLOCK :])
     return total + penalise(net, n_rows)
+
+
+@piece
+def thin_out(net: Workspace, strength: float) -> float:
+    """Return strength × Σ over the inputs of the length of each one's weights, and add its gradient.
+
+    This group lasso switches useless inputs off whole, as a tree does by never splitting on them.
+    """
+    total, width = 0.0, net.widths[1]
+    for start in range(0, net.widths[0] * width if strength else 0, width):
+        weights = net.weights[start : start + width]
+        length = np.sqrt(dot(weights, weights) + LEAST_SQUARED_NORM)
+        accumulate(net.gradient[start : start + width], f32(strength / length), weights)
+        total += length
+    return strength * total

@@ -1,18 +1,18 @@
-"""Mini-batch training: SGD with Nesterov momentum and three schedules, and Adam."""
+"""Mini-batch training: SGD with Nesterov momentum, Adam, and their schedules."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
 
-from mlprga.networks.cpu.backprop import Workspace, backpropagate, penalise
+from mlprga.networks.cpu.backprop import Workspace, backpropagate, penalise, thin_out
 from mlprga.networks.cpu.batches import Batch, gather, row_order
 from mlprga.networks.cpu.compiling import kernel, piece
 from mlprga.networks.cpu.maths import ONE, flushed, shuffle
-from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LOWEST_RATE, SCHEDULES, NetworkSpec
+from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LOWEST_RATE, SCHEDULES, WARM_UP, NetworkSpec
 from mlprga.networks.training import Examples
 
-_INVSCALING, _ADAPTIVE = SCHEDULES.index("invscaling"), SCHEDULES.index("adaptive")
+_INVSCALING, _ADAPTIVE, _COSINE = map(SCHEDULES.index, ("invscaling", "adaptive", "cosine"))
 
 
 class Descent(NamedTuple):
@@ -23,6 +23,8 @@ class Descent(NamedTuple):
     rate: float
     momentum: float
     beta_2: float
+    weight_decay: float
+    sparsity: float
     batch_size: int
     epochs: int
     tol: float
@@ -40,6 +42,8 @@ def descent(spec: NetworkSpec, net: Workspace, n_rows: int, batch_size: int, see
         float(spec.learning_rate_init),
         float(spec.momentum),
         float(spec.beta_2),
+        float(spec.weight_decay),
+        float(spec.sparsity / n_rows**0.5),
         int(batch_size),
         int(spec.max_iter),
         float(spec.tol),
@@ -52,25 +56,32 @@ def descent(spec: NetworkSpec, net: Workspace, n_rows: int, batch_size: int, see
 
 
 @piece
-def _sgd_step(
-    weights: np.ndarray, gradient: np.ndarray, velocity: np.ndarray, rate: f32, momentum: f32
-) -> None:
+def _sgd_step(weights: np.ndarray, gradient: np.ndarray, solver: Descent, rate: float) -> None:
+    velocity, momentum, kept = solver.velocity, f32(solver.momentum), f32(1 - rate * solver.weight_decay)
     for i in range(len(weights)):
-        push = rate * gradient[i]
+        push = f32(rate) * gradient[i]
         velocity[i] = flushed(momentum * velocity[i] - push)
-        weights[i] = flushed(weights[i] + momentum * velocity[i] - push)
+        weights[i] = flushed(kept * weights[i] + momentum * velocity[i] - push)
 
 
 @piece
 def _adam_step(weights: np.ndarray, gradient: np.ndarray, solver: Descent, rate: float, step: int) -> None:
     mean, variance, beta_1, beta_2 = solver.velocity, solver.variance, f32(ADAM_BETA_1), f32(solver.beta_2)
     size = f32(rate * np.sqrt(1 - solver.beta_2 ** float(step)) / (1 - ADAM_BETA_1 ** float(step)))
+    kept = f32(1 - rate * solver.weight_decay)
     for i in range(len(weights)):
         g = flushed(gradient[i])
         m = flushed(beta_1 * mean[i] + (ONE - beta_1) * g)
         v = beta_2 * variance[i] + (ONE - beta_2) * (g * g + f32(1e-30))  # kept off denormals
         mean[i], variance[i] = m, v
-        weights[i] = flushed(weights[i] - size * m / (np.sqrt(v) + f32(ADAM_EPSILON)))
+        weights[i] = flushed(kept * weights[i] - size * m / (np.sqrt(v) + f32(ADAM_EPSILON)))
+
+
+@piece
+def _cosine(progress: float) -> float:
+    if progress < WARM_UP:
+        return progress / WARM_UP
+    return 0.5 + 0.5 * np.cos(np.pi * (progress - WARM_UP) / (1 - WARM_UP))
 
 
 @kernel
@@ -87,12 +98,14 @@ def descend(net: Workspace, solver: Descent, examples: Examples, batch: Batch, h
             n = min(batch_size, n_rows - start)
             n_blocks = gather(batch, examples, solver.order[start:], n)
             batch_loss = backpropagate(net, batch, np.int64(0), n_blocks)
-            loss += (batch_loss + penalise(net, n)) * n / n_rows
+            loss += (batch_loss + penalise(net, n) + thin_out(net, solver.sparsity)) * n / n_rows
             step += 1
+            if solver.schedule == _COSINE:
+                rate = solver.rate * _cosine((step - 0.5) / (solver.epochs * -(-n_rows // batch_size)))
             if solver.adam:
                 _adam_step(net.weights, net.gradient, solver, rate, step)
             else:
-                _sgd_step(net.weights, net.gradient, solver.velocity, f32(rate), f32(solver.momentum))
+                _sgd_step(net.weights, net.gradient, solver, rate)
         if not np.isfinite(loss):
             net.weights[0] = np.nan
             return epoch
@@ -100,7 +113,7 @@ def descend(net: Workspace, solver: Descent, examples: Examples, batch: Batch, h
         best = min(best, loss)
         if solver.schedule == _INVSCALING:
             rate = solver.rate / np.sqrt(epoch * n_rows + 1.0)
-        if stalled > solver.patience:
+        if stalled > solver.patience and solver.schedule != _COSINE:
             if solver.schedule != _ADAPTIVE or rate <= LOWEST_RATE:
                 return epoch
             rate, stalled = rate / 5, 0

@@ -16,6 +16,6 @@ def train(network: Network, spec: NetworkSpec, examples: Examples, seed: int, ha
         net, batch = workspace(network, spec, min(n_rows, CHUNK)), empty_batch(examples, n_rows)
         gather(batch, examples, row_order(n_rows), n_rows)
         return minimise(net, lbfgs(spec, net, batch, n_rows), halt.flag)
-    batch_size = min(n_rows, spec.batch_size)
-    net, batch = workspace(network, spec, batch_size), empty_batch(examples, batch_size)
+    batch_size = spec.rows_per_batch(n_rows)
+    net, batch = workspace(network, spec, batch_size, seed), empty_batch(examples, batch_size)
     return descend(net, descent(spec, net, n_rows, batch_size, seed), examples, batch, halt.flag)

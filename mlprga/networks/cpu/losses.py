@@ -115,3 +115,13 @@ def softmax_absolute_error(
         for i in range(n):
             odds[i] = shares[i] * right[i] * (odds[i] / scratch[i] - f32(targets[i] == f32(label)))
     return total
+
+
+@piece
+def regression_error(values: np.ndarray, targets: np.ndarray, shares: np.ndarray, squared: bool) -> f32:
+    total = ZERO
+    for i in range(len(targets)):
+        error = values[i] - targets[i]
+        total += shares[i] * (HALF * error * error if squared else abs(error))
+        values[i] = shares[i] * (error if squared else np.sign(error))
+    return total

@@ -85,7 +85,7 @@ def _narrowed(full: Workspace, solver: Lbfgs, size: int, depth: int) -> tuple[Wo
     """The largest network's buffers, cut down to a smaller one."""
     net = Workspace(
         full.widths[:depth], full.activation, full.loss, full.alpha, full.weights[:size], full.gradient[:size],
-        full.values[: depth - 1], full.slopes[: depth - 1],
+        full.values[: depth - 1], full.slopes[: depth - 1], full.masks, full.stream,
     )  # fmt: skip
     return net, Lbfgs(
         solver.batch, solver.n_rows, solver.iterations, solver.tol, solver.steps, solver.changes,

@@ -1,0 +1,94 @@
+"""One Keras model from the raw columns to the answer, of stock layers and operations."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+from mlprga.data.columns import EPOCH, CategoryColumn, Column, DateColumn, NumberColumn
+from mlprga.data.schema import Schema
+from mlprga.estimators.atomic import replacing
+from mlprga.networks.scaling import FARTHEST, Scaler
+
+_DAY = 86_400.0
+
+
+def export_keras(
+    schema: Schema, encoder: Scaler, model: keras.Model, classes: np.ndarray | None, leanings: np.ndarray | None,
+    path: str | os.PathLike[str],
+) -> None:  # fmt: skip
+    if Path(path).suffix != ".keras":
+        raise ValueError(f"Keras needs a file name that ends in .keras; got {path}.")
+    inputs, blocks = {}, []
+    for number, column in enumerate(schema.columns):
+        dtype = "string" if isinstance(column, CategoryColumn) else "float64"
+        inputs[str(column.name)] = values = keras.Input((), dtype=dtype, name=f"column_{number}")
+        blocks.append(_encoded(column, values, column.name in schema.flagged))
+    matrix = ops.concatenate(blocks, axis=1)
+    centred = layers.Rescaling(1.0, (-encoder.centre).tolist())(matrix)
+    filled = ops.where(ops.isnan(centred), (encoder.fill - encoder.centre)[None], centred)
+    said = model(ops.clip(layers.Rescaling(encoder.scale.tolist())(filled), -FARTHEST, FARTHEST))
+    outputs = (
+        {"value": said[:, 0]}
+        if classes is None
+        else {"probabilities": said, "label": _label(said, classes, leanings)}
+    )
+    with replacing(path) as draft:
+        keras.Model(inputs, outputs, name="mlprga").save(draft)
+
+
+def _encoded(column: Column, values: Any, flagged: bool) -> Any:
+    """As `Schema.encode`: float32, with NaN for gaps."""
+    if isinstance(column, CategoryColumn):
+        block = _one_hot(column, values)
+    else:
+        parts = (
+            [(values - column.origin) / column.unit]
+            if isinstance(column, NumberColumn)
+            else _date_parts(column, values)
+        )
+        block = ops.cast(ops.stack(parts, axis=1), "float32")
+    return (
+        ops.concatenate([block, ops.cast(ops.isnan(block[:, :1]), "float32")], axis=1) if flagged else block
+    )
+
+
+def _one_hot(column: CategoryColumn, values: Any) -> Any:
+    # The lookup gives 0 for an empty text, 1 for an unknown one, and then the categories.
+    slots = layers.StringLookup(vocabulary=list(column.categories), mask_token="", oov_token="\x1funknown")(
+        values
+    )
+    table = column.rows_by_slot()
+    gap, unknown = table[-1], table[-2 if column.has_rare else -1]
+    rows = np.vstack([gap, unknown, table[: len(column.categories)]])
+    embedding = layers.Embedding(*rows.shape, embeddings_initializer="zeros", trainable=False)
+    embedding.build()
+    embedding.set_weights([rows])
+    return embedding(slots)
+
+
+def _date_parts(column: DateColumn, seconds: Any) -> list[Any]:
+    """From seconds since 1970. The month is by Hinnant's civil_from_days, in a year that starts in March."""
+    days = ops.floor(seconds / _DAY)
+    of_era = ops.mod(days + 719_468, 146_097)
+    year = ops.floor(
+        (of_era - ops.floor(of_era / 1460) + ops.floor(of_era / 36_524) - ops.floor(of_era / 146_096)) / 365
+    )
+    of_year = of_era - (365 * year + ops.floor(year / 4) - ops.floor(year / 100))
+    parts = {
+        "month": ops.mod(ops.floor((5 * of_year + 2) / 153) + 2, 12) + 1,
+        "day_of_week": ops.mod(days + 3, 7),
+        "hour": ops.floor((seconds - days * _DAY) / 3600),
+    }
+    return [(seconds - EPOCH.timestamp()) / _DAY - column.origin, *(parts[part] for part in column.parts)]
+
+
+def _label(probabilities: Any, classes: np.ndarray, leanings: np.ndarray | None) -> Any:
+    favoured = probabilities if leanings is None else layers.Rescaling(leanings.tolist())(probabilities)
+    names = layers.StringLookup(
+        vocabulary=[str(label) for label in classes], num_oov_indices=0, invert=True, name="classes"
+    )
+    return names(ops.argmax(favoured, axis=1))

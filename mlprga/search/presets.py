@@ -1,0 +1,47 @@
+"""The named spaces."""
+
+from typing import Any
+
+from mlprga.search.dimensions import Choice, Integer, Real
+
+PAPER_SPACE: dict[str, Any] = {
+    "hidden_layer_sizes": (Real(5, 15), Real(-5, 10), Real(-10, 10), Real(-20, 10)),
+    "activation": Choice("tanh", "relu", "logistic"),
+    "solver": Choice("sgd", "adam", "lbfgs"),
+    "alpha": Real(0.0001, 2),
+    "learning_rate": Choice("constant", "invscaling", "adaptive"),
+}
+
+DEFAULT_SPACE: dict[str, Any] = {
+    "hidden_layer_sizes": (Integer(8, 320, log=True), Integer(-80, 192), Integer(-256, 128)),
+    "activation": Choice("tanh", "relu", "silu"),
+    "learning_rate_init": Real(0.001, 0.03, log=True),
+    "max_iter": Integer(10, 200, log=True),
+    "dropout": Real(0, 0.5),
+    "weight_decay": Real(0.01, 1.5, log=True),
+    "alpha": Real(0.0001, 0.6, log=True),
+    "sparsity": Real(0.005, 0.8, log=True),
+    "scaling": Choice("standard", "robust"),
+    "n_bins": Choice(0, 4, 12, 24, 48),
+    "solver": "adam",
+    "learning_rate": "cosine",
+    "beta_2": 0.95,
+    "batch_size": "auto",
+}
+
+# The default space's first individuals. They differ in what they suit, from thresholds on a few columns
+# (many bins) to smooth functions of all (none), and the safest come first in case time runs out.
+DEFAULT_STARTS: list[dict[str, Any]] = [
+    dict(zip(DEFAULT_SPACE, values, strict=False))
+    for values in (
+        ((128, 64), "relu", 0.005, 30, 0.15, 0.05, 0.0001, 0.11, "robust", 24),
+        ((24,), "tanh", 0.005, 50, 0.1, 0.4, 0.3, 0.1, "standard", 0),
+        ((192, 48), "relu", 0.0035, 80, 0.1, 0.05, 0.0001, 0.5, "standard", 4),
+        ((256, 128), "relu", 0.006, 80, 0.1, 0.1, 0.0001, 0.01, "robust", 0),
+        ((80, 32), "relu", 0.003, 25, 0.2, 0.04, 0.05, 0.05, "robust", 48),
+        ((192, 64), "tanh", 0.0045, 80, 0.2, 0.1, 0.0001, 0.012, "standard", 0),
+        ((112, 48), "relu", 0.02, 65, 0.2, 0.03, 0.0001, 0.05, "robust", 12),
+        ((180,), "relu", 0.006, 130, 0.5, 0.015, 0.0001, 0.1, "standard", 0),
+        ((64, 64), "silu", 0.0025, 20, 0.2, 0.7, 0.3, 0.02, "standard", 24),
+    )
+]

@@ -1,0 +1,182 @@
+"""A whole hyperparameter search: evolve, choose the ensemble, and train the best on all rows."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from deap.tools import Logbook
+
+from mlprga.evolution import Algorithm, evolve
+from mlprga.networks.engines import Job
+from mlprga.networks.model import Ensemble, Model
+from mlprga.networks.problem import ALL_ROWS
+from mlprga.networks.spec import NetworkSpec
+from mlprga.search.budget import Budget, default_work
+from mlprga.search.candidates import Candidate, Candidates
+from mlprga.search.ensemble import Pool
+from mlprga.search.progress import Progress
+from mlprga.search.scoring import Scorer
+from mlprga.search.space import Space
+from mlprga.search.training import Training
+
+_MOST_GENERATIONS = 30  # where the budget is work, and the networks are too cheap to use it up
+_SEARCH_SHARE, _TRAINING_SHARE = 0.85, 0.97  # of a time limit
+
+
+class TrainingDiverged(RuntimeError):
+    """No candidate could be trained."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(
+            "Training diverged for every candidate: their weights overflowed. "
+            "Lower 'learning_rate_init' or 'alpha' in the space, or let it choose another solver."
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The estimators' parameters, with nothing left to decide. No `n_generations` means a budget of work."""
+
+    space: Space
+    algorithm: Algorithm
+    population_size: int
+    n_generations: int | None
+    ensemble_size: int
+    max_weights: int | None
+    prune: bool
+    time_limit: float | None
+    started: float
+
+    def deadline(self, share: float) -> float | None:
+        return self.time_limit and self.started + share * self.time_limit
+
+
+class Found(NamedTuple):
+    """`front` and `front_models` go from the smallest to the winner. No `members` means the winner alone."""
+
+    front: pd.DataFrame
+    front_models: list[Model]
+    members: pd.DataFrame | None
+    ensemble: Ensemble
+    leanings: np.ndarray | None
+    history: pd.DataFrame
+    logbook: Logbook
+    interrupted: bool
+
+
+def tune(plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int], progress: Progress) -> Found:
+    pool = Pool(scorer, plan.ensemble_size)
+    candidates = Candidates(plan.space, training, scorer, _budget(plan, training), pool, plan.prune, seeds[1])
+    run = plan.algorithm.start(plan.space.bounds, plan.population_size, seeds[0], plan.space.starts)
+    on_all_rows: dict[NetworkSpec, Model] = {}
+    interrupted = False
+    if plan.time_limit:
+        warming = time.monotonic()
+        training.engine.warm_up(plan.space.solvers())
+        if progress.has_spoken:  # it had to compile, which happens once and is no part of the search
+            plan = replace(plan, started=plan.started + time.monotonic() - warming)
+    try:
+        with training.until(plan.deadline(_SEARCH_SHARE)):
+            generations = _MOST_GENERATIONS if plan.n_generations is None else plan.n_generations
+            evolve(
+                run,
+                lambda genes: candidates.losses(genes, run.generation, progress),
+                generations,
+                lambda: candidates.finished,
+            )
+            timed_out = bool(training.engine.halt)
+        if not candidates.ranked() and not timed_out:
+            raise TrainingDiverged
+        with training.until(plan.deadline(_TRAINING_SHARE)):
+            on_all_rows = train_on_all_rows(
+                [each.spec for each in candidates.front()[::-1]], training, seeds[1]
+            )
+    except KeyboardInterrupt:
+        if not candidates.stopgap:
+            raise
+        interrupted = True
+    return _conclude(plan, candidates, pool, scorer, on_all_rows, _as_scores(run.logbook), interrupted)
+
+
+def _budget(plan: Plan, training: Training) -> Budget:
+    n_rows = len(training.problem.targets)
+    total = default_work(n_rows) if plan.n_generations is None else np.inf
+    per_candidate = Budget.share_of_one(n_rows, plan.time_limit) if plan.space.name == "default" else np.inf
+    return Budget(training.problem, total, per_candidate, plan.max_weights)
+
+
+def train_on_all_rows(specs: list[NetworkSpec], training: Training, seed: int) -> dict[NetworkSpec, Model]:
+    """Without those that diverged or ran out of time."""
+    results = training.run([Job(spec, ALL_ROWS, seed) for spec in specs])
+    return {job.spec: trained.model for job, trained in results if trained.predictions is not None}
+
+
+def retrain(
+    front: list[NetworkSpec],
+    members: dict[NetworkSpec, float],
+    training: Training,
+    seed: int,
+    progress: Progress,
+) -> tuple[Ensemble, list[Model]]:
+    """The ensemble and the front of an earlier search, trained on other rows."""
+    folds = range(len(training.problem.folds))
+    jobs = [Job(spec, fold, seed + i * len(folds) + fold) for i, spec in enumerate(members) for fold in folds]
+    jobs += [Job(spec, ALL_ROWS, seed) for spec in front]
+    models = {}
+    for job, trained in training.run(jobs):
+        if trained.predictions is None:
+            raise RuntimeError("Training diverged on the new rows. Use fit() to search on them.")
+        models[job.spec, job.fold] = trained.model
+        progress.advance(1 / len(jobs))
+    on_all_rows = [models[spec, ALL_ROWS] for spec in front]
+    by_member = [[models[spec, fold] for fold in folds] for spec in members]
+    return as_ensemble(by_member or [on_all_rows[-1:]], list(members.values()) or [1.0]), on_all_rows
+
+
+def _conclude(
+    plan: Plan, candidates: Candidates, pool: Pool, scorer: Scorer, on_all_rows: dict[NetworkSpec, Model], logbook: Logbook,
+    interrupted: bool,
+) -> Found:  # fmt: skip
+    """A network that could not be trained on all rows is stood in for by that of its first fold."""
+    front, shares = candidates.front(), pool.choose(candidates.ranked())
+    models = [on_all_rows.get(each.spec) or pool.models[each][0] for each in front]
+    if not front:
+        if not candidates.stopgap:
+            raise TrainingDiverged
+        front, models = [candidates.stopgap[0]], [candidates.stopgap[1]]
+    members, ensemble, leanings = None, Ensemble((models[-1],), (1.0,)), None
+    if shares and plan.ensemble_size > 1:
+        members = _described(list(shares)).assign(share=list(shares.values()))
+        ensemble = as_ensemble([pool.models[member] for member in shares], list(shares.values()))
+    if scorer.classes is not None:
+        leanings = scorer.best_leanings(pool.predictions(shares)) if shares else scorer.leanings
+    return Found(
+        _described(front), models, members, ensemble, leanings, candidates.history(), logbook, interrupted
+    )
+
+
+def as_ensemble(fold_models: list[list[Model]], shares: list[float]) -> Ensemble:
+    """Each member's share is split among its fold networks."""
+    pairs = [
+        (model, share / len(models))
+        for models, share in zip(fold_models, shares, strict=True)
+        for model in models
+    ]
+    return Ensemble(*zip(*pairs, strict=True))
+
+
+def _described(candidates: list[Candidate]) -> pd.DataFrame:
+    rows: list[dict[str, Any]] = [
+        {"score": each.score, "n_weights": each.n_weights, **each.params} for each in candidates
+    ]
+    return pd.DataFrame(rows)
+
+
+def _as_scores(losses: Logbook) -> Logbook:
+    scores = Logbook()
+    scores.header = losses.header
+    for row in losses:
+        scores.record(**{**row, "min": -row["max"], "mean": -row["mean"], "max": -row["min"]})
+    return scores
