@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mlprga.estimators.evolved import EvolvedMLPClassifier
     from mlprga.estimators.stacking import EvolvedStackingClassifier
+    from mlprga.estimators.storage import load, save
     from mlprga.estimators.tuned import MLPRGAClassifier, MLPRGARegressor
     from mlprga.evaluation import evaluate
     from mlprga.search.dimensions import Choice, Integer, Real
@@ -23,6 +24,8 @@ __all__ = [
     "MLPRGARegressor",
     "Real",
     "evaluate",
+    "load",
+    "save",
 ]
 
 # Loaded on first use, so that `mlprga --help` does not wait for scikit-learn.
@@ -36,9 +39,11 @@ _HOMES = {
     "EvolvedMLPClassifier": "estimators.evolved",
     "EvolvedStackingClassifier": "estimators.stacking",
     "evaluate": "evaluation",
+    "load": "estimators.storage",
+    "save": "estimators.storage",
     "MLPRGAClassifier": "estimators.tuned",
 }
-_MODULES = ("datasets", "evolution", "papers", "plots")
+_MODULES = ("datasets", "evolution", "papers", "plots", "tuner")
 
 
 def __getattr__(name: str) -> Any:

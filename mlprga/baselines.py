@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.base import BaseEstimator, TransformerMixin, is_regressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 
 from mlprga.data.schema import infer_schema
@@ -34,3 +34,15 @@ def classifiers() -> dict[str, Any]:
         "logistic regression": make_pipeline(Encoder(), LogisticRegression(max_iter=1000)),
         "gradient boosting": make_pipeline(Encoder(), boosting),
     }
+
+
+def regressors() -> dict[str, Any]:
+    return {
+        "the mean": DummyRegressor(),
+        "ridge regression": make_pipeline(Encoder(), Ridge()),
+        "gradient boosting": make_pipeline(Encoder(), HistGradientBoostingRegressor(random_state=0)),
+    }
+
+
+def like(estimator: Any) -> dict[str, Any]:
+    return regressors() if is_regressor(estimator) else classifiers()

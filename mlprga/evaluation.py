@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scipy import stats
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
 from mlprga import baselines, metrics
 from mlprga.data.folds import checked_split, stratified_splits
 from mlprga.data.frames import as_frame
-from mlprga.data.labels import per_row, read_labels
+from mlprga.data.labels import per_row
 from mlprga.data.schema import infer_schema
 from mlprga.evolution.base import check_count
 from mlprga.search.progress import Progress
@@ -112,7 +112,7 @@ def evaluate(
         The class that sensitivity, specificity and F1 are about. By default it is the rarer of two
         classes, and with more they are averaged; the result says which.
     with_baselines
-        Also score the majority class, a linear model and gradient boosting, on the same folds.
+        Also score the majority class or the mean, a linear model and gradient boosting, on the same folds.
     describe
         Given each fitted estimator, returns more columns for `folds`.
     n_jobs
@@ -122,14 +122,13 @@ def evaluate(
     """
     check_count("n_repeats", n_repeats, 1)
     frame = as_frame(X)
-    classes, targets = read_labels(y, len(frame))
+    task = metrics.task_for(estimator, y, len(frame), positive)
     infer_schema(frame)  # a bad cell is reported now, not from inside a worker
-    task = metrics.Classification(classes, targets, positive)
     data = _Data(
-        frame, classes[targets], None if groups is None else per_row(groups, "groups", len(frame)).to_numpy()
+        frame, task.truth, None if groups is None else per_row(groups, "groups", len(frame)).to_numpy()
     )
-    models = {OURS: estimator, **(baselines.classifiers() if with_baselines else {})}
-    splits = list(_splits(cv, n_repeats, data, targets, np.random.default_rng(random_state)))
+    models = {OURS: estimator, **(baselines.like(estimator) if with_baselines else {})}
+    splits = list(_splits(cv, n_repeats, data, task.strata, np.random.default_rng(random_state)))
     jobs = [
         delayed(_hold_out)(name, model, data, split, task, describe)
         for name, model in models.items()
@@ -174,7 +173,7 @@ def _splits(
 
 
 def _hold_out(
-    name: str, model: Any, data: _Data, split: _Split, task: metrics.Classification, describe: Any
+    name: str, model: Any, data: _Data, split: _Split, task: metrics.Task, describe: Any
 ) -> _Outcome:
     model = clone(model)
     params = model.get_params()
@@ -198,7 +197,7 @@ def _hold_out(
 
 
 def _own_scores(
-    model: Any, split: _Split, task: metrics.Classification, answers: metrics.Answers, data: _Data
+    model: Any, split: _Split, task: metrics.Task, answers: metrics.Answers, data: _Data
 ) -> dict[str, float]:
     """The score that the search went by, and the same measure on the held-out rows."""
     if hasattr(model, "best_score_"):
@@ -209,10 +208,13 @@ def _own_scores(
     own = model.score(
         data.X.iloc[split.train], data.y[split.train]
     )  # evolved weights are chosen on these rows
-    return {"search_score": own, "search_score_held_out": task.score("accuracy", split.test, answers)}
+    return {
+        "search_score": own,
+        "search_score_held_out": task.score("r2" if is_regressor(model) else "accuracy", split.test, answers),
+    }
 
 
-def _gather(outcomes: list[_Outcome], task: metrics.Classification, test_to_train: float) -> Evaluation:
+def _gather(outcomes: list[_Outcome], task: metrics.Task, test_to_train: float) -> Evaluation:
     keys = ["model", "repeat", "fold"]
     folds = pd.DataFrame(
         [

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
+from sklearn.base import is_regressor
 
+from mlprga.data.labels import read_labels, read_values, strata_of
 from mlprga.search.scoring import Scorer
 
 _LOWEST_PROBABILITY = 1e-6  # so that one row of a class unseen in training cannot swamp the mean
 
 
 class Answers(NamedTuple):
-    predictions: np.ndarray  # class numbers
+    predictions: np.ndarray  # class numbers, or values
     probabilities: np.ndarray  # a column for every class of the whole table
 
 
@@ -21,6 +23,7 @@ class Classification:
 
     def __init__(self, classes: np.ndarray, targets: np.ndarray, positive: Any = None) -> None:
         self.classes, self.targets, labels = classes, targets, list(pd.Series(classes))
+        self.truth, self.strata = classes[targets], targets
         if positive is None and len(classes) == 2:
             positive = labels[int(targets.mean() <= 0.5)]
         if positive is not None and positive not in labels:
@@ -83,3 +86,41 @@ def _auc(is_positive: np.ndarray, scores: np.ndarray) -> float:
     """Mann and Whitney's U, which unlike `roc_auc_score` takes a fold without positives quietly."""
     n, pairs = is_positive.sum(), is_positive.sum() * (~is_positive).sum()
     return (rankdata(scores)[is_positive].sum() - n * (n + 1) / 2) / pairs if pairs else np.nan
+
+
+class Regression:
+    """As `Classification`, for a numeric target. Answers have no probabilities."""
+
+    positive = None
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.truth, self.strata = values, strata_of(values)
+
+    def answers(self, model: Any, X: pd.DataFrame) -> Answers:
+        return Answers(model.predict(X), np.empty((len(X), 0)))
+
+    def confusion(self, rows: np.ndarray, answers: Answers) -> None:
+        return None
+
+    def measure(self, rows: np.ndarray, answers: Answers) -> dict[str, float]:
+        errors, variance = answers.predictions - self.truth[rows], self.truth[rows].var()
+        squared = np.square(errors).mean()
+        return {
+            "rmse": squared**0.5,
+            "mae": np.abs(errors).mean(),
+            "r2": 1 - squared / variance if variance else np.nan,
+        }
+
+    def score(self, scoring: Any, rows: np.ndarray, answers: Answers) -> float:
+        return Scorer(scoring, None, self.truth[rows], np.ones(len(rows)))(answers.predictions[:, None])
+
+
+Task = Classification | Regression
+
+
+def task_for(estimator: Any, y: Any, n_rows: int, positive: Any = None) -> Task:
+    if not is_regressor(estimator):
+        return Classification(*read_labels(y, n_rows), positive)
+    if positive is not None:
+        raise ValueError("A regression has no positive class.")
+    return Regression(read_values(y, n_rows))

@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics as sk
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.datasets import load_diabetes
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 
 from mlprga import EvolvedMLPClassifier, MLPRGAClassifier, baselines, datasets, evaluate
 from mlprga.evaluation import half_interval
@@ -44,10 +46,13 @@ def test_the_interval_worked_by_hand():
     "estimator", [MLPRGAClassifier("paper", n_generations=1, cv=3), EvolvedMLPClassifier(n_generations=8)]
 )
 def test_shuffled_labels_land_at_chance_while_the_search_flatters_itself(estimator):
-    X, y = datasets.load("wdbc").X[:160], np.random.default_rng(0).permutation(160) % 2
-    result = evaluate(estimator, X, y, with_baselines=False, **QUIET)
-    assert result.summary.loc["mlprga", "accuracy"] == pytest.approx(0.5, abs=0.1)
-    assert result.folds["search_score"].mean() > result.folds["search_score_held_out"].mean() + 0.02
+    X, shuffles = (
+        datasets.load("wdbc").X[:160],
+        (np.random.default_rng(seed).permutation(160) % 2 for seed in range(5)),
+    )
+    folds = pd.concat(evaluate(estimator, X, y, cv=3, with_baselines=False, **QUIET).folds for y in shuffles)
+    assert folds["accuracy"].mean() == pytest.approx(0.5, abs=0.05)
+    assert folds["search_score"].mean() > folds["search_score_held_out"].mean() + 0.03
 
 
 def test_groups_reach_the_outer_folds_and_the_search():
@@ -74,3 +79,15 @@ def test_the_positive_class_is_stated_or_refused(people):
     assert "for the class 'short'" in repr(evaluate(SMALL, *people, cv=2, with_baselines=False, **QUIET))
     with pytest.raises(ValueError, match=r"positive must be one of.*'short', 'tall'"):
         evaluate(SMALL, *people, positive="Tall")
+
+
+def test_regression():
+    X, y = load_diabetes(return_X_y=True)
+    model, folds = baselines.regressors()["ridge regression"], KFold(3)
+    said = cross_val_predict(model, pd.DataFrame(X), y, cv=folds)
+    expected = {
+        "rmse": sk.root_mean_squared_error(y, said),
+        "mae": sk.mean_absolute_error(y, said),
+        "r2": sk.r2_score(y, said),
+    }
+    assert evaluate(model, X, y, cv=folds, **QUIET).summary.loc["mlprga"].to_dict() == pytest.approx(expected)

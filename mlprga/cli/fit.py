@@ -4,94 +4,111 @@ import os
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from scipy.stats import binomtest
+from sklearn.utils.validation import has_fit_parameter
 
-from mlprga import plots
-from mlprga.cli.inputs import Inputs, make_estimator, read_inputs
+import mlprga
+from mlprga import plots, report
+from mlprga.cli.inputs import Inputs, read_inputs
+from mlprga.data.atomic import replacing
 from mlprga.data.folds import stratified_splits
-from mlprga.data.labels import per_row, read_labels
-from mlprga.data.schema import infer_schema
+from mlprga.holdout import Holdout, hold_out
+from mlprga.search.journal import CheckpointError, open_journal
 
-_OUTPUTS = ("history.csv", "convergence.png", "model.keras")
+MODEL = "model.mlprga"
+_OUTPUTS = (MODEL, "history.csv", "convergence.png", "report.html", "model.keras")
+_CHECKPOINTS = ("search.checkpoint", "final.checkpoint")
 
 
 def run(options: Namespace) -> None:
-    data, estimator = read_inputs(options), make_estimator(options)
-    searched, held_back = _split(data, options.random_state)
-    _describe(data)
-    with _output_folder(options.out, options.overwrite) as folder:
-        groups = {} if data.groups is None else {"groups": data.groups.iloc[searched]}
-        estimator.fit(data.X.iloc[searched], data.y.iloc[searched], **groups)
-        right = estimator.predict(data.X.iloc[held_back]) == data.y.iloc[held_back].to_numpy()
-        estimator.refit(data.X, data.y)
-        _report(estimator, right)
-        _write(estimator, folder)
+    data = read_inputs(options)
+    folder = options.out or Path(f"{Path(options.data).stem}-run")
+    _prepare(folder, options.overwrite)
+    data.describe()
+    searched, held_back = stratified_splits(data.task.strata, 5, options.seed, data.groups)[-1]
+    estimator = data.estimator
+    with _kept_if_stopped(data, folder):
+        _learn(estimator.fit, data, searched, folder / _CHECKPOINTS[0])
+        held_out = hold_out(estimator, data.X, data.task, searched, held_back)
+        # Evolved weights cannot be trained again, only evolved again.
+        _learn(
+            getattr(estimator, "refit", estimator.fit), data, np.arange(len(data.y)), folder / _CHECKPOINTS[1]
+        )
+    print("Winner:", ", ".join(f"{name}={value}" for name, value in report.winner_of(estimator).items()))
+    print("Size:", report.size_of(estimator))
+    print(held_out.sentence())
+    if not hasattr(estimator, "refit"):
+        print("That accuracy is of the same search without those rows; the winner above was evolved on all.")
+    _write(data, held_out, Path(options.data).name, folder)
     print(f"Wrote {', '.join(_OUTPUTS)} to {folder}. The saved model learnt from all {len(data.y):,} rows.")
 
 
-def _split(data: Inputs, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    _, targets = read_labels(data.y, len(data.X))
-    groups = None if data.groups is None else per_row(data.groups, "--groups", len(data.X)).to_numpy()
-    return stratified_splits(targets, 5, seed, groups)[-1]
+def _prepare(folder: Path, overwrite: bool) -> None:
+    """Results are replaced only by a resumed run of the search that wrote them, or on request."""
+    checkpoints = [folder / name for name in _CHECKPOINTS if (folder / name).exists()]
+    if not overwrite and not checkpoints and any((folder / name).exists() for name in _OUTPUTS):
+        raise FileExistsError(f"{folder} already holds results. Choose another --out, or add --overwrite.")
+    for path in checkpoints if overwrite else ():
+        with open_journal(path):  # refuses one that is in use
+            pass
+        path.unlink()
+    if folder.exists():
+        tempfile.TemporaryFile(dir=folder).close()
 
 
-def _describe(data: Inputs) -> None:
-    schema = infer_schema(data.X)
-    print(f"{len(data.X):,} rows; predicting {data.y.name!r}, which has {data.y.nunique()} classes")
-    for kind in ("number", "category", "date"):
-        if names := [str(column.name) for column in schema.columns if column.kind == kind]:
-            print(f"  {kind}: {', '.join(names)}")
-    for name, reason in (data.set_aside | schema.left_out).items():
-        print(f"  left out: {name} ({reason})")
+def _learn(method: Callable[..., Any], data: Inputs, rows: np.ndarray, checkpoint: Path) -> None:
+    data.estimator.set_params(checkpoint=checkpoint)
+    grouped = data.groups is not None and has_fit_parameter(data.estimator, "groups")
+    try:
+        method(data.X.iloc[rows], data.y.iloc[rows], **({"groups": data.groups[rows]} if grouped else {}))
+    except CheckpointError as error:
+        hint = (
+            " With this command, that is --out; or add --overwrite." if "another path" in str(error) else ""
+        )
+        raise CheckpointError(f"{error}{hint}") from error
+    finally:
+        data.estimator.set_params(checkpoint=None)
 
 
 @contextmanager
-def _output_folder(chosen: Path | None, overwrite: bool) -> Iterator[Path]:
-    """Known to be writable before any training, and not left behind empty."""
-    numbered = (Path("mlprga-run" if n == 1 else f"mlprga-run-{n}") for n in count(1))
-    folder = chosen or next(path for path in numbered if not path.exists())
-    if not overwrite and any((folder / name).exists() for name in _OUTPUTS):
-        raise FileExistsError(f"{folder} already holds results. Choose another --out, or add --overwrite.")
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder).close()
+def _kept_if_stopped(data: Inputs, folder: Path) -> Iterator[None]:
     try:
-        yield folder
-    finally:
-        if is_new and not any(folder.iterdir()):
-            folder.rmdir()
+        yield
+    except KeyboardInterrupt:
+        if hasattr(data.estimator, "history_"):
+            _save(data, folder / "unfinished.mlprga")
+            print(f"What was found so far is in {folder / 'unfinished.mlprga'}.")
+        print("The same command resumes the search.")
+        raise
 
 
-def _report(estimator: Any, right: np.ndarray) -> None:
-    settings = (
-        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in estimator.best_params_.items()
-    )
-    low, high = binomtest(int(right.sum()), len(right)).proportion_ci(method="wilson")
-    print(f"Winner: {', '.join(settings)}")
-    print(f"Size: {estimator.n_weights_:,} weights")
-    print(
-        f"Accuracy on {len(right):,} rows that the search never saw: {right.mean():.1%} (95% interval {low:.1%} to {high:.1%})"
-    )
+def _save(data: Inputs, path: Path) -> None:
+    data.estimator.file_reading_ = data.reading
+    mlprga.save(data.estimator, path)
 
 
-def _write(estimator: Any, folder: Path) -> None:
-    history, picture, model = (folder / name for name in _OUTPUTS)
-    estimator.history_.to_csv(history, index=False)
-    figure = Figure(layout="constrained")
-    plots.convergence(estimator, figure.subplots())
-    figure.savefig(picture, dpi=150)
-    print("Loading Keras to save the model ...", flush=True)
+def _write(data: Inputs, held_out: Holdout, title: str, folder: Path) -> None:
+    estimator = data.estimator
+    _save(data, folder / MODEL)
+    (folder / "unfinished.mlprga").unlink(missing_ok=True)
+    contents = {
+        "history.csv": estimator.history_.to_csv(index=False).encode(),
+        "convergence.png": report.picture(lambda ax: plots.convergence(estimator, ax)),
+        "report.html": report.page(
+            title, data.summary, data.columns, estimator, held_out, (folder / MODEL).as_posix()
+        ).encode(),
+    }
+    for name, content in contents.items():
+        with replacing(folder / name) as draft:
+            draft.write_bytes(content)
+    print("Loading Keras to write model.keras ...", flush=True)
     with _without_tensorflow_logs():
-        estimator.model_.save(model)
+        estimator.export_keras(folder / "model.keras")
 
 
 @contextmanager

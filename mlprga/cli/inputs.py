@@ -1,24 +1,38 @@
-"""From the command line's options to a table and an estimator."""
+"""From the command line's options to a table, a task and an estimator."""
 
 from argparse import Namespace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 import mlprga
-from mlprga import datasets
-from mlprga.data.files import FileOptions, counts_or_names_rows, find_column, list_columns, read_file
+from mlprga import datasets, metrics
+from mlprga.cli.arguments import SEARCH_OPTIONS
+from mlprga.data.cells import as_text, read_numbers
+from mlprga.data.files import Cells, FileOptions, counts_or_names_rows, find_column, list_columns, read_cells
+from mlprga.data.labels import per_row
+from mlprga.data.schema import infer_schema
 
-_SEARCH = ("algorithm", "space", "population_size", "n_generations", "cv", "scoring", "engine", "n_jobs", "random_state", "verbose")  # fmt: skip
+_MOST_NUMBERED_CLASSES = 20
 
 
-class Inputs(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Inputs:
     X: pd.DataFrame
     y: pd.Series
-    groups: pd.Series | None
-    positive: str | None
-    set_aside: dict[Any, str]  # columns that are not in X, each with the reason
+    groups: Any
+    estimator: Any
+    task: metrics.Task
+    summary: str
+    columns: pd.DataFrame  # how each was read
+    reading: dict[str, Any]  # what `mlprga predict` needs to read another file the same way
+
+    def describe(self) -> None:
+        print(self.summary)
+        for kind, names in self.columns.groupby("read as", sort=False)["column"]:
+            print(f"  {kind}: {', '.join(names)}", flush=True)
 
 
 def file_options(options: Namespace) -> FileOptions:
@@ -26,36 +40,127 @@ def file_options(options: Namespace) -> FileOptions:
     if separator is not None and len(separator) != 1:
         raise ValueError(f"--separator takes one character, or the word tab; got {separator!r}.")
     return FileOptions(
-        options.header, separator, options.decimal, options.dates and options.dates == "day-first"
+        options.header,
+        separator,
+        options.sheet,
+        options.decimal,
+        options.dates and options.dates == "day-first",
     )
 
 
 def read_inputs(options: Namespace) -> Inputs:
-    frame, target, positive = _read_frame(options)
-    y = frame.pop(find_column(frame, target))
-    groups = frame.pop(find_column(frame, options.groups)) if options.groups else None
-    set_aside = {
-        name: "a row counter or id" for name, column in frame.items() if counts_or_names_rows(column)
+    cells, target, positive = _read(options)
+    dropped, kept, coded = (
+        [find_column(cells.frame, name) for name in names]
+        for names in (options.drop, options.keep, options.categories)
+    )
+    roles = {find_column(cells.frame, options.groups): "groups"} if options.groups else {}
+    kinds = {
+        name: "category" if name in (*coded, *roles) else None
+        for name in cells.frame
+        if name not in dropped or name == target
     }
-    set_aside |= {find_column(frame, name): "--drop" for name in options.drop}
-    return Inputs(frame.drop(columns=list(set_aside)), y, groups, positive, set_aside)
+    frame, found = cells.typed(kinds)
+    frame = frame.astype({name: "category" for name in coded if name in frame})
+    y = frame.pop(target)
+    groups = per_row(frame.pop(*roles), "--groups", len(y)).to_numpy() if roles else None
+    roles |= {
+        name: "left out (a row counter or id)"
+        for name in frame
+        if name not in kept and counts_or_names_rows(frame[name])
+    }
+    roles |= dict.fromkeys(dropped, "left out (--drop)") | {target: "target"}
+    X = frame.drop(columns=list(roles), errors="ignore")
+    is_regression = options.task == "regression" if options.task else _looks_like_quantity(y)
+    if not is_regression and y.dtype.kind == "f" and (y % 1 > 0).any():
+        y = y.map(as_text, na_action="ignore")
+    estimator = _estimator(options, is_regression)
+    task = metrics.task_for(estimator, y, len(X), _class_named(options.positive or positive, y))
+    reading = {
+        "header": found.header,
+        "decimal": found.decimal,
+        "day_first": found.day_first,
+        "columns": list(cells.frame),
+        "target": target,
+    }
+    return Inputs(
+        X,
+        y,
+        groups,
+        estimator,
+        task,
+        _summary(y, is_regression, options.task),
+        _columns(cells.frame, X, roles),
+        reading,
+    )
 
 
-def _read_frame(options: Namespace) -> tuple[pd.DataFrame, str, str | None]:
+def _read(options: Namespace) -> tuple[Cells, Any, str | None]:
     path = Path(options.data)
     if options.data in datasets.NAMES and not path.is_file():
         data = datasets.load(options.data)
-        return data.X.join(data.y), options.target or "class", None if options.target else data.positive
+        cells = Cells(path, data.X.join(data.y), FileOptions(), is_text=False)
+        return (
+            cells,
+            find_column(cells.frame, options.target or "class"),
+            None if options.target else data.positive,
+        )
     if not path.is_file():
         raise ValueError(
             f"{options.data!r} is not a file, nor one of the data sets: {', '.join(datasets.NAMES)}."
         )
-    frame = read_file(path, file_options(options))
+    cells = read_cells(path, file_options(options))
     if options.target is None:
-        raise ValueError(f"Name the column to predict with --target. The columns are: {list_columns(frame)}.")
-    return frame, options.target, None
+        raise ValueError(
+            f"Name the column to predict with --target. The columns are: {list_columns(cells.frame)}."
+        )
+    return cells, find_column(cells.frame, options.target), None
 
 
-def make_estimator(options: Namespace) -> Any:
-    given = {name: value for name in _SEARCH if (value := getattr(options, name)) is not None}
-    return mlprga.MLPRGAClassifier(**given)
+def _looks_like_quantity(y: pd.Series) -> bool:
+    if y.nunique() <= 2 or isinstance(y.dtype, pd.CategoricalDtype):
+        return False
+    if y.dtype.kind not in "iuf":
+        if pd.to_numeric(y, errors="coerce").nunique() > _MOST_NUMBERED_CLASSES:
+            read_numbers(y)  # names the stray cell
+        return False
+    return bool((y % 1 > 0).any() or y.nunique() > _MOST_NUMBERED_CLASSES)
+
+
+def _class_named(name: str | None, y: pd.Series) -> Any:
+    return next((label for label in y.drop_duplicates() if as_text(label) == name), name)
+
+
+def _summary(y: pd.Series, is_regression: bool, chosen: str | None) -> str:
+    task = "regression" if is_regression else f"classification into {y.nunique()} classes"
+    assumed = "" if chosen else " (assumed; --task changes it)"
+    return f"{len(y):,} rows. Predicting {y.name!r}: {task}{assumed}."
+
+
+def _columns(everything: pd.DataFrame, X: pd.DataFrame, roles: dict[Any, str]) -> pd.DataFrame:
+    schema = infer_schema(X)
+    kinds = {column.name: column.kind for column in schema.columns} | roles
+    kinds |= {name: f"left out ({reason})" for name, reason in schema.left_out.items()}
+    facts = {
+        "read as": pd.Series(kinds),
+        "different values": everything.nunique(),
+        "gaps": everything.isna().sum(),
+    }
+    return pd.DataFrame(facts, everything.columns).rename_axis("column").reset_index()
+
+
+def _estimator(options: Namespace, is_regression: bool) -> Any:
+    if is_regression and options.method != "mlprga":
+        raise ValueError(
+            f"--method {options.method} is for classes, and the target looks like a quantity. See --task."
+        )
+    kinds = {"network": "EvolvedMLPClassifier", "stack": "EvolvedStackingClassifier"}
+    estimator = getattr(
+        mlprga, kinds.get(options.method, "MLPRGARegressor" if is_regression else "MLPRGAClassifier")
+    )()
+    given = {name: value for name in SEARCH_OPTIONS if (value := getattr(options, name)) is not None}
+    for name in given.keys() - estimator.get_params().keys():
+        raise ValueError(f"{SEARCH_OPTIONS[name][0]} does not apply to --method {options.method}.")
+    return estimator.set_params(
+        **given, random_state=options.seed, n_jobs=options.n_jobs, verbose=options.verbose
+    )

@@ -86,6 +86,6 @@ def _for_each_row(
         row = row_name(values, int(np.argmax(codes == stray)))
         raise ValueError(
             f"Column {values.name!r} holds {kind}, but {row} has {texts[stray]!r}. "
-            "Correct or empty that cell; or, to train on it as categories, give the column the dtype 'category'."
+            "Correct or empty that cell; or, to train on it as categories, give it the dtype 'category' (on the command line, --categories)."
         )
     return pd.api.extensions.take(parsed, codes, allow_fill=True)

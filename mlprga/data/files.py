@@ -1,15 +1,23 @@
 """A user's file as a DataFrame, indexed by line number so that errors can point into the file."""
 
 import re
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 
 from mlprga.data import sheets, spellings
 from mlprga.data.cells import GAPS
+from mlprga.data.limits import MOST_CELLS, MOST_COLUMNS, MOST_FILE_BYTES, check_limit
+from mlprga.data.schema import nearly_all
+
+_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
 
 
 @dataclass(frozen=True)
@@ -18,37 +26,93 @@ class FileOptions:
 
     header: bool | None = None
     separator: str | None = None
+    sheet: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
 
 
-def read_file(path: Path, options: FileOptions) -> pd.DataFrame:
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A file's named columns, still as text unless the format has types of its own."""
+
+    path: Path
+    frame: pd.DataFrame
+    options: FileOptions
+    is_text: bool = True
+    usual_mark: str | None = "."
+
+    def typed(
+        self, kinds: Mapping[Any, str | None], earlier: FileOptions | None = None
+    ) -> tuple[pd.DataFrame, FileOptions]:
+        """The columns in `kinds`, each read as a "number", "date" or "category", or by its looks; and how.
+
+        What is still ambiguous is read as an `earlier` file was.
+        """
+        if not self.is_text:
+            return self.frame[list(kinds)], self.options
+        with _naming(self.path):
+            return _typed(self, kinds, earlier or FileOptions())
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        grid, separator = sheets.read_delimited(path, options.separator)
-        # Semicolons are what spreadsheets write where the comma is the decimal mark.
-        return _typed(_named(grid, options.header), options, usual_mark=None if separator == ";" else ".")
+        yield
     except ValueError as error:
         raise ValueError(f"Cannot read {path}: {error}") from error
 
 
+def read_file(path: Path, options: FileOptions) -> pd.DataFrame:
+    cells = read_cells(path, options)
+    return cells.typed(dict.fromkeys(cells.frame.columns))[0]
+
+
+def read_cells(path: Path, options: FileOptions) -> Cells:
+    with _naming(path):
+        check_limit(path.stat().st_size, MOST_FILE_BYTES, "bytes")
+        if path.suffix.lower() in _PARQUET:
+            return Cells(path, _read_parquet(path), options, is_text=False)
+        if path.suffix.lower() in _WORKBOOKS:
+            return Cells(path, _named(sheets.read_workbook(path, options.sheet), options.header), options)
+        grid, separator = sheets.read_delimited(path, options.separator)
+        # Semicolons are what spreadsheets write where the comma is the decimal mark.
+        return Cells(
+            path, _named(grid, options.header), options, usual_mark=None if separator == ";" else "."
+        )
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    facts = pyarrow.parquet.read_metadata(path)
+    check_limit(facts.num_columns, MOST_COLUMNS, "columns")
+    check_limit(facts.num_rows * facts.num_columns, MOST_CELLS, "cells")
+    frame = pd.read_parquet(path)
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)).rename(columns=lambda name: str(name).strip())
+
+
 def _named(grid: pd.DataFrame, header: bool | None) -> pd.DataFrame:
-    """Columns without a name are numbered from 1; empty ones without a name are dropped."""
-    grid = grid.loc[:, (grid != "").any()]
+    """A column without a name goes by its number, from 1. Under a header, it is dropped if it is empty."""
     if header is None and _first_row_is_data(grid):
         raise ValueError(
             f"line {grid.index[0]} looks like data, not column names. Say which with --no-header or --header."
         )
-    names, body = ([""] * grid.shape[1], grid) if header is False else (grid.iloc[0].tolist(), grid.iloc[1:])
+    if header is False:
+        return grid.mask(grid.isin(GAPS)).rename(columns=lambda position: str(position + 1))
+    grid = grid.loc[:, (grid != "").any()]
+    names, body = grid.iloc[0], grid.iloc[1:]
     if body.empty:
         raise ValueError("it has a header but no rows.")
-    body = body.set_axis([name or str(position) for position, name in enumerate(names, 1)], axis=1)
+    for line in body.index[_copies_of_first(grid)]:
+        raise ValueError(f"line {line} repeats the header.")
+    body = body.set_axis([name or str(position + 1) for position, name in names.items()], axis=1)
     if body.columns.has_duplicates:
         raise ValueError(
             f"line {grid.index[0]} names two columns {body.columns[body.columns.duplicated()][0]!r}."
         )
-    for line in body.index[(body == names).all(axis=1)]:
-        raise ValueError(f"line {line} repeats the header.")
     return body.mask(body.isin(GAPS))
+
+
+def _copies_of_first(grid: pd.DataFrame) -> np.ndarray:
+    return np.all([(column.iloc[1:] == column.iloc[0]).to_numpy(bool) for _, column in grid.items()], axis=0)
 
 
 def _first_row_is_data(grid: pd.DataFrame) -> bool:
@@ -57,30 +121,61 @@ def _first_row_is_data(grid: pd.DataFrame) -> bool:
         return first in GAPS or spellings.could_be_number(column.iloc[:1]).all() or (rest == first).any()
 
     # Copies of the first row prove nothing: two files that were joined have them.
-    others = grid.iloc[1:][(grid.iloc[1:] != grid.iloc[0]).any(axis=1)]
+    others = grid.iloc[1:][~_copies_of_first(grid)]
     return len(grid) > 1 and all(fits(column) for _, column in grid.items())
 
 
-def _typed(texts: pd.DataFrame, options: FileOptions, usual_mark: str | None) -> pd.DataFrame:
-    numeric = {name: column for name, column in texts.items() if _mostly_numbers(column)}
-    decimal = options.decimal or spellings.decimal_mark(list(numeric.values()), usual_mark)
+def _typed(
+    cells: Cells, kinds: Mapping[Any, str | None], earlier: FileOptions
+) -> tuple[pd.DataFrame, FileOptions]:
+    texts, options = cells.frame, cells.options
+    numeric = [
+        name
+        for name, kind in kinds.items()
+        if kind == "number" or (kind is None and _holds_numbers(texts[name]))
+    ]
+    decimal = options.decimal or _settled(
+        lambda: spellings.decimal_mark(
+            [texts[name] for name in numeric], None if earlier.decimal else cells.usual_mark
+        ),
+        lambda: earlier.decimal,
+        earlier.decimal is not None,
+    )
+    columns, day_first = {name: texts[name] for name in kinds}, options.day_first
+    for name, kind in kinds.items():
+        if name in numeric:
+            columns[name] = _numbers_if_all(spellings.plain_numbers(texts[name], decimal or "."))
+        elif kind == "category":
+            columns[name] = texts[name].astype("category")
+        else:
+            dates, order = _settled(
+                partial(spellings.as_dates, texts[name], options.day_first),
+                partial(spellings.as_dates, texts[name], earlier.day_first),
+                earlier.day_first is not None,
+            )
+            columns[name], day_first = (
+                texts[name] if dates is None else dates,
+                order if day_first is None else day_first,
+            )
+    return pd.DataFrame(columns, texts.index), replace(options, decimal=decimal, day_first=day_first)
 
-    def typed(column: pd.Series) -> pd.Series:
-        if column.name in numeric:
-            return _numbers_if_all(spellings.plain_numbers(column, decimal))
-        dates = spellings.as_dates(column, options.day_first)
-        return column if dates is None else dates
 
-    return pd.DataFrame({name: typed(column) for name, column in texts.items()})
+def _settled(by_the_file: Callable[[], Any], as_earlier: Callable[[], Any], has_earlier: bool) -> Any:
+    try:
+        return by_the_file()
+    except spellings.Ambiguous:
+        if not has_earlier:
+            raise
+        return as_earlier()
 
 
-def _mostly_numbers(column: pd.Series) -> bool:
-    known = column.dropna()
-    return spellings.could_be_number(known).sum() > len(known) / 2
+def _holds_numbers(column: pd.Series) -> bool:
+    counts = column.value_counts()
+    return nearly_all(counts, spellings.could_be_number(counts.index.to_series()).to_numpy())
 
 
 def _numbers_if_all(column: pd.Series) -> pd.Series:
-    """A column with other cells stays text, for the schema to call it categories or to name the stray cell."""
+    """A column with a stray cell stays text, for the schema to name that cell."""
     try:
         numbers = column.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
     except ValueError:

@@ -9,6 +9,7 @@ from sklearn.utils import column_or_1d
 
 from mlprga.data.cells import read_numbers
 from mlprga.data.frames import row_name
+from mlprga.data.limits import MOST_CLASSES, check_limit
 
 
 def per_row(values: Any, name: str, n_rows: int) -> pd.Series:
@@ -82,6 +83,7 @@ def _check_classes(classes: np.ndarray, n_rows: int) -> None:
         raise ValueError(
             f"y has {len(classes)} different values in {n_rows} rows: it looks continuous, or like an id, not like classes. For a quantity, use MLPRGARegressor."
         )
+    check_limit(len(classes), MOST_CLASSES, "classes")
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; at least two are needed.")
 

@@ -11,6 +11,7 @@ from pandas.api import types
 
 from mlprga.data import cells
 from mlprga.data.columns import CategoryColumn, Column, DateColumn, NumberColumn
+from mlprga.data.limits import MOST_COLUMNS, MOST_ENCODED_CELLS, check_limit
 
 EMPTY, CONSTANT, IDENTIFIER = "empty", "constant", "different in nearly every row"
 _FEW_VALUES = 10
@@ -28,6 +29,11 @@ class Schema:
         """How many inputs each of `columns` becomes."""
         return [len(column.features()) + (column.name in self.flagged) for column in self.columns]
 
+    def features(self) -> list[str]:
+        """A name for each column of the encoded matrix."""
+        flags = {name: [f"{name} (is missing)"] for name in self.flagged}
+        return [name for column in self.columns for name in column.features() + flags.get(column.name, [])]
+
     def owners(self) -> np.ndarray:
         """For each column of the encoded matrix, its place in `columns`."""
         return np.repeat(np.arange(len(self.columns)), self.widths)
@@ -42,6 +48,7 @@ class Schema:
             raise ValueError(
                 f"X lacks columns that the model was trained on: {', '.join(map(repr, missing))}."
             )
+        check_limit(len(frame) * sum(self.widths), MOST_ENCODED_CELLS, "encoded cells")
         matrix, start = np.empty((len(frame), sum(self.widths)), np.float32), 0
         for column, width in zip(self.columns, self.widths, strict=True):
             block = column.encode(frame[column.name])
@@ -57,6 +64,7 @@ def infer_schema(frame: pd.DataFrame, flag_gaps: bool = False) -> Schema:
 
     A column of one value and gaps, such as a tick box, is flagged even without `flag_gaps`.
     """
+    check_limit(frame.shape[1], MOST_COLUMNS, "columns")
     columns, flagged, left_out = [], [], {}
     for name, values in frame.items():
         column = _infer(values)
@@ -86,21 +94,20 @@ def _infer(values: pd.Series) -> Column | str:
     counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts)), texts)
     if not isinstance(values.dtype, pd.CategoricalDtype):
         filled = counts[~texts.isin(cells.GAPS)]
-        if _nearly_all(filled, ~np.isnan(cells.texts_as_numbers(filled.index))):
+        if nearly_all(filled, ~np.isnan(cells.texts_as_numbers(filled.index))):
             return _as_number(values)
-        if _nearly_all(filled, cells.texts_as_dates(filled.index).notna()):
+        if nearly_all(filled, cells.texts_as_dates(filled.index).notna()):
             return _as_date(values)
     if len(counts) >= _FEW_VALUES and len(counts) > 0.7 * counts.sum():
         return IDENTIFIER
     return CategoryColumn.fit(values.name, counts) if len(counts) else EMPTY
 
 
-def _nearly_all(counts: pd.Series, parsed: np.ndarray) -> bool:
+def nearly_all(counts: pd.Series, parsed: np.ndarray) -> bool:
     """A stray cell must not turn numbers into categories; but "2", "3", "4", "5more" are categories."""
-    share = counts[parsed].sum() / max(counts.sum(), 1)
-    return bool(
-        parsed.all() or (share >= 0.9 and parsed.sum() >= _FEW_VALUES) or (share >= 0.98 and parsed.sum() > 1)
-    )
+    n_strays, n_rows, n_distinct = counts[~parsed].sum(), counts.sum(), parsed.sum()
+    allowed = 0.1 * n_rows if n_distinct >= _FEW_VALUES else max(0.02 * n_rows, n_distinct > 3)
+    return bool(n_strays == 0 or (n_distinct > 1 and n_strays <= allowed))
 
 
 def _as_number(values: pd.Series) -> Column | str:

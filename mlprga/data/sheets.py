@@ -2,54 +2,106 @@
 
 import csv
 import io
+import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
 import charset_normalizer
 import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
+
+from mlprga.data.cells import as_text
+from mlprga.data.limits import MOST_COLUMNS, MOST_FILE_BYTES, check_limit
 
 Row = tuple[int, list[str]]  # a line number, and the cells that start there
 
 TEXT = "string[pyarrow]"
 _SEPARATORS = ",;\t|"
-_SAMPLE_ROWS, _CHUNK_CELLS = 200, 500_000
+_SAMPLE_ROWS, _SAMPLE_SIZE, _CHUNK_CELLS = 200, 2**22, 500_000
+_NOT_TEXT = "it is not text in UTF-8, UTF-16 or Windows-1252."
 
 
 def read_delimited(path: Path, separator: str | None) -> tuple[pd.DataFrame, str]:
     """The grid, and the separator that it was cut by."""
-    decoded = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252.")
-    if text.startswith("sep=") and text[5:6] in "\r\n":  # a line that Excel writes and obeys
-        separator, text = text[4], text[5:]
-    separator = separator or max(_SEPARATORS, key=lambda candidate: _evenness(text[: 2**20], candidate))
-    return _grid(_rows(text, separator), ragged=False), separator
+    with path.open("rb") as file:  # before the whole file is in memory
+        lines = file.read(_SAMPLE_SIZE).splitlines()[:10]
+    check_limit(
+        max((line.count(mark.encode()) for line in lines for mark in _SEPARATORS), default=0),
+        MOST_COLUMNS,
+        "columns",
+    )
+    with path.open(encoding=_encoding(path)) as file:
+        sample, first_line = file.read(_SAMPLE_SIZE), 1
+        if "\0" in sample:
+            raise ValueError(_NOT_TEXT)
+        file.seek(0)
+        if re.match("sep=.\n", sample):  # a line that Excel writes and obeys
+            separator, first_line = file.readline()[4], 2
+        separator = separator or max(_SEPARATORS, key=lambda candidate: _evenness(sample, candidate))
+        return _grid(_rows(file, separator, first_line)), separator
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    line = 1
+def _encoding(path: Path) -> str:
+    found = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if found is None:
+        raise ValueError(_NOT_TEXT)
+    return "utf_8_sig" if found.encoding == "utf_8" else found.encoding
+
+
+def read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                check_limit(
+                    sum(member.file_size for member in archive.infolist()), MOST_FILE_BYTES, "unpacked bytes"
+                )
+        book = CalamineWorkbook.from_path(path)
+        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names if sheet in (None, name)}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise ValueError(f"it is cut off, locked, or not a workbook ({error}).") from None
+    tables = [each for each in sheets.values() if each.height > 1 and each.width > 1] or list(
+        sheets.values()
+    )[:1]
+    if len(tables) != 1:
+        raise ValueError(f"say which sheet to read with --sheet: {', '.join(map(repr, book.sheet_names))}.")
+    rows = (
+        (line, list(map(as_text, cells)))
+        for line, cells in enumerate(tables[0].to_python(skip_empty_area=False), 1)
+    )
+    return _grid(row for row in rows if any(row[1]))
+
+
+def _rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
+    ended = False
+
+    def until_the_end() -> Iterator[str]:
+        nonlocal ended
+        yield from lines
+        ended = True
+
+    reader, line = csv.reader(until_the_end(), delimiter=separator, skipinitialspace=True), first_line
     try:
         for cells in reader:
+            if ended:  # only a row with an open quote has to look past the last line
+                raise csv.Error
             if any(map(str.strip, cells)):
                 yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
+            line = reader.line_num + first_line
+    except csv.Error:
         raise ValueError(
-            f"line {line} cannot be read, perhaps for a quote that is never closed ({error})."
+            f"line {line} opens a quote that is never closed, or has a cell of over 128 kB."
         ) from None
 
 
 def _evenness(text: str, separator: str) -> tuple[int, int]:
     """How many of the first rows share the commonest width above one, and that width."""
-    try:
-        widths = Counter(len(cells) for _, cells in islice(_rows(text, separator), _SAMPLE_ROWS))
-    except ValueError:
-        return 0, 0
+    widths: Counter[int] = Counter()
+    with suppress(ValueError):  # the sample may end inside a quote
+        widths.update(len(cells) for _, cells in islice(_rows(io.StringIO(text), separator), _SAMPLE_ROWS))
     return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
 
 
@@ -57,8 +109,8 @@ def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _grid(rows: Iterator[Row], ragged: bool) -> pd.DataFrame:
-    """From the first row that is not a title. Where rows may not be `ragged`, a short one is an error."""
+def _grid(rows: Iterator[Row]) -> pd.DataFrame:
+    """From the first row that is not a title."""
     sample = list(islice(rows, _SAMPLE_ROWS))
     if not sample:
         raise ValueError("it is empty.")
@@ -66,8 +118,9 @@ def _grid(rows: Iterator[Row], ragged: bool) -> pd.DataFrame:
     start = next(
         i for i, (_, cells) in enumerate(sample) if _filled(cells) >= min(fullest, max(2, fullest * 0.6))
     )
-    width = max(len(cells) for _, cells in sample) if ragged else len(sample[start][1])
-    needed = 0 if ragged else max(i for i, cell in enumerate(sample[start][1], 1) if cell.strip())
+    width = len(sample[start][1])
+    check_limit(width, MOST_COLUMNS + 1, "columns")
+    needed = max(i for i, cell in enumerate(sample[start][1], 1) if cell.strip())
     even = (_evened(row, needed, width) for row in chain(sample[start:], rows))
     chunks = iter(lambda: list(islice(even, _CHUNK_CELLS // width + 1)), [])
     return pd.concat(map(_as_frame, chunks)).rename_axis("line")

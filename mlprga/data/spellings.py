@@ -9,13 +9,19 @@ from pandas.tseries.api import guess_datetime_format
 from mlprga.data.frames import row_name
 
 _GROUPING = {".": ",' \u00a0\u202f\u2019", ",": ".' \u00a0\u202f\u2019"}
+_MONEY, _HARD_SPACE = "$€£¥", "\u00a0"
 _DATE_LIKE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}.*|.*\d.*[A-Za-z]{3}.*\d\d.*|[A-Za-z]{3}.*\d.*\d{4}.*"
+
+
+class Ambiguous(ValueError):
+    """The cells can be read in two ways."""
 
 
 def _number_pattern(decimal: str) -> str:
     whole = rf"(?:[1-9]\d{{0,2}}(?:[{_GROUPING[decimal]}]\d{{3}})+|\d+)"
     point = re.escape(decimal)
-    return rf"[-+−]?(?:{whole}(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
+    digits = rf"(?:{whole}(?:{point}\d*)?|{point}\d+)"
+    return rf"[-+−]?(?:[{_MONEY}] ?)?-?{digits}(?:[eE][-+]?\d+|[ {_HARD_SPACE}]?[{_MONEY}%])?"
 
 
 def is_number(texts: pd.Series, decimal: str) -> pd.Series:
@@ -26,28 +32,31 @@ def could_be_number(texts: pd.Series) -> pd.Series:
     return is_number(texts, ".") | is_number(texts, ",")
 
 
-def decimal_mark(columns: list[pd.Series], likely: str | None) -> str:
-    """The mark that only one reading allows somewhere in the file's number columns.
+def decimal_mark(columns: list[pd.Series], usual: str | None) -> str | None:
+    """The mark that only one reading allows somewhere in the file's number columns; None if none has any.
 
-    Where every cell allows both, as 1,234 does, `likely` settles it if the file's kind implies one.
+    Where every cell allows both, as 1.234 does, `usual` settles it if that is the mark they have.
     """
     proof: dict[str, str] = {}
-    doubt = None
+    doubts = []
     for texts in columns:
         marked = texts[texts.str.contains("[.,]").fillna(False).astype(bool)]
         point, comma = is_number(marked, "."), is_number(marked, ",")
         for mark, only in ((".", point & ~comma), (",", comma & ~point)):
             if only.any():
                 proof.setdefault(mark, _cell(marked[only]))
-        if doubt is None and (point & comma).any():
-            doubt = marked[point & comma]
+        doubts.append(marked[point & comma])
     if len(proof) == 2:
         raise ValueError(f"it mixes decimal points ({proof['.']}) and decimal commas ({proof[',']}).")
-    if not proof and doubt is not None and not (likely and likely in doubt.iloc[0]):
-        raise ValueError(
-            f"{_cell(doubt)} may have a decimal mark or a thousands mark. Say which with --decimal . or --decimal ,"
-        )
-    return next(iter(proof), likely or ".")
+    if proof:
+        return next(iter(proof))
+    for doubt in doubts:
+        unsettled = doubt[~doubt.str.contains(usual, regex=False).astype(bool)] if usual else doubt
+        if len(unsettled):
+            raise Ambiguous(
+                f"{_cell(unsettled)} may have a decimal mark or a thousands mark. Say which with --decimal . or --decimal ,"
+            )
+    return usual if any(map(len, doubts)) else None
 
 
 def _cell(texts: pd.Series) -> str:
@@ -56,29 +65,30 @@ def _cell(texts: pd.Series) -> str:
 
 def plain_numbers(texts: pd.Series, decimal: str) -> pd.Series:
     """Numbers respelt as Python writes them; other cells as they are."""
-    plain = texts.str.replace(f"[{_GROUPING[decimal]}]", "", regex=True)
+    plain = texts.str.replace(f"[{_GROUPING[decimal]}{_MONEY}]", "", regex=True).str.replace(
+        "%", "e-2", regex=False
+    )
     plain = plain.str.replace(decimal, ".", regex=False).str.replace("−", "-", regex=False)
     return plain.where(is_number(texts, decimal), texts)
 
 
-def as_dates(texts: pd.Series, day_first: bool | None) -> pd.Series | None:
-    """None unless nearly every cell is a date. A date that reads both ways needs `day_first`."""
+def as_dates(texts: pd.Series, day_first: bool | None) -> tuple[pd.Series | None, bool | None]:
+    """None unless nearly every cell is a date; and whether they are day-first, if only one order reads."""
     known = texts.dropna()
-    if known.empty or known.str.fullmatch(_DATE_LIKE).mean() < 0.9:
-        return None
-    orders = (False, True) if day_first is None else (day_first,)
-    readings = [_read_dates(known, order) for order in orders]
-    best = max(readings, key=pd.Series.count)
-    if best.count() < 0.9 * len(known):
-        return None
+    if known.empty or known.str.fullmatch(_DATE_LIKE).mean() < 0.8:
+        return None, None
+    readings = {
+        order: _read_dates(known, order) for order in ((False, True) if day_first is None else (day_first,))
+    }
+    order, best = max(readings.items(), key=lambda reading: reading[1].count())
+    if best.count() < 0.8 * len(known):
+        return None, None
     if best.hasnans:
         raise ValueError(f"{_cell(known[best.isna()])} is not a date like the others in its column.")
-    for other in readings:
-        if not other.hasnans and (other != best).any():
-            raise ValueError(
-                f"{_cell(known[other != best])} may be day-first or month-first. Say which with --dates."
-            )
-    return best.reindex(texts.index)
+    whole = [dates for dates in readings.values() if not dates.hasnans]
+    if (differ := whole[0] != whole[-1]).any():
+        raise Ambiguous(f"{_cell(known[differ])} may be day-first or month-first. Say which with --dates.")
+    return best.reindex(texts.index), order if len(whole) == 1 else None
 
 
 def _read_dates(texts: pd.Series, day_first: bool) -> pd.Series:

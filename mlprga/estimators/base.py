@@ -19,9 +19,10 @@ from mlprga.data.frames import as_frame
 from mlprga.data.schema import IDENTIFIER
 from mlprga.data.table import Table
 from mlprga.evolution.base import check_count
-from mlprga.networks.model import Ensemble
+from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.problem import digest
 from mlprga.networks.scaling import Scaler
+from mlprga.networks.stack import Stack
 from mlprga.search.journal import Journal, open_journal
 
 if TYPE_CHECKING:
@@ -56,14 +57,37 @@ class TableEstimator(BaseEstimator):
 
         return from_ensemble(self._ensemble, self._units)
 
-    def export_keras(self, path: str | os.PathLike[str]) -> None:
-        """Write one `.keras` file that takes the raw columns, by name, and needs only TensorFlow."""
+    def export_keras(self, path: str | os.PathLike[str]) -> dict[Any, str]:
+        """Write one `.keras` file that takes the raw columns and needs only TensorFlow.
+
+        Returns each column's name in that model: its own, with `_` for all but ASCII letters and digits.
+        """
         check_is_fitted(self)
         from mlprga.estimators.export import export_keras
 
-        export_keras(
+        return export_keras(
             self._schema, self._encoder, self.model_, getattr(self, "classes_", None), self._leanings, path
         )
+
+    def column_kinds(self) -> dict[Any, str]:
+        """The columns that `predict` needs, each with how it is read: "number", "category" or "date"."""
+        check_is_fitted(self)
+        return {column.name: column.kind for column in self._schema.columns}
+
+    def wiring(self) -> tuple[list[str], list[np.ndarray]]:
+        """The input names and layer kernels of the winner, the evolved network, or a stack's meta-learner."""
+        check_is_fitted(self)
+        model, names = self._winner(), self._schema.features()
+        network = model.network
+        if isinstance(network, Stack):
+            names += [f"prediction {i}" for i in range(1, network.meta.inputs[-1] + 2 - len(names))]
+            names, network = [names[i] for i in network.meta.inputs], network.meta.network
+        elif model.scaler and model.scaler.ramps:
+            names += [f"{names[i]} (a bin)" for i in model.scaler.ramps.source[len(names) :]]
+        return names, [kernel.copy() for kernel, _ in network.layers()]
+
+    def _winner(self) -> Model:
+        return self._ensemble.members[0]
 
     def _outputs(self, X: Any) -> np.ndarray:
         encoded = self.encode(X)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from mlprga.data.frames import as_frame
+from mlprga.data.limits import check_limit
 from mlprga.data.table import Table, read_table
 from mlprga.estimators.base import TableClassifier
 from mlprga.evolution import Algorithm, as_algorithm
@@ -15,7 +16,7 @@ from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.networks.problem import ALL_ROWS, Problem
 from mlprga.networks.scaling import Scaler
-from mlprga.networks.spec import NetworkSpec, check_setting, output_for
+from mlprga.networks.spec import MOST_WEIGHTS, NetworkSpec, check_setting, count_weights, output_for
 from mlprga.networks.stack import Stack
 from mlprga.search.progress import Progress
 from mlprga.search.weights import Inputs, Recipe, evolve_network
@@ -151,6 +152,10 @@ class EvolvedMLPClassifier(TableClassifier):
         return Recipe(**settings)
 
     def _inputs(self, table: Table) -> tuple[Scaler, Inputs]:
+        widths = (table.matrix.shape[1], *[self.max_units] * self.max_layers, table.n_classes)
+        check_limit(
+            self.population_size * count_weights(widths), MOST_WEIGHTS, "weight genes in a population"
+        )
         problem = Problem(table.matrix, table.targets, table.weights, table.n_classes, [])
         always_on = np.full(len(table.schema.columns), not self.select_features)
         return problem.scaler(ALL_ROWS, NetworkSpec()), Inputs(

@@ -1,6 +1,7 @@
 """One Keras model from the raw columns to the answer, of stock layers and operations."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,9 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from mlprga.data.atomic import replacing
 from mlprga.data.columns import EPOCH, CategoryColumn, Column, DateColumn, NumberColumn
 from mlprga.data.schema import Schema
-from mlprga.estimators.atomic import replacing
 from mlprga.networks.scaling import FARTHEST, Scaler
 
 _DAY = 86_400.0
@@ -19,13 +20,14 @@ _DAY = 86_400.0
 def export_keras(
     schema: Schema, encoder: Scaler, model: keras.Model, classes: np.ndarray | None, leanings: np.ndarray | None,
     path: str | os.PathLike[str],
-) -> None:  # fmt: skip
+) -> dict[Any, str]:  # fmt: skip
     if Path(path).suffix != ".keras":
         raise ValueError(f"Keras needs a file name that ends in .keras; got {path}.")
     inputs, blocks = {}, []
-    for number, column in enumerate(schema.columns):
+    names = _input_names([column.name for column in schema.columns])
+    for column, name in zip(schema.columns, names.values(), strict=True):
         dtype = "string" if isinstance(column, CategoryColumn) else "float64"
-        inputs[str(column.name)] = values = keras.Input((), dtype=dtype, name=f"column_{number}")
+        inputs[name] = values = keras.Input((), dtype=dtype, name=name)
         blocks.append(_encoded(column, values, column.name in schema.flagged))
     matrix = ops.concatenate(blocks, axis=1)
     centred = layers.Rescaling(1.0, (-encoder.centre).tolist())(matrix)
@@ -38,6 +40,16 @@ def export_keras(
     )
     with replacing(path) as draft:
         keras.Model(inputs, outputs, name="mlprga").save(draft)
+    return names
+
+
+def _input_names(columns: list[Any]) -> dict[Any, str]:
+    """A SavedModel takes only plain identifiers."""
+    names: dict[Any, str] = {}
+    for place, column in enumerate(columns):
+        name = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"\W", "_", str(column), flags=re.ASCII))
+        names[column] = f"{name}_{place}" if name.lower() in map(str.lower, names.values()) else name
+    return names
 
 
 def _encoded(column: Column, values: Any, flagged: bool) -> Any:

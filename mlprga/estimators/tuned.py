@@ -23,7 +23,8 @@ from mlprga.evolution.base import check_count
 from mlprga.networks.engines import ENGINES, Engine
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.problem import ALL_ROWS, Fold, Problem
-from mlprga.networks.spec import DEFAULTS, NetworkSpec
+from mlprga.networks.spec import DEFAULTS, NetworkSpec, check_size
+from mlprga.search.ensemble import Member
 from mlprga.search.progress import Progress
 from mlprga.search.scoring import Scorer, Scoring
 from mlprga.search.space import Space
@@ -84,6 +85,8 @@ class _Tuned(TableEstimator):
         plan, frame = self._plan(), as_frame(X)
         scoring = self._SCORINGS[plan.space.name != "paper"] if self.scoring is None else self.scoring
         table = self._read(frame, y, sample_weight, plan)
+        if not self.max_weights:
+            check_size((table.matrix.shape[1], *plan.space.largest_layers(), table.n_classes or 1))
         with self._training(table, frame, y, groups) as (training, seeds):
             scored = np.concatenate([fold.test for fold in training.problem.folds])
             scorer = Scorer(
@@ -112,10 +115,10 @@ class _Tuned(TableEstimator):
         frame = as_frame(X)
         table = self._read(frame, y, sample_weight, self._plan())
         front = [NetworkSpec(**params).canonical() for params in _settings(self.pareto_front_)]
-        members = {} if self.ensemble_ is None else {
-            NetworkSpec(**params).canonical(): share
-            for params, share in zip(_settings(self.ensemble_), self.ensemble_["share"], strict=True)
-        }  # fmt: skip
+        members = {}
+        if self.ensemble_ is not None:
+            for params, row in zip(_settings(self.ensemble_), self.ensemble_.itertuples(), strict=True):
+                members[Member(NetworkSpec(**params).canonical(), row.sharpness)] = row.share
         with (
             self._training(table, frame, y, groups) as (training, seeds),
             Progress(1, self.verbose, "Training") as progress,
@@ -142,6 +145,9 @@ class _Tuned(TableEstimator):
 
         return from_model(self._front[row], self._units)
 
+    def _winner(self) -> Model:
+        return self._front[-1]
+
     def _plan(self) -> Plan:
         started, space = time.monotonic(), Space(self.space)
         self._check_shared_parameters()
@@ -165,7 +171,7 @@ class _Tuned(TableEstimator):
         return Plan(
             space,
             as_algorithm(self.algorithm),
-            self.population_size or (12 if is_default else 30),
+            self.population_size or (len(space.starts or ()) if is_default else 30),
             10 if self.n_generations is None and not is_default else self.n_generations,
             self.ensemble_size or (1 if is_paper or self.max_weights else _ENSEMBLE_SIZE),
             self.max_weights,
@@ -270,7 +276,7 @@ class MLPRGAClassifier(TableClassifier, _Tuned):
     pareto_front_ : DataFrame
         The best candidate at each size, smallest first; see `pareto_model`.
     ensemble_ : DataFrame or None
-        The members and their shares.
+        The members, each with its `share` and the `sharpness` that its logits are multiplied by.
     best_model_, model_ : keras.Model
         The winner trained on all rows, and what `predict` uses. Both take `encode(X)`.
     left_out_ : dict

@@ -17,6 +17,7 @@ SCALINGS = ("standard", "robust")
 ADAM_BETA_1, ADAM_EPSILON = 0.9, 1e-8
 LOWEST_RATE = 1e-6  # where the adaptive schedule gives up
 LEAST_SQUARED_NORM = 1e-8  # rounds off the corner that the sparsity penalty has at zero
+MOST_WEIGHTS = 50_000_000
 WARM_UP = 0.1  # the share of steps over which the cosine schedule first rises
 
 Output = Literal["sigmoid", "softmax", "identity"]
@@ -133,6 +134,13 @@ def check_setting(name: str, value: Any) -> None:
 def count_weights(widths: tuple[int, ...]) -> int:
     """Weights and biases of a dense network with these layer widths, inputs first."""
     return sum((n_in + 1) * n_out for n_in, n_out in pairwise(widths))
+
+
+def check_size(widths: tuple[int, ...]) -> None:
+    if count_weights(widths) > MOST_WEIGHTS:
+        raise ValueError(
+            f"A network of {count_weights(widths):,} weights is more than the limit of {MOST_WEIGHTS:,}."
+        )
 
 
 def output_for(n_classes: int) -> tuple[Output, int]:

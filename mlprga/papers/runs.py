@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 import mlprga
 from mlprga import datasets
+from mlprga.data.atomic import replacing
 from mlprga.evaluation import Evaluation
 
 Record = dict[str, Any]
@@ -57,9 +58,8 @@ def collect(runs: list[Run], folder: Path, n_jobs: int | None, verbose: int) -> 
     made = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(map(delayed(_measure), missing))
     done = len(runs) - len(missing)
     for run, record in tqdm(made, "Reproducing", len(runs), initial=done, disable=not (verbose and missing)):
-        unfinished = folder / "unfinished"
-        unfinished.write_text(json.dumps(record, default=lambda value: value.tolist()))
-        unfinished.replace(folder / run.file_name())
+        with replacing(folder / run.file_name()) as draft:
+            draft.write_text(json.dumps(record, default=lambda value: value.tolist()))
     return [json.loads((folder / run.file_name()).read_text()) for run in runs]
 
 

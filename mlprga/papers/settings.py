@@ -1,5 +1,7 @@
 """The papers' procedures, through plain parameters. docs/methods.md says which values are ours."""
 
+import tomllib
+from importlib.resources import files
 from typing import Any
 
 from mlprga.evolution import RealCodedGA
@@ -39,3 +41,8 @@ ENSEMBLE_NETWORK: dict[str, Any] = {
 
 # EvolvedStackingClassifier(**ENSEMBLE_STACK)
 ENSEMBLE_STACK: dict[str, Any] = {**ENSEMBLE_NETWORK, "n_networks": 4, "stacking": "blocks"}
+
+# What the papers print: PUBLISHED["mlprga"]["wine"]["accuracy"]. Never mixed with what we measure.
+PUBLISHED: dict[str, Any] = tomllib.loads(
+    files("mlprga.papers").joinpath("published.toml").read_text("utf-8")
+)

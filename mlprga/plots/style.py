@@ -6,6 +6,12 @@ from typing import Any
 from matplotlib.axes import Axes
 
 DARK, MID, LIGHT = "#12355b", "#d1722b", "#b9c7d4"
+SERIES: list[dict[str, Any]] = [
+    {"color": DARK, "linestyle": "-", "marker": "o"},
+    {"color": MID, "linestyle": "--", "marker": "s"},
+    {"color": "#6f9bc4", "linestyle": "-.", "marker": "^"},
+    {"color": "0.35", "linestyle": ":", "marker": "D"},
+]
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:

@@ -29,8 +29,7 @@ class Budget:
     @staticmethod
     def share_of_one(n_rows: int, time_limit: float | None) -> float:
         share = max(default_work(n_rows) / _FEWEST_CANDIDATES, _NEVER_CUT_BELOW)
-        return min(share, (time_limit or float("inf")) * _MODEST_SPEED / 4
-        )
+        return min(share, (time_limit or float("inf")) * _MODEST_SPEED / 4)
 
     def widths(self, spec: NetworkSpec, fold: int = ALL_ROWS) -> tuple[int, ...]:
         return spec.widths(self.problem.scaler(fold, spec).n_outputs, output_for(self.problem.n_classes)[1])

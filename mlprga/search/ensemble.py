@@ -5,15 +5,28 @@ After Caruana et al. (2004), "Ensemble selection from libraries of models".
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from mlprga.networks.model import Model
+from mlprga.networks.model import Ensemble, Model
+from mlprga.networks.network import Network
 from mlprga.search.scoring import Scorer
 
 _BEST_KEPT = 12
 _LOWEST_PROBABILITY = 1e-6  # so that one hopeless row cannot decide the choice
+_SHARPNESSES = (0.25, 0.35, 0.5, 0.65, 0.8, 1.25, 1.6)
+
+
+class Member(NamedTuple):
+    """A candidate whose logits are multiplied by `sharpness`.
+
+    Each is on offer as it is and calibrated: overconfident networks can suit an average either way.
+    """
+
+    candidate: Any
+    sharpness: float
 
 
 class Pool:
@@ -23,35 +36,54 @@ class Pool:
         self._scorer, self._size = scorer, ensemble_size
         self.models: dict[Any, list[Model]] = {}
         self._predictions: dict[Any, np.ndarray] = {}
+        self._offers: dict[Any, dict[float, np.ndarray]] = {}
 
     def add(self, candidate: Hashable, models: list[Model], predictions: np.ndarray) -> None:
         self.models[candidate], self._predictions[candidate] = models, predictions.astype(np.float32)
+        self._offers[candidate] = offers = {1.0: self._on_the_truth(predictions)}
+        if self._size > 1 and self._scorer.classes is not None:
+            tried = {
+                each: self._on_the_truth(_sharpened(self._predictions[candidate], each))
+                for each in _SHARPNESSES
+            } | offers
+            calibrated = min(tried, key=lambda each: self._loss(tried[each]))
+            offers[calibrated] = tried[calibrated]
 
     def trim(self, ranked: Sequence[Hashable], front: Sequence[Hashable]) -> None:
         """Keep the best, the front, and the ensemble so far: a poor network can be a good member."""
-        useful = [*ranked[:_BEST_KEPT], *self.choose(ranked)] if self._size > 1 else []
+        useful = (
+            [*ranked[:_BEST_KEPT], *(member.candidate for member in self.choose(ranked))]
+            if self._size > 1
+            else []
+        )
         for candidate in set(self.models).difference(useful, front):
-            del self.models[candidate], self._predictions[candidate]
+            del self.models[candidate], self._predictions[candidate], self._offers[candidate]
 
-    def choose(self, ranked: Sequence[Hashable]) -> dict[Any, float]:
+    def choose(self, ranked: Sequence[Hashable]) -> dict[Member, float]:
         """Each member's share. From the winner on, add whichever most lowers the log loss or squared error.
 
         Those judge every row, where a score such as accuracy would pick by a few lucky ones.
         """
-        options = [candidate for candidate in ranked if candidate in self.models]
+        options = [
+            Member(candidate, sharpness)
+            for candidate in ranked
+            for sharpness in self._offers.get(candidate, ())
+        ]
         if self._size == 1 or len(options) < 2:
             return dict.fromkeys(options[:1], 1.0)
-        said = np.array([self._on_the_truth(self._predictions[candidate]) for candidate in options])
+        said = [self._offers[candidate][sharpness] for candidate, sharpness in options]
         picks, total = [0], said[0].astype(float)
         for count in range(2, self._size + 1):
             picks.append(int(np.argmin([self._loss((total + each) / count) for each in said])))
             total += said[picks[-1]]
         return {options[pick]: times / self._size for pick, times in Counter(picks).most_common()}
 
-    def predictions(self, shares: dict[Any, float]) -> np.ndarray:
-        return np.sum(
-            [share * self._predictions[member].astype(float) for member, share in shares.items()], axis=0
-        )
+    def probabilities(self, shares: dict[Member, float]) -> np.ndarray:
+        parts = [
+            share * _sharpened(self._predictions[member.candidate], member.sharpness)
+            for member, share in shares.items()
+        ]
+        return np.sum(parts, axis=0, dtype=float)
 
     def _on_the_truth(self, predictions: np.ndarray) -> np.ndarray:
         """The probability of each row's class, or the error in its value."""
@@ -69,3 +101,25 @@ class Pool:
             else -np.log(np.maximum(said, _LOWEST_PROBABILITY))
         )
         return float((losses * self._scorer.weights).sum())
+
+
+def _sharpened(probabilities: np.ndarray, sharpness: float) -> np.ndarray:
+    odds = probabilities**sharpness
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def as_ensemble(shares: dict[Member, float], models: dict[Any, list[Model]]) -> Ensemble:
+    """Each member's share is split among its candidate's fold networks."""
+    pairs = [
+        (_with_sharpness(model, sharpness), share / len(models[candidate]))
+        for (candidate, sharpness), share in shares.items()
+        for model in models[candidate]
+    ]
+    return Ensemble(*zip(*pairs, strict=True))
+
+
+def _with_sharpness(model: Model, sharpness: float) -> Model:
+    network = cast(Network, model.network)
+    weights = network.weights.copy()
+    weights[-(network.widths[-2] + 1) * network.widths[-1] :] *= sharpness
+    return Model(model.scaler, replace(network, weights=weights))

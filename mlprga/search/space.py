@@ -37,6 +37,13 @@ class Space:
         )
         self.starts = [self._encode(start) for start in DEFAULT_STARTS] if self.name == "default" else None
 
+    def largest_layers(self) -> tuple[int, ...]:
+        entry = self._entries.get(LAYERS, DEFAULTS[LAYERS])
+        options = entry.options if isinstance(entry, Choice) else (entry,)
+        return max(
+            (_layers([max(_extremes(part)) for part in _parts(option)]) for option in options), key=sum
+        )
+
     def solvers(self) -> set[str]:
         return set(_extremes(self._entries.get("solver", DEFAULTS["solver"])))
 

@@ -15,7 +15,7 @@ from mlprga.networks.problem import ALL_ROWS
 from mlprga.networks.spec import NetworkSpec
 from mlprga.search.budget import Budget, default_work
 from mlprga.search.candidates import Candidate, Candidates
-from mlprga.search.ensemble import Pool
+from mlprga.search.ensemble import Member, Pool, as_ensemble
 from mlprga.search.progress import Progress
 from mlprga.search.scoring import Scorer
 from mlprga.search.space import Space
@@ -115,14 +115,15 @@ def train_on_all_rows(specs: list[NetworkSpec], training: Training, seed: int) -
 
 def retrain(
     front: list[NetworkSpec],
-    members: dict[NetworkSpec, float],
+    members: dict[Member, float],
     training: Training,
     seed: int,
     progress: Progress,
 ) -> tuple[Ensemble, list[Model]]:
     """The ensemble and the front of an earlier search, trained on other rows."""
     folds = range(len(training.problem.folds))
-    jobs = [Job(spec, fold, seed + i * len(folds) + fold) for i, spec in enumerate(members) for fold in folds]
+    specs = list(dict.fromkeys(member.candidate for member in members))
+    jobs = [Job(spec, fold, seed + i * len(folds) + fold) for i, spec in enumerate(specs) for fold in folds]
     jobs += [Job(spec, ALL_ROWS, seed) for spec in front]
     models = {}
     for job, trained in training.run(jobs):
@@ -131,8 +132,8 @@ def retrain(
         models[job.spec, job.fold] = trained.model
         progress.advance(1 / len(jobs))
     on_all_rows = [models[spec, ALL_ROWS] for spec in front]
-    by_member = [[models[spec, fold] for fold in folds] for spec in members]
-    return as_ensemble(by_member or [on_all_rows[-1:]], list(members.values()) or [1.0]), on_all_rows
+    by_spec = {spec: [models[spec, fold] for fold in folds] for spec in specs}
+    return as_ensemble(members, by_spec) if members else Ensemble((on_all_rows[-1],), (1.0,)), on_all_rows
 
 
 def _conclude(
@@ -148,23 +149,16 @@ def _conclude(
         front, models = [candidates.stopgap[0]], [candidates.stopgap[1]]
     members, ensemble, leanings = None, Ensemble((models[-1],), (1.0,)), None
     if shares and plan.ensemble_size > 1:
-        members = _described(list(shares)).assign(share=list(shares.values()))
-        ensemble = as_ensemble([pool.models[member] for member in shares], list(shares.values()))
+        members = _described([member.candidate for member in shares])
+        members = members.assign(
+            sharpness=[member.sharpness for member in shares], share=list(shares.values())
+        )
+        ensemble = as_ensemble(shares, pool.models)
     if scorer.classes is not None:
-        leanings = scorer.best_leanings(pool.predictions(shares)) if shares else scorer.leanings
+        leanings = scorer.best_leanings(pool.probabilities(shares)) if shares else scorer.leanings
     return Found(
         _described(front), models, members, ensemble, leanings, candidates.history(), logbook, interrupted
     )
-
-
-def as_ensemble(fold_models: list[list[Model]], shares: list[float]) -> Ensemble:
-    """Each member's share is split among its fold networks."""
-    pairs = [
-        (model, share / len(models))
-        for models, share in zip(fold_models, shares, strict=True)
-        for model in models
-    ]
-    return Ensemble(*zip(*pairs, strict=True))
 
 
 def _described(candidates: list[Candidate]) -> pd.DataFrame:

@@ -29,6 +29,7 @@ SAVED = {
     "old-mac": CLEAN.replace("\n", "\r").encode(),
     "european": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("0.25", "0,25").encode(),
     "thousands": CLEAN.replace("1234.5", '"1,234.5"').encode(),
+    "money": CLEAN.replace("1234.5", '"$1,234.50"').replace("0.25", "25%").encode(),
     "spaces": CLEAN.replace(",", " , ").encode(),
     "empty-rows": CLEAN.replace("\n", "\n,,,\n\n").encode(),
     "trailing": CLEAN.replace("\n", ",\n").encode(),
@@ -103,6 +104,8 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
         ("a,b,c\n1,2,3\n1,2,3\n4,5,6,7\n", "line 4 has 4 cells"),
         ("a,a\n1,2\n", "two columns 'a'"),
         ("a,b\n1,2\na,b\n", "line 3 repeats the header"),
+        ('a,b\n1,"x\n2,y\n3,z\n', "line 2 opens a quote"),
+        ("a,b\n" + "," * 30_000, "columns are more than the limit of 20,000"),
         ("a;b\n1,5;2.5\n", "mixes decimal"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "not text"),
     ],
@@ -129,3 +132,45 @@ def test_what_pandas_writes_reads_back_exactly(read, numbers):
 )
 def test_row_counters_and_ids(name, values, expected):
     assert counts_or_names_rows(pd.Series(values, name=name)) == expected
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])
+def test_other_formats_give_the_same_table(tmp_path, suffix):
+    clean, path = pd.DataFrame(EXPECTED), tmp_path / f"table{suffix}"
+    clean.to_parquet(path) if suffix == ".parquet" else clean.to_excel(
+        path, index=False, startrow=2, startcol=1
+    )
+    frame = read_file(path, FileOptions()).astype(object)
+    assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED
+
+
+def test_a_workbook_of_two_tables_asks_which(tmp_path):
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        for name in ("north", "south"):
+            pd.DataFrame({"x": [1, 2], "sheet": name}).to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(ValueError, match=r"--sheet: 'north', 'south'"):
+        read_file(tmp_path / "two.xlsx", FileOptions())
+    assert read_file(tmp_path / "two.xlsx", FileOptions(sheet="south"))["sheet"].tolist() == ["south"] * 2
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(2**30 + 1)
+    with pytest.raises(ValueError, match="bytes are more than the limit"):
+        read_file(tmp_path / "huge.csv", FileOptions())
+
+
+def test_public_files_read_as_pandas_reads_them_when_told_how(data_folder):
+    paths = [*data_folder.glob("*.data"), *data_folder.glob("*.csv"), *data_folder.parent.glob("bench/*.csv")]
+    assert len(paths) >= 7
+    for path in paths:
+        header, separator = path.suffix == ".csv", ";" if path.stem in ("bank", "winequality-white") else ","
+        gaps = {"na_values": ["?", "NA", ""], "keep_default_na": False}
+        expected = pd.read_csv(
+            path, sep=separator, header=0 if header else None, skipinitialspace=True, **gaps
+        )
+        frame = read_file(path, FileOptions(header=None if header else False))
+        assert (
+            frame.astype(object).fillna("").to_numpy().tolist()
+            == expected.astype(object).fillna("").to_numpy().tolist()
+        ), path

@@ -15,11 +15,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier
+from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
 
 QUIET = {"random_state": 0, "verbose": 0}
 CLASSIFIERS = {
     "paper": MLPRGAClassifier("paper", population_size=8, n_generations=1, cv=3, **QUIET),
+    "default": MLPRGAClassifier(population_size=3, n_generations=1, cv=3, **QUIET),
     "network": EvolvedMLPClassifier(population_size=10, n_generations=4, **QUIET),
     "stack": EvolvedStackingClassifier(2, population_size=6, n_generations=2, **QUIET),
 }
@@ -30,7 +31,9 @@ def classifier(request):
     return clone(CLASSIFIERS[request.param])
 
 
-@parametrize_with_checks(list(CLASSIFIERS.values()))
+@parametrize_with_checks(
+    [*CLASSIFIERS.values(), MLPRGARegressor(population_size=3, n_generations=0, cv=3, **QUIET)]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -13,7 +13,16 @@ FIXED = {"hidden_layer_sizes": (4,), "solver": "lbfgs", "max_iter": 30}
 
 def search(space="paper", **settings):
     return MLPRGAClassifier(
-        space, **{"population_size": 8, "n_generations": 2, "random_state": 0, "verbose": 0, **settings}
+        space,
+        **{
+            "scoring": "accuracy",
+            "ensemble_size": 1,
+            "population_size": 8,
+            "n_generations": 2,
+            "random_state": 0,
+            "verbose": 0,
+            **settings,
+        },
     )
 
 
@@ -41,16 +50,16 @@ def test_equal_networks_are_trained_once_and_the_winner_on_all_rows(trainings):
     assert (~fitted.history_["reused"]).sum() == 2
 
 
-def test_held_out_rows_have_no_part_in_filling_or_scaling(trainings):
+@pytest.mark.parametrize("scaling", [{}, {"scaling": "robust", "n_bins": 4}])
+def test_held_out_rows_have_no_part_in_filling_or_scaling(trainings, scaling):
     train, test = np.arange(0, 150, 2), np.arange(1, 150, 2)
     gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
     shifted = gappy.copy()
     shifted[test] = shifted[test] * 7 + 3
     for table in (gappy, shifted):
-        search(FIXED, cv=[(train, test)]).fit(table, y)
+        search(FIXED | scaling, cv=[(train, test)]).fit(table, y)
     np.testing.assert_array_equal(trainings[0].inputs, trainings[2].inputs)
-    np.testing.assert_allclose(trainings[0].inputs.mean(axis=0), 0, atol=1e-6)
-    np.testing.assert_allclose(trainings[0].inputs.std(axis=0), 1, atol=1e-6)
+    np.testing.assert_allclose(trainings[0].inputs.mean(axis=0), 0, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,10 @@ from mlprga.networks.training import Examples, Halt
 def examples(n_rows, n_inputs, n_classes):
     random = np.random.default_rng(1)
     inputs = random.normal(size=(n_rows, n_inputs))
-    targets = (
-        inputs @ random.normal(size=(n_inputs, n_classes)) + random.normal(size=(n_rows, n_classes))
-    ).argmax(1)
+    scores = inputs @ random.normal(size=(n_inputs, n_classes or 1)) + random.normal(
+        size=(n_rows, n_classes or 1)
+    )
+    targets = scores.argmax(axis=1) if n_classes else scores[:, 0]
     weights = random.uniform(0.5, 1.5, n_rows)
     return Examples(*(array.astype("f4") for array in (inputs, targets, weights / weights.mean())))
 
@@ -36,10 +37,13 @@ def trained(engine, spec, rows, n_classes):
 
 
 SMALL = NetworkSpec((7, 5), alpha=0.3, learning_rate_init=0.02, batch_size=20)
+MODERN = {"learning_rate": "cosine", "weight_decay": 0.5, "sparsity": 0.2}
 CASES = {
     "adam": (replace(SMALL, activation="relu"), 3),
     "adam-binary-squared": (replace(SMALL, activation="tanh", loss="squared_error", beta_2=0.9), 2),
     "adam-absolute": (replace(SMALL, activation="tanh", loss="absolute_error"), 3),
+    "modern": (replace(SMALL, activation="silu", init="he", beta_2=0.95, **MODERN), 3),
+    "modern-sgd-regression": (replace(SMALL, solver="sgd", loss="squared_error", **MODERN), 0),
     "sgd-constant": (replace(SMALL, solver="sgd", activation="logistic", init="uniform01"), 2),
     "sgd-invscaling": (replace(SMALL, solver="sgd", learning_rate="invscaling", loss="squared_error"), 4),
     "sgd-adaptive": (replace(SMALL, solver="sgd", learning_rate="adaptive", tol=9, n_iter_no_change=1), 3),
@@ -77,6 +81,17 @@ def test_stops_where_scikit_learn_and_keras_do(schedule, epochs):
     assert trained(cpu, spec, rows, 2)[1] == trained(keras_engine, spec, rows, 2)[1] == peer.n_iter_ == epochs
 
 
+def test_dropout_gives_the_same_expected_step_as_keras():
+    from mlprga.networks import keras_engine
+
+    rows, spec = (
+        examples(16_000, 4, 3),
+        NetworkSpec((7, 5), solver="sgd", learning_rate_init=1.0, batch_size=16_000, max_iter=1),
+    )
+    ours, theirs = (trained(engine, replace(spec, dropout=0.5), rows, 3)[0] for engine in (cpu, keras_engine))
+    assert np.linalg.norm(ours - theirs) < 0.15 * np.linalg.norm(trained(cpu, spec, rows, 3)[0] - theirs)
+
+
 def objective(network, spec, rows):
     """The loss, from the NumPy forward pass in float64."""
     probabilities = network.predict(rows.inputs)
@@ -88,7 +103,9 @@ def objective(network, spec, rows):
     else:
         losses = 0.5 * np.square(probabilities - truth)[:, -network.widths[-1] :].sum(axis=1)
     penalty = spec.alpha / 2 * sum(np.square(kernel).sum() for kernel, _ in network.layers())
-    return (rows.weights @ losses + penalty) / len(losses)
+    lengths = np.linalg.norm(network.layers()[0][0], axis=1)
+    group_lasso = spec.sparsity / len(losses) ** 0.5 * np.sqrt(lengths**2 + 1e-8).sum()
+    return (rows.weights @ losses + penalty) / len(losses) + group_lasso
 
 
 @given(
@@ -99,7 +116,7 @@ def test_gradient_matches_finite_differences_at_any_shape(
     sizes, activation, loss, n_rows, n_inputs, n_classes
 ):
     one_plain_step = {"solver": "sgd", "momentum": 0.0, "learning_rate_init": 1.0, "max_iter": 1}
-    spec = NetworkSpec(tuple(sizes), activation, alpha=0.7, loss=loss, **one_plain_step)
+    spec = NetworkSpec(tuple(sizes), activation, alpha=0.7, sparsity=0.1, loss=loss, **one_plain_step)
     rows, start = examples(n_rows, n_inputs, n_classes), initial_network(spec, n_inputs, n_classes, seed=3)
     gradient = start.weights - trained(cpu, spec, rows, n_classes)[0]
 
@@ -119,7 +136,13 @@ def test_cross_validated_scores_match_scikit_learn(solver, load):
     folds, ours, theirs = StratifiedKFold(3, shuffle=True, random_state=0), [], []
     for seed in range(10):
         search = MLPRGAClassifier(
-            params, cv=folds, scoring="neg_log_loss", n_generations=0, random_state=seed, verbose=0
+            params,
+            cv=folds,
+            scoring="neg_log_loss",
+            ensemble_size=1,
+            n_generations=0,
+            random_state=seed,
+            verbose=0,
         )
         ours.append(-search.fit(X, y).best_score_)
         peer = make_pipeline(StandardScaler(), MLPClassifier(**params, random_state=seed))

@@ -21,9 +21,12 @@ def test_equals_the_scorer_on_a_real_classifier(scoring, labels):
         expected = get_scorer(scoring)(model, X, classes[targets], sample_weight=weights)
     except ValueError:
         with pytest.raises(ValueError, match="cannot score these rows"):
-            Scorer(scoring, classes, targets, weights)
+            Scorer(scoring, classes, targets, weights).checked()
     else:
-        assert Scorer(scoring, classes, targets, weights)(model.predict_proba(X)) == pytest.approx(expected)
+        chosen = classes.searchsorted(model.predict(X))
+        assert Scorer(scoring, classes, targets, weights)(model.predict_proba(X), chosen) == pytest.approx(
+            expected
+        )
 
 
 def test_with_text_labels_the_later_class_is_positive():

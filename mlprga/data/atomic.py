@@ -8,14 +8,15 @@ from pathlib import Path
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A draft of the same name, which takes the file's place once it is safely on disk."""
+def replacing(path: str | os.PathLike[str], sync: bool = True) -> Iterator[Path]:
+    """A draft of the same name, which takes the file's place once it is written; with `sync`, once it is on disk."""
     path = Path(path)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}.")
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
         draft = Path(folder, path.name)
         yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
+        if sync:
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
         draft.replace(path)

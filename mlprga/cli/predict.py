@@ -1,0 +1,65 @@
+"""`mlprga predict`: a row of answers for each row of a file."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+import mlprga
+from mlprga.cli.inputs import file_options
+from mlprga.data.atomic import replacing
+from mlprga.data.files import Cells, FileOptions, find_column, read_cells
+
+
+def run(options: Namespace) -> None:
+    if options.out and options.out.exists() and not options.overwrite:
+        raise FileExistsError(f"{options.out} exists. Choose another --out, or add --overwrite.")
+    model = mlprga.load(options.model / "model.mlprga" if options.model.is_dir() else options.model)
+    X = _read(options, model)
+    answers = pd.DataFrame({X.index.name or "row": X.index, "prediction": model.predict(X)})
+    if hasattr(model, "classes_"):
+        answers["prediction"] = answers["prediction"].map(_never_a_formula)
+        answers = answers.join(
+            pd.DataFrame(model.predict_proba(X).round(6), columns=[f"p({label})" for label in model.classes_])
+        )
+    if options.out is None:
+        answers.to_csv(sys.stdout, index=False)
+        return
+    with replacing(options.out) as draft:
+        answers.to_csv(draft, index=False)
+
+
+def _read(options: Namespace, model: Any) -> pd.DataFrame:
+    """Each column as it was read in training, whatever these few rows look like."""
+    reading, given, kinds = getattr(model, "file_reading_", {}), file_options(options), model.column_kinds()
+    has_header = reading.get("header") is not False if given.header is None else given.header
+    cells = read_cells(options.data, replace(given, header=has_header))
+    if not has_header and cells.is_text:
+        cells = _by_position(cells, reading, model)
+    names = {find_column(cells.frame, str(name)): name for name in kinds}
+    earlier = FileOptions(decimal=reading.get("decimal"), day_first=reading.get("day_first"))
+    frame, _ = cells.typed({found: kinds[name] for found, name in names.items()}, earlier)
+    return frame.rename(columns=names).reindex(
+        columns=getattr(model, "feature_names_in_", range(model.n_features_in_))
+    )
+
+
+def _by_position(cells: Cells, reading: dict[str, Any], model: Any) -> Cells:
+    """The training file's columns, with or without its target."""
+    trained = reading.get("columns") or list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+    for names in (trained, [name for name in trained if name != reading.get("target")]):
+        if len(names) == cells.frame.shape[1]:
+            return replace(cells, frame=cells.frame.set_axis(list(map(str, names)), axis=1))
+    raise ValueError(
+        f"{cells.path} has {cells.frame.shape[1]} columns and no header, but the training file had {len(trained)}."
+    )
+
+
+def _never_a_formula(label: Any) -> Any:
+    """A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first."""
+    is_risky = (
+        isinstance(label, str) and len(label) > 1 and label.startswith(("=", "+", "-", "@", "\t", "\r"))
+    )
+    return f"'{label}" if is_risky else label

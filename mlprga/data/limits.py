@@ -1,0 +1,12 @@
+"""What is refused as too large. docs/files.md states these."""
+
+MOST_FILE_BYTES = 2**30  # for a workbook, unpacked
+MOST_CELLS = 250_000_000
+MOST_COLUMNS = 20_000
+MOST_ENCODED_CELLS = 2_000_000_000
+MOST_CLASSES = 1_000
+
+
+def check_limit(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise ValueError(f"{count:,} {what} are more than the limit of {most:,}.")

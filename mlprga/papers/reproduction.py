@@ -1,0 +1,121 @@
+"""Measure a paper again, and write its tables and figures."""
+
+import json
+import os
+import platform
+import textwrap
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from llvmlite.binding import get_host_cpu_name
+from matplotlib.figure import Figure
+
+from mlprga.papers import ensemble_runs, ensemble_tables, mlprga_runs, mlprga_tables
+from mlprga.papers.results import Item, Results
+from mlprga.papers.runs import Run, collect
+
+_PARTS: dict[str, tuple[Any, Any]] = {
+    "mlprga": (mlprga_runs, mlprga_tables),
+    "ensemble": (ensemble_runs, ensemble_tables),
+}
+PAPERS = tuple(_PARTS)
+_PACKAGES = ("mlprga", "deap", "numba", "numpy", "pandas", "scikit-learn")
+
+
+@dataclass(frozen=True, eq=False)
+class Reproduction:
+    """A paper's tables by name, such as `result["table-8-winners"]`, and the folder that they are in."""
+
+    folder: Path
+    items: dict[str, Item]
+    protocol: str
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        return self.items[name].table
+
+    def show(self, *prefixes: str) -> None:
+        """In a notebook: the tables and pictures whose names start so."""
+        from IPython.display import HTML, Image, Markdown, display
+
+        for name, item in self.items.items():
+            if name.startswith(prefixes):
+                display(Markdown(f"**{item.title}**"))
+                if item.draw:
+                    display(Image(self.folder / f"{name}.png", width=int(90 * item.size[0])))
+                if name.startswith("table") or not item.draw:
+                    display(HTML(item.table.to_html(index=False, na_rep="", float_format="{:.2f}".format)))
+
+
+def reproduce(
+    paper: str,
+    folder: str | os.PathLike[str] = "figures",
+    *,
+    quick: bool = False,
+    n_jobs: int | None = -1,
+    verbose: int = 1,
+) -> Reproduction:
+    """Write every table and figure of "mlprga" or "ensemble" under `folder`.
+
+    Finished runs are kept in its `runs` folder, so a stopped call goes on where it was. `quick` takes
+    one seed and fewer folds, and writes under `folder`/quick.
+    """
+    if paper not in _PARTS:
+        raise ValueError(f"paper must be one of {', '.join(map(repr, PAPERS))}; got {paper!r}.")
+    planner, tables = _PARTS[paper]
+    runs, target = planner.plan(quick), Path(folder, "quick" if quick else "", paper)
+    protocol = _protocol(runs) + (
+        f" Shortened: the full run has {_protocol(planner.plan(False))}" if quick else ""
+    )
+    if verbose:
+        print(f"{paper}: {protocol}")
+    target.mkdir(parents=True, exist_ok=True)
+    items = list(tables.items(Results(collect(runs, Path(folder, "runs"), n_jobs, verbose))))
+    for item in items:
+        _write(item, target)
+    (target / "README.md").write_text(_index(items, protocol), "utf-8")
+    (target / "run.json").write_text(json.dumps(_provenance(runs, protocol), indent=1) + "\n", "utf-8")
+    return Reproduction(target, {item.name: item for item in items}, protocol)
+
+
+def _protocol(runs: list[Run]) -> str:
+    n_seeds = len({run.seed for run in runs})
+    return f"{n_seeds} {'seed' if n_seeds == 1 else 'seeds'} × {runs[0].n_folds} outer folds."
+
+
+def _write(item: Item, folder: Path) -> None:
+    item.table.round(4).to_csv(folder / f"{item.name}.csv", index=False)
+    if item.draw:
+        figure = Figure(item.size, layout="constrained")
+        item.draw(item.table, figure.subplots())
+        figure.suptitle(textwrap.fill(item.title, int(11 * item.size[0])), fontsize="medium")
+        figure.savefig(folder / f"{item.name}.png", dpi=130)
+
+
+def _index(items: list[Item], protocol: str) -> str:
+    lines = [
+        f"Written by `mlprga reproduce`: {protocol} [run.json](run.json) has the seeds, versions and hardware."
+    ]
+    for item in items:
+        lines += [
+            f"## {item.title}",
+            f"![{item.title}]({item.name}.png)" if item.draw else "",
+            f"[{item.name}.csv]({item.name}.csv)",
+        ]
+    return "\n\n".join(filter(None, lines)) + "\n"
+
+
+def _provenance(runs: list[Run], protocol: str) -> dict[str, Any]:
+    seeds = {run.variant: sorted({each.seed for each in runs if each.variant == run.variant}) for run in runs}
+    return {
+        "protocol": protocol,
+        "seeds": {variant: f"{numbers[0]} to {numbers[-1]}" for variant, numbers in seeds.items()},
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+        "hardware": {
+            "processor": get_host_cpu_name(),
+            "machine": platform.machine(),
+            "cores": os.cpu_count(),
+        },
+    }

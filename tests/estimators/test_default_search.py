@@ -1,0 +1,184 @@
+"""The default space: its budget, ensemble, front and regressor."""
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_iris, make_classification, make_friedman1
+from sklearn.metrics import get_scorer
+
+from mlprga import Choice, MLPRGAClassifier, MLPRGARegressor, Real
+from mlprga.search import budget, ensemble, training
+from mlprga.search.presets import DEFAULT_STARTS
+
+X, y = load_iris(return_X_y=True)
+QUIET = {"random_state": 0, "verbose": 0}
+FEW = {"population_size": 3, "n_generations": 0, "cv": 3, **QUIET}
+CHEAP = {
+    "hidden_layer_sizes": (8,),
+    "learning_rate_init": Real(1e-4, 0.1, log=True),
+    "max_iter": 30,
+    "batch_size": 32,
+}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mlprga.search.tuning.default_work", lambda n_rows: 1e11)
+        return MLPRGAClassifier(**QUIET).fit(X, y)
+
+
+def test_starts_from_the_strong_configurations_and_stops_on_counted_work(fitted):
+    history = fitted.history_
+    for start, (_, row) in zip(DEFAULT_STARTS, history.iterrows(), strict=False):
+        assert list(row[list(start)]) == [pytest.approx(value) for value in start.values()]
+    assert 1e11 <= history["work"].sum() < 1.5e11
+    assert fitted.scoring_ == "neg_log_loss"
+
+
+def test_a_large_table_gets_fewer_epochs(monkeypatch):
+    monkeypatch.setattr(budget.Budget, "share_of_one", lambda *shape: 3e8)
+    history = MLPRGAClassifier(**FEW).fit(X, y).history_
+    assert (history["work"] <= 3e8).all() and history["max_iter"][0] < DEFAULT_STARTS[0]["max_iter"]
+
+
+def test_the_front_is_the_best_at_each_size_and_each_is_a_keras_model(fitted):
+    front, scored = fitted.pareto_front_, fitted.history_.query("n_folds == 5")
+    assert front["score"].tolist() == [
+        scored.query(f"n_weights <= {size}")["score"].max() for size in front["n_weights"]
+    ]
+    assert front["score"].is_monotonic_increasing and front["score"].iloc[-1] == fitted.best_score_
+    for row, size in enumerate(front["n_weights"]):
+        model = fitted.pareto_model(row)
+        assert isinstance(model, keras.Sequential)
+        assert sum(np.prod(weights.shape) for weights in model.trainable_weights) == size
+        assert (np.argmax(model(fitted.encode(X)), axis=1) == y).mean() > 0.8
+
+
+def test_the_ensemble_is_one_keras_model_that_saves_and_loads(fitted, tmp_path):
+    assert fitted.ensemble_["share"].sum() == pytest.approx(1)
+    fitted.model_.save(tmp_path / "model.keras")
+    model = keras.models.load_model(tmp_path / "model.keras")
+    assert all(type(layer).__module__.startswith("keras.") for layer in model.layers)
+    np.testing.assert_allclose(model(fitted.encode(X)), fitted.predict_proba(X), atol=1e-5)
+
+
+def test_an_ensemble_of_one_is_the_winner_as_a_sequential():
+    single = MLPRGAClassifier(ensemble_size=1, **FEW).fit(X, y)
+    assert isinstance(single.model_, keras.Sequential) and single.model_ is single.best_model_
+    np.testing.assert_allclose(single.model_(single.encode(X)), single.predict_proba(X), atol=1e-5)
+
+
+def test_hopeless_candidates_are_dropped_after_their_first_folds():
+    pruned = (
+        MLPRGAClassifier(CHEAP, algorithm="random", population_size=10, n_generations=3, **QUIET)
+        .fit(X, y)
+        .history_
+    )
+    whole = (
+        MLPRGAClassifier(CHEAP, algorithm="random", population_size=10, n_generations=3, prune=False, **QUIET)
+        .fit(X, y)
+        .history_
+    )
+    dropped = pruned["n_folds"] < 5
+    assert dropped.sum() > 10 and pruned["work"].sum() < 0.8 * whole["work"].sum()
+    assert pruned["score"][~dropped].equals(whole["score"][~dropped])
+    assert pruned["score"][dropped].max() < pruned["score"].max() == whole["score"].max()
+
+
+def test_the_networks_kept_do_not_grow_with_the_search(monkeypatch):
+    sizes, trim = [], ensemble.Pool.trim
+    monkeypatch.setattr(
+        ensemble.Pool, "trim", lambda pool, *kept: (trim(pool, *kept), sizes.append(len(pool.models)))
+    )
+    MLPRGAClassifier(CHEAP, algorithm="random", n_generations=5, prune=False, ensemble_size=4, **QUIET).fit(
+        X, y
+    )
+    assert max(sizes) <= 12 + 4
+
+
+def test_max_weights_bounds_every_network():
+    small = MLPRGAClassifier(max_weights=60, population_size=12, n_generations=1, **QUIET).fit(X, y)
+    assert small.history_["n_weights"].max() <= 60 and small.ensemble_ is None
+    with pytest.raises(ValueError, match="max_weights=5 is too few"):
+        small.set_params(max_weights=5).fit(X, y)
+    with pytest.raises(ValueError, match="more than the limit of 50,000,000"):
+        MLPRGAClassifier({"hidden_layer_sizes": Choice([(8,), (9000, 9000)])}).fit(X, y)
+
+
+@pytest.mark.parametrize("scoring", ["balanced_accuracy", "f1"])
+def test_predict_serves_the_score(scoring):
+    table, labels = make_classification(6000, 5, weights=[0.93], class_sep=0.5, random_state=0)
+    plain, serving = (
+        MLPRGAClassifier(CHEAP, scoring=name, **FEW).fit(table[:2000], labels[:2000])
+        for name in (None, scoring)
+    )
+    held_out = table[2000:], labels[2000:]
+    assert get_scorer(scoring)(serving, *held_out) > get_scorer(scoring)(plain, *held_out) + 0.03
+
+
+@pytest.mark.parametrize("jobs_before_the_end", [0, 7])
+def test_running_out_of_time_leaves_a_usable_model(monkeypatch, jobs_before_the_end):
+    """The clock is replaced by a count of finished jobs; benchmarks/ times the real thing."""
+    run, done = training.Training.run, []
+
+    def counted(self, jobs):
+        for result in run(self, jobs):
+            done.append(result)
+            if len(done) > jobs_before_the_end:
+                self.engine.halt.set()
+            yield result
+
+    monkeypatch.setattr(training.Training, "run", counted)
+    cut = MLPRGAClassifier(time_limit=1000, n_generations=50, n_jobs=1, **QUIET).fit(X, y)
+    assert len(cut.history_) <= 1 and cut.score(X, y) > 0.9
+    np.testing.assert_allclose(cut.model_(cut.encode(X)), cut.predict_proba(X), atol=1e-5)
+
+
+def test_a_time_limit_ends_training_that_would_never_end():
+    endless = {
+        "max_iter": 10**9,
+        "n_iter_no_change": 10**9,
+        "hidden_layer_sizes": (8,),
+        "learning_rate_init": 0.03,
+    }
+    assert MLPRGAClassifier(endless, time_limit=1, **QUIET).fit(X, y).score(X, y) > 0.9
+
+
+def test_a_gap_can_be_the_signal():
+    random = np.random.default_rng(0)
+    labels = random.random(300) < 0.5
+    table = pd.DataFrame({"income": np.where(labels, np.nan, random.normal(size=300))})
+    assert MLPRGAClassifier(CHEAP, **FEW).fit(table, labels).score(table, labels) == 1
+    ticked = pd.DataFrame({"box": np.where(labels, "x", None)})
+    assert (
+        MLPRGAClassifier("paper", **FEW | {"population_size": 10}).fit(ticked, labels).score(ticked, labels)
+        == 1
+    )
+
+
+def test_one_wild_value_does_not_blur_the_rest():
+    table = X[:, 2:3].copy()
+    table[0] = 1e15
+    assert MLPRGAClassifier(ensemble_size=1, **FEW).fit(table, y).score(table, y) > 0.9
+
+
+def test_the_regressor_does_not_care_for_the_targets_units():
+    table, values = make_friedman1(900, noise=0.5, random_state=0)
+    plain, shifted = (
+        MLPRGARegressor(**FEW).fit(table[:600], target[:600]) for target in (values, values * 1e6 + 1e12)
+    )
+    assert plain.score(table[600:], values[600:]) > 0.9
+    np.testing.assert_allclose((shifted.predict(table) - 1e12) / 1e6, plain.predict(table), atol=0.2)
+    assert shifted.best_score_ == pytest.approx(plain.best_score_ * 1e6, rel=0.02)
+    for model in (plain.model_, plain.best_model_):
+        assert np.abs(model(plain.encode(table))[:, 0] - values).mean() < 1.5
+    np.testing.assert_allclose(
+        plain.model_(plain.encode(table))[:, 0], plain.predict(table), rtol=1e-5, atol=1e-5
+    )
+
+
+def test_the_regressor_names_a_bad_target():
+    with pytest.raises(ValueError, match="row 2 has 'tall'"):
+        MLPRGARegressor().fit(X[:3], [1, 2, "tall"])

@@ -1,0 +1,171 @@
+import json
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+from sklearn.model_selection import KFold
+
+import mlprga
+from mlprga import (
+    PAPER_SPACE,
+    EvolvedMLPClassifier,
+    EvolvedStackingClassifier,
+    MLPRGAClassifier,
+    MLPRGARegressor,
+)
+from mlprga.evolution import ODMA
+
+KEPT = Path(__file__).parent / "saved"
+SHORT = {"population_size": 3, "n_generations": 1, "random_state": 0, "verbose": 0}
+ESTIMATORS = {
+    "default": MLPRGAClassifier(cv=2, scoring="f1", **SHORT),
+    "own-space": MLPRGAClassifier(PAPER_SPACE, algorithm=ODMA(noise=0.1), class_weight={"tall": 2}, **SHORT),
+    "regressor": MLPRGARegressor(cv=2, **SHORT),
+    "network": EvolvedMLPClassifier(**SHORT),
+    "stack": EvolvedStackingClassifier(2, **SHORT),
+}
+
+
+def fit(name, X, y):
+    return clone(ESTIMATORS[name]).fit(X, X["height"] * 2 if name == "regressor" else y)
+
+
+def outputs(model, X):
+    return model.predict_proba(X) if hasattr(model, "classes_") else model.predict(X)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_everything_comes_back(people, tmp_path, name):
+    X, fitted = people[0], fit(name, *people)
+    mlprga.save(fitted, tmp_path / "model")
+    loaded = mlprga.load(tmp_path / "model")
+    np.testing.assert_array_equal(outputs(loaded, X), outputs(fitted, X))
+    np.testing.assert_array_equal(loaded.predict(X), fitted.predict(X))
+    assert loaded.get_params() == fitted.get_params() and vars(loaded).keys() == vars(fitted).keys()
+    for attribute, value in vars(fitted).items():
+        if isinstance(value, pd.DataFrame):
+            pd.testing.assert_frame_equal(getattr(loaded, attribute), value, check_exact=True)
+        elif not attribute.startswith("_"):
+            np.testing.assert_equal(getattr(loaded, attribute), value)
+
+
+@pytest.mark.parametrize("name", ["default", "stack"])
+def test_files_of_format_1_still_open(people, name):
+    expected = json.loads((KEPT / "answers.json").read_text())[name]
+    np.testing.assert_allclose(
+        mlprga.load(KEPT / f"{name}-1.mlprga").predict_proba(people[0][::30]), expected, atol=1e-6
+    )
+
+
+def test_a_parameter_that_is_code_is_named_and_not_silently_replaced(people, tmp_path):
+    mlprga.save(MLPRGAClassifier("paper", cv=KFold(2), **SHORT).fit(*people), tmp_path / "model")
+    with pytest.raises(ValueError, match=r"cv must be.*NotSaved.*KFold"):
+        mlprga.load(tmp_path / "model").fit(*people)
+
+
+def test_a_failed_save_leaves_the_old_file(people, tmp_path, monkeypatch):
+    def full(*arguments, **options):
+        raise OSError("No space left on device")
+
+    (tmp_path / "model").write_text("old")
+    monkeypatch.setattr(np, "save", full)
+    with pytest.raises(OSError, match="No space"):
+        mlprga.save(fit("network", *people), tmp_path / "model")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@given(st.floats(0, 0.999))
+def test_a_cut_off_file(tmp_path_factory, share):
+    whole, path = (KEPT / "stack-1.mlprga").read_bytes(), tmp_path_factory.mktemp("cut") / "model"
+    path.write_bytes(whole[: int(share * len(whole))])
+    with pytest.raises(ValueError, match="cut off"):
+        mlprga.load(path)
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_newer_foreign_and_booby_trapped_files(tmp_path):
+    def changed(member, content):
+        with (
+            zipfile.ZipFile(KEPT / "stack-1.mlprga") as source,
+            zipfile.ZipFile(tmp_path / "model", "w") as copy,
+        ):
+            for name in source.namelist():
+                copy.writestr(name, content(source.read(name)) if name == member else source.read(name))
+        return tmp_path / "model"
+
+    with pytest.raises(ValueError, match="format version 2, from a newer"):
+        mlprga.load(changed("model.json", lambda text: text.replace(b'"version": 1', b'"version": 2')))
+    with pytest.raises(ValueError, match="damaged"):
+        mlprga.load(changed("model.json", lambda text: text.replace(b'"Scaler"', b'"eval"')))
+    with pytest.raises(ValueError, match="damaged"):
+        mlprga.load(changed("0.npy", lambda array: pickle.dumps(Trap(tmp_path / "sprung"))))
+    assert not (tmp_path / "sprung").exists()
+
+
+SERVE = """
+import json, sys; sys.modules["mlprga"] = None
+import keras, numpy as np, tensorflow as tf
+answers = {}
+for name, columns in json.load(sys.stdin).items():
+    model = keras.models.load_model(f"{name}.keras")
+    rows = {column: tf.constant(columns[column], model.input[column].dtype) for column in model.input}
+    model.export(name, verbose=False)
+    for way, said in (("keras", model(rows)), ("served", tf.saved_model.load(name).serve(rows))):
+        answers[f"{name} {way}"] = {key: value.numpy().tolist() for key, value in said.items()}
+json.dump(answers, open("answers.json", "w"), default=bytes.decode)
+"""
+
+
+def test_the_export_takes_raw_columns_with_only_tensorflow_and_as_a_saved_model(people, tmp_path):
+    X, y = people
+    X = X.assign(
+        **{"shop/é $": [f"shop {i % 104}" for i in range(150)]},
+        joined=X["joined"] + pd.to_timedelta(X.index % 5, "h"),
+    )
+    new = X[::5].assign(
+        town=["Oslo", None, "Zug"] * 10,
+        height=X["height"].mask(X.index % 2 == 0),
+        joined=X["joined"] + pd.Timedelta(days=4000),
+    )
+    new.loc[5, "joined"], new.loc[10, "shop/é $"] = pd.NaT, "new shop"
+    raw = new.assign(
+        joined=(new["joined"] - pd.Timestamp(0)).dt.total_seconds(),
+        size=new["size"].astype(str),
+        town=new["town"].fillna(""),
+    )
+    raw = (
+        raw.astype({"children": float, "member": float})
+        .rename(columns={"shop/é $": "shop____"})
+        .to_dict("list")
+    )
+    models = {name: fit(name, X, y) for name in ("default", "regressor", "stack")}
+    for name, model in models.items():
+        model.export_keras(tmp_path / f"{name}.keras")
+    subprocess.run(
+        [sys.executable, "-c", SERVE],
+        input=json.dumps(dict.fromkeys(models, raw)),
+        text=True,
+        cwd=tmp_path,
+        check=True,
+    )
+    for key, said in json.loads((tmp_path / "answers.json").read_text()).items():
+        model = models[key.split()[0]]
+        np.testing.assert_allclose(
+            said.get("probabilities", said.get("value")), outputs(model, new), rtol=1e-5, atol=1e-5
+        )
+        assert said.get("label") is None or said["label"] == model.predict(new).tolist()

@@ -1,0 +1,72 @@
+import os
+from pathlib import Path
+
+import nbclient
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+
+from mlprga import EvolvedMLPClassifier
+from mlprga.papers import PUBLISHED, drawings, runs
+from mlprga.papers.results import verdict
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_start_afresh(tmp_path):
+    def measure(run):
+        if len(measured) == stop_at:
+            raise KeyboardInterrupt
+        measured.append(run.seed)
+        return {"twice": 2 * run.seed}
+
+    def collect(**settings):
+        return runs.collect(
+            [runs.Run("iris", "v", seed, measure, EvolvedMLPClassifier(**settings), 2) for seed in range(3)],
+            tmp_path,
+            1,
+            0,
+        )
+
+    measured, stop_at = [], 2
+    with pytest.raises(KeyboardInterrupt):
+        collect()
+    stop_at = None
+    assert [record["twice"] for record in collect()] == [0, 2, 4] and measured == [0, 1, 2]
+    collect(polish=0)
+    assert measured == [0, 1, 2] * 2
+
+
+@pytest.mark.parametrize(("shift", "word"), [(0.05, "holds"), (0.005, "not shown"), (-0.05, "contradicted")])
+def test_a_claim_holds_only_beyond_the_interval(shift, word):
+    folds = pd.MultiIndex.from_product([[0], range(10)], names=["seed", "fold"])
+    assert verdict(pd.Series(shift + np.resize([0.02, -0.02], 10), folds))["verdict"] == word
+
+
+def test_the_crossover_picture_follows_eq_20():
+    # Between the parents at 0.3 and 0.7, a child's spread β is its distance from 0.5 over 0.2.
+    inside = drawings.crossover_densities().query("0.35 < gene < 0.65")
+    np.testing.assert_allclose(
+        inside["η = 2"], 0.5 * 3 * (abs(inside["gene"] - 0.5) / 0.2) ** 2 / 0.4, atol=0.25
+    )
+
+
+def test_the_committed_results_meet_the_first_papers_accuracies_and_show_no_leak():
+    winners = pd.read_csv(ROOT / "figures/mlprga/table-8-winners.csv", index_col="data")
+    for data, row in winners.iterrows():
+        assert row["published"] == PUBLISHED["mlprga"][data]["accuracy"] <= row["paper's protocol"] + 1
+    stack = pd.read_csv(ROOT / "figures/ensemble/algorithms.csv")
+    assert stack[stack["data"].str.contains("wpbc|bccd")]["unseen rows"].max() < 85
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks_run(data_folder, tmp_path, monkeypatch, path):
+    if not os.environ.get("MLPRGA_NOTEBOOKS"):
+        pytest.skip("MLPRGA_NOTEBOOKS is not set; they take five minutes")
+    monkeypatch.setenv("MLPRGA_QUICK", "yes")
+    monkeypatch.delenv("MPLBACKEND")
+    notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path, timeout=1500)
+    assert any(
+        "image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
+    )

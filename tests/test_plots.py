@@ -1,0 +1,75 @@
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, plots
+
+HISTORY = pd.DataFrame(
+    {
+        "generation": [0, 0, 1, 1, 2, 2],
+        "score": [0.5, 0.7, 0.6, np.nan, 0.9, 0.8],
+        "n_weights": [10, 30, 40, 5, 50, 20],
+        "$kind_$": ["a", "$b_$", "a", "a", "$b_$", "a"],
+    }
+)
+SHORT = {"population_size": 3, "n_generations": 1, "random_state": 0, "verbose": 0}
+
+
+def drawn(plot, *arguments):
+    figure, style = Figure(layout="constrained"), matplotlib.rcParams.copy()
+    ax = figure.subplots()
+    assert plot(*arguments, ax) is ax
+    figure.draw_without_rendering()  # text that was taken for mathematics fails here
+    assert matplotlib.rcParams.copy() == style
+    return ax
+
+
+def line(ax, label):
+    return next(each for each in ax.lines if each.get_label() == label).get_xydata().tolist()
+
+
+def test_convergence_never_falls():
+    assert line(drawn(plots.convergence, HISTORY), "best so far") == [[0, 0.7], [1, 0.7], [2, 0.9]]
+
+
+def test_the_front_leaves_out_what_a_smaller_network_beats():
+    assert line(drawn(plots.accuracy_against_size, HISTORY), "best at each size") == [
+        [10, 0.5],
+        [20, 0.8],
+        [50, 0.9],
+    ]
+
+
+def test_medians_by_hyperparameter():
+    assert line(drawn(plots.hyperparameter_effect, HISTORY, "$kind_$"), "median") == [[0, 0.8], [1, 0.6]]
+    with pytest.raises(ValueError, match="no column 'alpha'"):
+        plots.hyperparameter_effect(HISTORY, "alpha")
+
+
+def test_long_names_leave_room_for_the_bars():
+    ax = drawn(
+        plots.feature_importance, pd.Series([0.2, 0.9], ["$a_$", "a very long name " * 9 + "that ends so"])
+    )
+    assert [bar.get_width() for bar in ax.patches] == [0.9, 0.2]
+    assert ax.get_position().width > 0.5 and ax.get_yticklabels()[0].get_text().endswith("so")
+
+
+def test_confusion_counts():
+    ax = drawn(plots.confusion_matrix, pd.DataFrame([[5, 1], [2, 7]], ["$a_$", "b"], ["$a_$", "b"]))
+    assert {text.get_position(): text.get_text() for text in ax.texts} == {
+        (0, 0): "5",
+        (1, 0): "1",
+        (0, 1): "2",
+        (1, 1): "7",
+    }
+
+
+@pytest.mark.parametrize("kind", [MLPRGAClassifier, EvolvedMLPClassifier, EvolvedStackingClassifier])
+def test_every_estimator_can_be_drawn(people, kind):
+    fitted = kind(**SHORT).fit(*people)
+    names, kernels = fitted.wiring()
+    assert len(names) == len(kernels[0])
+    assert len(drawn(plots.network, fitted).get_xticks()) == len(kernels) + 1
+    assert drawn(plots.convergence, fitted).has_data()
