@@ -1,0 +1,105 @@
+"""Cutting the arguments of `Model.fit` into folds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from mlprga.data.folds import Split, checked_split, stratified_splits
+from mlprga.data.labels import per_row, strata_of
+from mlprga.evolution.base import check_count
+
+_MOST_CLASSES = 100  # with more values than this, a target is taken for a quantity
+
+
+class Folds:
+    """The same folds for every trial. `x` and `y` may be arrays, or lists or dicts of them."""
+
+    def __init__(self, cv: Any, seed: int, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+        if options.get("validation_data") is not None or options.get("validation_split"):
+            raise ValueError(
+                "cv makes the validation data, so leave out validation_data and validation_split, or cv."
+            )
+        self._names = [name for name in ("x", "y")[len(args) :] if name in options]
+        self._options = {
+            name: value for name, value in options.items() if name not in ("groups", *self._names)
+        }
+        given = [*args, *(options[name] for name in self._names)]
+        self._rest = given[2:]
+        if len(given) < 2 or given[1] is None:
+            raise ValueError(
+                "cv needs x and y as arrays, to split their rows. A tf.data.Dataset or a generator cannot be split."
+            )
+        self._data = [
+            _as_arrays(part) for part in (*given[:2], options.get("sample_weight")) if part is not None
+        ]
+        lengths = {len(array) for array in keras.tree.flatten(self._data)}
+        if len(lengths) > 1:
+            raise ValueError(
+                f"cv needs the same number of rows in x, y and sample_weight; got {sorted(lengths)}."
+            )
+        groups = options.get("groups")
+        self._splits = self._split(
+            cv, seed, None if groups is None else per_row(groups, "groups", *lengths).to_numpy()
+        )
+
+    def __len__(self) -> int:
+        return len(self._splits)
+
+    def __iter__(self) -> Iterator[tuple[list[Any], dict[str, Any]]]:
+        """Each fold's arguments, in the form that they were given in."""
+        for train, test in self._splits:
+            x, y, *weights = self._take(train)
+            options = (
+                self._options
+                | {"validation_data": tuple(self._take(test))}
+                | dict(zip(["sample_weight"], weights, strict=False))
+            )
+            n_positional = 2 - len(self._names)
+            yield (
+                [*[x, y][:n_positional], *self._rest],
+                options | dict(zip(self._names, [x, y][n_positional:], strict=True)),
+            )
+
+    def _take(self, rows: np.ndarray) -> list[Any]:
+        return keras.tree.map_structure(lambda array: getattr(array, "iloc", array)[rows], self._data)
+
+    def _split(self, cv: Any, seed: int, groups: np.ndarray | None) -> list[Split]:
+        x, y = (keras.tree.flatten(part)[0] for part in self._data[:2])
+        labels = _labels(np.asarray(y))
+        if hasattr(cv, "split"):
+            return [checked_split(split, len(labels), groups) for split in cv.split(x, labels, groups)]
+        check_count("cv", cv, 2)
+        codes, classes = pd.factorize(labels)
+        return stratified_splits(
+            codes if len(classes) <= min(_MOST_CLASSES, len(codes) / 2) else strata_of(labels),
+            cv,
+            seed,
+            groups,
+        )
+
+
+def _as_arrays(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {name: _as_arrays(part) for name, part in data.items()}
+    if (
+        isinstance(data, list | tuple)
+        and len(data)
+        and all(hasattr(part, "shape") and part.shape for part in data)
+    ):
+        return type(data)(map(_as_arrays, data))
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data
+    if isinstance(data, list | tuple) or hasattr(data, "__array__"):
+        return np.asarray(data)
+    raise ValueError(
+        f"cv needs arrays, to split their rows; a {type(data).__name__} cannot be split. Use validation_data."
+    )
+
+
+def _labels(y: np.ndarray) -> np.ndarray:
+    """One value a row to stratify by: a one-hot row's class, or else the first output."""
+    rows = y.reshape(len(y), -1)
+    return rows.argmax(axis=1) if rows.shape[1] > 1 and np.allclose(rows.sum(axis=1), 1) else rows[:, 0]

@@ -1,0 +1,139 @@
+from typing import ClassVar
+
+import keras
+import keras_tuner as kt
+import numpy as np
+import pytest
+import tensorflow as tf
+from sklearn.model_selection import GroupKFold
+
+from mlprga import plots
+from mlprga.tuner import EvolutionTuner
+
+RANDOM = np.random.default_rng(0)
+y = np.repeat([0, 1], [40, 20])
+x = np.column_stack([np.arange(60), y + RANDOM.normal(size=60)]).astype("f4")
+
+
+def build(hp):
+    model = keras.Sequential(
+        [keras.Input((2,)), keras.layers.Dense(hp.Int("units", 1, 50)), keras.layers.Dense(1, "sigmoid")]
+    )
+    model.compile("adam", "binary_crossentropy", metrics=["accuracy"])
+    return model
+
+
+class Recording(kt.HyperModel):
+    """Trains nothing: its loss is a function of the units and of the fold."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def build(self, hp):
+        return keras.Sequential([keras.Input((2,)), keras.layers.Dense(hp.Int("units", 1, 50))])
+
+    def fit(self, hp, model, x, y, **options):
+        self.calls.append((x, y, options))
+        held_out = keras.tree.flatten(options["validation_data"])[0]
+        return float(abs(hp["units"] - 20) + held_out[:, 0].mean())
+
+
+@pytest.fixture(autouse=True)
+def without_collecting_garbage(monkeypatch):
+    """KerasTuner collects twice for every fold, which takes longer than these trials."""
+    monkeypatch.setattr("gc.collect", lambda: 0)
+
+
+def test_the_documented_use(tmp_path):
+    class Counting(keras.callbacks.Callback):
+        epochs_seen: ClassVar = []
+        epochs = 0
+
+        def on_epoch_end(self, epoch, logs):
+            self.epochs += 1
+
+        def on_train_end(self, logs):
+            self.epochs_seen.append(self.epochs)
+
+    tuner = EvolutionTuner(
+        build, objective="val_accuracy", max_trials=2, algorithm="rga", cv=2, seed=0, directory=tmp_path
+    )
+    tuner.search(x, y, epochs=2, callbacks=[Counting(), keras.callbacks.EarlyStopping(patience=3)], verbose=0)
+    units, history = tuner.get_best_hyperparameters()[0]["units"], tuner.history_
+    assert Counting.epochs_seen == [2] * 4
+    assert tuner.get_best_models()[0].count_params() == 4 * units + 1
+    assert history["n_weights"].tolist() == (4 * history["units"] + 1).tolist()
+    assert history["score"].tolist() == history["val_accuracy"].tolist()
+    for plot in (plots.convergence, plots.accuracy_against_size):
+        assert plot(tuner).has_data()
+
+
+def test_tf_data_executions_two_objectives_and_summaries(tmp_path, capsys):
+    data = tf.data.Dataset.from_tensor_slices((x, y)).batch(30)
+    tuner = EvolutionTuner(
+        build, ["val_loss", "n_weights"], 2, executions_per_trial=2, directory=tmp_path, overwrite=True
+    )
+    tuner.search(data, validation_data=data, verbose=0)
+    tuner.search_space_summary(), tuner.results_summary()
+    assert "units (Int)" in capsys.readouterr().out
+    assert tuner.pareto_front_["n_weights"].iloc[-1] == tuner.history_["n_weights"].min()
+
+
+def test_folds_are_stratified_shuffled_and_carry_every_input_and_weight(tmp_path):
+    recording = Recording()
+    tuner = EvolutionTuner(recording, max_trials=1, cv=4, directory=tmp_path)
+    tuner.search({"a": x, "b": -x}, y=np.eye(2)[y], sample_weight=x[:, 0] + 100, verbose=0)
+    held_out = []
+    for inputs, labels, options in recording.calls:
+        test_inputs, test_labels, test_weights = options["validation_data"]
+        assert labels.sum(axis=0).tolist() == [30, 15] and test_labels.sum(axis=0).tolist() == [10, 5]
+        assert (options["sample_weight"] == 100 - inputs["b"][:, 0]).all()
+        assert (test_weights == 100 + test_inputs["a"][:, 0]).all()
+        held_out += test_inputs["a"][:, 0].tolist()
+    assert sorted(held_out) == list(range(60)) != held_out
+    assert tuner.oracle.get_best_trials()[0].score == pytest.approx(
+        abs(tuner.history_["units"][0] - 20) + 29.5
+    )
+
+
+@pytest.mark.parametrize("cv", [3, GroupKFold(3)])
+def test_groups(tmp_path, cv):
+    recording = Recording()
+    EvolutionTuner(recording, max_trials=1, cv=cv, directory=tmp_path).search(
+        x, y, groups=x[:, 0] % 6, verbose=0
+    )
+    assert len(recording.calls) == 3
+    for inputs, _, options in recording.calls:
+        assert not set(inputs[:, 0] % 6) & set(options["validation_data"][0][:, 0] % 6)
+
+
+def test_losing_trials_are_dropped_and_never_win(tmp_path):
+    tuner = EvolutionTuner(Recording(), max_trials=20, cv=5, seed=0, directory=tmp_path)
+    tuner.search(x, y, verbose=0)
+    history = tuner.history_
+    assert set(history["n_folds"]) == {2, 5}
+    assert history.loc[history["score"].idxmax(), "n_folds"] == 5
+    np.testing.assert_allclose(-history["score"], abs(history["units"] - 20) + 29.5, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("objective", "arguments", "message"),
+    [
+        ("val_loss", lambda: {"x": tf.data.Dataset.from_tensor_slices((x, y))}, "cannot be split"),
+        ("val_loss", lambda: {"x": iter(x), "y": y}, "cannot be split"),
+        ("val_loss", lambda: {"x": x, "y": y, "validation_split": 0.2}, "validation_split"),
+        ("val_loss", lambda: {"x": x, "y": y[1:]}, "same number of rows"),
+        ("loss", lambda: {"x": x, "y": y}, "held-out fold"),
+    ],
+)
+def test_where_cv_cannot_apply_it_says_why_before_training(tmp_path, objective, arguments, message):
+    tuner = EvolutionTuner(build, objective, cv=3, directory=tmp_path)
+    with pytest.raises(ValueError, match=message):
+        tuner.search(**arguments())
+    assert not tuner.oracle.trials
+
+
+def test_a_broken_build_function_raises_its_own_error_at_once(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        EvolutionTuner(lambda hp: 1 / 0, "val_loss", directory=tmp_path)
