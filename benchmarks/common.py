@@ -29,11 +29,7 @@ def seconds(action, repeats=1):
 def in_new_process(program, **environment):
     """What a Python program prints, as numbers. For peak memory and for cold starts."""
     done = subprocess.run(
-        [sys.executable, "-c", program],
-        env=os.environ | environment,
-        check=True,
-        capture_output=True,
-        text=True,
+        [sys.executable, "-c", program], env=os.environ | environment, check=True, capture_output=True, text=True
     )
     return [float(word) for word in done.stdout.split()]
 

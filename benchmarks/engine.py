@@ -23,9 +23,7 @@ FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
 def search(**settings):
-    return MLPRGAClassifier("paper", n_generations=6, cv=FOLDS, random_state=0, verbose=0, **settings).fit(
-        X, y
-    )
+    return MLPRGAClassifier("paper", n_generations=6, cv=FOLDS, random_state=0, verbose=0, **settings).fit(X, y)
 
 
 def candidates():

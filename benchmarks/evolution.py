@@ -58,9 +58,7 @@ def measure(table, name, seed):
     path = FIGURES / "runs" / f"evolution-{table}-{name}-{seed}.json"
     if not path.exists() or name in sys.argv[1:]:
         X, X_test, y, y_test = train_test_split(*bench_table(table), random_state=seed)
-        search = MLPRGAClassifier(
-            algorithm=TPE() if name == "tpe" else name, random_state=seed, verbose=0
-        ).fit(X, y)
+        search = MLPRGAClassifier(algorithm=TPE() if name == "tpe" else name, random_state=seed, verbose=0).fit(X, y)
         history = search.history_
         best = (-history["score"]).where(history["n_folds"] == 5).cummin().ffill()
         record = {
@@ -80,9 +78,7 @@ def main():
             runs = {name: measure(table, name, seed) for name in names}
             control = runs["random"]
             for name, run in runs.items():
-                places = np.maximum(
-                    np.searchsorted(run["work"], SHARES * control["work"][-1], "right") - 1, 0
-                )
+                places = np.maximum(np.searchsorted(run["work"], SHARES * control["work"][-1], "right") - 1, 0)
                 ratios = np.take(run["best"], places) / control["best"][-1]
                 curves.append(pd.DataFrame({"algorithm": name, "work": SHARES, "best": ratios}))
                 held_out.append({"algorithm": name, "table": table, "log_loss": run["held_out"]})

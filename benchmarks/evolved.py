@@ -3,68 +3,73 @@
 Accuracy is held out: 10 folds, mean of 3 seeds.
 """
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from common import run, seconds, show
 from sklearn.datasets import make_classification
 
-from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, baselines, datasets, evaluate
-from mlprga.papers import ENSEMBLE_NETWORK, ENSEMBLE_STACK
+from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, datasets, evaluate
+from mlprga.papers import ENSEMBLE_NETWORK, ENSEMBLE_STACK, runs
 
 
-def held_out(estimator, X, y, describe=None, n_repeats=3):
-    result = evaluate(
-        estimator, X, y, cv=10, n_repeats=n_repeats, with_baselines=False, describe=describe, verbose=0
-    )
+def held_out(estimator, X, y, describe):
+    result = evaluate(estimator, X, y, cv=10, n_repeats=3, with_baselines=False, describe=describe, verbose=0)
     extra = result.folds.iloc[:, result.folds.columns.get_loc("search_score_held_out") + 1 :].mean()
     return {**result.summary.iloc[0][["accuracy", "balanced_accuracy", "log_loss"]], **extra}
 
 
+def three_seeds(names, variant, measure, estimator):
+    """Shares its records with `mlprga reproduce`; delete figures/runs to measure afresh."""
+    planned = [runs.Run(name, variant, seed, measure, estimator, 10) for name in names for seed in range(3)]
+    records = runs.collect(planned, Path(__file__).parent.parent / "figures" / "runs", -1, 0)
+    folds = pd.DataFrame(
+        {"data": record["data"], "variant": variant, **fold} for record in records for fold in record["folds"]
+    )
+    return folds.groupby(["data", "variant", "model"])[["accuracy", "balanced_accuracy", "log_loss"]].mean()
+
+
 def paper_setting():
     """the paper's stack, by each algorithm at the same budget"""
-    rows = []
-    for name in ("wbcd", "wdbc"):
-        for algorithm in ("odma", "ga", "pso", "random"):
-            stack = EvolvedStackingClassifier(**ENSEMBLE_STACK | {"algorithm": algorithm})
-            final = held_out(
-                stack,
-                *datasets.load(name)[:2],
-                lambda fitted: {"fitness": -fitted.history_["score"].iloc[-1]},
-            )
-            rows.append({"data": name, "algorithm": algorithm, **final})
-    show(rows, 4)
+    stacks = {
+        name: EvolvedStackingClassifier(**ENSEMBLE_STACK | {"algorithm": name.lower()})
+        for name in ("ODMA", "GA", "PSO", "random")
+    }
+    show(
+        pd.concat(
+            three_seeds(["wbcd", "wdbc"], name, runs.cross_validate_evolved, stack) for name, stack in stacks.items()
+        ),
+        4,
+    )
+    show(three_seeds(["bccd", "wine"], "ODMA", runs.cross_validate_evolved, stacks["ODMA"]), 4)
 
 
 def defaults():
-    """the default stack and network, beside logistic regression"""
-    models = {
-        "stack": EvolvedStackingClassifier(),
-        "network": EvolvedMLPClassifier(),
-        "logistic": baselines.classifiers()["logistic regression"],
-    }
-    for name in ("wbcd", "wdbc", "bccd", "wine", "hypothyroid"):
-        X, y = datasets.load(name)[:2]
-        show([{"data": name, "model": label, **held_out(model, X, y)} for label, model in models.items()], 4)
+    """the default stack, beside plain models"""
+    show(
+        three_seeds(
+            ["wbcd", "wdbc", "bccd", "wine", "hypothyroid"],
+            "defaults",
+            runs.with_baselines,
+            EvolvedStackingClassifier(),
+        ),
+        4,
+    )
 
 
 def selection():
-    """what one default network keeps, on wbcd, and on wine with 50 columns of noise"""
+    """what one default network keeps, also on wine with 50 columns of noise"""
 
     def kept(fitted):
         noise = sum(name.startswith("noise") for name in fitted.selected_features_)
-        return {
-            "features": len(fitted.selected_features_),
-            "noise": noise,
-            "connections": fitted.n_connections_,
-        }
+        return {"features": len(fitted.selected_features_), "noise": noise, "connections": fitted.n_connections_}
 
     wine = datasets.load("wine")
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(wine.y), 50))).add_prefix("noise ")
-    tables = {"wbcd": datasets.load("wbcd")[:2], "noisy wine": (wine.X.join(noise), wine.y)}
-    show(
-        [{"data": name, **held_out(EvolvedMLPClassifier(), *table, kept)} for name, table in tables.items()],
-        4,
-    )
+    tables = {name: datasets.load(name)[:2] for name in ("wbcd", "wdbc", "bccd", "wine")}
+    tables |= {"noisy wine": (wine.X.join(noise), wine.y)}
+    show([{"data": name, **held_out(EvolvedMLPClassifier(), *table, kept)} for name, table in tables.items()], 4)
 
 
 def against_keras():
@@ -76,12 +81,8 @@ def against_keras():
     per_candidate = seconds(lambda: network.fit(X, y), 3) / (30 * 501)
     model, inputs = network.model_, network.encode(X)
     in_keras = seconds(lambda: (model.set_weights(model.get_weights()), model.predict(inputs, verbose=0)), 10)
-    print(
-        f"a candidate: {per_candidate * 1e3:.3f} ms, Keras {in_keras * 1e3:.0f} ms: {in_keras / per_candidate:.0f}x"
-    )
-    stack = seconds(
-        lambda: EvolvedStackingClassifier(**ENSEMBLE_STACK, random_state=0, verbose=0).fit(X, y), 3
-    )
+    print(f"a candidate: {per_candidate * 1e3:.3f} ms, Keras {in_keras * 1e3:.0f} ms: {in_keras / per_candidate:.0f}x")
+    stack = seconds(lambda: EvolvedStackingClassifier(**ENSEMBLE_STACK, random_state=0, verbose=0).fit(X, y), 3)
     model = keras.models.clone_model(model)
     model.compile("adam", "sparse_categorical_crossentropy")
     fit = seconds(lambda: model.fit(inputs, (y == "malignant").to_numpy(int), epochs=100, verbose=0))
@@ -97,9 +98,7 @@ def growth():
             name: EvolvedMLPClassifier(**settings, random_state=0, verbose=0)
             for name, settings in (("paper", ENSEMBLE_NETWORK), ("default", {}))
         }
-        timings = {
-            name: seconds(lambda n=network, X=X, y=y: n.fit(X, y), 2) for name, network in networks.items()
-        }
+        timings = {name: seconds(lambda n=network, X=X, y=y: n.fit(X, y), 2) for name, network in networks.items()}
         rows.append({"rows": n_rows, "features": n_features, **timings})
     show(rows, 2)
 

@@ -53,12 +53,7 @@ def compare(tables, models, splitter, scores, n_folds=5):
                 model = make().fit(X.iloc[train], y.iloc[train])
                 took = time.perf_counter() - start
                 rows.append(
-                    {
-                        "table": name,
-                        "model": label,
-                        **scores(model, X.iloc[test], y.iloc[test]),
-                        "seconds": took,
-                    }
+                    {"table": name, "model": label, **scores(model, X.iloc[test], y.iloc[test]), "seconds": took}
                 )
         show(pd.DataFrame(rows).groupby(["table", "model"]).mean().loc[[name]], 4)
     return pd.DataFrame(rows).groupby(["table", "model"], sort=False).mean().unstack()
@@ -72,9 +67,8 @@ def ten_tables():
     print(f"lower log loss than CatBoost on {(ratio < 1).sum()} of 10; median ratio {ratio.median():.3f}")
     print(f"mean accuracy {means['accuracy', 'ours']:.2f} against {means['accuracy', 'catboost']:.2f}")
     print(f"worst log loss against logistic regression: {(loss['ours'] / loss['logistic']).max():.3f}")
-    print(
-        f"time: {means['seconds', 'ours']:.1f} s, {means['seconds', 'ours'] / means['seconds', 'catboost']:.1f}x CatBoost's"
-    )
+    took = means["seconds"]
+    print(f"time: {took['ours']:.1f} s, {took['ours'] / took['catboost']:.1f}x CatBoost's")
 
 
 def regression():

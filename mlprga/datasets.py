@@ -28,11 +28,44 @@ class _File:
     has_header: bool = False
 
 
-_NUCLEI = ("radius", "texture", "perimeter", "area", "smoothness", "compactness", "concavity", "concave points", "symmetry", "fractal dimension")  # fmt: skip
+_NUCLEI = (
+    "radius",
+    "texture",
+    "perimeter",
+    "area",
+    "smoothness",
+    "compactness",
+    "concavity",
+    "concave points",
+    "symmetry",
+    "fractal dimension",
+)
 _WDBC = tuple(form.format(name) for form in ("mean {}", "{} error", "worst {}") for name in _NUCLEI)
-_WBCD = ("clump thickness", "cell size uniformity", "cell shape uniformity", "marginal adhesion", "epithelial cell size", "bare nuclei", "bland chromatin", "normal nucleoli", "mitoses")  # fmt: skip
+_WBCD = (
+    "clump thickness",
+    "cell size uniformity",
+    "cell shape uniformity",
+    "marginal adhesion",
+    "epithelial cell size",
+    "bare nuclei",
+    "bland chromatin",
+    "normal nucleoli",
+    "mitoses",
+)
 _BCCD = ("age", "BMI", "glucose", "insulin", "HOMA", "leptin", "adiponectin", "resistin", "MCP-1")
-_HISTORY = ("on_thyroxine", "query_on_thyroxine", "on_antithyroid_medication", "thyroid_surgery", "query_hypothyroid", "query_hyperthyroid", "pregnant", "sick", "tumor", "lithium", "goitre")  # fmt: skip
+_HISTORY = (
+    "on_thyroxine",
+    "query_on_thyroxine",
+    "on_antithyroid_medication",
+    "thyroid_surgery",
+    "query_hypothyroid",
+    "query_hyperthyroid",
+    "pregnant",
+    "sick",
+    "tumor",
+    "lithium",
+    "goitre",
+)
 _ASSAYS = tuple(name + end for name in ("TSH", "T3", "TT4", "T4U", "FTI", "TBG") for end in ("_measured", ""))
 
 _FILES = {
@@ -99,12 +132,7 @@ def _read_bundled(name: str) -> pd.DataFrame:
 
 
 def _read(file: _File) -> pd.DataFrame:
-    options = {
-        "names": file.columns,
-        "skiprows": int(file.has_header),
-        "na_values": "?",
-        "dtype": {"class": str},
-    }
+    options = {"names": file.columns, "skiprows": int(file.has_header), "na_values": "?", "dtype": {"class": str}}
     frame = pd.read_csv(_fetch(file), **options)
     return frame.assign(**{"class": frame["class"].map(file.classes)})
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from mlprga import baselines, metrics
 from mlprga.data.folds import checked_split, stratified_splits
 from mlprga.data.frames import as_frame
 from mlprga.data.labels import per_row
-from mlprga.data.schema import infer_schema
+from mlprga.data.schema import with_categories_fixed
 from mlprga.evolution.base import check_count
 from mlprga.search.progress import Progress
 
@@ -62,11 +63,7 @@ class Evaluation:
         if self.confusion is not None:
             lines.append(
                 "Sensitivity, specificity, F1 and AUC are "
-                + (
-                    "means over the classes."
-                    if self.positive is None
-                    else f"for the class {self.positive!r}."
-                )
+                + ("means over the classes." if self.positive is None else f"for the class {self.positive!r}.")
             )
         if "search_score" in ours:
             own, held_out = ours["search_score"].mean(), ours["search_score_held_out"].mean()
@@ -123,10 +120,8 @@ def evaluate(
     check_count("n_repeats", n_repeats, 1)
     frame = as_frame(X)
     task = metrics.task_for(estimator, y, len(frame), positive)
-    infer_schema(frame)  # a bad cell is reported now, not from inside a worker
-    data = _Data(
-        frame, task.truth, None if groups is None else per_row(groups, "groups", len(frame)).to_numpy()
-    )
+    frame = with_categories_fixed(frame)  # and a bad cell is reported now, not from inside a worker
+    data = _Data(frame, task.truth, None if groups is None else per_row(groups, "groups", len(frame)).to_numpy())
     models = {OURS: estimator, **(baselines.like(estimator) if with_baselines else {})}
     splits = list(_splits(cv, n_repeats, data, task.strata, np.random.default_rng(random_state)))
     jobs = [
@@ -139,7 +134,7 @@ def evaluate(
         for outcome in Parallel(n_jobs, return_as="generator")(jobs):
             outcomes.append(outcome)
             progress.advance(1)
-    return _gather(outcomes, task, np.mean([len(split.test) / len(split.train) for split in splits]))
+    return _gather(outcomes, task, fmean(len(split.test) / len(split.train) for split in splits))
 
 
 class _Data(NamedTuple):
@@ -156,9 +151,7 @@ class _Split(NamedTuple):
     seed: int
 
 
-def _splits(
-    cv: Any, n_repeats: int, data: _Data, strata: np.ndarray, random: np.random.Generator
-) -> Iterator[_Split]:
+def _splits(cv: Any, n_repeats: int, data: _Data, strata: np.ndarray, random: np.random.Generator) -> Iterator[_Split]:
     if hasattr(cv, "split") and n_repeats > 1:
         raise ValueError("n_repeats needs a number for cv; a splitter would give the same folds again.")
     for repeat in range(n_repeats):
@@ -172,23 +165,17 @@ def _splits(
             yield _Split(repeat, fold, train, test, seed + fold)
 
 
-def _hold_out(
-    name: str, model: Any, data: _Data, split: _Split, task: metrics.Task, describe: Any
-) -> _Outcome:
+def _hold_out(name: str, model: Any, data: _Data, split: _Split, task: metrics.Task, describe: Any) -> _Outcome:
     model = clone(model)
     params = model.get_params()
-    model.set_params(
-        **{key: value for key, value in {"verbose": False, "checkpoint": None}.items() if key in params}
-    )
+    model.set_params(**{key: value for key, value in {"verbose": False, "checkpoint": None}.items() if key in params})
     if params.get("random_state", 0) is None:
         model.set_params(random_state=split.seed)
-    grouped = data.groups is not None and has_fit_parameter(model, "groups")
+    options = {}
+    if data.groups is not None and has_fit_parameter(model, "groups"):
+        options["groups"] = data.groups[split.train]
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # they would come once per fold
-        model.fit(
-            data.X.iloc[split.train],
-            data.y[split.train],
-            **({"groups": data.groups[split.train]} if grouped else {}),
-        )  # type: ignore[index]
+        model.fit(data.X.iloc[split.train], data.y[split.train], **options)
     held_out = data.X.iloc[split.test]
     answers, facts = task.answers(model, held_out), {}
     if name == OURS:
@@ -205,9 +192,7 @@ def _own_scores(
             "search_score": model.best_score_,
             "search_score_held_out": task.score(model.scoring_, split.test, answers),
         }
-    own = model.score(
-        data.X.iloc[split.train], data.y[split.train]
-    )  # evolved weights are chosen on these rows
+    own = model.score(data.X.iloc[split.train], data.y[split.train])  # evolved weights are chosen on these rows
     return {
         "search_score": own,
         "search_score_held_out": task.score("r2" if is_regressor(model) else "accuracy", split.test, answers),
@@ -217,14 +202,9 @@ def _own_scores(
 def _gather(outcomes: list[_Outcome], task: metrics.Task, test_to_train: float) -> Evaluation:
     keys = ["model", "repeat", "fold"]
     folds = pd.DataFrame(
-        [
-            dict(zip(keys, each, strict=False)) | task.measure(each.rows, each.answers) | each.facts
-            for each in outcomes
-        ]
+        [dict(zip(keys, each, strict=False)) | task.measure(each.rows, each.answers) | each.facts for each in outcomes]
     )
-    pooled = {
-        key: _pooled([outcomes[i] for i in part.index]) for key, part in folds.groupby(keys[:2], sort=False)
-    }
+    pooled = {key: _pooled([outcomes[i] for i in part.index]) for key, part in folds.groupby(keys[:2], sort=False)}
     scores = pd.DataFrame(
         [dict(zip(keys, key, strict=False)) | task.measure(*together) for key, together in pooled.items()]
     )

@@ -29,20 +29,14 @@ class Holdout:
         return f"Accuracy {rows}: {ours['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})"
 
 
-def hold_out(
-    fitted: Any, X: pd.DataFrame, task: metrics.Task, train: np.ndarray, test: np.ndarray
-) -> Holdout:
+def hold_out(fitted: Any, X: pd.DataFrame, task: metrics.Task, train: np.ndarray, test: np.ndarray) -> Holdout:
     """`fitted` has learnt from the rows `train`, and so will the baselines."""
-    plain = {
-        name: model.fit(X.iloc[train], task.truth[train]) for name, model in baselines.like(fitted).items()
-    }
+    plain = {name: model.fit(X.iloc[train], task.truth[train]) for name, model in baselines.like(fitted).items()}
     answers = {name: task.answers(model, X.iloc[test]) for name, model in {"mlprga": fitted, **plain}.items()}
     scores = pd.DataFrame({name: task.measure(test, each) for name, each in answers.items()}).T
     ours = answers["mlprga"]
     importances = _importances(fitted, X, task, test)
-    return Holdout(
-        scores, importances, task.confusion(test, ours), task.truth[test], ours.predictions, task.positive
-    )
+    return Holdout(scores, importances, task.confusion(test, ours), task.truth[test], ours.predictions, task.positive)
 
 
 def _importances(fitted: Any, X: pd.DataFrame, task: metrics.Task, test: np.ndarray) -> pd.Series:

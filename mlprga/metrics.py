@@ -53,9 +53,7 @@ class Classification:
             "sensitivity": _mean(recall[self._judged]),
             "specificity": _mean(1 - _ratio(said - hits, len(rows) - actual)[self._judged]),
             "f1": _mean(_ratio(2 * hits, actual + said)[self._judged]),
-            "auc": _mean(
-                np.array([_auc(truth == label, answers.probabilities[:, label]) for label in self._judged])
-            ),
+            "auc": _mean(np.array([_auc(truth == label, answers.probabilities[:, label]) for label in self._judged])),
             "log_loss": -np.log(np.maximum(given, _LOWEST_PROBABILITY)).mean(),
         }
 
@@ -68,9 +66,7 @@ class Classification:
 
     def _counts(self, rows: np.ndarray, answers: Answers) -> np.ndarray:
         size = len(self.classes)
-        return np.bincount(self.targets[rows] * size + answers.predictions, minlength=size**2).reshape(
-            size, size
-        )
+        return np.bincount(self.targets[rows] * size + answers.predictions, minlength=size**2).reshape(size, size)
 
 
 def _ratio(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def winner_of(estimator: Any) -> dict[str, str]:
 
 def size_of(estimator: Any) -> str:
     if hasattr(estimator, "networks_"):
-        return f"{estimator.n_connections_:,} weights in {len(estimator.networks_)} networks; the layers above are the meta-learner's"
+        return f"{estimator.n_connections_:,} weights in {len(estimator.networks_)} networks"
     size = f"{getattr(estimator, 'n_weights_', None) or estimator.n_connections_:,} weights"
     members = getattr(estimator, "ensemble_", None)
     return (
@@ -76,29 +76,23 @@ def _importances(rises: pd.Series) -> str:
     label = f"rise in {str(rises.name).replace('_', ' ')} on held-back rows when the column is shuffled"
     size = (6.4, 1.0 + 0.36 * min(len(rises), 15))
     return _image(
-        lambda ax: plots.feature_importance(rises, ax, top=15).set_xlabel(label),
-        "Importance of columns",
-        size,
+        lambda ax: plots.feature_importance(rises, ax, top=15).set_xlabel(label), "Importance of columns", size
     )
 
 
-def page(
-    title: str, summary: str, columns: pd.DataFrame, estimator: Any, held_out: Holdout, model_path: str
-) -> str:
+def page(title: str, summary: str, columns: pd.DataFrame, estimator: Any, held_out: Holdout, model_path: str) -> str:
     positive = (
         ""
         if held_out.positive is None
         else f" Sensitivity, specificity and F1 are for the class {held_out.positive!r}."
     )
-    usage = f"import mlprga\n\nmodel = mlprga.load({model_path!r})\nmodel.predict(new_rows)  # a DataFrame with the columns above"
+    usage = f"import mlprga\n\nmodel = mlprga.load({model_path!r})\nmodel.predict(new_rows)  # a DataFrame"
     sections = {
         "Beside plain models": _table(held_out.scores.rename(columns=lambda name: name.replace("_", " ")))
         + f"<p>All on the same held-back rows.{escape(positive)} The saved model then learnt from every row.</p>",
         "Where it errs": _errors(held_out),
         "Which columns matter": _importances(held_out.importances),
-        "The winner": _table(
-            pd.Series(winner_of(estimator) | {"size": size_of(estimator)}).to_frame(), header=False
-        ),
+        "The winner": _table(pd.Series(winner_of(estimator) | {"size": size_of(estimator)}).to_frame(), header=False),
         "The search": "<p>These scores chose the winner, so they overstate how it does on new rows.</p>"
         + _image(lambda ax: plots.convergence(estimator, ax), "Convergence")
         + _image(lambda ax: plots.accuracy_against_size(estimator, ax), "Score against size"),

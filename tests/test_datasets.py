@@ -66,7 +66,7 @@ def test_downloads_once(server):
 @pytest.mark.parametrize("body", [BODY[:40], BODY.replace(b"9", b"0")], ids=["cut-off", "wrong-hash"])
 def test_a_bad_download_is_not_kept(server, tmp_path, body):
     server.body = body
-    with pytest.raises(OSError, match="Could not download dataR2.csv"):
+    with pytest.raises(OSError, match=r"Could not download dataR2.csv"):
         datasets.load("bccd")
     assert not list(tmp_path.iterdir())
 
@@ -75,9 +75,7 @@ def test_offline_the_error_says_what_to_put_where(server, tmp_path, monkeypatch)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setattr(datasets, "UCI", f"http://127.0.0.1:{deaf.getsockname()[1]}/")
-        with pytest.raises(
-            OSError, match=f"{datasets.UCI}00451/dataR2.csv and put it in {tmp_path}.*MLPRGA_DATA"
-        ):
+        with pytest.raises(OSError, match=f"{datasets.UCI}00451/dataR2.csv and put it in {tmp_path}.*MLPRGA_DATA"):
             datasets.load("bccd")
 
 

@@ -26,9 +26,7 @@ def test_metrics_equal_scikit_learns(name, positive):
             "sensitivity": sk.recall_score(y, said, labels=judged, average="macro"),
             "specificity": np.mean([sk.recall_score(y != label, said != label) for label in judged]),
             "f1": sk.f1_score(y, said, labels=judged, average="macro"),
-            "auc": np.mean(
-                [sk.roc_auc_score(y == c, probabilities[:, list(classes).index(c)]) for c in judged]
-            ),
+            "auc": np.mean([sk.roc_auc_score(y == c, probabilities[:, list(classes).index(c)]) for c in judged]),
             "log_loss": sk.log_loss(y, probabilities),
         }
     )
@@ -37,9 +35,7 @@ def test_metrics_equal_scikit_learns(name, positive):
 
 def test_the_interval_worked_by_hand():
     # Variance 0.01 × (1/3 + 1/2), and t = 4.303 for two degrees of freedom.
-    assert half_interval(np.array([0.7, 0.8, 0.9]), 0.5) == pytest.approx(
-        4.303 * (0.01 * 5 / 6) ** 0.5, rel=1e-3
-    )
+    assert half_interval(np.array([0.7, 0.8, 0.9]), 0.5) == pytest.approx(4.303 * (0.01 * 5 / 6) ** 0.5, rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -91,3 +87,9 @@ def test_regression():
         "r2": sk.r2_score(y, said),
     }
     assert evaluate(model, X, y, cv=folds, **QUIET).summary.loc["mlprga"].to_dict() == pytest.approx(expected)
+
+
+def test_a_rare_category_among_numbers_is_a_category_in_every_fold():
+    X = pd.DataFrame({"children": ["3+"] * 11 + ["0", "1", "2"] * 163})
+    result = evaluate(baselines.classifiers()["logistic regression"], X, X["children"] == "0", **QUIET)
+    assert result.summary.loc["mlprga", "accuracy"] == 1

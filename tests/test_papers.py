@@ -47,9 +47,7 @@ def test_a_claim_holds_only_beyond_the_interval(shift, word):
 def test_the_crossover_picture_follows_eq_20():
     # Between the parents at 0.3 and 0.7, a child's spread β is its distance from 0.5 over 0.2.
     inside = drawings.crossover_densities().query("0.35 < gene < 0.65")
-    np.testing.assert_allclose(
-        inside["η = 2"], 0.5 * 3 * (abs(inside["gene"] - 0.5) / 0.2) ** 2 / 0.4, atol=0.25
-    )
+    np.testing.assert_allclose(inside["η = 2"], 0.5 * 3 * (abs(inside["gene"] - 0.5) / 0.2) ** 2 / 0.4, atol=0.25)
 
 
 def test_the_committed_results_meet_the_first_papers_accuracies_and_show_no_leak():
@@ -67,6 +65,4 @@ def test_notebooks_run(data_folder, tmp_path, monkeypatch, path):
     monkeypatch.setenv("MLPRGA_QUICK", "yes")
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path, timeout=1500)
-    assert any(
-        "image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
-    )
+    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))

@@ -35,11 +35,7 @@ def test_convergence_never_falls():
 
 
 def test_the_front_leaves_out_what_a_smaller_network_beats():
-    assert line(drawn(plots.accuracy_against_size, HISTORY), "best at each size") == [
-        [10, 0.5],
-        [20, 0.8],
-        [50, 0.9],
-    ]
+    assert line(drawn(plots.accuracy_against_size, HISTORY), "best at each size") == [[10, 0.5], [20, 0.8], [50, 0.9]]
 
 
 def test_medians_by_hyperparameter():
@@ -49,9 +45,7 @@ def test_medians_by_hyperparameter():
 
 
 def test_long_names_leave_room_for_the_bars():
-    ax = drawn(
-        plots.feature_importance, pd.Series([0.2, 0.9], ["$a_$", "a very long name " * 9 + "that ends so"])
-    )
+    ax = drawn(plots.feature_importance, pd.Series([0.2, 0.9], ["$a_$", "a very long name " * 9 + "that ends so"]))
     assert [bar.get_width() for bar in ax.patches] == [0.9, 0.2]
     assert ax.get_position().width > 0.5 and ax.get_yticklabels()[0].get_text().endswith("so")
 

@@ -1,5 +1,6 @@
 """The `mlprga` command. Each subcommand's module is imported only when it runs, so `--help` is instant."""
 
+import logging
 import sys
 import warnings
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from mlprga.cli.arguments import parser
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
+    logging.getLogger("bs4").setLevel(logging.ERROR)  # it remarks on a binary file, which our error names anyway
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *where, **more: _say(f"note: {message}")

@@ -65,20 +65,14 @@ def _add_evaluate(command: ArgumentParser) -> None:
 
 def _add_reproduce(command: ArgumentParser) -> None:
     command.add_argument("paper", nargs="?", choices=["mlprga", "ensemble"], help="default: both")
-    command.add_argument(
-        "--out", type=Path, default=Path("figures"), metavar="FOLDER", help="default: figures"
-    )
-    command.add_argument(
-        "--quick", action="store_true", help="one seed and fewer folds, written to FOLDER/quick"
-    )
+    command.add_argument("--out", type=Path, default=Path("figures"), metavar="FOLDER", help="default: figures")
+    command.add_argument("--quick", action="store_true", help="one seed and fewer folds, written to FOLDER/quick")
     _add_running(command)
 
 
 def _add_table(command: ArgumentParser) -> None:
     add = command.add_argument
-    add(
-        "data", help="a CSV, TSV, Excel or Parquet file; or iris, wine, wdbc, wbcd, wpbc, bccd or hypothyroid"
-    )
+    add("data", help="a CSV, TSV, Excel or Parquet file; or iris, wine, wdbc, wbcd, wpbc, bccd or hypothyroid")
     add("--target", metavar="COLUMN", help="the column to predict")
     add("--task", choices=["classification", "regression"], help="default: by the target's values")
     add("--positive", metavar="CLASS", help="that sensitivity is about; default: the rarer of two")
@@ -99,12 +93,8 @@ def _add_search(command: ArgumentParser) -> None:
 
 
 def _add_running(command: ArgumentParser) -> None:
-    command.add_argument(
-        "--jobs", dest="n_jobs", type=int, default=-1, metavar="N", help="default: every core"
-    )
-    command.add_argument(
-        "--quiet", dest="verbose", action="store_const", const=0, default=1, help="show no progress"
-    )
+    command.add_argument("--jobs", dest="n_jobs", type=int, default=-1, metavar="N", help="default: every core")
+    command.add_argument("--quiet", dest="verbose", action="store_const", const=0, default=1, help="show no progress")
 
 
 def _add_file_options(command: ArgumentParser) -> None:

@@ -36,9 +36,7 @@ def run(options: Namespace) -> None:
         _learn(estimator.fit, data, searched, folder / _CHECKPOINTS[0])
         held_out = hold_out(estimator, data.X, data.task, searched, held_back)
         # Evolved weights cannot be trained again, only evolved again.
-        _learn(
-            getattr(estimator, "refit", estimator.fit), data, np.arange(len(data.y)), folder / _CHECKPOINTS[1]
-        )
+        _learn(getattr(estimator, "refit", estimator.fit), data, np.arange(len(data.y)), folder / _CHECKPOINTS[1])
     print("Winner:", ", ".join(f"{name}={value}" for name, value in report.winner_of(estimator).items()))
     print("Size:", report.size_of(estimator))
     print(held_out.sentence())
@@ -67,9 +65,7 @@ def _learn(method: Callable[..., Any], data: Inputs, rows: np.ndarray, checkpoin
     try:
         method(data.X.iloc[rows], data.y.iloc[rows], **({"groups": data.groups[rows]} if grouped else {}))
     except CheckpointError as error:
-        hint = (
-            " With this command, that is --out; or add --overwrite." if "another path" in str(error) else ""
-        )
+        hint = " With this command, that is --out; or add --overwrite." if "another path" in str(error) else ""
         raise CheckpointError(f"{error}{hint}") from error
     finally:
         data.estimator.set_params(checkpoint=None)

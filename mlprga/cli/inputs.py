@@ -13,7 +13,7 @@ from mlprga.cli.arguments import SEARCH_OPTIONS
 from mlprga.data.cells import as_text, read_numbers
 from mlprga.data.files import Cells, FileOptions, counts_or_names_rows, find_column, list_columns, read_cells
 from mlprga.data.labels import per_row
-from mlprga.data.schema import infer_schema
+from mlprga.data.schema import infer_schema, with_categories_fixed
 
 _MOST_NUMBERED_CLASSES = 20
 
@@ -40,25 +40,22 @@ def file_options(options: Namespace) -> FileOptions:
     if separator is not None and len(separator) != 1:
         raise ValueError(f"--separator takes one character, or the word tab; got {separator!r}.")
     return FileOptions(
-        options.header,
-        separator,
-        options.sheet,
-        options.decimal,
-        options.dates and options.dates == "day-first",
+        options.header, separator, options.sheet, options.decimal, options.dates and options.dates == "day-first"
     )
 
 
 def read_inputs(options: Namespace) -> Inputs:
     cells, target, positive = _read(options)
     dropped, kept, coded = (
-        [find_column(cells.frame, name) for name in names]
-        for names in (options.drop, options.keep, options.categories)
+        [find_column(cells.frame, name) for name in names] for names in (options.drop, options.keep, options.categories)
     )
     roles = {find_column(cells.frame, options.groups): "groups"} if options.groups else {}
+    if target in roles:
+        raise ValueError("--groups and --target name the same column.")
     kinds = {
         name: "category" if name in (*coded, *roles) else None
         for name in cells.frame
-        if name not in dropped or name == target
+        if name not in dropped or name in (target, *roles)
     }
     frame, found = cells.typed(kinds)
     frame = frame.astype({name: "category" for name in coded if name in frame})
@@ -70,10 +67,12 @@ def read_inputs(options: Namespace) -> Inputs:
         if name not in kept and counts_or_names_rows(frame[name])
     }
     roles |= dict.fromkeys(dropped, "left out (--drop)") | {target: "target"}
-    X = frame.drop(columns=list(roles), errors="ignore")
+    X = with_categories_fixed(frame.drop(columns=list(roles), errors="ignore"))
     is_regression = options.task == "regression" if options.task else _looks_like_quantity(y)
-    if not is_regression and y.dtype.kind == "f" and (y % 1 > 0).any():
-        y = y.map(as_text, na_action="ignore")
+    if not is_regression and y.dtype.kind in "if":
+        spelt = cells.frame[target].map(as_text, na_action="ignore")
+        if (y % 1 > 0).any() or spelt.str.match(r"0\d").any():  # codes such as 1.10 and 007
+            y = spelt
     estimator = _estimator(options, is_regression)
     task = metrics.task_for(estimator, y, len(X), _class_named(options.positive or positive, y))
     reading = {
@@ -100,20 +99,12 @@ def _read(options: Namespace) -> tuple[Cells, Any, str | None]:
     if options.data in datasets.NAMES and not path.is_file():
         data = datasets.load(options.data)
         cells = Cells(path, data.X.join(data.y), FileOptions(), is_text=False)
-        return (
-            cells,
-            find_column(cells.frame, options.target or "class"),
-            None if options.target else data.positive,
-        )
+        return (cells, find_column(cells.frame, options.target or "class"), None if options.target else data.positive)
     if not path.is_file():
-        raise ValueError(
-            f"{options.data!r} is not a file, nor one of the data sets: {', '.join(datasets.NAMES)}."
-        )
+        raise ValueError(f"{options.data!r} is not a file, nor one of the data sets: {', '.join(datasets.NAMES)}.")
     cells = read_cells(path, file_options(options))
     if options.target is None:
-        raise ValueError(
-            f"Name the column to predict with --target. The columns are: {list_columns(cells.frame)}."
-        )
+        raise ValueError(f"Name the column to predict with --target. The columns are: {list_columns(cells.frame)}.")
     return cells, find_column(cells.frame, options.target), None
 
 
@@ -141,26 +132,16 @@ def _columns(everything: pd.DataFrame, X: pd.DataFrame, roles: dict[Any, str]) -
     schema = infer_schema(X)
     kinds = {column.name: column.kind for column in schema.columns} | roles
     kinds |= {name: f"left out ({reason})" for name, reason in schema.left_out.items()}
-    facts = {
-        "read as": pd.Series(kinds),
-        "different values": everything.nunique(),
-        "gaps": everything.isna().sum(),
-    }
+    facts = {"read as": pd.Series(kinds), "different values": everything.nunique(), "gaps": everything.isna().sum()}
     return pd.DataFrame(facts, everything.columns).rename_axis("column").reset_index()
 
 
 def _estimator(options: Namespace, is_regression: bool) -> Any:
     if is_regression and options.method != "mlprga":
-        raise ValueError(
-            f"--method {options.method} is for classes, and the target looks like a quantity. See --task."
-        )
+        raise ValueError(f"--method {options.method} is for classes, and the target looks like a quantity. See --task.")
     kinds = {"network": "EvolvedMLPClassifier", "stack": "EvolvedStackingClassifier"}
-    estimator = getattr(
-        mlprga, kinds.get(options.method, "MLPRGARegressor" if is_regression else "MLPRGAClassifier")
-    )()
+    estimator = getattr(mlprga, kinds.get(options.method, "MLPRGARegressor" if is_regression else "MLPRGAClassifier"))()
     given = {name: value for name in SEARCH_OPTIONS if (value := getattr(options, name)) is not None}
     for name in given.keys() - estimator.get_params().keys():
         raise ValueError(f"{SEARCH_OPTIONS[name][0]} does not apply to --method {options.method}.")
-    return estimator.set_params(
-        **given, random_state=options.seed, n_jobs=options.n_jobs, verbose=options.verbose
-    )
+    return estimator.set_params(**given, random_state=options.seed, n_jobs=options.n_jobs, verbose=options.verbose)

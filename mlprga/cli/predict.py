@@ -41,9 +41,7 @@ def _read(options: Namespace, model: Any) -> pd.DataFrame:
     names = {find_column(cells.frame, str(name)): name for name in kinds}
     earlier = FileOptions(decimal=reading.get("decimal"), day_first=reading.get("day_first"))
     frame, _ = cells.typed({found: kinds[name] for found, name in names.items()}, earlier)
-    return frame.rename(columns=names).reindex(
-        columns=getattr(model, "feature_names_in_", range(model.n_features_in_))
-    )
+    return frame.rename(columns=names).reindex(columns=getattr(model, "feature_names_in_", range(model.n_features_in_)))
 
 
 def _by_position(cells: Cells, reading: dict[str, Any], model: Any) -> Cells:
@@ -59,7 +57,5 @@ def _by_position(cells: Cells, reading: dict[str, Any], model: Any) -> Cells:
 
 def _never_a_formula(label: Any) -> Any:
     """A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first."""
-    is_risky = (
-        isinstance(label, str) and len(label) > 1 and label.startswith(("=", "+", "-", "@", "\t", "\r"))
-    )
+    is_risky = isinstance(label, str) and len(label) > 1 and label.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{label}" if is_risky else label

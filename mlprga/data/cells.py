@@ -1,5 +1,6 @@
 """Reading one column's cells as numbers, dates or text, whatever dtype they arrive in."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from mlprga.data.frames import row_name
 
 GAPS = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
 _TRUTH = {"true": "1", "false": "0"}
+_WHOLE = re.compile(r"^(-?\d+)\.0+$")  # how a column of codes is written once it has a gap
 _ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ].+)?"
 
 
@@ -29,7 +31,9 @@ def distinct_texts(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
             f"Column {values.name!r} holds a list, a dict or the like ({error}). "
             "Every cell of the X argument must be a string, a number or a date."
         ) from None
-    merged, texts = pd.factorize(np.array([as_text(value) or None for value in distinct], dtype=object))
+    merged, texts = pd.factorize(
+        np.array([_WHOLE.sub(r"\1", as_text(value)) or None for value in distinct], dtype=object)
+    )
     return np.append(merged, -1)[codes], pd.Index(texts, dtype=object)
 
 
@@ -61,9 +65,7 @@ def read_numbers(values: pd.Series) -> np.ndarray:
         codes, texts = distinct_texts(values)
         numbers = _for_each_row(values, codes, texts, texts_as_numbers(texts), "numbers")
     for position in np.flatnonzero(np.isinf(numbers)):
-        raise ValueError(
-            f"Column {values.name!r} holds infinity in {row_name(values, position)}. Use NaN for a gap."
-        )
+        raise ValueError(f"Column {values.name!r} holds infinity in {row_name(values, position)}. Use NaN for a gap.")
     return numbers
 
 
@@ -74,18 +76,15 @@ def read_dates(values: pd.Series) -> pd.DatetimeIndex:
     if types.is_datetime64_any_dtype(values):
         return pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None)
     codes, texts = distinct_texts(values)
-    return pd.DatetimeIndex(
-        _for_each_row(values, codes, texts, texts_as_dates(texts).to_numpy(), "dates (YYYY-MM-DD)")
-    )
+    return pd.DatetimeIndex(_for_each_row(values, codes, texts, texts_as_dates(texts).to_numpy(), "dates (YYYY-MM-DD)"))
 
 
-def _for_each_row(
-    values: pd.Series, codes: np.ndarray, texts: pd.Index, parsed: np.ndarray, kind: str
-) -> np.ndarray:
+def _for_each_row(values: pd.Series, codes: np.ndarray, texts: pd.Index, parsed: np.ndarray, kind: str) -> np.ndarray:
     for stray in np.flatnonzero(pd.isna(parsed) & ~texts.isin(GAPS)):
         row = row_name(values, int(np.argmax(codes == stray)))
         raise ValueError(
             f"Column {values.name!r} holds {kind}, but {row} has {texts[stray]!r}. "
-            "Correct or empty that cell; or, to train on it as categories, give it the dtype 'category' (on the command line, --categories)."
+            "Correct or empty that cell; or, to train on the column as categories, "
+            "give it the dtype 'category' (on the command line, --categories)."
         )
     return pd.api.extensions.take(parsed, codes, allow_fill=True)

@@ -73,12 +73,11 @@ def read_cells(path: Path, options: FileOptions) -> Cells:
         if path.suffix.lower() in _PARQUET:
             return Cells(path, _read_parquet(path), options, is_text=False)
         if path.suffix.lower() in _WORKBOOKS:
-            return Cells(path, _named(sheets.read_workbook(path, options.sheet), options.header), options)
-        grid, separator = sheets.read_delimited(path, options.separator)
+            grid, has_points = sheets.read_workbook(path, options.sheet, options.header is not False)
+            return Cells(path, _named(grid, options.header), replace(options, decimal=".") if has_points else options)
+        grid, separator = sheets.read_delimited(path, options.separator, options.header is not False)
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
-        return Cells(
-            path, _named(grid, options.header), options, usual_mark=None if separator == ";" else "."
-        )
+        return Cells(path, _named(grid, options.header), options, usual_mark=None if separator == ";" else ".")
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -86,6 +85,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     check_limit(facts.num_columns, MOST_COLUMNS, "columns")
     check_limit(facts.num_rows * facts.num_columns, MOST_CELLS, "cells")
     frame = pd.read_parquet(path)
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)).rename(columns=lambda name: str(name).strip())
 
 
@@ -103,11 +103,12 @@ def _named(grid: pd.DataFrame, header: bool | None) -> pd.DataFrame:
         raise ValueError("it has a header but no rows.")
     for line in body.index[_copies_of_first(grid)]:
         raise ValueError(f"line {line} repeats the header.")
+    last = body.iloc[-1, 0]
+    if re.fullmatch(r"(grand )?totals?:?|sum:?", last, re.IGNORECASE) and (body.iloc[:, 0] == last).sum() == 1:
+        raise ValueError(f"line {body.index[-1]} looks like a row of totals. Remove it.")
     body = body.set_axis([name or str(position + 1) for position, name in names.items()], axis=1)
     if body.columns.has_duplicates:
-        raise ValueError(
-            f"line {grid.index[0]} names two columns {body.columns[body.columns.duplicated()][0]!r}."
-        )
+        raise ValueError(f"line {grid.index[0]} names two columns {body.columns[body.columns.duplicated()][0]!r}.")
     return body.mask(body.isin(GAPS))
 
 
@@ -125,26 +126,19 @@ def _first_row_is_data(grid: pd.DataFrame) -> bool:
     return len(grid) > 1 and all(fits(column) for _, column in grid.items())
 
 
-def _typed(
-    cells: Cells, kinds: Mapping[Any, str | None], earlier: FileOptions
-) -> tuple[pd.DataFrame, FileOptions]:
+def _typed(cells: Cells, kinds: Mapping[Any, str | None], earlier: FileOptions) -> tuple[pd.DataFrame, FileOptions]:
     texts, options = cells.frame, cells.options
-    numeric = [
-        name
-        for name, kind in kinds.items()
-        if kind == "number" or (kind is None and _holds_numbers(texts[name]))
-    ]
+    bare = {name: spellings.without_unit(texts[name]) for name, kind in kinds.items() if kind in ("number", None)}
+    numeric = {name: column for name, column in bare.items() if kinds[name] or _holds_numbers(column)}
     decimal = options.decimal or _settled(
-        lambda: spellings.decimal_mark(
-            [texts[name] for name in numeric], None if earlier.decimal else cells.usual_mark
-        ),
+        lambda: spellings.decimal_mark(list(numeric.values()), None if earlier.decimal else cells.usual_mark),
         lambda: earlier.decimal,
         earlier.decimal is not None,
     )
     columns, day_first = {name: texts[name] for name in kinds}, options.day_first
     for name, kind in kinds.items():
         if name in numeric:
-            columns[name] = _numbers_if_all(spellings.plain_numbers(texts[name], decimal or "."))
+            columns[name] = _numbers_if_all(spellings.plain_numbers(numeric[name], decimal or "."))
         elif kind == "category":
             columns[name] = texts[name].astype("category")
         else:
@@ -187,9 +181,7 @@ def _numbers_if_all(column: pd.Series) -> pd.Series:
 def find_column(frame: pd.DataFrame, name: str) -> Hashable:
     """By its exact name, or else in any letter case."""
     exact = [column for column in frame.columns if str(column) == name.strip()]
-    matches = exact or [
-        column for column in frame.columns if str(column).casefold() == name.strip().casefold()
-    ]
+    matches = exact or [column for column in frame.columns if str(column).casefold() == name.strip().casefold()]
     if len(matches) != 1:
         raise ValueError(f"There is no column {name!r}. The columns are: {list_columns(frame)}.")
     return matches[0]
@@ -202,9 +194,10 @@ def list_columns(frame: pd.DataFrame) -> str:
 
 def counts_or_names_rows(column: pd.Series) -> bool:
     """A row counter or a numeric id. In a file sorted by class, it would give the class away."""
-    if not pd.api.types.is_integer_dtype(column) or len(column) < 20:
+    column = column.dropna()
+    if column.dtype.kind not in "iuf" or len(column) < 20 or (column % 1).any():
         return False
     named_as_id = re.search(r"(?i:(^|[^a-z])(id|index)$|^id[^a-z]|^unnamed)|[a-z](Id|ID)$", str(column.name))
     if named_as_id:
         return column.nunique() > 0.7 * len(column)
-    return column.is_unique and (column.is_monotonic_increasing or np.ptp(column) + 1 == len(column))
+    return column.is_unique and (column.is_monotonic_increasing or np.ptp(column) < 1.02 * len(column))

@@ -49,15 +49,11 @@ def checked_split(split: Split, n_rows: int, groups: np.ndarray | None) -> Split
 def _usable(folds: list[Split]) -> list[Split]:
     folds = [(train, test) for train, test in folds if len(train) and len(test)]
     if not folds:
-        raise ValueError(
-            "cv gave no fold with both training and test rows. A generator can be used only once."
-        )
+        raise ValueError("cv gave no fold with both training and test rows. A generator can be used only once.")
     return folds
 
 
-def stratified_splits(
-    targets: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None
-) -> list[Split]:
+def stratified_splits(targets: np.ndarray, n_folds: int, seed: int, groups: np.ndarray | None = None) -> list[Split]:
     """Shuffled folds with even classes, however rare a class; fewer if there are too few rows or groups."""
     if n_folds < 2:
         raise ValueError(f"cv must be at least 2; got {n_folds}.")

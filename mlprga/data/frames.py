@@ -27,6 +27,6 @@ def _as_matrix(table: Any) -> np.ndarray:
     return np.array(table, dtype=object) if isinstance(table, list) and matrix.dtype.kind == "U" else matrix
 
 
-def row_name(values: pd.Series, position: int) -> str:
+def row_name(values: pd.Series, position: int | np.integer) -> str:
     """A row by its index label, called "line" where the index is named so."""
     return f"{'line' if values.index.name == 'line' else 'row'} {values.index[position]}"

@@ -17,9 +17,7 @@ def per_row(values: Any, name: str, n_rows: int) -> pd.Series:
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if not isinstance(values, pd.Series):
-        is_flat_list = isinstance(values, list | tuple) and not any(
-            map(pd.api.types.is_list_like, values[:1])
-        )
+        is_flat_list = isinstance(values, list | tuple) and not any(map(pd.api.types.is_list_like, values[:1]))
         values = pd.Series(values if is_flat_list else _one_column(values, name))
     if len(values) != n_rows:
         raise ValueError(f"X has {n_rows} rows but {name} has {len(values)}.")
@@ -81,7 +79,8 @@ def _check_classes(classes: np.ndarray, n_rows: int) -> None:
         )
     if len(classes) > max(20, n_rows / 3):
         raise ValueError(
-            f"y has {len(classes)} different values in {n_rows} rows: it looks continuous, or like an id, not like classes. For a quantity, use MLPRGARegressor."
+            f"y has {len(classes)} different values in {n_rows} rows: it looks continuous, or like an id. "
+            "For a quantity, use MLPRGARegressor."
         )
     check_limit(len(classes), MOST_CLASSES, "classes")
     if len(classes) < 2:

@@ -45,9 +45,7 @@ class Schema:
         """Float32, with NaN for gaps. Columns are found by name, and others are ignored."""
         missing = [column.name for column in self.columns if column.name not in frame.columns]
         if missing:
-            raise ValueError(
-                f"X lacks columns that the model was trained on: {', '.join(map(repr, missing))}."
-            )
+            raise ValueError(f"X lacks columns that the model was trained on: {', '.join(map(repr, missing))}.")
         check_limit(len(frame) * sum(self.widths), MOST_ENCODED_CELLS, "encoded cells")
         matrix, start = np.empty((len(frame), sum(self.widths)), np.float32), 0
         for column, width in zip(self.columns, self.widths, strict=True):
@@ -84,6 +82,12 @@ def infer_schema(frame: pd.DataFrame, flag_gaps: bool = False) -> Schema:
     return Schema(tuple(frame.columns), tuple(columns), tuple(flagged), left_out)
 
 
+def with_categories_fixed(frame: pd.DataFrame) -> pd.DataFrame:
+    """Before a table is split: in some of its rows, a rare "3+" could look like a stray cell among numbers."""
+    columns = infer_schema(frame).columns
+    return frame.astype({column.name: "category" for column in columns if isinstance(column, CategoryColumn)})
+
+
 def _infer(values: pd.Series) -> Column | str:
     """The column, or the reason to leave it out."""
     if cells.has_number_dtype(values):
@@ -107,7 +111,8 @@ def nearly_all(counts: pd.Series, parsed: np.ndarray) -> bool:
     """A stray cell must not turn numbers into categories; but "2", "3", "4", "5more" are categories."""
     n_strays, n_rows, n_distinct = counts[~parsed].sum(), counts.sum(), parsed.sum()
     allowed = 0.1 * n_rows if n_distinct >= _FEW_VALUES else max(0.02 * n_rows, n_distinct > 3)
-    return bool(n_strays == 0 or (n_distinct > 1 and n_strays <= allowed))
+    has_placeholder = n_distinct >= 2 * _FEW_VALUES and (~parsed).sum() <= 2  # such as "-", however often
+    return bool(n_strays == 0 or has_placeholder or (n_distinct > 1 and n_strays <= allowed))
 
 
 def _as_number(values: pd.Series) -> Column | str:

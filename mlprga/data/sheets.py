@@ -10,8 +10,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 from python_calamine import CalamineError, CalamineWorkbook
 
 from mlprga.data.cells import as_text
@@ -25,16 +25,14 @@ _SAMPLE_ROWS, _SAMPLE_SIZE, _CHUNK_CELLS = 200, 2**22, 500_000
 _NOT_TEXT = "it is not text in UTF-8, UTF-16 or Windows-1252."
 
 
-def read_delimited(path: Path, separator: str | None) -> tuple[pd.DataFrame, str]:
+def read_delimited(path: Path, separator: str | None, has_header: bool) -> tuple[pd.DataFrame, str]:
     """The grid, and the separator that it was cut by."""
     with path.open("rb") as file:  # before the whole file is in memory
         lines = file.read(_SAMPLE_SIZE).splitlines()[:10]
     check_limit(
-        max((line.count(mark.encode()) for line in lines for mark in _SEPARATORS), default=0),
-        MOST_COLUMNS,
-        "columns",
+        max((line.count(mark.encode()) for line in lines for mark in _SEPARATORS), default=0), MOST_COLUMNS, "columns"
     )
-    with path.open(encoding=_encoding(path)) as file:
+    with path.open(encoding=_encoding(path), errors="replace") as file:
         sample, first_line = file.read(_SAMPLE_SIZE), 1
         if "\0" in sample:
             raise ValueError(_NOT_TEXT)
@@ -42,37 +40,32 @@ def read_delimited(path: Path, separator: str | None) -> tuple[pd.DataFrame, str
         if re.match("sep=.\n", sample):  # a line that Excel writes and obeys
             separator, first_line = file.readline()[4], 2
         separator = separator or max(_SEPARATORS, key=lambda candidate: _evenness(sample, candidate))
-        return _grid(_rows(file, separator, first_line)), separator
+        return _grid(_rows(file, separator, first_line), has_header), separator
 
 
 def _encoding(path: Path) -> str:
-    found = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if found is None:
-        raise ValueError(_NOT_TEXT)
-    return "utf_8_sig" if found.encoding == "utf_8" else found.encoding
+    """By the byte-order mark, or else the first of the two that fits; named so that Python drops the mark."""
+    found = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).original_encoding
+    return {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}.get(found or "", "windows-1252")
 
 
-def read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:
+def read_workbook(path: Path, sheet: str | None, has_header: bool) -> tuple[pd.DataFrame, bool]:
+    """The grid, and whether it has number cells with fractions, which are then written with a point."""
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                check_limit(
-                    sum(member.file_size for member in archive.infolist()), MOST_FILE_BYTES, "unpacked bytes"
-                )
+                check_limit(sum(member.file_size for member in archive.infolist()), MOST_FILE_BYTES, "unpacked bytes")
         book = CalamineWorkbook.from_path(path)
         sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names if sheet in (None, name)}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"it is cut off, locked, or not a workbook ({error}).") from None
-    tables = [each for each in sheets.values() if each.height > 1 and each.width > 1] or list(
-        sheets.values()
-    )[:1]
+    tables = [each for each in sheets.values() if each.height > 1 and each.width > 1] or list(sheets.values())[:1]
     if len(tables) != 1:
         raise ValueError(f"say which sheet to read with --sheet: {', '.join(map(repr, book.sheet_names))}.")
-    rows = (
-        (line, list(map(as_text, cells)))
-        for line, cells in enumerate(tables[0].to_python(skip_empty_area=False), 1)
-    )
-    return _grid(row for row in rows if any(row[1]))
+    values = tables[0].to_python(skip_empty_area=False)
+    rows = ((line, list(map(as_text, cells))) for line, cells in enumerate(values, 1))
+    has_fractions = any(isinstance(cell, float) and cell % 1 for cells in values for cell in cells)
+    return _grid((row for row in rows if any(row[1])), has_header), has_fractions
 
 
 def _rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
@@ -86,39 +79,49 @@ def _rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator
     reader, line = csv.reader(until_the_end(), delimiter=separator, skipinitialspace=True), first_line
     try:
         for cells in reader:
-            if ended:  # only a row with an open quote has to look past the last line
+            # Only a row with an open quote has to look past the last line.
+            if ended or (reader.line_num + first_line > line + 1 and _holds_rows(cells, separator)):
                 raise csv.Error
             if any(map(str.strip, cells)):
                 yield line, cells
             line = reader.line_num + first_line
     except csv.Error:
-        raise ValueError(
-            f"line {line} opens a quote that is never closed, or has a cell of over 128 kB."
-        ) from None
+        raise ValueError(f"line {line} opens a quote that is never closed, or has a cell of over 128 kB.") from None
 
 
-def _evenness(text: str, separator: str) -> tuple[int, int]:
-    """How many of the first rows share the commonest width above one, and that width."""
+def _holds_rows(cells: list[str], separator: str) -> bool:
+    """Whether a cell is really whole rows between two stray quotes, such as ditto marks."""
+    return any(
+        cell.count(separator) == breaks * (len(cells) - 1) > 0 and (breaks > 2 or cell[0] in (separator, "\n"))
+        for cell in cells
+        if (breaks := cell.count("\n"))
+    )
+
+
+def _evenness(text: str, separator: str) -> tuple[int, bool, int]:
+    """How many of the first rows share the commonest width above one. A comma loses ties: it may be decimal."""
     widths: Counter[int] = Counter()
     with suppress(ValueError):  # the sample may end inside a quote
         widths.update(len(cells) for _, cells in islice(_rows(io.StringIO(text), separator), _SAMPLE_ROWS))
-    return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+    return max(
+        ((count, separator != ",", width) for width, count in widths.items() if width > 1), default=(0, False, 0)
+    )
 
 
 def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _grid(rows: Iterator[Row]) -> pd.DataFrame:
+def _grid(rows: Iterator[Row], has_header: bool) -> pd.DataFrame:
     """From the first row that is not a title."""
     sample = list(islice(rows, _SAMPLE_ROWS))
     if not sample:
         raise ValueError("it is empty.")
     fullest = max(_filled(cells) for _, cells in sample)
-    start = next(
-        i for i, (_, cells) in enumerate(sample) if _filled(cells) >= min(fullest, max(2, fullest * 0.6))
-    )
+    start = next(i for i, (_, cells) in enumerate(sample) if _filled(cells) >= min(fullest, max(2, fullest * 0.6)))
     width = len(sample[start][1])
+    if not has_header:  # a first row with many gaps is no title
+        start = next(i for i, (_, cells) in enumerate(sample) if len(cells) == width)
     check_limit(width, MOST_COLUMNS + 1, "columns")
     needed = max(i for i, cell in enumerate(sample[start][1], 1) if cell.strip())
     even = (_evened(row, needed, width) for row in chain(sample[start:], rows))
@@ -140,5 +143,7 @@ def _evened(row: Row, needed: int, width: int) -> Row:
 
 def _as_frame(rows: Iterable[Row]) -> pd.DataFrame:
     lines, cells = zip(*rows, strict=True)
-    columns = (pd.Series(column, pd.Index(lines), TEXT).str.strip() for column in zip(*cells, strict=True))
+    columns = (
+        pd.Series(column, pd.Index(lines), TEXT).str.strip().str.normalize("NFC") for column in zip(*cells, strict=True)
+    )
     return pd.DataFrame(dict(enumerate(columns)))

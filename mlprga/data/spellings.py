@@ -32,6 +32,13 @@ def could_be_number(texts: pd.Series) -> pd.Series:
     return is_number(texts, ".") | is_number(texts, ",")
 
 
+def without_unit(texts: pd.Series) -> pd.Series:
+    """Cells such as "39 mm" as "39", where all have the same unit."""
+    known = texts.dropna()
+    unit = len(known) and re.fullmatch(r"[^A-Za-z]*\d(\s?[A-Za-z°µ][A-Za-z/²³]{0,7})", known.iloc[0])
+    return texts.str.removesuffix(unit[1]) if unit and known.str.endswith(unit[1]).all() else texts
+
+
 def decimal_mark(columns: list[pd.Series], usual: str | None) -> str | None:
     """The mark that only one reading allows somewhere in the file's number columns; None if none has any.
 
@@ -46,6 +53,9 @@ def decimal_mark(columns: list[pd.Series], usual: str | None) -> str | None:
             if only.any():
                 proof.setdefault(mark, _cell(marked[only]))
         doubts.append(marked[point & comma])
+        # Beside 950, a padded 1.200 is likelier to be a thousand and two hundred.
+        if (point & comma).all() and marked.str.endswith("0").any() and texts.count() > len(marked):
+            usual = None
     if len(proof) == 2:
         raise ValueError(f"it mixes decimal points ({proof['.']}) and decimal commas ({proof[',']}).")
     if proof:
@@ -54,7 +64,7 @@ def decimal_mark(columns: list[pd.Series], usual: str | None) -> str | None:
         unsettled = doubt[~doubt.str.contains(usual, regex=False).astype(bool)] if usual else doubt
         if len(unsettled):
             raise Ambiguous(
-                f"{_cell(unsettled)} may have a decimal mark or a thousands mark. Say which with --decimal . or --decimal ,"
+                f"{_cell(unsettled)} may have a decimal mark or a thousands mark. Say which with --decimal."
             )
     return usual if any(map(len, doubts)) else None
 
@@ -65,9 +75,7 @@ def _cell(texts: pd.Series) -> str:
 
 def plain_numbers(texts: pd.Series, decimal: str) -> pd.Series:
     """Numbers respelt as Python writes them; other cells as they are."""
-    plain = texts.str.replace(f"[{_GROUPING[decimal]}{_MONEY}]", "", regex=True).str.replace(
-        "%", "e-2", regex=False
-    )
+    plain = texts.str.replace(f"[{_GROUPING[decimal]}{_MONEY}]", "", regex=True).str.replace("%", "e-2", regex=False)
     plain = plain.str.replace(decimal, ".", regex=False).str.replace("−", "-", regex=False)
     return plain.where(is_number(texts, decimal), texts)
 
@@ -77,9 +85,7 @@ def as_dates(texts: pd.Series, day_first: bool | None) -> tuple[pd.Series | None
     known = texts.dropna()
     if known.empty or known.str.fullmatch(_DATE_LIKE).mean() < 0.8:
         return None, None
-    readings = {
-        order: _read_dates(known, order) for order in ((False, True) if day_first is None else (day_first,))
-    }
+    readings = {order: _read_dates(known, order) for order in ((False, True) if day_first is None else (day_first,))}
     order, best = max(readings.items(), key=lambda reading: reading[1].count())
     if best.count() < 0.8 * len(known):
         return None, None
@@ -98,15 +104,24 @@ def _read_dates(texts: pd.Series, day_first: bool) -> pd.Series:
     while len(tried) < 8 and len(left := texts[dates.isna() & ~texts.isin(tried)]):
         tried.add(left.iloc[0])
         if layout := _layout(left.iloc[0], day_first):
-            dates = dates.fillna(
-                pd.to_datetime(left, format=layout, errors="coerce", utc=True).dt.tz_localize(None)
-            )
+            dates = dates.fillna(pd.to_datetime(left, format=layout, errors="coerce", utc=True).dt.tz_localize(None))
     return dates
 
 
 def _layout(text: str, day_first: bool) -> str | None:
     if re.match(r"\d{4}-\d\d-\d\d", text):
         return "ISO8601"
+    if timed := re.fullmatch(r"(.+?)([ T,]+)\d{1,2}:\d\d(:\d\d)?(\.\d+)?( ?)([AaPp][Mm])?", text):
+        day, between, seconds, fraction, space, half = timed.groups()
+        clock = (
+            ("%I" if half else "%H")
+            + ":%M"
+            + ":%S" * bool(seconds)
+            + ".%f" * bool(fraction)
+            + space
+            + "%p" * bool(half)
+        )
+        return (layout := _layout(day, day_first)) and layout + between + clock
     if short := re.fullmatch(r"\d{1,2}([-/.])\d{1,2}\1\d\d", text):  # pandas does not guess two-digit years
         return short[1].join(("%d", "%m", "%y") if day_first else ("%m", "%d", "%y"))
     if named := re.fullmatch(r"\d{1,2}([- ])[A-Za-z]{3}\1\d\d", text):

@@ -29,9 +29,7 @@ class Table:
 
     def rows_from(self, positions: np.ndarray) -> np.ndarray:
         """The rows here that stand for these positions in the user's X."""
-        return np.repeat(
-            np.arange(len(self.sources)), np.bincount(positions, minlength=self.n_given)[self.sources]
-        )
+        return np.repeat(np.arange(len(self.sources)), np.bincount(positions, minlength=self.n_given)[self.sources])
 
 
 def read_table(
@@ -65,9 +63,7 @@ def read_table(
     if not has_classes:
         units = float(targets.mean()), float(targets.std()) or 1.0
         targets = (targets - units[0]) / units[1]
-    return Table(
-        schema, classes, units, matrix[order], targets, (weights * factors)[sources], sources, len(frame)
-    )
+    return Table(schema, classes, units, matrix[order], targets, (weights * factors)[sources], sources, len(frame))
 
 
 def _as_copies(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -111,9 +111,7 @@ class TableEstimator(BaseEstimator):
         state = self.random_state
         state = state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state
         with open_journal(self.checkpoint) as journal:
-            seeds = journal.recall(
-                "seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist()
-            )
+            seeds = journal.recall("seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist())
             if journal:
                 journal.insist({"estimator": type(self).__name__})
                 journal.insist(
@@ -126,23 +124,14 @@ class TableEstimator(BaseEstimator):
             yield journal, seeds
 
     def _fixed_settings(self) -> dict[str, str]:
-        settings = {
-            name: value for name, value in self.get_params(deep=False).items() if name not in _FREE_TO_CHANGE
-        }
+        settings = {name: value for name, value in self.get_params(deep=False).items() if name not in _FREE_TO_CHANGE}
         return {name: re.sub(r" at 0x\w+", "", repr(value)) for name, value in settings.items()}
 
-    def _adopt(
-        self, table: Table, encoder: Scaler, ensemble: Ensemble, leanings: np.ndarray | None = None
-    ) -> None:
+    def _adopt(self, table: Table, encoder: Scaler, ensemble: Ensemble, leanings: np.ndarray | None = None) -> None:
         """Called only once training has succeeded, so that a failed `fit` leaves the last model whole."""
         for stale in (*_KERAS_MODELS, "feature_names_in_"):
             self.__dict__.pop(stale, None)
-        self._schema, self._encoder, self._ensemble, self._leanings = (
-            table.schema,
-            encoder,
-            ensemble,
-            leanings,
-        )
+        self._schema, self._encoder, self._ensemble, self._leanings = (table.schema, encoder, ensemble, leanings)
         self._units = table.units if table.classes is None else None
         if table.classes is not None:
             self.classes_ = table.classes
@@ -178,9 +167,7 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class; with a score such as balanced accuracy or F1, the class that serves it best."""
         probabilities = self.predict_proba(X)
-        return self.classes_[
-            (probabilities * (1 if self._leanings is None else self._leanings)).argmax(axis=1)
-        ]
+        return self.classes_[(probabilities * (1 if self._leanings is None else self._leanings)).argmax(axis=1)]
 
 
 def _is_unnamed(columns: tuple[Any, ...]) -> bool:

@@ -60,11 +60,7 @@ class Encoder:
 
     def encode(self, value: Any) -> Any:
         value = value.item() if isinstance(value, np.bool_ | np.integer | np.floating) else value
-        if (
-            value is None
-            or isinstance(value, str | int)
-            or (isinstance(value, float) and math.isfinite(value))
-        ):
+        if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
             return value
         if _RECORDS.get(type(value).__name__) is type(value):
             return self._record(value)
@@ -81,9 +77,7 @@ class Encoder:
             return "dict", self.encode([list(pair) for pair in value.items()])
         if isinstance(value, pd.DataFrame):
             index = value.index.name
-            columns = {
-                name: column.to_numpy() for name, column in value.reset_index(drop=index is None).items()
-            }
+            columns = {name: column.to_numpy() for name, column in value.reset_index(drop=index is None).items()}
             return "table", [index, self.encode(columns)]
         if isinstance(value, np.ndarray) and value.dtype == object:
             return "objects", self.encode(value.tolist())

@@ -106,16 +106,10 @@ class EvolvedMLPClassifier(TableClassifier):
         self._check_parameters()
         table = read_table(as_frame(X), y, sample_weight, self.class_weight)
         scaler, inputs = self._inputs(table)
-        with (
-            self._begin(table, 1) as (journal, (seed,)),
-            Progress(self.n_generations + 1, self.verbose) as progress,
-        ):
+        with self._begin(table, 1) as (journal, (seed,)), Progress(self.n_generations + 1, self.verbose) as progress:
             evolved = evolve_network(self._recipe(table, _AUTO_COMPLEXITY), inputs, seed, journal, progress)
         self._adopt_selection(table, scaler, evolved.network, evolved.columns, evolved.importances)
-        self.hidden_layer_sizes_, self.n_connections_ = (
-            evolved.network.widths[1:-1],
-            len(evolved.network.weights),
-        )
+        self.hidden_layer_sizes_, self.n_connections_ = (evolved.network.widths[1:-1], len(evolved.network.weights))
         self.history_ = evolved.history
         if evolved.interrupted:
             raise KeyboardInterrupt
@@ -153,9 +147,7 @@ class EvolvedMLPClassifier(TableClassifier):
 
     def _inputs(self, table: Table) -> tuple[Scaler, Inputs]:
         widths = (table.matrix.shape[1], *[self.max_units] * self.max_layers, table.n_classes)
-        check_limit(
-            self.population_size * count_weights(widths), MOST_WEIGHTS, "weight genes in a population"
-        )
+        check_limit(self.population_size * count_weights(widths), MOST_WEIGHTS, "weight genes in a population")
         problem = Problem(table.matrix, table.targets, table.weights, table.n_classes, [])
         always_on = np.full(len(table.schema.columns), not self.select_features)
         return problem.scaler(ALL_ROWS, NetworkSpec()), Inputs(
@@ -163,19 +155,10 @@ class EvolvedMLPClassifier(TableClassifier):
         )
 
     def _adopt_selection(
-        self,
-        table: Table,
-        scaler: Scaler,
-        network: Network | Stack,
-        columns: np.ndarray,
-        importances: np.ndarray,
+        self, table: Table, scaler: Scaler, network: Network | Stack, columns: np.ndarray, importances: np.ndarray
     ) -> None:
-        self._adopt(
-            table, scaler.only(columns[table.schema.owners()]), Ensemble((Model(None, network),), (1.0,))
-        )
+        self._adopt(table, scaler.only(columns[table.schema.owners()]), Ensemble((Model(None, network),), (1.0,)))
         self._schema = table.schema.only(columns)
         self.selected_features_ = [column.name for column in self._schema.columns]
-        by_name = {
-            column.name: share for column, share in zip(table.schema.columns, importances, strict=True)
-        }
+        by_name = {column.name: share for column, share in zip(table.schema.columns, importances, strict=True)}
         self.feature_importances_ = np.array([by_name.get(name, 0.0) for name in table.schema.names])

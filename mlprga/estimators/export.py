@@ -15,6 +15,10 @@ from mlprga.data.schema import Schema
 from mlprga.networks.scaling import FARTHEST, Scaler
 
 _DAY = 86_400.0
+_NAMES_OF_OPERATIONS = (  # that Keras gives to the model's own, and will not have twice
+    r"(add|argmax|cast|classes|clip|concatenate|divide|embedding|ensemble|floor|get_item|isnan|mlp|mod|multiply"
+    r"|rescaling|stack|string_lookup|subtract|true_divide|where)(_\d+)?"
+)
 
 
 def export_keras(
@@ -34,9 +38,7 @@ def export_keras(
     filled = ops.where(ops.isnan(centred), (encoder.fill - encoder.centre)[None], centred)
     said = model(ops.clip(layers.Rescaling(encoder.scale.tolist())(filled), -FARTHEST, FARTHEST))
     outputs = (
-        {"value": said[:, 0]}
-        if classes is None
-        else {"probabilities": said, "label": _label(said, classes, leanings)}
+        {"value": said[:, 0]} if classes is None else {"probabilities": said, "label": _label(said, classes, leanings)}
     )
     with replacing(path) as draft:
         keras.Model(inputs, outputs, name="mlprga").save(draft)
@@ -48,7 +50,8 @@ def _input_names(columns: list[Any]) -> dict[Any, str]:
     names: dict[Any, str] = {}
     for place, column in enumerate(columns):
         name = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"\W", "_", str(column), flags=re.ASCII))
-        names[column] = f"{name}_{place}" if name.lower() in map(str.lower, names.values()) else name
+        is_taken = name.lower() in map(str.lower, names.values()) or re.fullmatch(_NAMES_OF_OPERATIONS, name)
+        names[column] = f"{name}_column_{place}" if is_taken else name
     return names
 
 
@@ -63,16 +66,12 @@ def _encoded(column: Column, values: Any, flagged: bool) -> Any:
             else _date_parts(column, values)
         )
         block = ops.cast(ops.stack(parts, axis=1), "float32")
-    return (
-        ops.concatenate([block, ops.cast(ops.isnan(block[:, :1]), "float32")], axis=1) if flagged else block
-    )
+    return ops.concatenate([block, ops.cast(ops.isnan(block[:, :1]), "float32")], axis=1) if flagged else block
 
 
 def _one_hot(column: CategoryColumn, values: Any) -> Any:
     # The lookup gives 0 for an empty text, 1 for an unknown one, and then the categories.
-    slots = layers.StringLookup(vocabulary=list(column.categories), mask_token="", oov_token="\x1funknown")(
-        values
-    )
+    slots = layers.StringLookup(vocabulary=list(column.categories), mask_token="", oov_token="\x1funknown")(values)
     table = column.rows_by_slot()
     gap, unknown = table[-1], table[-2 if column.has_rare else -1]
     rows = np.vstack([gap, unknown, table[: len(column.categories)]])

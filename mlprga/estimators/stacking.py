@@ -95,10 +95,7 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         frame = as_frame(X)
         table = read_table(frame, y, sample_weight, self.class_weight)
         scaler, inputs = self._inputs(table)
-        recipes = (
-            self._recipe(table, _AUTO_COMPLEXITY_OF_BASES),
-            self._recipe(table, _AUTO_COMPLEXITY_OF_META),
-        )
+        recipes = (self._recipe(table, _AUTO_COMPLEXITY_OF_BASES), self._recipe(table, _AUTO_COMPLEXITY_OF_META))
         cv, interrupted = self.n_networks if self.cv is None else self.cv, False
 
         def evolve(recipe: Recipe, inputs: Inputs, number: int) -> Evolved:
@@ -128,9 +125,7 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
     def _describe(self, table: Table, stacked: Stacked) -> None:
         names = pd.Index([*(f"base {i}" for i in range(1, len(stacked.parts))), "meta"], name="network")
         facts = {
-            "features": [
-                [column.name for column in table.schema.only(read).columns] for read in stacked.part_columns
-            ],
+            "features": [[column.name for column in table.schema.only(read).columns] for read in stacked.part_columns],
             "hidden_layer_sizes": [part.network.widths[1:-1] for part in stacked.parts],
             "n_connections": [len(part.network.weights) for part in stacked.parts],
         }

@@ -18,17 +18,9 @@ from mlprga.estimators.tuned import MLPRGAClassifier, MLPRGARegressor
 FORMAT_VERSION = 1
 _MOST_BYTES, _MOST_JSON_BYTES = 4 * 2**30, 64 * 2**20
 _ESTIMATORS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (MLPRGAClassifier, MLPRGARegressor, EvolvedMLPClassifier, EvolvedStackingClassifier)
+    kind.__name__: kind for kind in (MLPRGAClassifier, MLPRGARegressor, EvolvedMLPClassifier, EvolvedStackingClassifier)
 }
-_PARTS = (
-    "schema",
-    "encoder",
-    "ensemble",
-    "leanings",
-    "units",
-    "front",
-)  # each is the attribute "_" + its name
+_PARTS = ("schema", "encoder", "ensemble", "leanings", "units", "front")  # each is the attribute "_" + its name
 
 
 def save(estimator: TableEstimator, path: str | os.PathLike[str]) -> None:
@@ -39,16 +31,10 @@ def save(estimator: TableEstimator, path: str | os.PathLike[str]) -> None:
     state, encoder = estimator.__getstate__(), Encoder()
     params = {name: _as_data(value) for name, value in estimator.get_params(deep=False).items()}
     attributes = {
-        name: _as_data(value) if name == "scoring_" else value
-        for name, value in state.items()
-        if _is_attribute(name)
+        name: _as_data(value) if name == "scoring_" else value for name, value in state.items() if _is_attribute(name)
     }
     parts = {name: state[f"_{name}"] for name in _PARTS if f"_{name}" in state}
-    document: dict[str, Any] = {
-        "format": "mlprga",
-        "version": FORMAT_VERSION,
-        "estimator": type(estimator).__name__,
-    }
+    document: dict[str, Any] = {"format": "mlprga", "version": FORMAT_VERSION, "estimator": type(estimator).__name__}
     for section, values in (("params", params), ("attributes", attributes), ("parts", parts)):
         document[section] = {name: encoder.encode(value) for name, value in values.items()}
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
@@ -79,9 +65,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     with open(path, "rb") as file:  # noqa: PTH123  (so that a missing file is not called a damaged one)
         try:
             with zipfile.ZipFile(file) as archive:
-                return _build(
-                    _document(archive), Decoder(lambda number: np.load(archive.open(f"{number}.npy")))
-                )
+                return _build(_document(archive), Decoder(lambda number: np.load(archive.open(f"{number}.npy"))))
         except _Refused as error:
             raise ValueError(f"{path} {error}.") from None
         except Exception as error:
@@ -110,7 +94,5 @@ def _build(document: dict[str, Any], decoder: Decoder) -> TableEstimator:
     estimator = _ESTIMATORS[document["estimator"]](**params)
     vars(estimator).update({name: value for name, value in attributes.items() if _is_attribute(name)})
     vars(estimator).update({f"_{name}": parts[name] for name in _PARTS if name in parts})
-    estimator._ensemble.predict(
-        estimator._encoder.transform(np.zeros((1, sum(estimator._schema.widths)), "f4"))
-    )
+    estimator._ensemble.predict(estimator._encoder.transform(np.zeros((1, sum(estimator._schema.widths)), "f4")))
     return estimator

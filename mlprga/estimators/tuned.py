@@ -89,12 +89,8 @@ class _Tuned(TableEstimator):
             check_size((table.matrix.shape[1], *plan.space.largest_layers(), table.n_classes or 1))
         with self._training(table, frame, y, groups) as (training, seeds):
             scored = np.concatenate([fold.test for fold in training.problem.folds])
-            scorer = Scorer(
-                scoring, table.classes, table.targets[scored], table.weights[scored], table.units
-            ).checked()
-            with Progress(
-                1 if plan.n_generations is None else plan.n_generations + 1, self.verbose
-            ) as progress:
+            scorer = Scorer(scoring, table.classes, table.targets[scored], table.weights[scored], table.units).checked()
+            with Progress(1 if plan.n_generations is None else plan.n_generations + 1, self.verbose) as progress:
                 found = tune(plan, training, scorer, seeds, progress)
         self._adopt_models(table, training.problem, found.ensemble, found.front_models, found.leanings)
         self.pareto_front_, self.ensemble_ = found.front, found.members
@@ -126,9 +122,7 @@ class _Tuned(TableEstimator):
             ensemble, models = retrain(front, members, training, seeds[1], progress)
         leanings = None
         if table.classes is not None and self._leanings is not None:  # a class that is new gets no leaning
-            leanings = (
-                pd.Series(self._leanings, self.classes_).reindex(table.classes, fill_value=1.0).to_numpy()
-            )
+            leanings = pd.Series(self._leanings, self.classes_).reindex(table.classes, fill_value=1.0).to_numpy()
         self._adopt_models(table, training.problem, ensemble, models, leanings)
         return self
 
@@ -151,20 +145,11 @@ class _Tuned(TableEstimator):
     def _plan(self) -> Plan:
         started, space = time.monotonic(), Space(self.space)
         self._check_shared_parameters()
-        for name, least in (
-            ("population_size", 2),
-            ("n_generations", 0),
-            ("ensemble_size", 1),
-            ("max_weights", 1),
-        ):
+        for name, least in (("population_size", 2), ("n_generations", 0), ("ensemble_size", 1), ("max_weights", 1)):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least)
-        if self.time_limit is not None and not (
-            isinstance(self.time_limit, Real) and 0 < self.time_limit < 1e9
-        ):
-            raise ValueError(
-                f"time_limit must be None or a number of seconds above 0; got {self.time_limit!r}."
-            )
+        if self.time_limit is not None and not (isinstance(self.time_limit, Real) and 0 < self.time_limit < 1e9):
+            raise ValueError(f"time_limit must be None or a number of seconds above 0; got {self.time_limit!r}.")
         if self.engine not in ENGINES:
             raise ValueError(f"engine must be one of {', '.join(map(repr, ENGINES))}; got {self.engine!r}.")
         is_default, is_paper = space.name == "default", space.name == "paper"
@@ -197,12 +182,7 @@ class _Tuned(TableEstimator):
                 yield Training(problem, engine, journal), (gene_seed, weight_seed)
 
     def _adopt_models(
-        self,
-        table: Table,
-        problem: Problem,
-        ensemble: Ensemble,
-        front: list[Model],
-        leanings: np.ndarray | None,
+        self, table: Table, problem: Problem, ensemble: Ensemble, front: list[Model], leanings: np.ndarray | None
     ) -> None:
         """Restate every model's scaling on top of one encoder, so that all take the same `encode(X)`."""
         encoder = problem.scaler(ALL_ROWS, NetworkSpec())
@@ -215,9 +195,7 @@ class _Tuned(TableEstimator):
         def restated(model: Model) -> Model:
             return Model(model.scaler and after.get(model.scaler), model.network)
 
-        self._adopt(
-            table, encoder, Ensemble(tuple(map(restated, ensemble.members)), ensemble.shares), leanings
-        )
+        self._adopt(table, encoder, Ensemble(tuple(map(restated, ensemble.members)), ensemble.shares), leanings)
         self._front, self.n_weights_ = list(map(restated, front)), front[-1].network.n_weights
 
 

@@ -123,9 +123,7 @@ class Run(ABC):
     def _checked(self, losses: ArrayLike, count: int) -> np.ndarray:
         told = np.array(losses, float, ndmin=1)
         if len(told) != count:
-            raise ValueError(
-                f"tell() needs a loss for each of the {count} individuals asked; got {len(told)}."
-            )
+            raise ValueError(f"tell() needs a loss for each of the {count} individuals asked; got {len(told)}.")
         told = told.reshape(count, -1) if count else self.losses[:0]
         # In DEAP a NaN wins tournaments and evicts the best from the hall of fame.
         if not np.isfinite(told.sum()):

@@ -43,12 +43,7 @@ def dynamic_factor(first: np.ndarray, second: np.ndarray, scale: float, random: 
 
 
 def differential_crossover(
-    best: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    rate: float,
-    scale: float,
-    random: Uniform,
+    best: np.ndarray, first: np.ndarray, second: np.ndarray, rate: float, scale: float, random: Uniform
 ) -> np.ndarray:
     """Eq. 3. It acts gene by gene, so sections of the genome never mix."""
     shift = dynamic_factor(first, second, scale, random) * (first - second)
@@ -68,9 +63,7 @@ class _GARun(Run):
         super().__init__(bounds, population, random)
         register = self.toolbox.register
         register("select", roulette, random=random)
-        register(
-            "mate", differential_crossover, rate=settings.crossover_rate, scale=settings.scale, random=random
-        )
+        register("mate", differential_crossover, rate=settings.crossover_rate, scale=settings.scale, random=random)
         register("mutate", step_mutation, rate=settings.mutation_rate, step=settings.step, random=random)
 
     def _propose(self) -> np.ndarray:

@@ -34,6 +34,4 @@ def drawing_from(stream: random.Random, operator: Any, **helpers: Callable[..., 
     Seeding that module would disturb the user's stream, and any other thread could disturb ours.
     """
     names = {**operator.__globals__, "random": stream, **helpers}
-    return FunctionType(
-        operator.__code__, names, operator.__name__, operator.__defaults__, operator.__closure__
-    )
+    return FunctionType(operator.__code__, names, operator.__name__, operator.__defaults__, operator.__closure__)

@@ -22,6 +22,4 @@ def as_algorithm(algorithm: str | Algorithm) -> Algorithm:
     if isinstance(algorithm, str) and algorithm in ALGORITHMS:
         return ALGORITHMS[algorithm]
     names = ", ".join(map(repr, ALGORITHMS))
-    raise ValueError(
-        f"algorithm must be one of {names}, or an instance such as RealCodedGA(); got {algorithm!r}."
-    )
+    raise ValueError(f"algorithm must be one of {names}, or an instance such as RealCodedGA(); got {algorithm!r}.")

@@ -54,9 +54,7 @@ def fork(leaders: np.ndarray, noise: float, bounds: Bounds, random: Uniform) -> 
     return bounds.round_at_random(forks.clip(0, 1, out=forks), random)
 
 
-def develop(
-    current: np.ndarray, previous: np.ndarray, noise: float, bounds: Bounds, random: Uniform
-) -> np.ndarray:
+def develop(current: np.ndarray, previous: np.ndarray, noise: float, bounds: Bounds, random: Uniform) -> np.ndarray:
     """Stage 2, Eq. 11: a fork of the midpoint."""
     return fork((current + previous) / 2, noise, bounds, random)
 
@@ -76,9 +74,7 @@ class _ODMARun(Run):
     def _propose(self) -> np.ndarray:
         self._order = order = ranking(self.losses)
         leading, following = order[: self._n_leaders], order[self._n_leaders : self._n_kept]
-        chosen = self.population[
-            leading[self.toolbox.select(self.losses[leading, 0], len(order) - len(leading))]
-        ]
+        chosen = self.population[leading[self.toolbox.select(self.losses[leading, 0], len(order) - len(leading))]]
         developed = self.toolbox.develop(self.population[leading], self._previous[leading])
         followed = self.toolbox.follow(self.population[following], chosen[: len(following)])
         return np.vstack([developed, followed, self.toolbox.fork(chosen[len(following) :])])

@@ -35,19 +35,11 @@ class PSO(Algorithm):
 
 
 def accelerate(
-    velocity: np.ndarray,
-    to_own_best: np.ndarray,
-    to_swarm_best: np.ndarray,
-    settings: PSO,
-    random: Uniform,
+    velocity: np.ndarray, to_own_best: np.ndarray, to_swarm_best: np.ndarray, settings: PSO, random: Uniform
 ) -> np.ndarray:
     """Eq. 6, with the old velocity on its right side."""
     r1, r2 = random.random((2, *velocity.shape))
-    return (
-        settings.inertia * velocity
-        + settings.cognitive * r1 * to_own_best
-        + settings.social * r2 * to_swarm_best
-    )
+    return settings.inertia * velocity + settings.cognitive * r1 * to_own_best + settings.social * r2 * to_swarm_best
 
 
 def plain_move(genes: np.ndarray, velocity: np.ndarray) -> np.ndarray:

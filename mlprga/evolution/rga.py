@@ -48,22 +48,16 @@ class RealCodedGA(Algorithm):
 
 
 class _RealCodedRun(Run):
-    def __init__(
-        self, settings: RealCodedGA, bounds: Bounds, population: np.ndarray, random: Uniform
-    ) -> None:
+    def __init__(self, settings: RealCodedGA, bounds: Bounds, population: np.ndarray, random: Uniform) -> None:
         super().__init__(bounds, population, random, n_kept=min(settings.n_elites, len(population) // 2))
         stream = Random(random.seed())
         box = {"eta": settings.eta, "low": 0.0, "up": 1.0}
         per_gene = 1 / max(len(bounds), 1) if settings.gene_probability is None else settings.gene_probability
-        tournament = drawing_from(
-            stream, tools.selTournament, selRandom=drawing_from(stream, tools.selRandom)
-        )
+        tournament = drawing_from(stream, tools.selTournament, selRandom=drawing_from(stream, tools.selRandom))
         register = self.toolbox.register
         register("select", tournament, tournsize=settings.tournament_size)
         register("mate", drawing_from(stream, tools.cxSimulatedBinaryBounded), **box)  # Eq. 19-21
-        register(
-            "mutate", drawing_from(stream, tools.mutPolynomialBounded), indpb=per_gene, **box
-        )  # Eq. 22-23
+        register("mutate", drawing_from(stream, tools.mutPolynomialBounded), indpb=per_gene, **box)  # Eq. 22-23
         chances = {"cxpb": settings.crossover_probability, "mutpb": settings.mutation_probability}
         register("vary", drawing_from(stream, algorithms.varAnd), toolbox=self.toolbox, **chances)
 

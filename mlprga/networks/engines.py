@@ -49,9 +49,7 @@ class Engine:
                 # joblib would train in this thread, which must stay free to see Ctrl-C.
                 aside, train = stack.enter_context(ThreadPoolExecutor(1)), self._trainer
                 self._trainer = lambda *job: aside.submit(train, *job).result()
-            parallel = Parallel(
-                self._n_jobs, prefer="threads", return_as="generator_unordered", pre_dispatch="all"
-            )
+            parallel = Parallel(self._n_jobs, prefer="threads", return_as="generator_unordered", pre_dispatch="all")
             self._parallel = stack.enter_context(parallel)
             stack.callback(lambda: self.halt.set())
             self._exit = stack.pop_all()
@@ -67,20 +65,13 @@ class Engine:
             self._trainer(initial_network(spec, 1, 2, 0), spec, examples, 0, Halt())
 
     def run(
-        self,
-        problem: Problem,
-        jobs: Sequence[Job],
-        known: Callable[[Job], np.ndarray | None] = lambda job: None,
+        self, problem: Problem, jobs: Sequence[Job], known: Callable[[Job], np.ndarray | None] = lambda job: None
     ) -> Iterator[tuple[Job, Trained]]:
         """Results as they come. Where `known` has a job's weights, they are not trained again."""
-        return self._parallel(
-            [delayed(_run)(self._trainer, problem, job, known(job), self.halt) for job in jobs]
-        )
+        return self._parallel([delayed(_run)(self._trainer, problem, job, known(job), self.halt) for job in jobs])
 
 
-def _run(
-    train: Trainer, problem: Problem, job: Job, weights: np.ndarray | None, halt: Halt
-) -> tuple[Job, Trained]:
+def _run(train: Trainer, problem: Problem, job: Job, weights: np.ndarray | None, halt: Halt) -> tuple[Job, Trained]:
     scaler = problem.scaler(job.fold, job.spec)
     network = initial_network(job.spec, scaler.n_outputs, problem.n_classes, job.seed)
     if weights is not None:

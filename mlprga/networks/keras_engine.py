@@ -13,14 +13,7 @@ from scipy.optimize import minimize
 from mlprga.networks.cpu.maths import shuffle
 from mlprga.networks.keras_models import layers_to_logits
 from mlprga.networks.network import Network
-from mlprga.networks.spec import (
-    ADAM_BETA_1,
-    ADAM_EPSILON,
-    LEAST_SQUARED_NORM,
-    LOWEST_RATE,
-    WARM_UP,
-    NetworkSpec,
-)
+from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LEAST_SQUARED_NORM, LOWEST_RATE, WARM_UP, NetworkSpec
 from mlprga.networks.training import Examples, Halt
 
 Objective = Callable[[Any, Any], Any]
@@ -46,11 +39,7 @@ def _trainable(network: Network, spec: NetworkSpec, seed: int) -> keras.Sequenti
     *hidden, logits = layers_to_logits(network)
     layers = [keras.Input((network.widths[0],))]
     for depth, layer in enumerate(hidden):
-        layers += (
-            [layer, keras.layers.Dropout(spec.dropout, seed=(seed + depth) % 2**31)]
-            if spec.dropout
-            else [layer]
-        )
+        layers += [layer, keras.layers.Dropout(spec.dropout, seed=(seed + depth) % 2**31)] if spec.dropout else [layer]
     return keras.Sequential([*layers, logits])
 
 
@@ -100,9 +89,7 @@ def _optimizer(spec: NetworkSpec, n_rows: int) -> keras.optimizers.Optimizer:
     return keras.optimizers.SGD(rate, float(spec.momentum), nesterov=True, weight_decay=decay)
 
 
-def _descend(
-    model: keras.Model, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], seed: int, halt: Halt
-) -> int:
+def _descend(model: keras.Model, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], seed: int, halt: Halt) -> int:
     inputs, truth = data
     order, stream = np.arange(len(inputs), dtype=np.int64), np.array([seed], np.uint64)
     batch_size = spec.rows_per_batch(len(order))
@@ -132,11 +119,7 @@ def _descend(
 
 
 def _minimise(
-    model: keras.Model,
-    objective: Objective,
-    spec: NetworkSpec,
-    data: tuple[np.ndarray, np.ndarray],
-    halt: Halt,
+    model: keras.Model, objective: Objective, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], halt: Halt
 ) -> int:
     """Keras has no L-BFGS, so SciPy's runs over the model's gradients."""
     inputs, truth = map(tf.constant, data)
@@ -144,9 +127,7 @@ def _minimise(
     spans = list(pairwise(np.cumsum([0, *(array.size for array in initial)])))
 
     def assign(flat: np.ndarray) -> None:
-        model.set_weights(
-            [flat[a:b].reshape(like.shape) for (a, b), like in zip(spans, initial, strict=True)]
-        )
+        model.set_weights([flat[a:b].reshape(like.shape) for (a, b), like in zip(spans, initial, strict=True)])
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
         assign(flat)
@@ -160,12 +141,7 @@ def _minimise(
 
     options = {"maxiter": spec.max_iter, "gtol": spec.tol}
     result = minimize(
-        loss_and_gradient,
-        _flat(initial),
-        method="L-BFGS-B",
-        jac=True,
-        options=options,
-        callback=stop_if_halted,
+        loss_and_gradient, _flat(initial), method="L-BFGS-B", jac=True, options=options, callback=stop_if_halted
     )
     assign(result.x)
     return result.nit

@@ -16,9 +16,7 @@ Units = tuple[float, float] | None  # a numeric target's mean and spread
 _KERAS_NAMES = {"logistic": "sigmoid"}
 
 
-def dense(
-    kernel: np.ndarray, biases: np.ndarray | None, name: str, activation: str | None = None
-) -> keras.Layer:
+def dense(kernel: np.ndarray, biases: np.ndarray | None, name: str, activation: str | None = None) -> keras.Layer:
     """A layer that holds these weights. Without biases it is a fixed part of the wiring, and is frozen."""
     learns = biases is not None
     # Keras's own initialiser would draw its seed from the user's global random state.
@@ -40,9 +38,7 @@ def _squash(output: Output, prefix: str = "") -> list[keras.Layer]:
 
 
 def _finish(output: Output, units: Units) -> list[keras.Layer]:
-    if (
-        output == "sigmoid"
-    ):  # p -> (1 − p, p): a column per class, as in predict_proba, without further weights
+    if output == "sigmoid":  # p -> (1 − p, p): a column per class, as in predict_proba, without further weights
         return [
             keras.layers.RepeatVector(2, name="twice"),
             keras.layers.Flatten(name="side_by_side"),
@@ -94,13 +90,9 @@ def from_ensemble(ensemble: Ensemble, units: Units) -> keras.Model:
     networks = [cast(Network, member.network) for member in ensemble.members]
     scalers = dict.fromkeys(cast(Scaler, member.scaler) for member in ensemble.members)
     inputs = keras.Input((len(next(iter(scalers)).scale),), name="encoded")
-    scaled = {
-        scaler: through(_scaling(scaler, f"inputs_{i}_"), inputs) for i, scaler in enumerate(scalers, 1)
-    }
+    scaled = {scaler: through(_scaling(scaler, f"inputs_{i}_"), inputs) for i, scaler in enumerate(scalers, 1)}
     parts = []
-    for i, (member, network, share) in enumerate(
-        zip(ensemble.members, networks, ensemble.shares, strict=True), 1
-    ):
+    for i, (member, network, share) in enumerate(zip(ensemble.members, networks, ensemble.shares, strict=True), 1):
         layers = [*layers_to_logits(network, f"member_{i}_"), *_squash(network.output, f"member_{i}_")]
         layers.append(keras.layers.Rescaling(share, name=f"member_{i}_share"))
         parts.append(through(layers, scaled[cast(Scaler, member.scaler)]))
@@ -110,21 +102,15 @@ def from_ensemble(ensemble: Ensemble, units: Units) -> keras.Model:
 
 def _read(reader: Reader, tensor: Any, prefix: str) -> Any:
     picks = np.eye(tensor.shape[1], dtype=np.float32)[:, reader.inputs]
-    return through(
-        [dense(picks, None, f"{prefix}features"), *layers_to_logits(reader.network, prefix)], tensor
-    )
+    return through([dense(picks, None, f"{prefix}features"), *layers_to_logits(reader.network, prefix)], tensor)
 
 
 def _stacked(stack: Stack) -> keras.Model:
     inputs, output = keras.Input((stack.n_inputs,), name="encoded"), stack.meta.network.output
     logits = [_read(base, inputs, f"base_{i}_") for i, base in enumerate(stack.bases, 1)]
     if not stack.averaged:
-        said = [
-            keras.layers.Activation(output, name=f"base_{i}_says")(each) for i, each in enumerate(logits, 1)
-        ]
+        said = [keras.layers.Activation(output, name=f"base_{i}_says")(each) for i, each in enumerate(logits, 1)]
     else:
         said = [keras.layers.Average(name="mean_logits")(logits)] if len(logits) > 1 else logits
-    meta = _read(
-        stack.meta, keras.layers.Concatenate(name="features_and_predictions")([inputs, *said]), "meta_"
-    )
+    meta = _read(stack.meta, keras.layers.Concatenate(name="features_and_predictions")([inputs, *said]), "meta_")
     return keras.Model(inputs, through([*_squash(output), *_finish(output, None)], meta), name="stack")

@@ -71,7 +71,7 @@ def initial_network(spec: NetworkSpec, n_inputs: int, n_classes: int, seed: int)
         weights *= 2
         weights -= 1
         for depth, (kernel, biases) in enumerate(network.layers(), 1):
-            bound = np.float32(_bound(spec, *kernel.shape, is_last=depth == len(widths) - 1))
+            bound = np.float32(_bound(spec, len(kernel), len(biases), is_last=depth == len(widths) - 1))
             kernel *= bound
             biases *= bound
     return network

@@ -24,7 +24,7 @@ def digest(*arrays: np.ndarray) -> str:
     hashed = hashlib.sha256()
     for array in arrays:
         hashed.update(repr(array.shape).encode())
-        hashed.update(np.ascontiguousarray(array))
+        hashed.update(np.ascontiguousarray(array).data)
     return hashed.hexdigest()
 
 

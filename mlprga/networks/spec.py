@@ -138,9 +138,7 @@ def count_weights(widths: tuple[int, ...]) -> int:
 
 def check_size(widths: tuple[int, ...]) -> None:
     if count_weights(widths) > MOST_WEIGHTS:
-        raise ValueError(
-            f"A network of {count_weights(widths):,} weights is more than the limit of {MOST_WEIGHTS:,}."
-        )
+        raise ValueError(f"A network of {count_weights(widths):,} weights is more than the limit of {MOST_WEIGHTS:,}.")
 
 
 def output_for(n_classes: int) -> tuple[Output, int]:

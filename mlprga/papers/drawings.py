@@ -42,10 +42,7 @@ def crossover_densities() -> pd.DataFrame:
     parents = (0.3, 0.7)
     return _densities(
         lambda toolbox: [
-            gene
-            for child in toolbox.mate(*([p] * _DRAWS for p in parents))
-            for gene in child
-            if gene not in parents
+            gene for child in toolbox.mate(*([p] * _DRAWS for p in parents)) for gene in child if gene not in parents
         ]
     )
 
@@ -57,10 +54,8 @@ def mutation_densities() -> pd.DataFrame:
 
 def operator(table: pd.DataFrame, ax: Axes) -> None:
     for name, style in zip(table.columns[1:], SERIES, strict=False):
-        ax.plot(table["gene"], table[name], label=name, **style | {"marker": ""})
-    axes(ax).set(
-        xlabel="the child's gene; the peaks are at the parents'", ylabel="density", xlim=(0, 1), ylim=0
-    )
+        ax.plot(table["gene"], table[name], label=name, color=style["color"], linestyle=style["linestyle"])
+    axes(ax).set(xlabel="the child's gene; the peaks are at the parents'", ylabel="density", xlim=(0, 1), ylim=0)
     ax.legend()
 
 

@@ -11,17 +11,14 @@ N_FOLDS, N_RUNS, N_SIDE_RUNS, N_QUICK_FOLDS = 10, 20, 3, 5
 
 
 def _stack(**changes: object) -> EvolvedStackingClassifier:
-    return EvolvedStackingClassifier(**ENSEMBLE_STACK | changes)
+    return EvolvedStackingClassifier(**ENSEMBLE_STACK).set_params(**changes)
 
 
 def plan(quick: bool) -> list[Run]:
     """The paper's own results get its 20 runs; the stack sizes, of which it gives no figure, get fewer."""
     n_folds, n_runs, n_side_runs = (N_QUICK_FOLDS, 1, 1) if quick else (N_FOLDS, N_RUNS, N_SIDE_RUNS)
     main = {name: _stack(algorithm=name.lower()) for name in ("ODMA", "GA", "PSO")}
-    main |= {
-        "all features": _stack(select_features=False),
-        "one network": EvolvedMLPClassifier(**ENSEMBLE_NETWORK),
-    }
+    main |= {"all features": _stack(select_features=False), "one network": EvolvedMLPClassifier(**ENSEMBLE_NETWORK)}
     sizes = {f"{count} networks": _stack(n_networks=count) for count in OTHER_STACK_SIZES}
     runs = [Run(LEAKY, "ODMA", seed, cross_validate_evolved, _stack(), n_folds) for seed in range(n_runs)]
     for data in DATA:

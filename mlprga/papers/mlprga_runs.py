@@ -23,15 +23,13 @@ PUBLISHED_WINNER = next(iter(READINGS))
 def search_beside_random(run: Run) -> Record:
     """Random search gets as many networks as the GA trained."""
     record = search_and_nest(run)
-    random = clone(run.estimator).set_params(
-        algorithm="random", population_size=record["n_trained"], n_generations=0
-    )
+    random = clone(run.estimator).set_params(algorithm="random", population_size=record["n_trained"], n_generations=0)
     return record | {"random": search_and_nest(replace(run, estimator=random))}
 
 
 def _published_winner(data: str, reading: dict[str, str]) -> MLPRGAClassifier:
     space: dict[str, Any] = PUBLISHED["mlprga"][data]["winner"] | reading
-    return MLPRGAClassifier(**MLPRGA[data] | {"space": space, "population_size": 2, "n_generations": 0})
+    return MLPRGAClassifier(**MLPRGA[data]).set_params(space=space, population_size=2, n_generations=0)
 
 
 def plan(quick: bool) -> list[Run]:
@@ -39,9 +37,7 @@ def plan(quick: bool) -> list[Run]:
     runs = []
     for seed in range(n_seeds):
         for data in DATA:
-            runs.append(
-                Run(data, "search", seed, search_beside_random, MLPRGAClassifier(**MLPRGA[data]), n_folds)
-            )
+            runs.append(Run(data, "search", seed, search_beside_random, MLPRGAClassifier(**MLPRGA[data]), n_folds))
             runs.append(Run(data, "baselines", seed, with_baselines, _published_winner(data, {}), n_folds))
             runs += [
                 Run(data, name, seed, search_and_nest, _published_winner(data, reading), n_folds)

@@ -42,12 +42,9 @@ def items(results: Results) -> Iterator[Item]:
     for number, data in enumerate(DATA, 4):
         title = f"Table {number}. Search accuracy by generation on {data}, mean over the seeds"
         yield Item(f"table-{number}-{data}", title, _generations(results, data), drawings.generations)
-    yield Item(
-        "table-8-winners", "Table 8. The winners; accuracy is the mean over the seeds", _winners(results)
-    )
+    yield Item("table-8-winners", "Table 8. The winners; accuracy is the mean over the seeds", _winners(results))
     retrained = [
-        {"data": data, **_accuracy(results.records(data, PUBLISHED_WINNER), _PAPER[data]["accuracy"])}
-        for data in DATA
+        {"data": data, **_accuracy(results.records(data, PUBLISHED_WINNER), _PAPER[data]["accuracy"])} for data in DATA
     ]
     yield Item("table-8-published-winners", "The published winners, trained again", pd.DataFrame(retrained))
     for number, data in enumerate(DATA, 10):
@@ -57,29 +54,17 @@ def items(results: Results) -> Iterator[Item]:
         }
         title = f"Table 9 and Figure {number}. Accuracy on {data}"
         yield comparison(
-            f"figure-{number}-{data}",
-            title,
-            [ours],
-            _PAPER[data]["quoted"],
-            results.records(data, "baselines"),
+            f"figure-{number}-{data}", title, [ours], _PAPER[data]["quoted"], results.records(data, "baselines")
         )
     yield Item(
-        "literal-reading",
-        "The published winners with the text's literal loss and initial weights",
-        _readings(results),
+        "literal-reading", "The published winners with the text's literal loss and initial weights", _readings(results)
     )
-    yield Item(
-        "against-random-search",
-        "The GA against random search over as many networks",
-        _against_random(results),
-    )
+    yield Item("against-random-search", "The GA against random search over as many networks", _against_random(results))
 
 
 def _accuracy(records: list[Record], published: float | None) -> dict[str, float]:
     return columns(
-        published,
-        100 * np.mean([record["search_score"] for record in records]),
-        unseen(folds_of(records)["accuracy"]),
+        published, 100 * np.mean([record["search_score"] for record in records]), unseen(folds_of(records)["accuracy"])
     )
 
 
@@ -97,8 +82,7 @@ def _space() -> pd.DataFrame:
     genes = {f"layer {i}": gene for i, gene in enumerate(PAPER_SPACE["hidden_layer_sizes"], 1)}
     genes |= {name: gene for name, gene in PAPER_SPACE.items() if name != "hidden_layer_sizes"}
     values = [
-        ", ".join(gene.options) if isinstance(gene, Choice) else f"{gene.low} to {gene.high}"
-        for gene in genes.values()
+        ", ".join(gene.options) if isinstance(gene, Choice) else f"{gene.low} to {gene.high}" for gene in genes.values()
     ]
     return pd.DataFrame({"gene": range(1, len(genes) + 1), "hyperparameter": list(genes), "values": values})
 
@@ -130,23 +114,14 @@ def _winners(results: Results) -> pd.DataFrame:
         }
         balanced = 100 * folds_of(records)["balanced_accuracy"].mean()
         rows.append(
-            {
-                "data": data,
-                **winners,
-                **_accuracy(records, _PAPER[data]["accuracy"]),
-                "balanced, unseen": balanced,
-            }
+            {"data": data, **winners, **_accuracy(records, _PAPER[data]["accuracy"]), "balanced, unseen": balanced}
         )
     return pd.DataFrame(rows)
 
 
 def _readings(results: Results) -> pd.DataFrame:
     return pd.DataFrame(
-        {
-            "data": data,
-            "reading": reading,
-            **_accuracy(results.records(data, reading), _PAPER[data]["accuracy"]),
-        }
+        {"data": data, "reading": reading, **_accuracy(results.records(data, reading), _PAPER[data]["accuracy"])}
         for data in DATA
         for reading in READINGS
     )

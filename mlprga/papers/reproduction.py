@@ -66,9 +66,7 @@ def reproduce(
         raise ValueError(f"paper must be one of {', '.join(map(repr, PAPERS))}; got {paper!r}.")
     planner, tables = _PARTS[paper]
     runs, target = planner.plan(quick), Path(folder, "quick" if quick else "", paper)
-    protocol = _protocol(runs) + (
-        f" Shortened: the full run has {_protocol(planner.plan(False))}" if quick else ""
-    )
+    protocol = _protocol(runs) + (f" Shortened: the full run has {_protocol(planner.plan(False))}" if quick else "")
     if verbose:
         print(f"{paper}: {protocol}")
     target.mkdir(parents=True, exist_ok=True)
@@ -95,9 +93,7 @@ def _write(item: Item, folder: Path) -> None:
 
 
 def _index(items: list[Item], protocol: str) -> str:
-    lines = [
-        f"Written by `mlprga reproduce`: {protocol} [run.json](run.json) has the seeds, versions and hardware."
-    ]
+    lines = [f"Written by `mlprga reproduce`: {protocol} [run.json](run.json) has the seeds, versions and hardware."]
     for item in items:
         lines += [
             f"## {item.title}",
@@ -113,9 +109,5 @@ def _provenance(runs: list[Run], protocol: str) -> dict[str, Any]:
         "protocol": protocol,
         "seeds": {variant: f"{numbers[0]} to {numbers[-1]}" for variant, numbers in seeds.items()},
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
-        "hardware": {
-            "processor": get_host_cpu_name(),
-            "machine": platform.machine(),
-            "cores": os.cpu_count(),
-        },
+        "hardware": {"processor": get_host_cpu_name(), "machine": platform.machine(), "cores": os.cpu_count()},
     }

@@ -38,13 +38,7 @@ class Run:
     def file_name(self) -> str:
         """Whatever could change the result changes the name, so that a stale record is never used."""
         settings = {key: value for key, value in self.estimator.get_params().items() if value is not None}
-        identity = (
-            mlprga.__version__,
-            self.measure.__name__,
-            type(self.estimator).__name__,
-            settings,
-            self.n_folds,
-        )
+        identity = (mlprga.__version__, self.measure.__name__, type(self.estimator).__name__, settings, self.n_folds)
         digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:10]
         return f"{self.data}-{self.variant}-{self.seed}-{digest}.json".replace(" ", "_")
 
@@ -71,15 +65,7 @@ def _held_out(run: Run, estimator: Any, **options: Any) -> Evaluation:
     X, y, positive, _ = run.table()
     estimator = clone(estimator).set_params(n_jobs=1)
     return mlprga.evaluate(
-        estimator,
-        X,
-        y,
-        cv=run.n_folds,
-        positive=positive,
-        random_state=run.seed,
-        n_jobs=1,
-        verbose=0,
-        **options,
+        estimator, X, y, cv=run.n_folds, positive=positive, random_state=run.seed, n_jobs=1, verbose=0, **options
     )
 
 
@@ -90,18 +76,9 @@ def _as_record(result: Evaluation) -> Record:
 def search_and_nest(run: Run) -> Record:
     """The first paper's protocol, a search on all rows; then the same search inside outer folds."""
     search = clone(run.estimator).set_params(random_state=run.seed, n_jobs=1, verbose=0).fit(*run.table()[:2])
-    facts = {
-        "search_score": search.best_score_,
-        "winner": search.best_params_,
-        "n_weights": search.n_weights_,
-    }
+    facts = {"search_score": search.best_score_, "winner": search.best_params_, "n_weights": search.n_weights_}
     nested = _as_record(_held_out(run, run.estimator, with_baselines=False))
-    return {
-        **facts,
-        "n_trained": int((~search.history_["reused"]).sum()),
-        "logbook": list(search.logbook_),
-        **nested,
-    }
+    return {**facts, "n_trained": int((~search.history_["reused"]).sum()), "logbook": list(search.logbook_), **nested}
 
 
 def cross_validate_evolved(run: Run) -> Record:
@@ -118,10 +95,7 @@ def with_baselines(run: Run) -> Record:
 
 def _shape(fitted: Any) -> Record:
     """For a stack, of its base networks: the paper's counts are those of one network."""
-    shape = {
-        "importances": fitted.feature_importances_.round(4),
-        "all_features": len(fitted.selected_features_),
-    }
+    shape = {"importances": fitted.feature_importances_.round(4), "all_features": len(fitted.selected_features_)}
     if not hasattr(fitted, "networks_"):
         return shape | {"features": shape["all_features"], "connections": fitted.n_connections_}
     bases = fitted.networks_.iloc[:-1]

@@ -1,12 +1,6 @@
 """Pictures. Each takes an optional `ax`, returns it, and leaves Matplotlib's style alone."""
 
-from mlprga.plots.models import (
-    confusion_matrix,
-    feature_importance,
-    network,
-    published_against_measured,
-    residuals,
-)
+from mlprga.plots.models import confusion_matrix, feature_importance, network, published_against_measured, residuals
 from mlprga.plots.search import accuracy_against_size, convergence, hyperparameter_effect
 
 __all__ = [

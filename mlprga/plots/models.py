@@ -48,22 +48,16 @@ def network(estimator: Any, ax: Axes | None = None) -> Axes:
         ax.scatter([depth] * len(places), places, s=110, facecolor="white", edgecolor=DARK, zorder=3)
     sizes = [len(kernels[0]), *(kernel.shape[1] for kernel in kernels)]
     counts = [
-        f"{len(units)} of {size}" if len(units) < size else size
-        for units, size in zip(shown, sizes, strict=True)
+        f"{len(units)} of {size}" if len(units) < size else str(size) for units, size in zip(shown, sizes, strict=True)
     ]
     ax.set_xticks(range(len(sizes)), counts)
     ax.set_yticks(heights[0], [literal(inputs[unit], 34) for unit in shown[0]], fontsize="small")
     for name, height in zip(classes[-sizes[-1] :], heights[-1], strict=False):
-        ax.annotate(
-            literal(name, 16), (len(kernels), height), (10, 0), textcoords="offset points", va="center"
-        )
+        ax.annotate(literal(name, 16), (len(kernels), height), (10, 0), textcoords="offset points", va="center")
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     ax.set_xlabel("units")
-    keys = [
-        Line2D([], [], color=DARK, label="positive"),
-        Line2D([], [], color=MID, linestyle="--", label="negative"),
-    ]
+    keys = [Line2D([], [], color=DARK, label="positive"), Line2D([], [], color=MID, linestyle="--", label="negative")]
     ax.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
     return ax
 

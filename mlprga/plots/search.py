@@ -33,10 +33,8 @@ def convergence(search: Any, ax: Axes | None = None) -> Axes:
     history, ax = _history(search), axes(ax)
     if "network" in history:  # a stack
         for (name, rows), style in zip(history.groupby("network", sort=False), cycle(SERIES)):
-            look = (
-                {"color": "black", "linewidth": 2.5}
-                if name == "meta"
-                else style | {"marker": "", "linewidth": 1.2}
+            look: dict[str, Any] = (
+                {"color": "black", "linewidth": 2.5} if name == "meta" else style | {"marker": "", "linewidth": 1.2}
             )
             ax.plot(rows["generation"], rows["score"], label=name, **look)
     else:
@@ -53,9 +51,7 @@ def _one_search(history: pd.DataFrame, ax: Axes) -> None:
         ax.scatter(history["generation"], history["score"], s=12, color=LIGHT, label="candidates")
         ax.plot(scores.median(), "--", color=MID, label="median")
         _show_contenders(ax, history["score"])
-    ax.plot(
-        scores.max().cummax(), color=DARK, marker="o" if scores.ngroups <= 40 else "", label="best so far"
-    )
+    ax.plot(scores.max().cummax(), color=DARK, marker="o" if scores.ngroups <= 40 else "", label="best so far")
 
 
 def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
@@ -66,9 +62,7 @@ def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
     ax.scatter(history["n_weights"], history["score"], s=12, color=LIGHT, label="candidates")
     ax.plot(front, color=DARK, marker="o", drawstyle="steps-post", label="best at each size")
     _show_contenders(ax, history["score"])
-    ax.set(
-        xlabel="weights", ylabel=_SCORE, xscale="log" if _spans_decades(history["n_weights"]) else "linear"
-    )
+    ax.set(xlabel="weights", ylabel=_SCORE, xscale="log" if _spans_decades(history["n_weights"]) else "linear")
     ax.legend(loc="lower right")
     return ax
 
@@ -77,9 +71,7 @@ def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axe
     """Scores against one hyperparameter. Others vary too, so this shows association and not cause."""
     history = _history(search)
     if name not in history:
-        raise ValueError(
-            f"The history has no column {name!r}. It has: {', '.join(map(str, history.columns))}."
-        )
+        raise ValueError(f"The history has no column {name!r}. It has: {', '.join(map(str, history.columns))}.")
     history, ax = history.dropna(subset=name), axes(ax)
     values, scores = history[name], history["score"]
     if name == "hidden_layer_sizes":
@@ -96,11 +88,7 @@ def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axe
     else:
         places, levels = pd.factorize(values, sort=True)
         ax.scatter(
-            places + np.resize(np.linspace(-0.2, 0.2, 17), len(places)),
-            scores,
-            s=12,
-            color=LIGHT,
-            label="candidates",
+            places + np.resize(np.linspace(-0.2, 0.2, 17), len(places)), scores, s=12, color=LIGHT, label="candidates"
         )
         ax.plot(scores.groupby(places).median(), "D", color=DARK, label="median")
         ax.set_xticks(range(len(levels)), [literal(level, 14) for level in levels])

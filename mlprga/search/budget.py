@@ -53,9 +53,7 @@ class Budget:
 
     def _most_weights(self, spec: NetworkSpec) -> int:
         """Folds may differ by a few bins."""
-        return max(
-            count_weights(self.widths(spec, fold)) for fold in range(ALL_ROWS, len(self.problem.folds))
-        )
+        return max(count_weights(self.widths(spec, fold)) for fold in range(ALL_ROWS, len(self.problem.folds)))
 
     def _smaller(self, spec: NetworkSpec) -> dict[str, Any]:
         sizes = spec.hidden_layer_sizes
@@ -65,6 +63,6 @@ class Budget:
             return {"hidden_layer_sizes": sizes[:-1]}
         if sizes == (1,):
             raise ValueError(
-                f"max_weights={self.max_weights} is too few: one hidden unit has {self._most_weights(spec)} on this table."
+                f"max_weights={self.max_weights} is too few: the smallest here has {self._most_weights(spec)}."
             )
         return {"hidden_layer_sizes": tuple(max(1, int(size * 0.9)) for size in sizes)}

@@ -44,14 +44,7 @@ class Candidates:
     """Owns the count, the failures and the memory of what has been scored. Weights go to the `Pool`."""
 
     def __init__(
-        self,
-        space: Space,
-        training: Training,
-        scorer: Scorer,
-        budget: Budget,
-        pool: Pool,
-        prune: bool,
-        seed: int,
+        self, space: Space, training: Training, scorer: Scorer, budget: Budget, pool: Pool, prune: bool, seed: int
     ) -> None:
         self._space, self._training, self._scorer, self._budget = space, training, scorer, budget
         self._pool, self._seed, self._n_folds = pool, seed, len(training.problem.folds)
@@ -60,9 +53,7 @@ class Candidates:
         self._proposed: list[tuple[int, dict[str, Any], Candidate]] = []
         self._complete: list[Candidate] = []
         self._best, self.spent, self._out_of_work = np.nan, 0.0, False
-        self.stopgap: tuple[Candidate, Model] | None = (
-            None  # for a search that is stopped before any is complete
-        )
+        self.stopgap: tuple[Candidate, Model] | None = None  # for a search that is stopped before any is complete
 
     @property
     def finished(self) -> bool:
@@ -133,13 +124,9 @@ class Candidates:
             self.spent += work
         return candidates
 
-    def _train(
-        self, candidates: list[Candidate], folds: range, progress: Progress, generations: float
-    ) -> None:
+    def _train(self, candidates: list[Candidate], folds: range, progress: Progress, generations: float) -> None:
         candidates = self._paid_for(candidates, folds)
-        jobs = [
-            Job(candidate.spec, fold, candidate.seed + fold) for candidate in candidates for fold in folds
-        ]
+        jobs = [Job(candidate.spec, fold, candidate.seed + fold) for candidate in candidates for fold in folds]
         for job, trained in self._training.run(jobs):
             candidate = self._known[job.spec]
             candidate.results[job.fold] = trained

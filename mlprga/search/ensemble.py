@@ -43,19 +43,14 @@ class Pool:
         self._offers[candidate] = offers = {1.0: self._on_the_truth(predictions)}
         if self._size > 1 and self._scorer.classes is not None:
             tried = {
-                each: self._on_the_truth(_sharpened(self._predictions[candidate], each))
-                for each in _SHARPNESSES
+                each: self._on_the_truth(_sharpened(self._predictions[candidate], each)) for each in _SHARPNESSES
             } | offers
             calibrated = min(tried, key=lambda each: self._loss(tried[each]))
             offers[calibrated] = tried[calibrated]
 
     def trim(self, ranked: Sequence[Hashable], front: Sequence[Hashable]) -> None:
         """Keep the best, the front, and the ensemble so far: a poor network can be a good member."""
-        useful = (
-            [*ranked[:_BEST_KEPT], *(member.candidate for member in self.choose(ranked))]
-            if self._size > 1
-            else []
-        )
+        useful = [*ranked[:_BEST_KEPT], *(member.candidate for member in self.choose(ranked))] if self._size > 1 else []
         for candidate in set(self.models).difference(useful, front):
             del self.models[candidate], self._predictions[candidate], self._offers[candidate]
 
@@ -65,9 +60,7 @@ class Pool:
         Those judge every row, where a score such as accuracy would pick by a few lucky ones.
         """
         options = [
-            Member(candidate, sharpness)
-            for candidate in ranked
-            for sharpness in self._offers.get(candidate, ())
+            Member(candidate, sharpness) for candidate in ranked for sharpness in self._offers.get(candidate, ())
         ]
         if self._size == 1 or len(options) < 2:
             return dict.fromkeys(options[:1], 1.0)
@@ -95,11 +88,7 @@ class Pool:
         )
 
     def _loss(self, said: np.ndarray) -> float:
-        losses = (
-            np.square(said)
-            if self._scorer.classes is None
-            else -np.log(np.maximum(said, _LOWEST_PROBABILITY))
-        )
+        losses = np.square(said) if self._scorer.classes is None else -np.log(np.maximum(said, _LOWEST_PROBABILITY))
         return float((losses * self._scorer.weights).sum())
 
 

@@ -66,10 +66,7 @@ def open_journal(path: str | os.PathLike[str] | None) -> Iterator[Journal]:
             _take_over(database, path)
             yield Journal(database, Path(path))
     except sqlite3.Error as error:
-        causes = {
-            "SQLITE_BUSY": "is in use by another search",
-            "SQLITE_NOTADB": "is not an mlprga checkpoint",
-        }
+        causes = {"SQLITE_BUSY": "is in use by another search", "SQLITE_NOTADB": "is not an mlprga checkpoint"}
         cause = causes.get(error.sqlite_errorname, f"cannot be read or written ({error})")
         raise CheckpointError(f"The checkpoint {path} {cause}.") from error
 

@@ -5,9 +5,7 @@ import warnings
 from math import isnan, nan
 from typing import Self
 
-with warnings.catch_warnings(
-    action="ignore"
-):  # a notebook without ipywidgets gets the text bar, and a warning
+with warnings.catch_warnings(action="ignore"):  # a notebook without ipywidgets gets the text bar, and a warning
     from tqdm.auto import tqdm
 
 

@@ -53,9 +53,7 @@ class Scorer:
             )
         size = 0 if self.classes is None else len(self.classes)
         try:
-            if np.isnan(
-                self((np.eye(size)[self.targets] + 1) / (size + 1) if size else self.targets[:, None])
-            ):
+            if np.isnan(self((np.eye(size)[self.targets] + 1) / (size + 1) if size else self.targets[:, None])):
                 raise ValueError("It gives NaN for correct predictions.")
         except (ValueError, TypeError, AttributeError) as error:
             raise ValueError(f"scoring={self.scoring!r} cannot score these rows. {error}") from error

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from itertools import takewhile, zip_longest
 from numbers import Real as Number
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -28,28 +28,22 @@ class Space:
         if not isinstance(space, Mapping):
             raise ValueError(f"space must be {', '.join(map(repr, _NAMED))} or a dict; got {space!r}.")
         self._entries = {name: _checked(name, entry) for name, entry in space.items()}
-        n_genes = sum(
-            isinstance(part, Dimension) for entry in self._entries.values() for part in _parts(entry)
-        )
+        n_genes = sum(isinstance(part, Dimension) for entry in self._entries.values() for part in _parts(entry))
         self.bounds = Bounds(np.zeros(n_genes), np.ones(n_genes))
-        self.name = next(
-            (name for name, named in _NAMED.items() if list(named.items()) == list(space.items())), None
-        )
+        self.name = next((name for name, named in _NAMED.items() if list(named.items()) == list(space.items())), None)
         self.starts = [self._encode(start) for start in DEFAULT_STARTS] if self.name == "default" else None
 
     def largest_layers(self) -> tuple[int, ...]:
         entry = self._entries.get(LAYERS, DEFAULTS[LAYERS])
         options = entry.options if isinstance(entry, Choice) else (entry,)
-        return max(
-            (_layers([max(_extremes(part)) for part in _parts(option)]) for option in options), key=sum
-        )
+        return max((_layers([max(_extremes(part)) for part in _parts(option)]) for option in options), key=sum)
 
     def solvers(self) -> set[str]:
         return set(_extremes(self._entries.get("solver", DEFAULTS["solver"])))
 
     def _encode(self, params: dict[str, Any]) -> list[float]:
         return [
-            part.encode(value)
+            cast(Dimension, part).encode(value)
             for name, values in params.items()
             for part, value in zip_longest(_parts(self._entries[name]), _parts(values), fillvalue=_NO_LAYER)
         ]
@@ -85,9 +79,7 @@ def _layers(sizes: Any) -> tuple[int, ...]:
 def _checked(name: str, entry: Any) -> Any:
     if name not in DEFAULTS:
         guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(name), DEFAULTS, 1))
-        raise ValueError(
-            f"The space has an unknown key {name!r}.{guess} The keys are: {', '.join(DEFAULTS)}."
-        )
+        raise ValueError(f"The space has an unknown key {name!r}.{guess} The keys are: {', '.join(DEFAULTS)}.")
     if name == LAYERS:
         for option in entry.options if isinstance(entry, Choice) else (entry,):
             _check_layers(_parts(option))

@@ -90,9 +90,7 @@ def tune(plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int],
         if not candidates.ranked() and not timed_out:
             raise TrainingDiverged
         with training.until(plan.deadline(_TRAINING_SHARE)):
-            on_all_rows = train_on_all_rows(
-                [each.spec for each in candidates.front()[::-1]], training, seeds[1]
-            )
+            on_all_rows = train_on_all_rows([each.spec for each in candidates.front()[::-1]], training, seeds[1])
     except KeyboardInterrupt:
         if not candidates.stopgap:
             raise
@@ -114,11 +112,7 @@ def train_on_all_rows(specs: list[NetworkSpec], training: Training, seed: int) -
 
 
 def retrain(
-    front: list[NetworkSpec],
-    members: dict[Member, float],
-    training: Training,
-    seed: int,
-    progress: Progress,
+    front: list[NetworkSpec], members: dict[Member, float], training: Training, seed: int, progress: Progress
 ) -> tuple[Ensemble, list[Model]]:
     """The ensemble and the front of an earlier search, trained on other rows."""
     folds = range(len(training.problem.folds))
@@ -137,8 +131,8 @@ def retrain(
 
 
 def _conclude(
-    plan: Plan, candidates: Candidates, pool: Pool, scorer: Scorer, on_all_rows: dict[NetworkSpec, Model], logbook: Logbook,
-    interrupted: bool,
+    plan: Plan, candidates: Candidates, pool: Pool, scorer: Scorer, on_all_rows: dict[NetworkSpec, Model],
+    logbook: Logbook, interrupted: bool,
 ) -> Found:  # fmt: skip
     """A network that could not be trained on all rows is stood in for by that of its first fold."""
     front, shares = candidates.front(), pool.choose(candidates.ranked())
@@ -150,15 +144,11 @@ def _conclude(
     members, ensemble, leanings = None, Ensemble((models[-1],), (1.0,)), None
     if shares and plan.ensemble_size > 1:
         members = _described([member.candidate for member in shares])
-        members = members.assign(
-            sharpness=[member.sharpness for member in shares], share=list(shares.values())
-        )
+        members = members.assign(sharpness=[member.sharpness for member in shares], share=list(shares.values()))
         ensemble = as_ensemble(shares, pool.models)
     if scorer.classes is not None:
         leanings = scorer.best_leanings(pool.probabilities(shares)) if shares else scorer.leanings
-    return Found(
-        _described(front), models, members, ensemble, leanings, candidates.history(), logbook, interrupted
-    )
+    return Found(_described(front), models, members, ensemble, leanings, candidates.history(), logbook, interrupted)
 
 
 def _described(candidates: list[Candidate]) -> pd.DataFrame:

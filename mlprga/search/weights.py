@@ -51,9 +51,7 @@ class Inputs(NamedTuple):
         inputs, targets, weights = (part[rows] for part in self.examples)
         kept = columns[self.owners]
         examples = Examples(inputs[:, kept], targets, weights / weights.mean())
-        return Inputs(
-            examples, (columns.cumsum() - 1)[self.owners[kept]], self.always_on[columns], self.n_classes
-        )
+        return Inputs(examples, (columns.cumsum() - 1)[self.owners[kept]], self.always_on[columns], self.n_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +64,7 @@ class Evolved:
     interrupted: bool
 
 
-def evolve_network(
-    recipe: Recipe, inputs: Inputs, seed: int, journal: Journal, progress: Progress
-) -> Evolved:
+def evolve_network(recipe: Recipe, inputs: Inputs, seed: int, journal: Journal, progress: Progress) -> Evolved:
     """After Ctrl-C this gives the best so far, marked as interrupted."""
     output, n_outputs = output_for(inputs.n_classes)
     supernet = Supernet((len(inputs.owners), *[recipe.max_units] * recipe.max_layers, n_outputs), output)
@@ -113,9 +109,7 @@ class Fitness:
         spec = NetworkSpec(solver="lbfgs", loss=recipe.loss, alpha=recipe.alpha, max_iter=recipe.polish)
         is_large = examples.inputs.size * (1 + recipe.polish) > _WORTH_THREADS
         threads = range(effective_n_jobs(recipe.n_jobs) if is_large else 1)
-        self._scorers = [
-            PopulationScorer(genome.supernet, examples, spec, genome.weight_limit) for _ in threads
-        ]
+        self._scorers = [PopulationScorer(genome.supernet, examples, spec, genome.weight_limit) for _ in threads]
         self._pool, self._is_large = ThreadPoolExecutor(len(threads)), is_large
         self._journal, self._rows_digest = journal, digest(*examples) if journal else ""
         self._times_read, self._n_scored, self._lowest = np.zeros(len(genome.always_on)), 0, np.inf

@@ -38,9 +38,7 @@ class Breeder:
             Bounds(np.zeros(lineage.n_genes), np.ones(lineage.n_genes)),
             np.random.SeedSequence(lineage.seed),
         )
-        run = self._algorithm.start(
-            bounds, lineage.size, int(seed.generate_state(1)[0]), lineage.parents or None
-        )
+        run = self._algorithm.start(bounds, lineage.size, int(seed.generate_state(1)[0]), lineage.parents or None)
         for generation in lineage.generations:
             self._tell(run, generation)
         return run
@@ -53,9 +51,7 @@ class Breeder:
 
     def close_generation(self, losses: list[float]) -> None:
         lineage = self.lineage
-        told: list[Any] = (
-            [] if lineage.generations else list(zip(lineage.parents, lineage.parent_losses, strict=True))
-        )
+        told: list[Any] = [] if lineage.generations else list(zip(lineage.parents, lineage.parent_losses, strict=True))
         told += [
             (genes, loss if np.isfinite(loss) else None)
             for (genes, _), loss in zip(lineage.current, losses, strict=True)

@@ -35,13 +35,9 @@ def encode(space: kt.HyperParameters, values: Values, random: np.random.Generato
 
 def every_chromosome(space: kt.HyperParameters) -> Iterator[tuple[float, ...]]:
     """Nothing, if the space is continuous or large."""
-    if any(
-        isinstance(entry, kt.engine.hyperparameters.Float) and entry.step is None for entry in space.space
-    ):
+    if any(isinstance(entry, kt.engine.hyperparameters.Float) and entry.step is None for entry in space.space):
         return iter(())
-    options = [
-        [entry.value_to_prob(value) for value in islice(entry.values, _MOST_LISTED)] for entry in space.space
-    ]
+    options = [[entry.value_to_prob(value) for value in islice(entry.values, _MOST_LISTED)] for entry in space.space]
     return product(*options) if prod(map(len, options)) < _MOST_LISTED else iter(())
 
 

@@ -19,31 +19,21 @@ class Folds:
 
     def __init__(self, cv: Any, seed: int, args: tuple[Any, ...], options: dict[str, Any]) -> None:
         if options.get("validation_data") is not None or options.get("validation_split"):
-            raise ValueError(
-                "cv makes the validation data, so leave out validation_data and validation_split, or cv."
-            )
+            raise ValueError("cv makes the validation data, so leave out validation_data and validation_split, or cv.")
         self._names = [name for name in ("x", "y")[len(args) :] if name in options]
-        self._options = {
-            name: value for name, value in options.items() if name not in ("groups", *self._names)
-        }
+        self._options = {name: value for name, value in options.items() if name not in ("groups", *self._names)}
         given = [*args, *(options[name] for name in self._names)]
         self._rest = given[2:]
         if len(given) < 2 or given[1] is None:
             raise ValueError(
                 "cv needs x and y as arrays, to split their rows. A tf.data.Dataset or a generator cannot be split."
             )
-        self._data = [
-            _as_arrays(part) for part in (*given[:2], options.get("sample_weight")) if part is not None
-        ]
+        self._data = [_as_arrays(part) for part in (*given[:2], options.get("sample_weight")) if part is not None]
         lengths = {len(array) for array in keras.tree.flatten(self._data)}
         if len(lengths) > 1:
-            raise ValueError(
-                f"cv needs the same number of rows in x, y and sample_weight; got {sorted(lengths)}."
-            )
+            raise ValueError(f"cv needs the same number of rows in x, y and sample_weight; got {sorted(lengths)}.")
         groups = options.get("groups")
-        self._splits = self._split(
-            cv, seed, None if groups is None else per_row(groups, "groups", *lengths).to_numpy()
-        )
+        self._splits = self._split(cv, seed, None if groups is None else per_row(groups, "groups", *lengths).to_numpy())
 
     def __len__(self) -> int:
         return len(self._splits)
@@ -64,7 +54,9 @@ class Folds:
             )
 
     def _take(self, rows: np.ndarray) -> list[Any]:
-        return keras.tree.map_structure(lambda array: getattr(array, "iloc", array)[rows], self._data)
+        return keras.tree.map_structure(
+            lambda array: array.iloc[rows] if hasattr(array, "iloc") else array[rows], self._data
+        )
 
     def _split(self, cv: Any, seed: int, groups: np.ndarray | None) -> list[Split]:
         x, y = (keras.tree.flatten(part)[0] for part in self._data[:2])
@@ -74,21 +66,14 @@ class Folds:
         check_count("cv", cv, 2)
         codes, classes = pd.factorize(labels)
         return stratified_splits(
-            codes if len(classes) <= min(_MOST_CLASSES, len(codes) / 2) else strata_of(labels),
-            cv,
-            seed,
-            groups,
+            codes if len(classes) <= min(_MOST_CLASSES, len(codes) / 2) else strata_of(labels), cv, seed, groups
         )
 
 
 def _as_arrays(data: Any) -> Any:
     if isinstance(data, dict):
         return {name: _as_arrays(part) for name, part in data.items()}
-    if (
-        isinstance(data, list | tuple)
-        and len(data)
-        and all(hasattr(part, "shape") and part.shape for part in data)
-    ):
+    if isinstance(data, list | tuple) and len(data) and all(hasattr(part, "shape") and part.shape for part in data):
         return type(data)(map(_as_arrays, data))
     if isinstance(data, pd.DataFrame | pd.Series):
         return data

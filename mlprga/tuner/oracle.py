@@ -87,9 +87,7 @@ class EvolutionOracle(kt.Oracle):
         return next(iter(ranking.fronts(list(self.trials.values()), self.objectives)), [])
 
     def get_best_trials(self, num_trials: int = 1) -> list[Any]:
-        ranked = [
-            trial for front in ranking.fronts(list(self.trials.values()), self.objectives) for trial in front
-        ]
+        ranked = [trial for front in ranking.fronts(list(self.trials.values()), self.objectives) for trial in front]
         return list(dict.fromkeys([*ranked, *self.trials.values()]))[:num_trials]
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
@@ -102,6 +100,7 @@ class EvolutionOracle(kt.Oracle):
             time.sleep(0.2)  # KerasTuner would ask again without a pause
             return {"status": "IDLE", "values": None}
         if untried is None:
+            self._raise_if_all_raised()
             return {"status": "STOPPED", "values": None}
         breeder.lineage.current.append((untried[: len(genes)], trial_id))
         self._generations[trial_id] = self._generation
@@ -128,34 +127,25 @@ class EvolutionOracle(kt.Oracle):
             lineage = breeder.lineage
             self._generation += bool(lineage.current)
             is_behind = (
-                self._must_restart
-                or bool(self.ongoing_trials)
-                or lineage.n_genes < len(self.hyperparameters.space)
+                self._must_restart or bool(self.ongoing_trials) or lineage.n_genes < len(self.hyperparameters.space)
             )
             if lineage.current and (is_behind or len(self.objectives) > 1):
                 breeder = self._breeder = self._restart(random)
             else:
                 breeder.close_generation([self._loss(trial_id) for _, trial_id in lineage.current])
-                if not lineage.generations[
-                    -1
-                ]:  # an algorithm that proposes nothing must not stall the search
+                if not lineage.generations[-1]:  # an algorithm that proposes nothing must not stall the search
                     breeder = self._breeder = self._restart(random, n_parents=1)
         return breeder, genes
 
     def _restart(self, random: np.random.Generator, n_parents: int | None = None) -> Breeder:
         """A new run from the best trials so far: how new genes, late results and NSGA-II come in."""
         space, self._must_restart = self.hyperparameters, bool(self.ongoing_trials)
-        best = ranking.survivors(
-            list(self.trials.values()), self.objectives, n_parents or self.population_size
-        )
+        best = ranking.survivors(list(self.trials.values()), self.objectives, n_parents or self.population_size)
         parents = [configurations.encode(space, self._what_mattered(trial), random) for trial in best]
         losses = [
-            float(place) if self.objectives[1:] else self._loss(trial.trial_id)
-            for place, trial in enumerate(best)
+            float(place) if self.objectives[1:] else self._loss(trial.trial_id) for place, trial in enumerate(best)
         ]
-        lineage = Lineage(
-            [self.seed, len(self.trials)], len(space.space), self.population_size, parents, losses
-        )
+        lineage = Lineage([self.seed, len(self.trials)], len(space.space), self.population_size, parents, losses)
         return Breeder(self.algorithm, lineage)
 
     def _untried(self, genes: np.ndarray, random: np.random.Generator) -> list[float] | None:
@@ -179,31 +169,25 @@ class EvolutionOracle(kt.Oracle):
         return ranking.losses_of(self.trials[trial_id], self.objectives)[0]
 
     def _what_mattered(self, trial: Any) -> Values:
-        values, tuned = (
-            dict(trial.hyperparameters.values),
-            {entry.name for entry in self.hyperparameters.space},
-        )
+        values, tuned = (dict(trial.hyperparameters.values), {entry.name for entry in self.hyperparameters.space})
         return {
-            name: values[name]
-            for name in self._read.get(trial.trial_id, values)
-            if name in values and name in tuned
+            name: values[name] for name in self._read.get(trial.trial_id, values) if name in values and name in tuned
         }
 
     def _check_objective_found(self, metrics: dict[str, Any]) -> None:
         if missing := [objective.name for objective in self.objectives if objective.name not in metrics]:
-            raise kt.errors.FatalValueError(
-                f"The trial did not report {missing}; it reported {list(metrics)}."
-            )
+            raise kt.errors.FatalValueError(f"The trial did not report {missing}; it reported {list(metrics)}.")
 
     def _check_consecutive_failures(self) -> None:
         if self.max_consecutive_failed_trials is not None:
             super()._check_consecutive_failures()
         elif len(self.end_order) == min(_HOPELESS_START, self.max_trials or _HOPELESS_START):
-            messages = [self.trials[name].message for name in self.end_order]
-            if all(messages):
-                raise RuntimeError(
-                    f"Each of the first {len(messages)} trials raised an error. The last:\n{messages[-1]}"
-                )
+            self._raise_if_all_raised()
+
+    def _raise_if_all_raised(self) -> None:
+        messages = [self.trials[name].message for name in self.end_order]
+        if messages and all(messages):
+            raise RuntimeError(f"Each of the first {len(messages)} trials raised an error. The last:\n{messages[-1]}")
 
     def get_state(self) -> dict[str, Any]:
         ours = {
@@ -229,9 +213,7 @@ class EvolutionOracle(kt.Oracle):
         )
         self._generations, self._read = ours["generations"], ours["read"]
         self.ongoing_trials: dict[str, Any] = {
-            tuner: trial
-            for tuner, trial in self.ongoing_trials.items()
-            if trial.trial_id not in self.end_order
+            tuner: trial for tuner, trial in self.ongoing_trials.items() if trial.trial_id not in self.end_order
         }
         for name in self.end_order:
             self._tried.add(name, self._what_mattered(self.trials[name]))

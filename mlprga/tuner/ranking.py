@@ -33,10 +33,7 @@ def fronts(trials: Sequence[Any], objectives: Sequence[kt.Objective]) -> list[li
     if len(objectives) == 1 or not scored:
         return [[trials[int(individual[0])]] for individual in scored]
     layers = tools.sortLogNondominated(scored, len(scored))
-    return [
-        [trials[int(each[0])] for each in sorted(layer, key=lambda each: each.fitness.values)]
-        for layer in layers
-    ]
+    return [[trials[int(each[0])] for each in sorted(layer, key=lambda each: each.fitness.values)] for layer in layers]
 
 
 def survivors(trials: Sequence[Any], objectives: Sequence[kt.Objective], count: int) -> list[Any]:

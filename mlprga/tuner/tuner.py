@@ -113,13 +113,11 @@ class EvolutionTuner(kt.Tuner):
         """Its early score, carried over to all folds by what the rivals' did."""
         best = self.oracle.get_best_trials(3 * _RIVALS) if self._prunes else []
         finished = [trial for trial in best if trial.status == "COMPLETED" and trial.metrics.exists(_EARLY)]
-        rivals = [
-            trial for trial in finished if trial.metrics.get_last_value("n_folds") == len(self._folds or ())
-        ][:_RIVALS]
+        rivals = [trial for trial in finished if trial.metrics.get_last_value("n_folds") == len(self._folds or ())][
+            :_RIVALS
+        ]
         theirs = [trial.metrics.get_last_value(_EARLY) for trial in rivals]
-        if len(rivals) < _RIVALS or not all(
-            self.oracle.objective.better_than(score, early) for score in theirs
-        ):
+        if len(rivals) < _RIVALS or not all(self.oracle.objective.better_than(score, early) for score in theirs):
             return None
         return float(early + np.mean([trial.score for trial in rivals]) - np.mean(theirs))
 

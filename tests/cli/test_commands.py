@@ -58,13 +58,7 @@ def test_reports_on_unseen_rows_and_saves_a_model_of_all_rows(table, people, cap
         assert line in printed
     assert not rows["fit"] & rows["predict"] and rows["refit"] == rows["fit"] | rows["predict"]
     assert mlprga.load("run/model.mlprga").score(*people) > 0.9
-    assert set(keras.models.load_model("run/model.keras").input) == {
-        "height",
-        "town",
-        "size",
-        "joined",
-        "children",
-    }
+    assert set(keras.models.load_model("run/model.keras").input) == {"height", "town", "size", "joined", "children"}
     assert len(pd.read_csv("run/history.csv")) == 3
     assert Path("run/convergence.png").read_bytes().startswith(b"\x89PNG")
 
@@ -84,22 +78,7 @@ def test_regression_and_other_methods(table, no_export, capsys, options, said):
 
 def test_evaluate(table, capsys):
     assert (
-        main(
-            [
-                "evaluate",
-                table,
-                "--target",
-                "label",
-                "--positive",
-                "tall",
-                "--folds",
-                "2",
-                "--jobs",
-                "1",
-                *SHORT,
-            ]
-        )
-        == 0
+        main(["evaluate", table, "--target", "label", "--positive", "tall", "--folds", "2", "--jobs", "1", *SHORT]) == 0
     )
     printed = capsys.readouterr().out
     assert "gradient boosting" in printed and "for the class 'tall'" in printed and "own score" in printed
@@ -144,9 +123,7 @@ def test_one_row_is_read_as_its_columns_were_in_training(table, no_export, capsy
     assert main(["fit", "train.csv", "--target", "label", "--out", "run", "--space", "paper", *SHORT]) == 0
     meant = pd.DataFrame({"price": [1.25], "code": "007", "day": pd.Timestamp("2024-02-01")})
     said = predict(capsys, "DAY;extra;code;price\n01/02/2024;1.5;007;1,250\n")
-    np.testing.assert_allclose(
-        said[["p(a)", "p(b)"]], mlprga.load("run/model.mlprga").predict_proba(meant), atol=1e-6
-    )
+    np.testing.assert_allclose(said[["p(a)", "p(b)"]], mlprga.load("run/model.mlprga").predict_proba(meant), atol=1e-6)
     assert predict(capsys, "day,code,price\n,x,9.5\n\n2024-01-01,,\n")["line"].tolist() == [2, 4]
 
 
@@ -171,10 +148,7 @@ def test_predict_needs_no_tensorflow_and_overwrites_nothing(table, no_export, ca
     assert main(["fit", table, "--target", "label", "--out", "run", *SHORT]) == 0
     command = ["predict", "run/model.mlprga", table, "--out", "said.csv"]
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "mlprga", *command],
-        capture_output=True,
-        text=True,
-        check=True,
+        [sys.executable, "-X", "importtime", "-m", "mlprga", *command], capture_output=True, text=True, check=True
     )
     assert not {"tensorflow", "keras", "numba"} & set(done.stderr.split())
     assert len(pd.read_csv("said.csv")) == 150
@@ -183,10 +157,7 @@ def test_predict_needs_no_tensorflow_and_overwrites_nothing(table, no_export, ca
 
 def test_help_imports_nothing_heavy():
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "mlprga", "--help"],
-        capture_output=True,
-        text=True,
-        check=True,
+        [sys.executable, "-X", "importtime", "-m", "mlprga", "--help"], capture_output=True, text=True, check=True
     )
     assert "fit" in done.stdout
     assert "numpy" not in done.stderr

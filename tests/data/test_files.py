@@ -16,9 +16,7 @@ EXPECTED = {
 
 
 def with_dates(*dates):
-    return (
-        CLEAN.replace("2024-01-31", dates[0]).replace("2024-02-03", dates[1]).replace("2024-03-04", dates[2])
-    )
+    return CLEAN.replace("2024-01-31", dates[0]).replace("2024-02-03", dates[1]).replace("2024-03-04", dates[2])
 
 
 SAVED = {
@@ -29,6 +27,8 @@ SAVED = {
     "old-mac": CLEAN.replace("\n", "\r").encode(),
     "european": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("0.25", "0,25").encode(),
     "thousands": CLEAN.replace("1234.5", '"1,234.5"').encode(),
+    "units": CLEAN.replace("1234.5", "1234.5 kg").replace("0.25", "0.25 kg").encode(),
+    "decomposed": CLEAN.replace("é", "e\u0301").replace("è", "e\u0300").encode(),
     "money": CLEAN.replace("1234.5", '"$1,234.50"').replace("0.25", "25%").encode(),
     "spaces": CLEAN.replace(",", " , ").encode(),
     "empty-rows": CLEAN.replace("\n", "\n,,,\n\n").encode(),
@@ -40,6 +40,7 @@ SAVED = {
     "NA": CLEAN.replace("\n,", "\nNA,").encode(),
     "day-first": with_dates("31/01/2024", "3/2/2024", "04/03/2024").encode(),
     "month-first": with_dates("1/31/24", "2/3/24", "3/4/24").encode(),
+    "with-clock": with_dates("01/31/24 0:00", "2/3/2024 12:00 AM", "03/04/2024 00:00:00").encode(),
     "month-names": with_dates("31 Jan 2024", '"February 3, 2024"', "04-Mar-24").encode(),
 }
 
@@ -63,24 +64,9 @@ def test_files_as_people_save_them(read, content):
 @pytest.mark.parametrize(
     ("content", "message", "options", "expected"),
     [
-        (
-            "1,a\n2,a\n",
-            "line 1 looks like data.*--no-header",
-            {"header": False},
-            {"1": [1, 2], "2": ["a", "a"]},
-        ),
-        (
-            "x;y\n1,250;a\n",
-            "'1,250' in column 'x', line 2.*--decimal",
-            {"decimal": ","},
-            {"x": [1.25], "y": ["a"]},
-        ),
-        (
-            "x;y\n1.250;a\n",
-            "'1.250' in column 'x', line 2.*--decimal",
-            {"decimal": ","},
-            {"x": [1250], "y": ["a"]},
-        ),
+        ("1,a\n2,a\n", "line 1 looks like data.*--no-header", {"header": False}, {"1": [1, 2], "2": ["a", "a"]}),
+        ("x;y\n1,250;a\n", "'1,250' in column 'x', line 2.*--decimal", {"decimal": ","}, {"x": [1.25], "y": ["a"]}),
+        ("x;y\n1.250;a\n", "'1.250' in column 'x', line 2.*--decimal", {"decimal": ","}, {"x": [1250], "y": ["a"]}),
         (
             "x,y\n01/02/2024,a\n",
             "line 2.*--dates",
@@ -106,6 +92,9 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
         ("a,b\n1,2\na,b\n", "line 3 repeats the header"),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2 opens a quote"),
         ("a,b\n" + "," * 30_000, "columns are more than the limit of 20,000"),
+        ('a,b\n1,"\n2,x\n3,"\n4,y\n', "line 2 opens a quote"),
+        ("a\tb\n950\tx\n1.200\ty\n", "--decimal"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4 looks like a row of totals"),
         ("a;b\n1,5;2.5\n", "mixes decimal"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "not text"),
     ],
@@ -124,6 +113,7 @@ def test_what_pandas_writes_reads_back_exactly(read, numbers):
     ("name", "values", "expected"),
     [
         ("n", np.arange(1, 31), True),
+        ("id", [np.nan, *range(30)], True),
         ("PatientId", np.arange(30) * 7919 % 1000, True),
         ("price", np.arange(30) * 7919 % 1000, False),
         ("acid", np.arange(30) * 7919 % 1000, False),
@@ -137,9 +127,7 @@ def test_row_counters_and_ids(name, values, expected):
 @pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])
 def test_other_formats_give_the_same_table(tmp_path, suffix):
     clean, path = pd.DataFrame(EXPECTED), tmp_path / f"table{suffix}"
-    clean.to_parquet(path) if suffix == ".parquet" else clean.to_excel(
-        path, index=False, startrow=2, startcol=1
-    )
+    clean.to_parquet(path) if suffix == ".parquet" else clean.to_excel(path, index=False, startrow=2, startcol=1)
     frame = read_file(path, FileOptions()).astype(object)
     assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED
 
@@ -166,11 +154,29 @@ def test_public_files_read_as_pandas_reads_them_when_told_how(data_folder):
     for path in paths:
         header, separator = path.suffix == ".csv", ";" if path.stem in ("bank", "winequality-white") else ","
         gaps = {"na_values": ["?", "NA", ""], "keep_default_na": False}
-        expected = pd.read_csv(
-            path, sep=separator, header=0 if header else None, skipinitialspace=True, **gaps
-        )
+        expected = pd.read_csv(path, sep=separator, header=0 if header else None, skipinitialspace=True, **gaps)
         frame = read_file(path, FileOptions(header=None if header else False))
         assert (
             frame.astype(object).fillna("").to_numpy().tolist()
             == expected.astype(object).fillna("").to_numpy().tolist()
         ), path
+
+
+@pytest.mark.parametrize("text", ["€", "≥5", "°C", "½"])
+def test_utf_8_is_never_taken_for_windows_1252(read, text):
+    assert read(f"x,c\n0.5,{text}\n1.5,ab\n")["c"] == [text, "ab"]
+
+
+def test_without_a_header_decimal_commas_do_not_split_and_a_sparse_first_row_stays(read):
+    assert read(";;a\n0,5;1,25;b\n", header=False) == {"1": [None, 0.5], "2": [None, 1.25], "3": ["a", "b"]}
+    assert read("0,5;1,25;b\n", header=False) == {"1": [0.5], "2": [1.25], "3": ["b"]}
+
+
+def test_a_workbooks_numbers_are_numbers_whatever_the_decimal_mark(tmp_path):
+    pd.DataFrame({"x": [1.234], "y": "a"}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert read_file(tmp_path / "t.xlsx", FileOptions(decimal=","))["x"].tolist() == [1.234]
+
+
+def test_a_parquet_files_named_index_is_a_column(tmp_path):
+    pd.DataFrame({"shop": ["a", "b"], "x": [1, 2]}).set_index("shop").to_parquet(tmp_path / "t.parquet")
+    assert list(read_file(tmp_path / "t.parquet", FileOptions())) == ["shop", "x"]

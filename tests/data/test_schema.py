@@ -56,13 +56,15 @@ def test_a_new_category_is_a_gap():
 
 
 def test_a_category_is_the_same_in_another_dtype():
-    np.testing.assert_array_equal(encoded(pd.Categorical([1, 2]), [2.0, NAN, 1.0]), [[1], [NAN], [0]])
+    np.testing.assert_array_equal(encoded(pd.Categorical([1, 2]), [2.0, NAN, "1.0"]), [[1], [NAN], [0]])
 
 
 def test_mixed_codes_are_categories_but_a_stray_cell_is_an_error():
     assert encoded(["2", "3", "4", "5more"] * 10).shape == (40, 4)
     with pytest.raises(ValueError, match="Column 'a' holds numbers, but row 30 has 'twelve'"):
         encoded([*map(str, range(30)), "twelve"])
+    with pytest.raises(ValueError, match="row 30 has '-'"):
+        encoded([*map(str, range(30)), *"-" * 10])
 
 
 def test_many_categories_take_bounded_room():
@@ -74,11 +76,7 @@ def test_many_categories_take_bounded_room():
 def test_useless_columns_are_left_out_and_not_needed_later(people):
     X = people[0].assign(name=[f"person {i}" for i in range(150)])
     schema = infer_schema(X)
-    assert schema.left_out == {
-        "planet": "constant",
-        "notes": "empty",
-        "name": "different in nearly every row",
-    }
+    assert schema.left_out == {"planet": "constant", "notes": "empty", "name": "different in nearly every row"}
     np.testing.assert_array_equal(schema.encode(X.drop(columns=list(schema.left_out))), schema.encode(X))
 
 

@@ -100,10 +100,7 @@ def test_unusable_paths_are_refused_before_training(estimator, tmp_path, monkeyp
 def in_a_process(program, search):
     start = "import os, pickle, signal, sys, threading, time; search, X, y = pickle.load(sys.stdin.buffer)\n"
     return subprocess.run(
-        [sys.executable, "-c", start + program],
-        input=pickle.dumps((search, X, y)),
-        capture_output=True,
-        timeout=300,
+        [sys.executable, "-c", start + program], input=pickle.dumps((search, X, y)), capture_output=True, timeout=300
     )
 
 
@@ -149,9 +146,7 @@ def test_twenty_sigkills_change_nothing_and_repeat_only_what_was_in_flight(tmp_p
 
 @posix
 def test_a_full_disk_fails_clearly_and_harms_nothing(tmp_path):
-    search = (
-        clone(ESTIMATORS["tuned"]).set_params(checkpoint=tmp_path / "c").fit(X, y).set_params(n_generations=4)
-    )
+    search = clone(ESTIMATORS["tuned"]).set_params(checkpoint=tmp_path / "c").fit(X, y).set_params(n_generations=4)
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000)); search.fit(X, y)"
     assert b"CheckpointError: The checkpoint" in in_a_process(full, search).stderr.splitlines()[-1]
     assert_same(search.fit(X, y), clone(search).set_params(checkpoint=None).fit(X, y))

@@ -14,12 +14,7 @@ from mlprga.search.presets import DEFAULT_STARTS
 X, y = load_iris(return_X_y=True)
 QUIET = {"random_state": 0, "verbose": 0}
 FEW = {"population_size": 3, "n_generations": 0, "cv": 3, **QUIET}
-CHEAP = {
-    "hidden_layer_sizes": (8,),
-    "learning_rate_init": Real(1e-4, 0.1, log=True),
-    "max_iter": 30,
-    "batch_size": 32,
-}
+CHEAP = {"hidden_layer_sizes": (8,), "learning_rate_init": Real(1e-4, 0.1, log=True), "max_iter": 30, "batch_size": 32}
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +67,7 @@ def test_an_ensemble_of_one_is_the_winner_as_a_sequential():
 
 def test_hopeless_candidates_are_dropped_after_their_first_folds():
     pruned = (
-        MLPRGAClassifier(CHEAP, algorithm="random", population_size=10, n_generations=3, **QUIET)
-        .fit(X, y)
-        .history_
+        MLPRGAClassifier(CHEAP, algorithm="random", population_size=10, n_generations=3, **QUIET).fit(X, y).history_
     )
     whole = (
         MLPRGAClassifier(CHEAP, algorithm="random", population_size=10, n_generations=3, prune=False, **QUIET)
@@ -89,12 +82,8 @@ def test_hopeless_candidates_are_dropped_after_their_first_folds():
 
 def test_the_networks_kept_do_not_grow_with_the_search(monkeypatch):
     sizes, trim = [], ensemble.Pool.trim
-    monkeypatch.setattr(
-        ensemble.Pool, "trim", lambda pool, *kept: (trim(pool, *kept), sizes.append(len(pool.models)))
-    )
-    MLPRGAClassifier(CHEAP, algorithm="random", n_generations=5, prune=False, ensemble_size=4, **QUIET).fit(
-        X, y
-    )
+    monkeypatch.setattr(ensemble.Pool, "trim", lambda pool, *kept: (trim(pool, *kept), sizes.append(len(pool.models))))
+    MLPRGAClassifier(CHEAP, algorithm="random", n_generations=5, prune=False, ensemble_size=4, **QUIET).fit(X, y)
     assert max(sizes) <= 12 + 4
 
 
@@ -111,8 +100,7 @@ def test_max_weights_bounds_every_network():
 def test_predict_serves_the_score(scoring):
     table, labels = make_classification(6000, 5, weights=[0.93], class_sep=0.5, random_state=0)
     plain, serving = (
-        MLPRGAClassifier(CHEAP, scoring=name, **FEW).fit(table[:2000], labels[:2000])
-        for name in (None, scoring)
+        MLPRGAClassifier(CHEAP, scoring=name, **FEW).fit(table[:2000], labels[:2000]) for name in (None, scoring)
     )
     held_out = table[2000:], labels[2000:]
     assert get_scorer(scoring)(serving, *held_out) > get_scorer(scoring)(plain, *held_out) + 0.03
@@ -137,12 +125,7 @@ def test_running_out_of_time_leaves_a_usable_model(monkeypatch, jobs_before_the_
 
 
 def test_a_time_limit_ends_training_that_would_never_end():
-    endless = {
-        "max_iter": 10**9,
-        "n_iter_no_change": 10**9,
-        "hidden_layer_sizes": (8,),
-        "learning_rate_init": 0.03,
-    }
+    endless = {"max_iter": 10**9, "n_iter_no_change": 10**9, "hidden_layer_sizes": (8,), "learning_rate_init": 0.03}
     assert MLPRGAClassifier(endless, time_limit=1, **QUIET).fit(X, y).score(X, y) > 0.9
 
 
@@ -152,10 +135,7 @@ def test_a_gap_can_be_the_signal():
     table = pd.DataFrame({"income": np.where(labels, np.nan, random.normal(size=300))})
     assert MLPRGAClassifier(CHEAP, **FEW).fit(table, labels).score(table, labels) == 1
     ticked = pd.DataFrame({"box": np.where(labels, "x", None)})
-    assert (
-        MLPRGAClassifier("paper", **FEW | {"population_size": 10}).fit(ticked, labels).score(ticked, labels)
-        == 1
-    )
+    assert MLPRGAClassifier("paper", **FEW | {"population_size": 10}).fit(ticked, labels).score(ticked, labels) == 1
 
 
 def test_one_wild_value_does_not_blur_the_rest():
@@ -166,17 +146,13 @@ def test_one_wild_value_does_not_blur_the_rest():
 
 def test_the_regressor_does_not_care_for_the_targets_units():
     table, values = make_friedman1(900, noise=0.5, random_state=0)
-    plain, shifted = (
-        MLPRGARegressor(**FEW).fit(table[:600], target[:600]) for target in (values, values * 1e6 + 1e12)
-    )
+    plain, shifted = (MLPRGARegressor(**FEW).fit(table[:600], target[:600]) for target in (values, values * 1e6 + 1e12))
     assert plain.score(table[600:], values[600:]) > 0.9
     np.testing.assert_allclose((shifted.predict(table) - 1e12) / 1e6, plain.predict(table), atol=0.2)
     assert shifted.best_score_ == pytest.approx(plain.best_score_ * 1e6, rel=0.02)
     for model in (plain.model_, plain.best_model_):
         assert np.abs(model(plain.encode(table))[:, 0] - values).mean() < 1.5
-    np.testing.assert_allclose(
-        plain.model_(plain.encode(table))[:, 0], plain.predict(table), rtol=1e-5, atol=1e-5
-    )
+    np.testing.assert_allclose(plain.model_(plain.encode(table))[:, 0], plain.predict(table), rtol=1e-5, atol=1e-5)
 
 
 def test_the_regressor_names_a_bad_target():

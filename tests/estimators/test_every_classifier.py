@@ -31,9 +31,7 @@ def classifier(request):
     return clone(CLASSIFIERS[request.param])
 
 
-@parametrize_with_checks(
-    [*CLASSIFIERS.values(), MLPRGARegressor(population_size=3, n_generations=0, cv=3, **QUIET)]
-)
+@parametrize_with_checks([*CLASSIFIERS.values(), MLPRGARegressor(population_size=3, n_generations=0, cv=3, **QUIET)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -66,7 +64,7 @@ def test_columns_are_found_by_name(classifier, people):
     np.testing.assert_array_equal(classifier.predict_proba(X.to_numpy()), expected)
     np.testing.assert_allclose(classifier.predict_proba(X[:1]), expected[:1])
     assert np.isfinite(classifier.predict_proba(X.assign(town="Oslo", height=1e300))).all()
-    with pytest.raises(ValueError, match="lacks columns.*'town'"):
+    with pytest.raises(ValueError, match=r"lacks columns.*'town'"):
         classifier.predict(X.drop(columns="town"))
 
 
@@ -107,10 +105,7 @@ def test_weights_move_the_answer(classifier):
         (lambda X, y: (X, y.mask(y.index == 7)), "y is missing.*row 7"),
         (lambda X, y: (X, X["height"]), "continuous"),
         (lambda X, y: (X, np.arange(150) * 100), "continuous"),
-        (
-            lambda X, y: (X.assign(height=X["height"].mask(X.index == 9, np.inf)), y),
-            "'height' holds infinity in row 9",
-        ),
+        (lambda X, y: (X.assign(height=X["height"].mask(X.index == 9, np.inf)), y), "'height' holds infinity in row 9"),
         (lambda X, y: (X, y[1:]), "X has 150 rows but y has 149"),
         (lambda X, y: (X, y, -np.ones(150)), "sample_weight.*row 0"),
         (lambda X, y: (X[["planet", "notes"]], y), "no column to learn from"),
@@ -155,10 +150,7 @@ def test_repeats_in_another_process_without_tensorflow(classifier, people):
         "pickle.dump(answer, sys.stdout.buffer)"
     )
     done = subprocess.run(
-        [sys.executable, "-c", program],
-        input=pickle.dumps((classifier, *people)),
-        capture_output=True,
-        check=True,
+        [sys.executable, "-c", program], input=pickle.dumps((classifier, *people)), capture_output=True, check=True
     )
     probabilities, history, modules = pickle.loads(done.stdout)
     np.testing.assert_array_equal(probabilities, classifier.fit(*people).predict_proba(people[0]))

@@ -17,9 +17,7 @@ both = pytest.mark.parametrize("kind", [EvolvedMLPClassifier, EvolvedStackingCla
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_algorithm_serves_every_search(algorithm):
-    evolved = EvolvedMLPClassifier(
-        **ENSEMBLE_NETWORK | SHORT | {"algorithm": algorithm, "n_generations": 40}
-    ).fit(X, y)
+    evolved = EvolvedMLPClassifier(**ENSEMBLE_NETWORK | SHORT | {"algorithm": algorithm, "n_generations": 40}).fit(X, y)
     assert evolved.history_["score"].is_monotonic_increasing
     assert evolved.history_["score"].iloc[-1] > evolved.history_["score"].iloc[0]
     tuned = MLPRGAClassifier("paper", algorithm=algorithm, population_size=6, **SHORT | {"n_generations": 2})
@@ -29,17 +27,13 @@ def test_every_algorithm_serves_every_search(algorithm):
 def test_eq_1_fitness_is_the_error_plus_the_weighted_size():
     fitted = EvolvedMLPClassifier(**ENSEMBLE_NETWORK | SHORT).fit(X, y)
     error = 1 - fitted.predict_proba(X)[np.arange(len(y)), fitted.classes_.searchsorted(y)].mean()
-    assert -fitted.history_["score"].iloc[-1] == pytest.approx(
-        error + 0.0002 * fitted.n_connections_, abs=1e-5
-    )
+    assert -fitted.history_["score"].iloc[-1] == pytest.approx(error + 0.0002 * fitted.n_connections_, abs=1e-5)
     assert fitted.n_connections_ == fitted.model_.count_params() == fitted.history_["n_weights"].iloc[-1]
     assert max(np.abs(weights).max() for weights in fitted.model_.get_weights()) <= 1
 
 
 def test_the_printed_formula_leaves_the_smallest_network():
-    fitted = EvolvedMLPClassifier(
-        **ENSEMBLE_NETWORK | SHORT | {"complexity_weight": 1, "n_generations": 200}
-    ).fit(X, y)
+    fitted = EvolvedMLPClassifier(**ENSEMBLE_NETWORK | SHORT | {"complexity_weight": 1, "n_generations": 200}).fit(X, y)
     assert (len(fitted.selected_features_), fitted.hidden_layer_sizes_) == (1, (1,))
 
 
@@ -61,20 +55,15 @@ def test_selection_can_be_capped_or_switched_off(kind):
 
 def test_a_cap_does_not_favour_the_first_columns():
     noise = np.random.default_rng(0).normal(size=(200, 12))
-    assert EvolvedMLPClassifier(max_features=1, **SHORT).fit(noise, noise[:, 11] > 0).selected_features_ == [
-        11
-    ]
+    assert EvolvedMLPClassifier(max_features=1, **SHORT).fit(noise, noise[:, 11] > 0).selected_features_ == [11]
 
 
 @pytest.mark.parametrize(
-    ("mode", "sizes", "n_predictions"),
-    [("blocks", [45, 45, 44, 44], 12), ("out_of_fold", [133, 133, 134, 134], 3)],
+    ("mode", "sizes", "n_predictions"), [("blocks", [45, 45, 44, 44], 12), ("out_of_fold", [133, 133, 134, 134], 3)]
 )
 def test_what_each_network_of_the_stack_learns_from(monkeypatch, mode, sizes, n_predictions):
     seen, evolve = [], stacking.evolve_network
-    monkeypatch.setattr(
-        stacking, "evolve_network", lambda *job: seen.append(job[1].examples.inputs) or evolve(*job)
-    )
+    monkeypatch.setattr(stacking, "evolve_network", lambda *job: seen.append(job[1].examples.inputs) or evolve(*job))
     fitted = EvolvedStackingClassifier(stacking=mode, **SHORT).fit(X, y)
     assert [len(inputs) for inputs in seen[:-1]] == sizes
     assert set(fitted.selected_features_) == set(fitted.networks_["features"].iloc[:-1].sum())
@@ -85,9 +74,7 @@ def test_out_of_fold_predictions_know_nothing_of_their_rows(monkeypatch):
     seen, evolve = [], stacking.evolve_network
     monkeypatch.setattr(stacking, "evolve_network", lambda *job: seen.append(job[1].examples) or evolve(*job))
     random = np.random.default_rng(0)
-    EvolvedStackingClassifier(alpha=0.01, **SHORT).fit(
-        random.normal(size=(200, 40)), random.integers(2, size=200)
-    )
+    EvolvedStackingClassifier(alpha=0.01, **SHORT).fit(random.normal(size=(200, 40)), random.integers(2, size=200))
     assert np.mean((seen[-1].inputs[:, -1] > 0) == seen[-1].targets) < 0.62
 
 

@@ -14,13 +14,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import mlprga
-from mlprga import (
-    PAPER_SPACE,
-    EvolvedMLPClassifier,
-    EvolvedStackingClassifier,
-    MLPRGAClassifier,
-    MLPRGARegressor,
-)
+from mlprga import PAPER_SPACE, EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
 from mlprga.evolution import ODMA
 
 KEPT = Path(__file__).parent / "saved"
@@ -100,10 +94,7 @@ class Trap:
 
 def test_newer_foreign_and_booby_trapped_files(tmp_path):
     def changed(member, content):
-        with (
-            zipfile.ZipFile(KEPT / "stack-1.mlprga") as source,
-            zipfile.ZipFile(tmp_path / "model", "w") as copy,
-        ):
+        with zipfile.ZipFile(KEPT / "stack-1.mlprga") as source, zipfile.ZipFile(tmp_path / "model", "w") as copy:
             for name in source.namelist():
                 copy.writestr(name, content(source.read(name)) if name == member else source.read(name))
         return tmp_path / "model"
@@ -125,7 +116,8 @@ for name, columns in json.load(sys.stdin).items():
     model = keras.models.load_model(f"{name}.keras")
     rows = {column: tf.constant(columns[column], model.input[column].dtype) for column in model.input}
     model.export(name, verbose=False)
-    for way, said in (("keras", model(rows)), ("served", tf.saved_model.load(name).serve(rows))):
+    served = tf.saved_model.load(name)
+    for way, said in (("keras", model(rows)), ("served", served.serve(rows))):
         answers[f"{name} {way}"] = {key: value.numpy().tolist() for key, value in said.items()}
 json.dump(answers, open("answers.json", "w"), default=bytes.decode)
 """
@@ -134,9 +126,9 @@ json.dump(answers, open("answers.json", "w"), default=bytes.decode)
 def test_the_export_takes_raw_columns_with_only_tensorflow_and_as_a_saved_model(people, tmp_path):
     X, y = people
     X = X.assign(
-        **{"shop/é $": [f"shop {i % 104}" for i in range(150)]},
-        joined=X["joined"] + pd.to_timedelta(X.index % 5, "h"),
+        **{"shop/é $": [f"shop {i % 104}" for i in range(150)]}, joined=X["joined"] + pd.to_timedelta(X.index % 5, "h")
     )
+    X = X.assign(classes=X.index % 3, floor=X.index % 4)
     new = X[::5].assign(
         town=["Oslo", None, "Zug"] * 10,
         height=X["height"].mask(X.index % 2 == 0),
@@ -148,21 +140,13 @@ def test_the_export_takes_raw_columns_with_only_tensorflow_and_as_a_saved_model(
         size=new["size"].astype(str),
         town=new["town"].fillna(""),
     )
-    raw = (
-        raw.astype({"children": float, "member": float})
-        .rename(columns={"shop/é $": "shop____"})
-        .to_dict("list")
-    )
+    raw = raw.astype({"children": float, "member": float})
     models = {name: fit(name, X, y) for name in ("default", "regressor", "stack")}
-    for name, model in models.items():
-        model.export_keras(tmp_path / f"{name}.keras")
-    subprocess.run(
-        [sys.executable, "-c", SERVE],
-        input=json.dumps(dict.fromkeys(models, raw)),
-        text=True,
-        cwd=tmp_path,
-        check=True,
-    )
+    renamed = {
+        name: raw.rename(columns=model.export_keras(tmp_path / f"{name}.keras")) for name, model in models.items()
+    }
+    asked = json.dumps({name: rows.to_dict("list") for name, rows in renamed.items()})
+    subprocess.run([sys.executable, "-c", SERVE], input=asked, text=True, cwd=tmp_path, check=True)
     for key, said in json.loads((tmp_path / "answers.json").read_text()).items():
         model = models[key.split()[0]]
         np.testing.assert_allclose(

@@ -63,8 +63,7 @@ def test_held_out_rows_have_no_part_in_filling_or_scaling(trainings, scaling):
 
 
 @pytest.mark.parametrize(
-    "cv",
-    [LeaveOneOut(), ShuffleSplit(3, random_state=0), RepeatedStratifiedKFold(n_repeats=2, random_state=0)],
+    "cv", [LeaveOneOut(), ShuffleSplit(3, random_state=0), RepeatedStratifiedKFold(n_repeats=2, random_state=0)]
 )
 def test_any_splitter(cv):
     assert search(FIXED, cv=cv).fit(X, y).best_score_ > 0.85
@@ -95,12 +94,7 @@ def test_a_bad_setting_is_named_before_training(trainings, name, value):
 
 
 def test_a_diverging_candidate_ranks_last_and_the_search_goes_on():
-    space = {
-        "hidden_layer_sizes": (4,),
-        "solver": "sgd",
-        "alpha": 1.0,
-        "learning_rate_init": Choice(0.1, 1e9),
-    }
+    space = {"hidden_layer_sizes": (4,), "solver": "sgd", "alpha": 1.0, "learning_rate_init": Choice(0.1, 1e9)}
     fitted = search(space).fit(X, y)
     assert fitted.best_params_["learning_rate_init"] == 0.1
     assert fitted.history_.groupby("learning_rate_init")["score"].count().tolist()[1:] == [0]
@@ -111,9 +105,7 @@ def test_a_diverging_candidate_ranks_last_and_the_search_goes_on():
 
 def test_the_keras_engine_gives_the_same_search():
     space = {"hidden_layer_sizes": (4,), "solver": Choice("adam", "lbfgs"), "max_iter": 4}
-    ours, theirs = (
-        search(space, engine=name, cv=2, scoring="neg_log_loss").fit(X, y) for name in ("cpu", "keras")
-    )
+    ours, theirs = (search(space, engine=name, cv=2, scoring="neg_log_loss").fit(X, y) for name in ("cpu", "keras"))
     pd.testing.assert_frame_equal(ours.history_, theirs.history_, atol=1e-4)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
 

@@ -26,17 +26,13 @@ def rastrigin(genes):
 @pytest.mark.parametrize("name", sorted(set(ALGORITHMS) - {"random"}))
 def test_beats_random_search(name, function):
     def typical(algorithm):
-        return np.median(
-            [evolve(algorithm.start(BOX, 30, seed), function, 50).best_loss for seed in range(7)]
-        )
+        return np.median([evolve(algorithm.start(BOX, 30, seed), function, 50).best_loss for seed in range(7)])
 
     assert typical(ALGORITHMS[name]) < 0.8 * typical(ALGORITHMS["random"])
 
 
 @every_algorithm
-@given(
-    st.lists(st.tuples(st.floats(-1e6, 1e6), st.floats(0, 1e3)), min_size=1, max_size=5), st.integers(2, 9)
-)
+@given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.floats(0, 1e3)), min_size=1, max_size=5), st.integers(2, 9))
 def test_stays_in_bounds_and_never_loses_its_best(algorithm, ranges, size):
     low, width = np.transpose(ranges)
     run, seen = algorithm.start(Bounds(low, low + width), size, seed=0), np.inf
@@ -97,7 +93,7 @@ def test_logbook_and_first_individuals(algorithm):
 
 
 def test_misuse_is_named():
-    with pytest.raises(ValueError, match="gene 1 has low=3.0, high=2.0"):
+    with pytest.raises(ValueError, match=r"gene 1 has low=3.0, high=2.0"):
         Bounds([0, 3], [1, 2])
     with pytest.raises(ValueError, match="each of the 4 individuals asked; got 1"):
         ALGORITHMS["rga"].start(BOX, 4).tell([1])

@@ -25,9 +25,7 @@ def test_a_private_stream_gives_what_the_global_one_would():
 
 
 def test_elites_stay_in_the_population():
-    run = evolve(
-        RealCodedGA(1.0, 1.0, 1.0, eta=0).start(BOX, 10, seed=0), lambda genes: genes.sum(axis=1), 20
-    )
+    run = evolve(RealCodedGA(1.0, 1.0, 1.0, eta=0).start(BOX, 10, seed=0), lambda genes: genes.sum(axis=1), 20)
     assert (np.diff(run.logbook.select("min")) <= 0).all()
     assert set(run.logbook.select("evaluations")[1:]) == {7}
 

@@ -22,9 +22,7 @@ from mlprga.networks.training import Examples, Halt
 def examples(n_rows, n_inputs, n_classes):
     random = np.random.default_rng(1)
     inputs = random.normal(size=(n_rows, n_inputs))
-    scores = inputs @ random.normal(size=(n_inputs, n_classes or 1)) + random.normal(
-        size=(n_rows, n_classes or 1)
-    )
+    scores = inputs @ random.normal(size=(n_inputs, n_classes or 1)) + random.normal(size=(n_rows, n_classes or 1))
     targets = scores.argmax(axis=1) if n_classes else scores[:, 0]
     weights = random.uniform(0.5, 1.5, n_rows)
     return Examples(*(array.astype("f4") for array in (inputs, targets, weights / weights.mean())))
@@ -59,9 +57,7 @@ def test_takes_the_same_steps_as_keras(spec, n_classes):
 
     rows = examples(300 if spec.solver == "lbfgs" else 47, 9, n_classes)
     for steps in (1, 2, 7):
-        ours, theirs = (
-            trained(e, replace(spec, max_iter=steps), rows, n_classes) for e in (cpu, keras_engine)
-        )
+        ours, theirs = (trained(e, replace(spec, max_iter=steps), rows, n_classes) for e in (cpu, keras_engine))
         assert ours[1] == theirs[1] == steps
         # A line search divides differences of float32 losses, so its rounding grows from step to step.
         drifts = spec.solver == "lbfgs" and steps > 2
@@ -72,10 +68,7 @@ def test_takes_the_same_steps_as_keras(spec, n_classes):
 def test_stops_where_scikit_learn_and_keras_do(schedule, epochs):
     from mlprga.networks import keras_engine
 
-    rows, settings = (
-        examples(30, 3, 2),
-        {"solver": "sgd", "learning_rate": schedule, "tol": 9, "n_iter_no_change": 2},
-    )
+    rows, settings = (examples(30, 3, 2), {"solver": "sgd", "learning_rate": schedule, "tol": 9, "n_iter_no_change": 2})
     spec = NetworkSpec((4,), **settings)
     peer = MLPClassifier((4,), random_state=0, **settings).fit(rows.inputs, rows.targets)
     assert trained(cpu, spec, rows, 2)[1] == trained(keras_engine, spec, rows, 2)[1] == peer.n_iter_ == epochs
@@ -112,9 +105,7 @@ def objective(network, spec, rows):
     st.lists(st.integers(1, 19), min_size=1, max_size=3), st.sampled_from(ACTIVATIONS), st.sampled_from(LOSSES),
     st.integers(1, 70), st.integers(1, 20), st.integers(2, 8),
 )  # fmt: skip
-def test_gradient_matches_finite_differences_at_any_shape(
-    sizes, activation, loss, n_rows, n_inputs, n_classes
-):
+def test_gradient_matches_finite_differences_at_any_shape(sizes, activation, loss, n_rows, n_inputs, n_classes):
     one_plain_step = {"solver": "sgd", "momentum": 0.0, "learning_rate_init": 1.0, "max_iter": 1}
     spec = NetworkSpec(tuple(sizes), activation, alpha=0.7, sparsity=0.1, loss=loss, **one_plain_step)
     rows, start = examples(n_rows, n_inputs, n_classes), initial_network(spec, n_inputs, n_classes, seed=3)
@@ -136,13 +127,7 @@ def test_cross_validated_scores_match_scikit_learn(solver, load):
     folds, ours, theirs = StratifiedKFold(3, shuffle=True, random_state=0), [], []
     for seed in range(10):
         search = MLPRGAClassifier(
-            params,
-            cv=folds,
-            scoring="neg_log_loss",
-            ensemble_size=1,
-            n_generations=0,
-            random_state=seed,
-            verbose=0,
+            params, cv=folds, scoring="neg_log_loss", ensemble_size=1, n_generations=0, random_state=seed, verbose=0
         )
         ours.append(-search.fit(X, y).best_score_)
         peer = make_pipeline(StandardScaler(), MLPClassifier(**params, random_state=seed))

@@ -37,6 +37,4 @@ def test_a_rare_flag_stays_small_and_gets_no_bins():
 
 
 def test_a_wide_table_gets_fewer_bins():
-    assert (
-        fit_scaler(np.random.default_rng(0).random((100, 500), "f4"), "robust", 48).n_outputs == 500 + 2 * 500
-    )
+    assert fit_scaler(np.random.default_rng(0).random((100, 500), "f4"), "robust", 48).n_outputs == 500 + 2 * 500

@@ -24,9 +24,7 @@ def test_equals_the_scorer_on_a_real_classifier(scoring, labels):
             Scorer(scoring, classes, targets, weights).checked()
     else:
         chosen = classes.searchsorted(model.predict(X))
-        assert Scorer(scoring, classes, targets, weights)(model.predict_proba(X), chosen) == pytest.approx(
-            expected
-        )
+        assert Scorer(scoring, classes, targets, weights)(model.predict_proba(X), chosen) == pytest.approx(expected)
 
 
 def test_with_text_labels_the_later_class_is_positive():

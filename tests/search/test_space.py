@@ -30,9 +30,7 @@ def test_every_paper_chromosome_is_a_valid_network(genes):
 
 
 def test_integer_ends_get_a_full_share():
-    assert Counter(map(Integer(2, 5).decode, (np.arange(400) + 0.5) / 400)) == dict.fromkeys(
-        [2, 3, 4, 5], 100
-    )
+    assert Counter(map(Integer(2, 5).decode, (np.arange(400) + 0.5) / 400)) == dict.fromkeys([2, 3, 4, 5], 100)
 
 
 def test_a_log_scale_is_even_in_powers():
@@ -58,10 +56,7 @@ def test_ways_to_give_layers(layers, n_genes, largest):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (
-            lambda: Space({"activaton": "relu"}),
-            "Did you mean 'activation'.*hidden_layer_sizes, activation, solver",
-        ),
+        (lambda: Space({"activaton": "relu"}), "Did you mean 'activation'.*hidden_layer_sizes, activation, solver"),
         (lambda: Space({"activation": Choice("relu", "swoosh")}), "'activation' must be one of.*'swoosh'"),
         (lambda: Space({"alpha": Real(-1, 1)}), "'alpha' must be a number of at least 0; got -1"),
         (lambda: Space({"learning_rate": Real(0.001, 0.1)}), "learning_rate_init"),

@@ -41,11 +41,7 @@ def search(function, folder, max_trials, objective=None, die_at=None, **settings
 
 def mixed(hp):
     layers = [hp.Int(f"units_{i}", 8, 64, step=8) for i in range(hp.Int("layers", 1, 4))]
-    rate, kind, tied = (
-        hp.Float("rate", 1e-4, 1, sampling="log"),
-        hp.Choice("kind", ["a", "b"]),
-        hp.Boolean("tied"),
-    )
+    rate, kind, tied = (hp.Float("rate", 1e-4, 1, sampling="log"), hp.Choice("kind", ["a", "b"]), hp.Boolean("tied"))
     with hp.conditional_scope("kind", ["b"]):
         extra = hp.Float("extra", 0, 1, step=0.25)
     loss = (np.log10(rate) + 2) ** 2 + abs(sum(layers) - 150) / 50 + tied + (1 if extra is None else extra)
@@ -71,10 +67,7 @@ def test_every_kind_of_hyperparameter_with_every_algorithm(tmp_path, algorithm):
 
 def test_beats_random_search(tmp_path):
     def typical(algorithm):
-        runs = (
-            search(mixed, tmp_path / f"{algorithm}{seed}", 60, algorithm=algorithm, seed=seed)
-            for seed in range(5)
-        )
+        runs = (search(mixed, tmp_path / f"{algorithm}{seed}", 60, algorithm=algorithm, seed=seed) for seed in range(5))
         return np.median([oracle.get_best_trials()[0].score for oracle, _ in runs])
 
     assert typical("rga") < typical("random")
@@ -92,9 +85,7 @@ def test_resumes_and_continues_as_if_never_stopped(tmp_path, algorithm):
     _, unbroken = search(mixed, tmp_path / "whole", 40, **settings)
     stages = [(25, 7), (25, 9), (25, None), (40, 3), (40, None)]
     assert [
-        seen
-        for limit, die_at in stages
-        for seen in search(mixed, tmp_path, limit, die_at=die_at, **settings)[1]
+        seen for limit, die_at in stages for seen in search(mixed, tmp_path, limit, die_at=die_at, **settings)[1]
     ] == unbroken
 
 
@@ -125,9 +116,7 @@ def test_several_objectives_give_a_front_and_not_a_sum(tmp_path):
     oracle, _ = search(trade, tmp_path, 80, [kt.Objective("error", "min"), kt.Objective("size", "min")])
     history = oracle.history_.set_index("trial_id")
     points = history[["error", "size"]].to_numpy()
-    undominated = history[
-        [not ((points <= point).all(1) & (points < point).any(1)).any() for point in points]
-    ]
+    undominated = history[[not ((points <= point).all(1) & (points < point).any(1)).any() for point in points]]
     assert [trial.trial_id for trial in oracle.pareto_front()] == list(undominated.sort_values("error").index)
     assert np.ptp(undominated["x"]) > 0.6 and undominated["waste"].median() < 0.15
 
@@ -170,9 +159,7 @@ def test_a_chief_and_two_workers(tmp_path):
         }
     chief, *workers = (
         subprocess.Popen(
-            [sys.executable, "-c", WORKER],
-            cwd=tmp_path,
-            env=os.environ | address | {"KERASTUNER_TUNER_ID": name},
+            [sys.executable, "-c", WORKER], cwd=tmp_path, env=os.environ | address | {"KERASTUNER_TUNER_ID": name}
         )
         for name in ("chief", "worker0", "worker1")
     )

@@ -92,17 +92,13 @@ def test_folds_are_stratified_shuffled_and_carry_every_input_and_weight(tmp_path
         assert (test_weights == 100 + test_inputs["a"][:, 0]).all()
         held_out += test_inputs["a"][:, 0].tolist()
     assert sorted(held_out) == list(range(60)) != held_out
-    assert tuner.oracle.get_best_trials()[0].score == pytest.approx(
-        abs(tuner.history_["units"][0] - 20) + 29.5
-    )
+    assert tuner.oracle.get_best_trials()[0].score == pytest.approx(abs(tuner.history_["units"][0] - 20) + 29.5)
 
 
 @pytest.mark.parametrize("cv", [3, GroupKFold(3)])
 def test_groups(tmp_path, cv):
     recording = Recording()
-    EvolutionTuner(recording, max_trials=1, cv=cv, directory=tmp_path).search(
-        x, y, groups=x[:, 0] % 6, verbose=0
-    )
+    EvolutionTuner(recording, max_trials=1, cv=cv, directory=tmp_path).search(x, y, groups=x[:, 0] % 6, verbose=0)
     assert len(recording.calls) == 3
     for inputs, _, options in recording.calls:
         assert not set(inputs[:, 0] % 6) & set(options["validation_data"][0][:, 0] % 6)

@@ -9,19 +9,19 @@ from numba.core import event
 
 # Not all of fastmath: its "nnan" and "ninf" flags would delete the checks for divergence.
 # error_model="numpy" drops the zero-division checks, which stop loops from vectorising.
+# Constants are passed as np.int64(0) or np.bool_(0): for a literal, Numba compiles the callee once more.
 # Kernels allocate nothing, so they go without Numba's runtime and its atomic count on every array view.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "nogil": True,
     "_nrt": False,
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
 }
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 kernel: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, **_OPTIONS)
 # For pieces that only other kernels call. They are cached inside their callers.
-piece: Callable[[Callable[..., Any]], Any] = numba.njit(
-    no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-)
+piece: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS, **_NO_WRAPPERS)
 
 
 class _FirstCompile(event.Listener):

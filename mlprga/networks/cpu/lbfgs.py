@@ -80,7 +80,7 @@ def _search_line(net: Workspace, solver: Lbfgs, loss: float, step: float) -> flo
     """Move the weights downhill until the strong Wolfe conditions hold; return the loss there."""
     slope = -dot(net.gradient, solver.direction)
     best = other = (0.0, loss, slope)
-    bracketed = np.bool_(0)
+    bracketed: np.bool_ = np.bool_(0)
     for _ in range(_TRIES):
         add_scaled(net.weights, solver.origin, f32(-step), solver.direction)
         trial = (step, _evaluate(net, solver), -dot(net.gradient, solver.direction))

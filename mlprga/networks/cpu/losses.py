@@ -66,9 +66,7 @@ def softmax_log_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray
 
 
 @piece
-def softmax_squared_error(
-    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
-) -> f32:
+def softmax_squared_error(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray) -> f32:
     n = len(targets)
     _exponentiate(logits, targets, shares, scratch)
     mean_error = scratch[n : 2 * n]  # Σ p × error, the softmax Jacobian's shared term
@@ -99,9 +97,7 @@ def sigmoid_absolute_error(logits: np.ndarray, targets: np.ndarray, shares: np.n
 
 
 @piece
-def softmax_absolute_error(
-    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
-) -> f32:
+def softmax_absolute_error(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray) -> f32:
     """The probability given to wrong classes: with two classes, the same as the sigmoid's error."""
     n = len(targets)
     _exponentiate(logits, targets, shares, scratch)

@@ -109,7 +109,5 @@ def _score(
         if solver.iterations:
             minimise(net, solver, halt)
             for i in range(size):
-                net.weights[i] = weights[scratch.slots[i]] = min(
-                    max(net.weights[i], -scratch.limit), scratch.limit
-                )
+                net.weights[i] = weights[scratch.slots[i]] = min(max(net.weights[i], -scratch.limit), scratch.limit)
         results[0, row], results[1, row] = measure(net, solver.batch, solver.n_rows, CHUNK // BLOCK), size

@@ -6,7 +6,7 @@ in which each unit's 16 values lie together. A `Layer` is (array, step between u
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-Layer = tuple[np.ndarray, int, int]
+Layer = tuple[np.ndarray, int | np.int64, int | np.int64]
 
 BLOCK = 16
 LANES = 8
@@ -43,7 +43,7 @@ class _Emitter:
         if isinstance(kind, types.Array):
             return self.context.make_array(kind)(self.context, self.ir, value).data
         if isinstance(kind, types.BaseTuple):
-            return list(map(self.unwrap, kind, cgutils.unpack_tuple(self.ir, value)))
+            return list(map(self.unwrap, cast(Any, kind), cgutils.unpack_tuple(self.ir, value)))
         return self.context.cast(self.ir, value, kind, types.int64)
 
     def at(self, pointer: Any, count: Any, step: Any = 1) -> Any:
@@ -57,9 +57,7 @@ class _Emitter:
         self.ir.store(value, self.ir.bitcast(pointer, value.type.as_pointer()), align=4)
 
     def pick(self, a: Any, b: Any, lanes: Sequence[int]) -> Any:
-        return self.ir.shuffle_vector(
-            a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
-        )
+        return self.ir.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
 
     def zeros(self, lanes: int) -> Any:
         total = cgutils.alloca_once(self.ir, _vector(lanes))

@@ -1,0 +1,60 @@
+"""Reading, predicting, and stopping on time: python benchmarks/files.py [PART ...]"""
+
+import os
+import signal
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from common import bench_file, bench_table, run, seconds
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from mlprga import MLPRGAClassifier
+from mlprga.data.files import FileOptions, read_file
+
+X, y = bench_table("adult")
+
+
+def predicting():
+    """a default model of 1,000 rows of adult: one row against a Pipeline, then adult and ten times adult"""
+    ours = MLPRGAClassifier(random_state=0, verbose=0).fit(X[:1000], y[:1000])
+    numbers = make_pipeline(SimpleImputer(), StandardScaler()), make_column_selector(dtype_include="number")
+    texts = OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")
+    plain = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), object)).fillna("?")
+    theirs = make_pipeline(make_column_transformer(numbers, texts), MLPClassifier(tol=1)).fit(plain[:1000], y[:1000])
+    one, peer = seconds(lambda: ours.predict(X[:1]), 50), seconds(lambda: theirs.predict(plain[:1]), 50)
+    print(f"one row: {one * 1e3:.1f} ms, Pipeline {peer * 1e3:.1f} ms: {one / peer:.2f}x")
+    header, body = bench_file("adult").read_text().split("\n", 1)
+    with tempfile.TemporaryDirectory() as folder:
+        for times in (1, 10):
+            (path := Path(folder, "adult.csv")).write_text(header + "\n" + body * times)
+            tables = []
+            reading = seconds(lambda path=path, tables=tables: tables.append(read_file(path, FileOptions())))
+            answering = seconds(lambda tables=tables: ours.predict(tables[0]))
+            print(f"{times} x adult: read {reading:.2f} s, predict {answering:.2f} s")
+
+
+def stopping():
+    """time_limit, and Ctrl-C, on adult"""
+    MLPRGAClassifier(n_generations=0, population_size=2, verbose=0).fit(X[:200], y[:200])
+    for limit in (2, 8):
+        search = MLPRGAClassifier(time_limit=limit, n_generations=1000, random_state=0, verbose=0)
+        took = seconds(lambda search=search: search.fit(X[:26000], y[:26000]))
+        print(f"time_limit={limit}: {took:.2f} s, held-out accuracy {search.score(X[26000:], y[26000:]):.3f}")
+
+    def interrupted():
+        threading.Timer(3, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with suppress(KeyboardInterrupt):
+            MLPRGAClassifier(verbose=0).fit(X, y)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    print(f"Ctrl-C answered after {seconds(interrupted) - 3:.2f} s")
+
+
+if __name__ == "__main__":
+    run(predicting, stopping)
