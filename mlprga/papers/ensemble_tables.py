@@ -4,7 +4,7 @@ Its protocol, cross-validation of the whole method, already scores unseen rows. 
 next agree, and the next adds the interval.
 """
 
-from collections import Counter
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
@@ -133,25 +133,18 @@ def _selection(results: Results) -> pd.DataFrame:
 
 
 def _layers(results: Results) -> pd.DataFrame:
+    """No shape recurs often, so the typical one is the median of those with the commonest depth."""
     rows = []
     for data in DATA:
         for mode, variant in _SELECTION.items():
-            found = [tuple(sizes) for stack in results.folds(data, variant)["layers"] for sizes in stack]
-            (commonest, times), published = (
-                Counter(found).most_common(1)[0],
-                _PAPER[data].get(mode, {}).get("layers", []),
-            )
-            rows.append(
-                {
-                    "data": data,
-                    "selection": mode.split("_")[0],
-                    "published": "-".join(map(str, published)),
-                    "our commonest": "-".join(map(str, commonest)),
-                    "its share (%)": 100 * times / len(found),
-                    "mean layers": np.mean([len(sizes) for sizes in found]),
-                    "mean units": np.mean([sum(sizes) for sizes in found]),
-                }
-            )
+            found = [sizes for stack in results.folds(data, variant)["layers"] for sizes in stack]
+            depths = [len(sizes) for sizes in found]
+            depth = statistics.mode(depths)
+            typical = np.median([sizes for sizes in found if len(sizes) == depth], axis=0).round().astype(int)
+            shapes = {"published": _PAPER[data].get(mode, {}).get("layers", []), "ours, typical": typical}
+            means = {"mean layers": np.mean(depths), "mean units": np.mean([sum(sizes) for sizes in found])}
+            spelt = {name: "-".join(map(str, sizes)) for name, sizes in shapes.items()}
+            rows.append({"data": data, "selection": mode.split("_")[0], **spelt, **means})
     return pd.DataFrame(rows)
 
 
