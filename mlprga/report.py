@@ -16,7 +16,7 @@ from mlprga.holdout import Holdout
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2530; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; }
 h1, td, p { overflow-wrap: anywhere; } h2 { margin-top: 2.2rem; border-bottom: 1px solid #d5dde5; }
-.table { overflow: auto; max-height: 30rem; } table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
+.table { overflow: auto; max-height: 44rem; } table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .7rem; text-align: left; border-bottom: 1px solid #e6ebf0; } td { min-width: 3rem; }
 img { max-width: 100%; } pre { background: #f3f6f9; padding: 1rem; overflow-x: auto; } .lead { font-size: 1.2rem; }
 """

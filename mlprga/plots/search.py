@@ -57,7 +57,9 @@ def _one_search(history: pd.DataFrame, ax: Axes) -> None:
 def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
     """Every candidate's score against its number of weights, and the best at each size."""
     history, ax = _history(search), axes(ax)
-    by_size = history.groupby("n_weights")["score"].max()
+    # A dropped candidate's score is only an estimate.
+    complete = history[history["n_folds"] == history["n_folds"].max()] if "n_folds" in history else history
+    by_size = complete.groupby("n_weights")["score"].max()
     front = by_size[by_size > by_size.cummax().shift(fill_value=-np.inf)]
     ax.scatter(history["n_weights"], history["score"], s=12, color=LIGHT, label="candidates")
     ax.plot(front, color=DARK, marker="o", drawstyle="steps-post", label="best at each size")

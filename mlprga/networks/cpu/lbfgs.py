@@ -9,7 +9,7 @@ from mlprga.networks.cpu.backprop import Workspace, backpropagate, penalise
 from mlprga.networks.cpu.batches import Batch
 from mlprga.networks.cpu.compiling import kernel, piece
 from mlprga.networks.cpu.line_search import next_step
-from mlprga.networks.cpu.maths import ONE, ZERO, accumulate, add_scaled, copy, dot
+from mlprga.networks.cpu.maths import ONE, accumulate, add_scaled, copy, dot
 from mlprga.networks.cpu.simd import BLOCK
 from mlprga.networks.spec import NetworkSpec
 
@@ -105,7 +105,7 @@ def _search_line(net: Workspace, solver: Lbfgs, loss: float, step: float) -> flo
 @piece
 def _remember(net: Workspace, solver: Lbfgs, stored: int) -> int:
     """Keep the last step if the loss curved upwards along it; return how many have been kept."""
-    curvature = ZERO
+    curvature = 0.0
     for i in range(len(net.weights)):
         curvature += (net.weights[i] - solver.origin[i]) * (net.gradient[i] - solver.origin_gradient[i])
     if not curvature > 0:
@@ -113,7 +113,7 @@ def _remember(net: Workspace, solver: Lbfgs, stored: int) -> int:
     slot, size = stored % _MEMORY, len(net.weights)  # the memory may be a larger network's
     add_scaled(solver.steps[slot][:size], net.weights, -ONE, solver.origin)
     add_scaled(solver.changes[slot][:size], net.gradient, -ONE, solver.origin_gradient)
-    solver.curvatures[slot] = curvature
+    solver.curvatures[slot] = f32(curvature)
     return stored + 1
 
 

@@ -9,25 +9,25 @@ from mlprga.networks.cpu.maths import HALF, ONE, ZERO, copy, exp, fill, log, sig
 
 @piece
 def sigmoid_log_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> f32:
-    total = ZERO
+    total = 0.0
     for i in range(len(targets)):
         z = logits[i]
         odds = exp(-abs(z))
         above = z if z > ZERO else ZERO
         total += shares[i] * (above - z * targets[i] + log(ONE + odds))
         logits[i] = shares[i] * ((ONE if z > ZERO else odds) / (ONE + odds) - targets[i])
-    return total
+    return f32(total)
 
 
 @piece
 def sigmoid_squared_error(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> f32:
-    total = ZERO
+    total = 0.0
     for i in range(len(targets)):
         p = sigmoid(logits[i])
         error = p - targets[i]
         total += shares[i] * HALF * error * error
         logits[i] = shares[i] * error * p * (ONE - p)
-    return total
+    return f32(total)
 
 
 @piece
@@ -41,7 +41,7 @@ def _exponentiate(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, s
         for i in range(n):
             tops[i] = z[i] if z[i] > tops[i] else tops[i]
     fill(sums[:n], ZERO)
-    total = ZERO
+    total = 0.0
     for label in range(len(logits) // n):
         z = logits[label * n :]
         for i in range(n):
@@ -51,7 +51,7 @@ def _exponentiate(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, s
             sums[i] += z[i]
     for i in range(n):
         total += shares[i] * log(sums[i])
-    return total
+    return f32(total)
 
 
 @piece
@@ -62,7 +62,7 @@ def softmax_log_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray
         odds = logits[label * n :]
         for i in range(n):
             odds[i] = shares[i] * (odds[i] / scratch[i] - f32(targets[i] == f32(label)))
-    return total
+    return f32(total)
 
 
 @piece
@@ -71,7 +71,7 @@ def softmax_squared_error(logits: np.ndarray, targets: np.ndarray, shares: np.nd
     _exponentiate(logits, targets, shares, scratch)
     mean_error = scratch[n : 2 * n]  # Σ p × error, the softmax Jacobian's shared term
     fill(mean_error, ZERO)
-    total = ZERO
+    total = 0.0
     for label in range(len(logits) // n):
         p = logits[label * n :]
         for i in range(n):
@@ -83,7 +83,7 @@ def softmax_squared_error(logits: np.ndarray, targets: np.ndarray, shares: np.nd
         p = logits[label * n :]
         for i in range(n):
             p[i] *= shares[i] * (p[i] - f32(targets[i] == f32(label)) - mean_error[i])
-    return total
+    return f32(total)
 
 
 @piece
@@ -102,7 +102,7 @@ def softmax_absolute_error(logits: np.ndarray, targets: np.ndarray, shares: np.n
     n = len(targets)
     _exponentiate(logits, targets, shares, scratch)
     right = scratch[n : 2 * n]
-    total = ZERO
+    total = 0.0
     for i in range(n):
         right[i] = logits[int(targets[i]) * n + i] / scratch[i]
         total += shares[i] * (ONE - right[i])
@@ -110,14 +110,14 @@ def softmax_absolute_error(logits: np.ndarray, targets: np.ndarray, shares: np.n
         odds = logits[label * n :]
         for i in range(n):
             odds[i] = shares[i] * right[i] * (odds[i] / scratch[i] - f32(targets[i] == f32(label)))
-    return total
+    return f32(total)
 
 
 @piece
 def regression_error(values: np.ndarray, targets: np.ndarray, shares: np.ndarray, squared: bool) -> f32:
-    total = ZERO
+    total = 0.0
     for i in range(len(targets)):
         error = values[i] - targets[i]
         total += shares[i] * (HALF * error * error if squared else abs(error))
         values[i] = shares[i] * (error if squared else np.sign(error))
-    return total
+    return f32(total)

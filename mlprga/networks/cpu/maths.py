@@ -48,10 +48,15 @@ def flushed(x: f32) -> f32:
 
 @piece
 def dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = ZERO
+    """Summed in float64 and then rounded, so that the order of the sum does not show.
+
+    The process that compiles a kernel and those that load it from the cache call differently optimised
+    copies of its pieces, which under Numba 0.60 sum in different orders.
+    """
+    total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
-    return float(total)
+    return float(f32(total))
 
 
 @piece
