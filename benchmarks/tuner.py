@@ -6,8 +6,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas as pd
-from common import bench_table, in_new_process, run, seconds, show
+from common import bench_table, in_new_process, run, seconds
 from joblib import Parallel, delayed
 
 from mlprga import MLPRGAClassifier
@@ -58,26 +57,17 @@ def best_loss(table, name, seed):
         "random": kt.oracles.RandomSearchOracle,
         "bayesian": kt.oracles.BayesianOptimizationOracle,
     }
-    loss = plain_search(
+    return plain_search(
         kinds[name](max_trials=60, seed=seed), lambda hp: -MLPRGAClassifier(settings(hp), **one).fit(X, y).best_score_
     )
-    return {"table": table, "tuner": name, "loss": loss}
 
 
 def against_keras_tuner():
     """the median best 3-fold log loss of a small MLP, 60 trials, 10 seeds"""
-    jobs = [
-        (table, name, seed)
-        for table in ("vehicle", "car")
-        for name in ("ours", "random", "bayesian")
-        for seed in range(1, 11)
-    ]
-    show(
-        pd.DataFrame(Parallel(-1)(delayed(best_loss)(*job) for job in jobs)).pivot_table(
-            "loss", "table", "tuner", "median"
-        ),
-        4,
-    )
+    for name in ("ours", "random", "bayesian"):
+        for table in ("vehicle", "car"):
+            losses = Parallel(-1)(delayed(best_loss)(table, name, seed) for seed in range(1, 11))
+            print(f"{table}, {name}: {np.median(losses):.4f}, from {min(losses):.4f} to {max(losses):.4f}", flush=True)
 
 
 def proposing():

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlprga.data.atomic import replacing
-from mlprga.evolution import Algorithm, as_algorithm
+from mlprga.evolution import Algorithm, RealCodedGA, as_algorithm
 from mlprga.evolution.base import check_count
 from mlprga.tuner import configurations, ranking
 from mlprga.tuner.breeding import Breeder, Lineage
@@ -18,6 +18,8 @@ from mlprga.tuner.configurations import Tried, Values, Watched
 
 _HOPELESS_START = 8  # this many errors, and not one success, mean that the fault is in the user's code
 _ESCAPE_TRIES = 200
+# With a few dozen trials, the paper's small and rare mutations do no better than random search.
+_LIVELY_GA = RealCodedGA(mutation_probability=1.0, gene_probability=0.5, eta=4.0, tournament_size=4)
 
 
 class EvolutionOracle(kt.Oracle):
@@ -57,7 +59,7 @@ class EvolutionOracle(kt.Oracle):
             allow_new_entries=allow_new_entries, tune_new_entries=tune_new_entries, seed=seed + 1,
             max_retries_per_trial=max_retries_per_trial, max_consecutive_failed_trials=max_consecutive_failed_trials,
         )  # fmt: skip
-        self.seed, self.algorithm = seed, as_algorithm(algorithm)
+        self.seed, self.algorithm = seed, as_algorithm(_LIVELY_GA if algorithm == "rga" else algorithm)
         suited = min(max(round(1.3 * (max_trials or 500) ** 0.5), 4), 30)
         self.population_size = suited if population_size is None else population_size
         check_count("population_size", self.population_size, 2)
