@@ -18,7 +18,7 @@ from mlprga.tuner.configurations import Tried, Values, Watched
 
 _HOPELESS_START = 8  # this many errors, and not one success, mean that the fault is in the user's code
 _ESCAPE_TRIES = 200
-# With a few dozen trials, the paper's small and rare mutations do no better than random search.
+# Tuning a network in a few dozen trials, the paper's small and rare mutations can lose to random search.
 _LIVELY_GA = RealCodedGA(mutation_probability=1.0, gene_probability=0.5, eta=4.0, tournament_size=4)
 
 

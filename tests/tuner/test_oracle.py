@@ -67,7 +67,9 @@ def test_every_kind_of_hyperparameter_with_every_algorithm(tmp_path, algorithm):
 
 def test_beats_random_search(tmp_path):
     def typical(algorithm):
-        runs = (search(mixed, tmp_path / f"{algorithm}{seed}", 60, algorithm=algorithm, seed=seed) for seed in range(5))
+        runs = (
+            search(mixed, tmp_path / f"{algorithm}{seed}", 60, algorithm=algorithm, seed=seed) for seed in range(20)
+        )
         return np.median([oracle.get_best_trials()[0].score for oracle, _ in runs])
 
     assert typical("rga") < typical("random")
