@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 TARGETS = {
@@ -44,6 +45,15 @@ def bench_table(name):
 
     X = read_file(bench_file(name), FileOptions(decimal=".")).reset_index(drop=True)
     return X, X.pop(TARGETS[name])
+
+
+def long_table(n_rows, n_columns=50):
+    """Two classes that follow a noisy function of twelve columns. A fifth of the columns have heavy tails."""
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n_rows, n_columns), "f4")
+    signal = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + np.abs(X[:, 3]) - (X[:, 4] > 0.5) + X[:, 5:12].mean(axis=1)
+    np.exp(X[:, ::5], out=X[:, ::5])
+    return X, (signal + random.logistic(0, 0.4, n_rows) > 0.5).astype(int)
 
 
 def show(rows, digits=3):

@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mlprga import PAPER_SPACE, MLPRGAClassifier, datasets
-from mlprga.networks.engines import Engine, Job
+from mlprga.networks.engines import Engine
+from mlprga.networks.jobs import Job
 from mlprga.networks.problem import Fold, Problem
 from mlprga.networks.spec import NetworkSpec
 
@@ -87,8 +88,8 @@ def against_sgemm():
         # Three products a layer, but no gradient for the inputs.
         work = 8192 * 20 * (6 * sum(a * b for a, b in pairwise(spec.widths(32, 1))) - 2 * 32 * width)
         jobs = [Job(spec, 0, seed) for seed in range(n_jobs)]
-        with Engine("cpu", -1) as engine:
-            rate = n_jobs * work / seconds(lambda jobs=jobs: list(engine.run(problem, jobs)), 3) / 1e9
+        with Engine("cpu", problem, -1) as engine:
+            rate = n_jobs * work / seconds(lambda jobs=jobs: list(engine.run(jobs)), 3) / 1e9
         print(f"{width}-{width}: {rate:.0f} GFLOP/s, {rate / peak:.0%} of sgemm's {peak:.0f}")
 
 

@@ -60,7 +60,7 @@ def measure(table, name, seed):
         X, X_test, y, y_test = train_test_split(*bench_table(table), random_state=seed)
         search = MLPRGAClassifier(algorithm=TPE() if name == "tpe" else name, random_state=seed, verbose=0).fit(X, y)
         history = search.history_
-        best = (-history["score"]).where(history["n_folds"] == 5).cummin().ffill()
+        best = (-history["score"]).where(history["n_folds"] == history["n_folds"].max()).cummin().ffill()
         record = {
             "work": history["work"].cumsum().tolist(),
             "best": best.tolist(),

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 
 from mlprga.data.schema import infer_schema
-from mlprga.networks.scaling import fit_scaler
+from mlprga.networks.survey import standard_scaler
 
 
 class Encoder(TransformerMixin, BaseEstimator):
@@ -19,7 +19,7 @@ class Encoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         self.schema_ = infer_schema(X)
-        self.scaler_ = fit_scaler(self.schema_.encode(X))
+        self.scaler_ = standard_scaler(self.schema_.encode(X), np.arange(len(X)))
         return self
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:

@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from scipy import stats
 from sklearn.base import clone, is_regressor
 from sklearn.utils.validation import has_fit_parameter
@@ -19,6 +20,7 @@ from mlprga.data.frames import as_frame
 from mlprga.data.labels import per_row
 from mlprga.data.schema import with_categories_fixed
 from mlprga.evolution.base import check_count
+from mlprga.networks.workers import workers_for
 from mlprga.search.progress import Progress
 
 OURS = "mlprga"
@@ -113,7 +115,7 @@ def evaluate(
     describe
         Given each fitted estimator, returns more columns for `folds`.
     n_jobs
-        Outer folds at a time, in joblib's processes. It never changes a result.
+        Outer folds at a time, in joblib's processes, or on its Dask backend. It never changes a result.
     random_state
         Seeds the folds, and each search whose own `random_state` is None.
     """
@@ -124,17 +126,21 @@ def evaluate(
     data = _Data(frame, task.truth, None if groups is None else per_row(groups, "groups", len(frame)).to_numpy())
     models = {OURS: estimator, **(baselines.like(estimator) if with_baselines else {})}
     splits = list(_splits(cv, n_repeats, data, task.strata, np.random.default_rng(random_state)))
-    jobs = [
-        delayed(_hold_out)(name, model, data, split, task, describe)
+    jobs = {
+        (name, split.repeat, split.fold): partial(_hold_out, name, model, split, task, describe)
         for name, model in models.items()
         for split in splits
-    ]
-    with Progress(len(jobs), verbose, "Evaluating") as progress:
-        outcomes = []
-        for outcome in Parallel(n_jobs, return_as="generator")(jobs):
-            outcomes.append(outcome)
+    }
+    outcomes = {}
+    with Progress(len(jobs), verbose, "Evaluating") as progress, workers_for(data, n_jobs, "processes") as workers:
+        # With more of a cluster than outer folds, the searches take turns here, and each spreads its own networks.
+        has_room = workers.is_cluster and workers.count > len(splits) and hasattr(estimator, "engine")
+        tasks, n_here = list(jobs.values()), len(splits) if has_room else 0
+        for outcome in chain((each(data) for each in tasks[:n_here]), workers.run(tasks[n_here:])):
+            outcomes[outcome[:3]] = outcome
             progress.advance(1)
-    return _gather(outcomes, task, fmean(len(split.test) / len(split.train) for split in splits))
+    test_to_train = fmean(len(split.test) / len(split.train) for split in splits)
+    return _gather([outcomes[key] for key in jobs], task, test_to_train)
 
 
 class _Data(NamedTuple):
@@ -165,7 +171,7 @@ def _splits(cv: Any, n_repeats: int, data: _Data, strata: np.ndarray, random: np
             yield _Split(repeat, fold, train, test, seed + fold)
 
 
-def _hold_out(name: str, model: Any, data: _Data, split: _Split, task: metrics.Task, describe: Any) -> _Outcome:
+def _hold_out(name: str, model: Any, split: _Split, task: metrics.Task, describe: Any, data: _Data) -> _Outcome:
     model = clone(model)
     params = model.get_params()
     model.set_params(**{key: value for key, value in {"verbose": False, "checkpoint": None}.items() if key in params})

@@ -34,8 +34,9 @@ class Classification:
     def answers(self, model: Any, X: pd.DataFrame) -> Answers:
         position = pd.Index(self.classes).get_indexer
         probabilities = np.zeros((len(X), len(self.classes)))
-        probabilities[:, position(model.classes_)] = model.predict_proba(X)
-        return Answers(position(model.predict(X)), probabilities)
+        probabilities[:, position(model.classes_)] = said = model.predict_proba(X)
+        labels = model.classes_for(said) if hasattr(model, "classes_for") else model.predict(X)
+        return Answers(position(labels), probabilities)
 
     def confusion(self, rows: np.ndarray, answers: Answers) -> pd.DataFrame:
         names = pd.Index(self.classes)

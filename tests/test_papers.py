@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_start_afresh(tmp_path):
-    def measure(run):
+    def measure(run, table):
         if len(measured) == stop_at:
             raise KeyboardInterrupt
         measured.append(run.seed)

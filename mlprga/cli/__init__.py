@@ -3,17 +3,21 @@
 import logging
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 
 from mlprga.cli.arguments import parser
+
+_SECONDS_TO_CONNECT = 10
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     logging.getLogger("bs4").setLevel(logging.ERROR)  # it remarks on a binary file, which our error names anyway
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _on_cluster(getattr(options, "scheduler", None)):
             warnings.showwarning = lambda message, *where, **more: _say(f"note: {message}")
             import_module(f"mlprga.cli.{options.command}").run(options)
     except KeyboardInterrupt:
@@ -23,6 +27,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _say(f"error: {error}")
         return 1
     return 0
+
+
+@contextmanager
+def _on_cluster(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    if not find_spec("distributed"):
+        raise RuntimeError("--scheduler needs Dask: install mlprga with its extra, as mlprga[dask].")
+    from distributed import Client
+    from joblib import parallel_config
+
+    with Client(address, timeout=_SECONDS_TO_CONNECT), parallel_config(backend="dask"):
+        yield
 
 
 def _say(message: str) -> None:

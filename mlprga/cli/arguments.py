@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from mlprga import __version__
 
+MODEL = "model.mlprga"  # in the folder that `fit` writes and `predict` reads
 # Each sets the estimator's parameter of that name, whose own default applies when it is not given.
 SEARCH_OPTIONS: dict[str, tuple[str, type, str, str]] = {
     "space": ("--space", str, "NAME", "default or paper"),
@@ -14,11 +15,12 @@ SEARCH_OPTIONS: dict[str, tuple[str, type, str, str]] = {
     "n_generations": ("--generations", int, "N", "after the initial population"),
     "time_limit": ("--time-limit", float, "SECONDS", "for each search"),
     "cv": ("--cv", int, "N", "folds that score each candidate"),
+    "subsample": ("--subsample", int, "ROWS", "of a longer table, to rank candidates on"),
     "scoring": ("--scoring", str, "NAME", "a scikit-learn scorer, such as balanced_accuracy"),
     "ensemble_size": ("--ensemble-size", int, "N", "1 keeps the winner alone"),
     "max_weights": ("--max-weights", int, "N", "for any one network"),
     "max_features": ("--max-features", int, "N", "for the methods network and stack"),
-    "engine": ("--engine", str, "NAME", "auto, cpu or keras"),
+    "engine": ("--engine", str, "NAME", "auto, cpu, batched or keras"),
 }
 _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
@@ -94,6 +96,7 @@ def _add_search(command: ArgumentParser) -> None:
 
 def _add_running(command: ArgumentParser) -> None:
     command.add_argument("--jobs", dest="n_jobs", type=int, default=-1, metavar="N", help="default: every core")
+    command.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on, as tcp://host:8786")
     command.add_argument("--quiet", dest="verbose", action="store_const", const=0, default=1, help="show no progress")
 
 

@@ -14,13 +14,13 @@ from sklearn.utils.validation import has_fit_parameter
 
 import mlprga
 from mlprga import plots, report
+from mlprga.cli.arguments import MODEL
 from mlprga.cli.inputs import Inputs, read_inputs
 from mlprga.data.atomic import replacing
 from mlprga.data.folds import stratified_splits
 from mlprga.holdout import Holdout, hold_out
 from mlprga.search.journal import CheckpointError, open_journal
 
-MODEL = "model.mlprga"
 _OUTPUTS = (MODEL, "history.csv", "convergence.png", "report.html", "model.keras")
 _CHECKPOINTS = ("search.checkpoint", "final.checkpoint")
 

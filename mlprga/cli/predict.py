@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 import mlprga
+from mlprga.cli.arguments import MODEL
 from mlprga.cli.inputs import file_options
 from mlprga.data.atomic import replacing
 from mlprga.data.files import Cells, FileOptions, find_column, read_cells
@@ -16,19 +17,23 @@ from mlprga.data.files import Cells, FileOptions, find_column, read_cells
 def run(options: Namespace) -> None:
     if options.out and options.out.exists() and not options.overwrite:
         raise FileExistsError(f"{options.out} exists. Choose another --out, or add --overwrite.")
-    model = mlprga.load(options.model / "model.mlprga" if options.model.is_dir() else options.model)
+    model = mlprga.load(options.model / MODEL if options.model.is_dir() else options.model)
     X = _read(options, model)
-    answers = pd.DataFrame({X.index.name or "row": X.index, "prediction": model.predict(X)})
-    if hasattr(model, "classes_"):
-        answers["prediction"] = answers["prediction"].map(_never_a_formula)
-        answers = answers.join(
-            pd.DataFrame(model.predict_proba(X).round(6), columns=[f"p({label})" for label in model.classes_])
-        )
+    answers = _answers(model, X)
     if options.out is None:
         answers.to_csv(sys.stdout, index=False)
         return
     with replacing(options.out) as draft:
         answers.to_csv(draft, index=False)
+
+
+def _answers(model: Any, X: pd.DataFrame) -> pd.DataFrame:
+    answers = pd.DataFrame({X.index.name or "row": X.index})
+    if not hasattr(model, "classes_"):
+        return answers.assign(prediction=model.predict(X))
+    probabilities = model.predict_proba(X)
+    answers["prediction"] = pd.Series(model.classes_for(probabilities)).map(_never_a_formula)
+    return answers.join(pd.DataFrame(probabilities.round(6), columns=[f"p({label})" for label in model.classes_]))
 
 
 def _read(options: Namespace, model: Any) -> pd.DataFrame:

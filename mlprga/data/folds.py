@@ -14,6 +14,8 @@ from mlprga.data.table import Table
 
 Split = tuple[np.ndarray, np.ndarray]
 
+_FEWEST_OF_A_CLASS = 25  # in a subsample
+
 
 def make_folds(cv: Any, table: Table, frame: pd.DataFrame, y: Any, groups: Any, seed: int) -> list[Split]:
     """(train, test) rows of `table`. Copies of one row always stay on the same side."""
@@ -33,6 +35,18 @@ def make_folds(cv: Any, table: Table, frame: pd.DataFrame, y: Any, groups: Any, 
         raise ValueError(f"cv must be a number of folds, a splitter or a list of (train, test); got {cv!r}.")
     checked = (checked_split(split, len(frame), groups) for split in given)
     return _usable([(table.rows_from(train), table.rows_from(test)) for train, test in checked])
+
+
+def subsampled(folds: list[Split], table: Table, most_rows: int, seed: int) -> list[Split]:
+    """The same folds over a stratified sample of about `most_rows`. Few held-out rows in all are all kept."""
+    strata = table.targets if table.n_classes else strata_of(table.targets)
+    shuffled, counts = np.random.default_rng([seed, 1]).permutation(len(strata)), np.bincount(strata)
+    places = np.empty(len(strata), int)  # of each row, within its stratum
+    places[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.concatenate([*map(np.arange, counts)])
+    shares = most_rows / len(strata), most_rows / sum(len(test) for _, test in folds)
+    trains, scores = (places < np.maximum(share * counts, _FEWEST_OF_A_CLASS)[strata] for share in shares)
+    scores |= trains
+    return _usable([(train[trains[train]], test[scores[test]]) for train, test in folds])
 
 
 def checked_split(split: Split, n_rows: int, groups: np.ndarray | None) -> Split:

@@ -91,10 +91,20 @@ def as_dates(texts: pd.Series, day_first: bool | None) -> tuple[pd.Series | None
         return None, None
     if best.hasnans:
         raise ValueError(f"{_cell(known[best.isna()])} is not a date like the others in its column.")
+    if day_first is None and _spans_less_year_first(known, best):
+        raise Ambiguous(f"{_cell(known)} may begin with its year. If so, write years in full; if not, give --dates.")
     whole = [dates for dates in readings.values() if not dates.hasnans]
     if (differ := whole[0] != whole[-1]).any():
         raise Ambiguous(f"{_cell(known[differ])} may be day-first or month-first. Say which with --dates.")
     return best.reindex(texts.index), order if len(whole) == 1 else None
+
+
+def _spans_less_year_first(texts: pd.Series, dates: pd.Series) -> bool:
+    """24/01/31 is a date either way, but days that are taken for years scatter over three decades."""
+    if not texts.str.match(r"\d\d[-/.]\d\d?[-/.]\d\d(?!\d)").all():
+        return False
+    other = pd.to_datetime(texts.str.replace("[-.]", "/", regex=True), format="%y/%m/%d", exact=False, errors="coerce")
+    return not other.hasnans and other.max() - other.min() < (dates.max() - dates.min()) / 2
 
 
 def _read_dates(texts: pd.Series, day_first: bool) -> pd.Series:

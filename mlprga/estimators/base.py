@@ -166,7 +166,10 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class; with a score such as balanced accuracy or F1, the class that serves it best."""
-        probabilities = self.predict_proba(X)
+        return self.classes_for(self.predict_proba(X))
+
+    def classes_for(self, probabilities: np.ndarray) -> np.ndarray:
+        """What `predict` says, given what `predict_proba` said, so that having both takes one pass."""
         return self.classes_[(probabilities * (1 if self._leanings is None else self._leanings)).argmax(axis=1)]
 
 

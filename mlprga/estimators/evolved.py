@@ -150,9 +150,8 @@ class EvolvedMLPClassifier(TableClassifier):
         check_limit(self.population_size * count_weights(widths), MOST_WEIGHTS, "weight genes in a population")
         problem = Problem(table.matrix, table.targets, table.weights, table.n_classes, [])
         always_on = np.full(len(table.schema.columns), not self.select_features)
-        return problem.scaler(ALL_ROWS, NetworkSpec()), Inputs(
-            problem.examples(ALL_ROWS, NetworkSpec()), table.schema.owners(), always_on, problem.n_classes
-        )
+        lesson = problem.lesson(ALL_ROWS, NetworkSpec())
+        return lesson.scaler, Inputs(lesson.examples(lesson.rows), table.schema.owners(), always_on, table.n_classes)
 
     def _adopt_selection(
         self, table: Table, scaler: Scaler, network: Network | Stack, columns: np.ndarray, importances: np.ndarray

@@ -6,32 +6,36 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 from scipy.optimize import minimize
 
+from mlprga.networks.backend import value_and_gradient
 from mlprga.networks.cpu.maths import shuffle
 from mlprga.networks.keras_models import layers_to_logits
 from mlprga.networks.network import Network
 from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LEAST_SQUARED_NORM, LOWEST_RATE, WARM_UP, NetworkSpec
-from mlprga.networks.training import Examples, Halt
+from mlprga.networks.training import Halt, Lesson
 
 Objective = Callable[[Any, Any], Any]
 
 
-def train(network: Network, spec: NetworkSpec, examples: Examples, seed: int, halt: Halt) -> int:
+def train(network: Network, spec: NetworkSpec, lesson: Lesson, seed: int, halt: Halt) -> int:
     """Train `network.weights` in place and return the iterations run."""
     model = _trainable(network, spec, seed)
-    objective = _objective(model, network, spec, len(examples.targets))
-    # The weights ride with the targets: Keras's `sample_weight` would multiply the penalty too.
-    truth = np.column_stack([examples.targets, examples.weights])
+    objective = _objective(model, network, spec, len(lesson.rows))
     if spec.solver == "lbfgs":
-        iterations = _minimise(model, objective, spec, (examples.inputs, truth), halt)
+        iterations = _minimise(model, objective, spec, _batch(lesson, lesson.rows), halt)
     else:
-        model.compile(_optimizer(spec, len(truth)), objective, jit_compile=False)
-        iterations = _descend(model, spec, (examples.inputs, truth), seed, halt)
+        model.compile(_optimizer(spec, len(lesson.rows)), objective, jit_compile=keras.backend.backend() == "jax")
+        iterations = _descend(model, spec, lesson, seed, halt)
     network.weights[:] = _flat(model.trainable_weights)
     return iterations
+
+
+def _batch(lesson: Lesson, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights ride with the targets: Keras's `sample_weight` would multiply the penalty too."""
+    inputs, *truth = lesson.examples(rows)
+    return inputs, np.column_stack(truth)
 
 
 def _trainable(network: Network, spec: NetworkSpec, seed: int) -> keras.Sequential:
@@ -89,9 +93,8 @@ def _optimizer(spec: NetworkSpec, n_rows: int) -> keras.optimizers.Optimizer:
     return keras.optimizers.SGD(rate, float(spec.momentum), nesterov=True, weight_decay=decay)
 
 
-def _descend(model: keras.Model, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], seed: int, halt: Halt) -> int:
-    inputs, truth = data
-    order, stream = np.arange(len(inputs), dtype=np.int64), np.array([seed], np.uint64)
+def _descend(model: keras.Model, spec: NetworkSpec, lesson: Lesson, seed: int, halt: Halt) -> int:
+    order, stream = lesson.rows.astype(np.int64), np.array([seed], np.uint64)
     batch_size = spec.rows_per_batch(len(order))
     rate, best, stalled = spec.learning_rate_init, np.inf, 0
     for epoch in range(1, spec.max_iter + 1):
@@ -103,7 +106,7 @@ def _descend(model: keras.Model, spec: NetworkSpec, data: tuple[np.ndarray, np.n
             if halt:
                 return epoch
             model.reset_metrics()
-            loss += float(model.train_on_batch(inputs[rows], truth[rows])) * len(rows) / len(order)
+            loss += float(model.train_on_batch(*_batch(lesson, rows))) * len(rows) / len(order)
         if not np.isfinite(loss):
             model.set_weights([array * np.nan for array in model.get_weights()])
             return epoch
@@ -122,18 +125,20 @@ def _minimise(
     model: keras.Model, objective: Objective, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], halt: Halt
 ) -> int:
     """Keras has no L-BFGS, so SciPy's runs over the model's gradients."""
-    inputs, truth = map(tf.constant, data)
+    inputs, truth = map(ops.convert_to_tensor, data)
     initial = model.get_weights()
     spans = list(pairwise(np.cumsum([0, *(array.size for array in initial)])))
 
-    def assign(flat: np.ndarray) -> None:
-        model.set_weights([flat[a:b].reshape(like.shape) for (a, b), like in zip(spans, initial, strict=True)])
+    def as_layers(flat: np.ndarray) -> list[np.ndarray]:
+        return [flat[a:b].reshape(like.shape).astype("f4") for (a, b), like in zip(spans, initial, strict=True)]
+
+    def loss_at(weights: list[Any]) -> Any:
+        with keras.StatelessScope(list(zip(model.trainable_weights, weights, strict=True))):
+            return objective(truth, model(inputs))
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        assign(flat)
-        with tf.GradientTape() as tape:
-            loss = objective(truth, model(inputs))
-        return float(loss), _flat(tape.gradient(loss, model.trainable_weights)).astype(np.float64)
+        loss, gradient = value_and_gradient(loss_at, as_layers(flat))
+        return float(loss), _flat(gradient).astype(np.float64)
 
     def stop_if_halted(flat: np.ndarray) -> None:
         if halt:
@@ -143,5 +148,5 @@ def _minimise(
     result = minimize(
         loss_and_gradient, _flat(initial), method="L-BFGS-B", jac=True, options=options, callback=stop_if_halted
     )
-    assign(result.x)
+    model.set_weights(as_layers(result.x))
     return result.nit

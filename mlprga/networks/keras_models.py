@@ -74,28 +74,32 @@ def through(layers: list[keras.Layer], tensor: Any) -> Any:
     return tensor
 
 
+def _input_of(model: Model) -> Any:
+    width = len(model.scaler.scale) if model.scaler else cast(Network, model.network).widths[0]
+    return keras.Input((width,), name="encoded")
+
+
 def from_model(model: Model, units: Units = None) -> keras.Model:
     """Encoded inputs -> a probability per class, or a value. A network gives a `Sequential`."""
     network = model.network
     if isinstance(network, Stack):
         return _stacked(network)
-    inputs = keras.Input((len(model.scaler.scale) if model.scaler else network.widths[0],), name="encoded")
     layers = [*_scaling(model.scaler), *layers_to_logits(network), *_squash(network.output)]
-    return keras.Sequential([inputs, *layers, *_finish(network.output, units)], name="mlp")
+    return keras.Sequential([_input_of(model), *layers, *_finish(network.output, units)], name="mlp")
 
 
 def from_ensemble(ensemble: Ensemble, units: Units) -> keras.Model:
     if len(ensemble.members) == 1:
         return from_model(ensemble.members[0], units)
     networks = [cast(Network, member.network) for member in ensemble.members]
-    scalers = dict.fromkeys(cast(Scaler, member.scaler) for member in ensemble.members)
-    inputs = keras.Input((len(next(iter(scalers)).scale),), name="encoded")
+    scalers = dict.fromkeys(member.scaler for member in ensemble.members)
+    inputs = _input_of(ensemble.members[0])
     scaled = {scaler: through(_scaling(scaler, f"inputs_{i}_"), inputs) for i, scaler in enumerate(scalers, 1)}
     parts = []
     for i, (member, network, share) in enumerate(zip(ensemble.members, networks, ensemble.shares, strict=True), 1):
         layers = [*layers_to_logits(network, f"member_{i}_"), *_squash(network.output, f"member_{i}_")]
         layers.append(keras.layers.Rescaling(share, name=f"member_{i}_share"))
-        parts.append(through(layers, scaled[cast(Scaler, member.scaler)]))
+        parts.append(through(layers, scaled[member.scaler]))
     mean = keras.layers.Add(name="weighted_mean")(parts)
     return keras.Model(inputs, through(_finish(networks[0].output, units), mean), name="ensemble")
 

@@ -1,18 +1,21 @@
-"""The encoded table and its folds, from which every job takes its scaled rows."""
+"""The encoded table and its folds, which all jobs share."""
 
 import hashlib
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from threading import Lock
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mlprga.networks.scaling import Scaler, fit_scaler
+from mlprga.networks.scaling import Scaler
 from mlprga.networks.spec import NetworkSpec
-from mlprga.networks.training import Examples
+from mlprga.networks.survey import Survey
+from mlprga.networks.training import Lesson, widened
 
-_CACHE_BYTES = 64 * 2**20
 ALL_ROWS = -1  # in place of a fold's number: train on every row, and hold none out
+T = TypeVar("T")
 
 
 class Fold(NamedTuple):
@@ -37,22 +40,37 @@ class Problem:
     weights: np.ndarray
     n_classes: int
     folds: list[Fold]
-    _scalers: dict[tuple[int, str, int], Scaler] = field(default_factory=dict, init=False)
-    _examples: dict[tuple[int, str, int], Examples] = field(default_factory=dict, init=False)
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    _locks: dict[Hashable, Lock] = field(default_factory=dict, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Problem, (self.matrix, self.targets, self.weights, self.n_classes, self.folds)
 
     def fold(self, number: int) -> Fold:
         return Fold(np.arange(len(self.targets)), np.arange(0)) if number == ALL_ROWS else self.folds[number]
 
     @cached_property
+    def n_rows_in_folds(self) -> int:
+        is_used = np.zeros(len(self.targets), bool)
+        for fold in self.folds:
+            is_used[fold.train] = is_used[fold.test] = True
+        return int(is_used.sum())
+
+    @cached_property
     def folds_digest(self) -> str:
         return digest(*(side for fold in self.folds for side in fold))
 
-    def scaler(self, fold: int, spec: NetworkSpec) -> Scaler:
-        """Fitted on the fold's training rows alone."""
-        key = (fold, spec.scaling, spec.n_bins)
-        if key not in self._scalers:
-            self._scalers.setdefault(key, fit_scaler(self.matrix[self.fold(fold).train], *key[1:]))
-        return self._scalers[key]
+    def scaler(self, fold: int, spec: NetworkSpec, made: Scaler | None = None) -> Scaler:
+        """Fitted on the fold's training rows alone, unless another process has `made` it.
+
+        Equal scalers are one object, by which an ensemble's members share the work.
+        """
+        settings = spec.scaling, spec.n_bins, spec.cuts
+        return self._once(("scaler", fold, settings), lambda: made or self._survey(fold).scaler(*settings))
+
+    def lesson(self, fold: int, spec: NetworkSpec) -> Lesson:
+        matrix = self._once("widened", lambda: widened(self.matrix))
+        return Lesson(matrix, *self._once(("rows", fold), lambda: self._rows(fold)), self.scaler(fold, spec))
 
     def target_scale(self, fold: int) -> tuple[float, float]:
         """The mean and spread that a fold's values are standardised by."""
@@ -61,15 +79,19 @@ class Problem:
         values = self.targets[self.fold(fold).train]
         return float(values.mean()), float(values.std()) or 1.0
 
-    def examples(self, fold: int, spec: NetworkSpec) -> Examples:
-        """Small folds are kept: scaling one again would take a tenth as long as training on it."""
-        key = (fold, spec.scaling, spec.n_bins)
-        if key in self._examples:
-            return self._examples[key]
+    def _survey(self, fold: int) -> Survey:
+        return self._once(
+            ("survey", fold), lambda: Survey(self.matrix, self.fold(fold).train, self.targets, self.n_classes > 0)
+        )
+
+    def _rows(self, fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows, (mean, spread) = self.fold(fold).train, self.target_scale(fold)
-        inputs, weights = self.scaler(fold, spec).transform(self.matrix[rows]), self.weights[rows]
-        targets = (self.targets[rows] - mean) / spread
-        examples = Examples(inputs, targets.astype("f4"), (weights / weights.mean()).astype("f4"))
-        if sum(kept.inputs.nbytes for kept in [examples, *self._examples.values()]) <= _CACHE_BYTES:
-            self._examples[key] = examples
-        return examples
+        targets, weights = (self.targets - mean) / spread, self.weights / self.weights[rows].mean()
+        return rows, targets.astype("f4"), weights.astype("f4")
+
+    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A thread that wants what another is making waits for it."""
+        with self._locks.setdefault(key, Lock()):
+            if key not in self._kept:
+                self._kept[key] = make()
+        return self._kept[key]

@@ -46,6 +46,7 @@ class NetworkSpec:
     sparsity: float = 0.0
     scaling: str = "standard"
     n_bins: int = 0
+    cuts: bool = False
 
     def canonical(self) -> "NetworkSpec":
         """Reset what the solver ignores, so that specs that train alike are equal."""
@@ -120,6 +121,7 @@ _RULES: dict[str, Rule] = {
     "sparsity": _NOT_NEGATIVE,
     "scaling": _one_of(SCALINGS),
     "n_bins": ("a whole number of at least 0", lambda v: isinstance(v, Integral) and int(v) >= 0),
+    "cuts": ("True or False", lambda v: isinstance(v, bool)),
 }
 
 

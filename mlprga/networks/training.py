@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlprga.networks.network import Network
+from mlprga.networks.scaling import Scaler
 from mlprga.networks.spec import NetworkSpec
 
 
@@ -15,6 +16,34 @@ class Examples(NamedTuple):
     inputs: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
+
+
+class Lesson(NamedTuple):
+    """The `rows` of a table that one network learns from. Engines scale them a batch at a time.
+
+    `targets` and `weights` are as in `Examples`, for every row of the table.
+    """
+
+    matrix: np.ndarray  # `widened`
+    rows: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    scaler: Scaler
+
+    @staticmethod
+    def of(examples: Examples) -> "Lesson":
+        (n_rows, n_inputs), zeros = examples.inputs.shape, np.zeros(examples.inputs.shape[1], "f4")
+        as_they_are = Scaler(zeros, zeros, np.ones(n_inputs, "f4"))
+        return Lesson(widened(examples.inputs), np.arange(n_rows), examples.targets, examples.weights, as_they_are)
+
+    def examples(self, rows: np.ndarray) -> Examples:
+        inputs = self.scaler.transform(self.matrix[rows, : len(self.scaler.scale)])
+        return Examples(inputs, self.targets[rows], self.weights[rows])
+
+
+def widened(matrix: np.ndarray) -> np.ndarray:
+    """With spare columns up to a multiple of 8, so that a row can be read as whole vectors."""
+    return np.ascontiguousarray(np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % 8))))
 
 
 class Halt:
@@ -32,4 +61,4 @@ class Halt:
 
 # Trains a network's weights in place from a seed, and returns the iterations run.
 # Weights that are not all finite afterwards mean that training diverged.
-Trainer = Callable[[Network, NetworkSpec, Examples, int, Halt], int]
+Trainer = Callable[[Network, NetworkSpec, Lesson, int, Halt], int]

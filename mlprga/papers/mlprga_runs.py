@@ -6,6 +6,7 @@ from typing import Any
 from sklearn.base import clone
 
 from mlprga import MLPRGAClassifier
+from mlprga.datasets import Dataset
 from mlprga.papers.runs import Record, Run, search_and_nest, with_baselines
 from mlprga.papers.settings import MLPRGA, PUBLISHED
 
@@ -20,11 +21,11 @@ READINGS: dict[str, dict[str, str]] = {
 PUBLISHED_WINNER = next(iter(READINGS))
 
 
-def search_beside_random(run: Run) -> Record:
+def search_beside_random(run: Run, table: Dataset) -> Record:
     """Random search gets as many networks as the GA trained."""
-    record = search_and_nest(run)
+    record = search_and_nest(run, table)
     random = clone(run.estimator).set_params(algorithm="random", population_size=record["n_trained"], n_generations=0)
-    return record | {"random": search_and_nest(replace(run, estimator=random))}
+    return record | {"random": search_and_nest(replace(run, estimator=random), table)}
 
 
 def _published_winner(data: str, reading: dict[str, str]) -> MLPRGAClassifier:

@@ -5,18 +5,20 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.base import clone
 from tqdm.auto import tqdm
 
 import mlprga
 from mlprga import datasets
 from mlprga.data.atomic import replacing
+from mlprga.datasets import Dataset
 from mlprga.evaluation import Evaluation
+from mlprga.networks.workers import workers_for
 
 Record = dict[str, Any]
 
@@ -28,11 +30,11 @@ class Run:
     data: str
     variant: str
     seed: int
-    measure: Callable[["Run"], Record]
+    measure: Callable[["Run", Dataset], Record]
     estimator: Any
     n_folds: int
 
-    def table(self) -> datasets.Dataset:
+    def table(self) -> Dataset:
         return datasets.load(self.data.removesuffix(" with time"), with_time=self.data.endswith(" with time"))
 
     def file_name(self) -> str:
@@ -47,23 +49,23 @@ def collect(runs: list[Run], folder: Path, n_jobs: int | None, verbose: int) -> 
     """A record per run; those that `folder` already holds are not made again."""
     folder.mkdir(parents=True, exist_ok=True)
     missing = [run for run in runs if not (folder / run.file_name()).exists()]
-    for run in {run.data: run for run in missing}.values():
-        run.table()  # a data set that cannot be had stops the work now, not an hour in
-    made = Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(map(delayed(_measure), missing))
-    done = len(runs) - len(missing)
-    for run, record in tqdm(made, "Reproducing", len(runs), initial=done, disable=not (verbose and missing)):
-        with replacing(folder / run.file_name()) as draft:
-            draft.write_text(json.dumps(record, default=lambda value: value.tolist()))
+    # Read here: a cluster's workers may lack the files, and one that cannot be had stops the work now, not an hour in.
+    tables = {run.data: run.table() for run in {run.data: run for run in missing}.values()}
+    with workers_for(tables, n_jobs, "processes") as workers:
+        made, done = workers.run([partial(_measure, run) for run in missing]), len(runs) - len(missing)
+        for run, record in tqdm(made, "Reproducing", len(runs), initial=done, disable=not (verbose and missing)):
+            with replacing(folder / run.file_name()) as draft:
+                draft.write_text(json.dumps(record, default=lambda value: value.tolist()))
     return [json.loads((folder / run.file_name()).read_text()) for run in runs]
 
 
-def _measure(run: Run) -> tuple[Run, Record]:
-    return run, {"data": run.data, "variant": run.variant, "seed": run.seed, **run.measure(run)}
+def _measure(run: Run, tables: dict[str, Dataset]) -> tuple[Run, Record]:
+    return run, {"data": run.data, "variant": run.variant, "seed": run.seed, **run.measure(run, tables[run.data])}
 
 
-def _held_out(run: Run, estimator: Any, **options: Any) -> Evaluation:
-    X, y, positive, _ = run.table()
-    estimator = clone(estimator).set_params(n_jobs=1)
+def _held_out(run: Run, table: Dataset, **options: Any) -> Evaluation:
+    X, y, positive, _ = table
+    estimator = clone(run.estimator).set_params(n_jobs=1)
     return mlprga.evaluate(
         estimator, X, y, cv=run.n_folds, positive=positive, random_state=run.seed, n_jobs=1, verbose=0, **options
     )
@@ -73,24 +75,24 @@ def _as_record(result: Evaluation) -> Record:
     return {"scores": result.summary.iloc[0].to_dict(), "folds": result.folds.to_dict("records")}
 
 
-def search_and_nest(run: Run) -> Record:
+def search_and_nest(run: Run, table: Dataset) -> Record:
     """The first paper's protocol, a search on all rows; then the same search inside outer folds."""
-    search = clone(run.estimator).set_params(random_state=run.seed, n_jobs=1, verbose=0).fit(*run.table()[:2])
+    search = clone(run.estimator).set_params(random_state=run.seed, n_jobs=1, verbose=0).fit(*table[:2])
     facts = {"search_score": search.best_score_, "winner": search.best_params_, "n_weights": search.n_weights_}
-    nested = _as_record(_held_out(run, run.estimator, with_baselines=False))
+    nested = _as_record(_held_out(run, table, with_baselines=False))
     return {**facts, "n_trained": int((~search.history_["reused"]).sum()), "logbook": list(search.logbook_), **nested}
 
 
-def cross_validate_evolved(run: Run) -> Record:
+def cross_validate_evolved(run: Run, table: Dataset) -> Record:
     """The second paper's protocol, with the shape of every model."""
     start = time.process_time()
-    result = _held_out(run, run.estimator, with_baselines=False, describe=_shape)
+    result = _held_out(run, table, with_baselines=False, describe=_shape)
     return {**_as_record(result), "seconds": (time.process_time() - start) / run.n_folds}
 
 
-def with_baselines(run: Run) -> Record:
+def with_baselines(run: Run, table: Dataset) -> Record:
     """One of our estimators at its defaults, beside plain models."""
-    return {"folds": _held_out(run, run.estimator).folds.to_dict("records")}
+    return {"folds": _held_out(run, table).folds.to_dict("records")}
 
 
 def _shape(fitted: Any) -> Record:

@@ -8,13 +8,23 @@ from mlprga.networks.problem import ALL_ROWS, Problem
 from mlprga.networks.spec import NetworkSpec, count_weights, output_for
 
 _FEWEST_CANDIDATES = 10  # that a budget must pay for, on every fold
-_NEVER_CUT_BELOW = 60e9  # on a small table, half a second
+_NEVER_CUT_BELOW = 15e9  # for each pass; on a small table, a tenth of a second
 _MODEST_SPEED = 60e9  # work in a second, to size candidates for a time limit
 
 
-def default_work(n_rows: int) -> float:
+def default_work(problem: Problem) -> float:
     """In floating-point operations. It grows more slowly than the table, whose scores grow steadier."""
-    return 7e9 * min(n_rows, 200_000) ** 0.7
+    return 1.75e9 * _passes(problem) * min(problem.n_rows_in_folds, 200_000) ** 0.7
+
+
+def share_of_one(problem: Problem, time_limit: float | None) -> float:
+    share = max(default_work(problem) / _FEWEST_CANDIDATES, _NEVER_CUT_BELOW * _passes(problem))
+    return min(share, (time_limit or float("inf")) * _MODEST_SPEED / 4)
+
+
+def _passes(problem: Problem) -> float:
+    """How often an epoch on every fold reads each row, counted as for five to ten folds."""
+    return min(max(sum(len(fold.train) for fold in problem.folds) / problem.n_rows_in_folds, 4), 9)
 
 
 @dataclass(frozen=True)
@@ -25,11 +35,6 @@ class Budget:
     total: float = float("inf")
     per_candidate: float = float("inf")
     max_weights: int | None = None
-
-    @staticmethod
-    def share_of_one(n_rows: int, time_limit: float | None) -> float:
-        share = max(default_work(n_rows) / _FEWEST_CANDIDATES, _NEVER_CUT_BELOW)
-        return min(share, (time_limit or float("inf")) * _MODEST_SPEED / 4)
 
     def widths(self, spec: NetworkSpec, fold: int = ALL_ROWS) -> tuple[int, ...]:
         return spec.widths(self.problem.scaler(fold, spec).n_outputs, output_for(self.problem.n_classes)[1])
@@ -59,6 +64,8 @@ class Budget:
         sizes = spec.hidden_layer_sizes
         if spec.n_bins and sizes[0] < 16:
             return {"n_bins": spec.n_bins // 3}
+        if spec.cuts and sizes[0] < 4:
+            return {"cuts": False}
         if len(sizes) > 1 and min(sizes) < 4:
             return {"hidden_layer_sizes": sizes[:-1]}
         if sizes == (1,):

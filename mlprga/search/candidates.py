@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlprga.networks.engines import Job, Trained
+from mlprga.networks.jobs import Job, Trained
 from mlprga.networks.model import Model
 from mlprga.networks.spec import NetworkSpec, count_weights
 from mlprga.search.budget import Budget

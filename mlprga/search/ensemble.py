@@ -32,8 +32,9 @@ class Member(NamedTuple):
 class Pool:
     """The fold networks of a bounded number of candidates."""
 
-    def __init__(self, scorer: Scorer, ensemble_size: int) -> None:
+    def __init__(self, scorer: Scorer, ensemble_size: int, calibrates: bool) -> None:
         self._scorer, self._size = scorer, ensemble_size
+        self._calibrates = calibrates and ensemble_size > 1 and scorer.classes is not None
         self.models: dict[Any, list[Model]] = {}
         self._predictions: dict[Any, np.ndarray] = {}
         self._offers: dict[Any, dict[float, np.ndarray]] = {}
@@ -41,7 +42,7 @@ class Pool:
     def add(self, candidate: Hashable, models: list[Model], predictions: np.ndarray) -> None:
         self.models[candidate], self._predictions[candidate] = models, predictions.astype(np.float32)
         self._offers[candidate] = offers = {1.0: self._on_the_truth(predictions)}
-        if self._size > 1 and self._scorer.classes is not None:
+        if self._calibrates:
             tried = {
                 each: self._on_the_truth(_sharpened(self._predictions[candidate], each)) for each in _SHARPNESSES
             } | offers

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mlprga.evolution import RealCodedGA
 from mlprga.search.dimensions import Choice, Integer, Real
 
 PAPER_SPACE: dict[str, Any] = {
@@ -22,29 +23,34 @@ DEFAULT_SPACE: dict[str, Any] = {
     "alpha": Real(0.0001, 0.6, log=True),
     "sparsity": Real(0.005, 0.8, log=True),
     "scaling": Choice("standard", "robust"),
-    "n_bins": Choice(0, 4, 12, 24, 48),
+    "n_bins": Choice(0, 4, 12, 24, 48, 96),
+    "cuts": Choice(False, True),
     "solver": "adam",
     "learning_rate": "cosine",
     "beta_2": 0.95,
     "batch_size": "auto",
 }
 
+# What "rga" means there. The budget pays for about a hundred candidates, too few for the paper's gentle
+# settings: here the best half stay, nearly only the best breed, and every child differs in half its genes.
+DEFAULT_GA = RealCodedGA(mutation_probability=1.0, gene_probability=0.5, eta=4.0, tournament_size=8, n_elites=6)
+
 # The default space's first individuals. They differ in what they suit, from thresholds on a few columns
 # (many bins) to smooth functions of all (none), and the safest come first in case time runs out.
 DEFAULT_STARTS: list[dict[str, Any]] = [
     dict(zip(DEFAULT_SPACE, values, strict=False))
     for values in (
-        ((128, 64), "relu", 0.005, 30, 0.15, 0.05, 0.0001, 0.11, "robust", 24),
-        ((24,), "tanh", 0.005, 50, 0.1, 0.4, 0.3, 0.1, "standard", 0),
-        ((192, 48), "relu", 0.0035, 80, 0.1, 0.05, 0.0001, 0.5, "standard", 4),
-        ((256, 128), "relu", 0.006, 80, 0.1, 0.1, 0.0001, 0.01, "robust", 0),
-        ((80, 32), "relu", 0.003, 25, 0.2, 0.04, 0.05, 0.05, "robust", 48),
-        ((192, 64), "tanh", 0.0045, 80, 0.2, 0.1, 0.0001, 0.012, "standard", 0),
-        ((112, 48), "relu", 0.02, 65, 0.2, 0.03, 0.0001, 0.05, "robust", 12),
-        ((180,), "relu", 0.006, 130, 0.5, 0.015, 0.0001, 0.1, "standard", 0),
-        ((64, 64), "silu", 0.0025, 20, 0.2, 0.7, 0.3, 0.02, "standard", 24),
-        ((128, 64), "relu", 0.005, 30, 0.3, 1.0, 0.0001, 0.005, "robust", 12),
-        ((192,), "relu", 0.01, 50, 0.25, 0.02, 0.0001, 0.01, "robust", 48),
-        ((96, 96, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.1, "standard", 0),
+        ((128, 64), "relu", 0.005, 30, 0.15, 0.05, 0.0001, 0.11, "robust", 24, True),
+        ((24,), "tanh", 0.005, 50, 0.1, 0.4, 0.3, 0.1, "standard", 0, False),
+        ((192, 48), "relu", 0.0035, 80, 0.1, 0.05, 0.0001, 0.5, "standard", 4, False),
+        ((256, 128), "relu", 0.006, 80, 0.1, 0.1, 0.0001, 0.01, "robust", 0, False),
+        ((80, 32), "relu", 0.003, 25, 0.2, 0.04, 0.05, 0.05, "robust", 96, False),
+        ((192, 64), "tanh", 0.0045, 80, 0.2, 0.1, 0.0001, 0.012, "standard", 0, False),
+        ((112, 48), "relu", 0.02, 65, 0.2, 0.03, 0.0001, 0.05, "robust", 4, True),
+        ((180,), "relu", 0.006, 130, 0.5, 0.015, 0.0001, 0.1, "standard", 0, False),
+        ((64, 64), "silu", 0.0025, 20, 0.2, 0.7, 0.3, 0.02, "standard", 24, False),
+        ((128, 64), "relu", 0.005, 30, 0.3, 1.0, 0.0001, 0.005, "robust", 12, True),
+        ((192,), "relu", 0.01, 50, 0.25, 0.02, 0.0001, 0.01, "robust", 48, False),
+        ((96, 96, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.1, "standard", 0, False),
     )
 ]

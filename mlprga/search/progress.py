@@ -44,6 +44,12 @@ class Progress:
             self._bar.set_postfix_str("" if isnan(best) else f"best search score {best:.4f}", refresh=False)
             self._bar.update(min(generations, self._bar.total - self._bar.n))
 
+    def note(self, message: str) -> None:
+        """After the bar, in place of the best score."""
+        if self._verbose:
+            self._bar.set_postfix_str(message, refresh=False)
+            self._bar.update(0)
+
     def say(self, message: str) -> None:
         self.has_spoken = True
         if self._verbose:

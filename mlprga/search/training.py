@@ -9,10 +9,10 @@ from threading import Timer
 
 import numpy as np
 
-from mlprga.networks.engines import Engine, Job, Trained
+from mlprga.networks.engines import Engine
+from mlprga.networks.jobs import Job, Trained
 from mlprga.networks.problem import Problem
 from mlprga.networks.spec import DEFAULTS
-from mlprga.networks.training import Halt
 from mlprga.search.journal import Journal
 
 _GRACE = 0.05  # seconds that training gets even when the time is up, so that there is a model
@@ -20,16 +20,19 @@ _GRACE = 0.05  # seconds that training gets even when the time is up, so that th
 
 @dataclass(frozen=True)
 class Training:
-    problem: Problem
     engine: Engine
     journal: Journal
+
+    @property
+    def problem(self) -> Problem:
+        return self.engine.problem
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Trained]]:
         """Results as they come, each in the journal before it is handed on."""
         if not self.journal:
-            yield from self.engine.run(self.problem, jobs)
+            yield from self.engine.run(jobs)
             return
-        for job, trained in self.engine.run(self.problem, jobs, lambda job: self.journal.get(_key(job))):
+        for job, trained in self.engine.run(jobs, lambda job: self.journal.get(_key(job))):
             if trained.predictions is not None or not np.isfinite(trained.weights).all():
                 self.journal.put(_key(job), trained.weights)
             yield job, trained
@@ -37,7 +40,7 @@ class Training:
     @contextmanager
     def until(self, deadline: float | None) -> Iterator[None]:
         """Halt all training at this `time.monotonic()`."""
-        self.engine.halt = halt = Halt()
+        self.engine.halt = halt = self.engine.workers.new_halt()
         timer = Timer(max(deadline - time.monotonic(), _GRACE), halt.set) if deadline else None
         if timer:
             timer.start()

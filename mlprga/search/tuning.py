@@ -9,11 +9,11 @@ import pandas as pd
 from deap.tools import Logbook
 
 from mlprga.evolution import Algorithm, evolve
-from mlprga.networks.engines import Job
+from mlprga.networks.jobs import Job
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.problem import ALL_ROWS
 from mlprga.networks.spec import NetworkSpec
-from mlprga.search.budget import Budget, default_work
+from mlprga.search.budget import Budget, default_work, share_of_one
 from mlprga.search.candidates import Candidate, Candidates
 from mlprga.search.ensemble import Member, Pool, as_ensemble
 from mlprga.search.progress import Progress
@@ -22,7 +22,8 @@ from mlprga.search.space import Space
 from mlprga.search.training import Training
 
 _MOST_GENERATIONS = 30  # where the budget is work, and the networks are too cheap to use it up
-_SEARCH_SHARE, _TRAINING_SHARE = 0.85, 0.97  # of a time limit
+# Of a time limit. After a subsample, much of the training is still to come.
+_SEARCH_SHARE, _SUBSAMPLE_SHARE, _TRAINING_SHARE = 0.85, 0.4, 0.97
 
 
 class TrainingDiverged(RuntimeError):
@@ -46,8 +47,12 @@ class Plan:
     ensemble_size: int
     max_weights: int | None
     prune: bool
+    subsample: int | None
     time_limit: float | None
     started: float
+
+    def subsamples(self, n_rows: int) -> bool:
+        return self.subsample is not None and n_rows > self.subsample
 
     def deadline(self, share: float) -> float | None:
         return self.time_limit and self.started + share * self.time_limit
@@ -67,7 +72,8 @@ class Found(NamedTuple):
 
 
 def tune(plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int], progress: Progress) -> Found:
-    pool = Pool(scorer, plan.ensemble_size)
+    is_sample = plan.subsamples(len(training.problem.targets))
+    pool = Pool(scorer, plan.ensemble_size, calibrates=not is_sample)  # more rows would change the calibration
     candidates = Candidates(plan.space, training, scorer, _budget(plan, training), pool, plan.prune, seeds[1])
     run = plan.algorithm.start(plan.space.bounds, plan.population_size, seeds[0], plan.space.starts)
     on_all_rows: dict[NetworkSpec, Model] = {}
@@ -78,7 +84,7 @@ def tune(plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int],
         if progress.has_spoken:  # it had to compile, which happens once and is no part of the search
             plan = replace(plan, started=plan.started + time.monotonic() - warming)
     try:
-        with training.until(plan.deadline(_SEARCH_SHARE)):
+        with training.until(plan.deadline(_SUBSAMPLE_SHARE if is_sample else _SEARCH_SHARE)):
             generations = _MOST_GENERATIONS if plan.n_generations is None else plan.n_generations
             evolve(
                 run,
@@ -90,34 +96,50 @@ def tune(plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int],
         if not candidates.ranked() and not timed_out:
             raise TrainingDiverged
         with training.until(plan.deadline(_TRAINING_SHARE)):
-            on_all_rows = train_on_all_rows([each.spec for each in candidates.front()[::-1]], training, seeds[1])
+            members = [member.candidate for member in pool.choose(candidates.ranked())] if is_sample else []
+            on_all_rows = _train_on_all_rows([*members, *candidates.front()[::-1]], training, seeds[1], progress)
     except KeyboardInterrupt:
         if not candidates.stopgap:
             raise
         interrupted = True
+    if is_sample:
+        pool.models |= {each: [on_all_rows[each.spec]] for each in pool.models if each.spec in on_all_rows}
     return _conclude(plan, candidates, pool, scorer, on_all_rows, _as_scores(run.logbook), interrupted)
 
 
 def _budget(plan: Plan, training: Training) -> Budget:
-    n_rows = len(training.problem.targets)
-    total = default_work(n_rows) if plan.n_generations is None else np.inf
-    per_candidate = Budget.share_of_one(n_rows, plan.time_limit) if plan.space.name == "default" else np.inf
+    total = default_work(training.problem) if plan.n_generations is None else np.inf
+    per_candidate = share_of_one(training.problem, plan.time_limit) if plan.space.name == "default" else np.inf
     return Budget(training.problem, total, per_candidate, plan.max_weights)
 
 
-def train_on_all_rows(specs: list[NetworkSpec], training: Training, seed: int) -> dict[NetworkSpec, Model]:
+def _train_on_all_rows(
+    candidates: list[Candidate], training: Training, seed: int, progress: Progress
+) -> dict[NetworkSpec, Model]:
     """Without those that diverged or ran out of time."""
-    results = training.run([Job(spec, ALL_ROWS, seed) for spec in specs])
-    return {job.spec: trained.model for job, trained in results if trained.predictions is not None}
+    jobs, models = [Job(each.spec, ALL_ROWS, seed) for each in dict.fromkeys(candidates)], {}
+    for count, (job, trained) in enumerate(training.run(jobs), 1):
+        if trained.predictions is not None:
+            models[job.spec] = trained.model
+        progress.note(f"trained {count} of {len(jobs)} on all rows")
+    return models
 
 
 def retrain(
-    front: list[NetworkSpec], members: dict[Member, float], training: Training, seed: int, progress: Progress
+    plan: Plan,
+    front: list[NetworkSpec],
+    members: dict[Member, float],
+    training: Training,
+    seed: int,
+    progress: Progress,
 ) -> tuple[Ensemble, list[Model]]:
     """The ensemble and the front of an earlier search, trained on other rows."""
-    folds = range(len(training.problem.folds))
     specs = list(dict.fromkeys(member.candidate for member in members))
-    jobs = [Job(spec, fold, seed + i * len(folds) + fold) for i, spec in enumerate(specs) for fold in folds]
+    if plan.subsamples(len(training.problem.targets)):
+        folds, jobs = [ALL_ROWS], [Job(spec, ALL_ROWS, seed) for spec in specs if spec not in front]
+    else:
+        folds = list(range(len(training.problem.folds)))
+        jobs = [Job(spec, fold, seed + i * len(folds) + fold) for i, spec in enumerate(specs) for fold in folds]
     jobs += [Job(spec, ALL_ROWS, seed) for spec in front]
     models = {}
     for job, trained in training.run(jobs):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
 
 from mlprga.evolution import Algorithm, evolve
 from mlprga.networks.network import Network
@@ -14,6 +13,7 @@ from mlprga.networks.problem import digest
 from mlprga.networks.spec import NetworkSpec, output_for
 from mlprga.networks.supernet import SubNetworks, Supernet
 from mlprga.networks.training import Examples, Halt
+from mlprga.networks.workers import n_cores
 from mlprga.search.genome import Genome
 from mlprga.search.journal import Journal
 from mlprga.search.progress import Progress
@@ -108,7 +108,7 @@ class Fitness:
         self._genome, self._recipe, self._halt = genome, recipe, Halt()
         spec = NetworkSpec(solver="lbfgs", loss=recipe.loss, alpha=recipe.alpha, max_iter=recipe.polish)
         is_large = examples.inputs.size * (1 + recipe.polish) > _WORTH_THREADS
-        threads = range(effective_n_jobs(recipe.n_jobs) if is_large else 1)
+        threads = range(n_cores(recipe.n_jobs) if is_large else 1)
         self._scorers = [PopulationScorer(genome.supernet, examples, spec, genome.weight_limit) for _ in threads]
         self._pool, self._is_large = ThreadPoolExecutor(len(threads)), is_large
         self._journal, self._rows_digest = journal, digest(*examples) if journal else ""

@@ -38,7 +38,7 @@ def test_reports_on_unseen_rows_and_saves_a_model_of_all_rows(table, people, cap
     import keras
 
     rows = {}
-    for name in ("fit", "predict", "refit"):
+    for name in ("fit", "predict_proba", "refit"):
 
         def spy(self, X, *rest, name=name, real=getattr(MLPRGAClassifier, name), **options):  # noqa: B008
             rows.setdefault(name, set(X.index))
@@ -56,7 +56,7 @@ def test_reports_on_unseen_rows_and_saves_a_model_of_all_rows(table, people, cap
         "Accuracy on 30 rows that the search never saw",
     ):
         assert line in printed
-    assert not rows["fit"] & rows["predict"] and rows["refit"] == rows["fit"] | rows["predict"]
+    assert not rows["fit"] & rows["predict_proba"] and rows["refit"] == rows["fit"] | rows["predict_proba"]
     assert mlprga.load("run/model.mlprga").score(*people) > 0.9
     assert set(keras.models.load_model("run/model.keras").input) == {"height", "town", "size", "joined", "children"}
     assert len(pd.read_csv("run/history.csv")) == 3

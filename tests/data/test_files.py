@@ -68,6 +68,12 @@ def test_files_as_people_save_them(read, content):
         ("x;y\n1,250;a\n", "'1,250' in column 'x', line 2.*--decimal", {"decimal": ","}, {"x": [1.25], "y": ["a"]}),
         ("x;y\n1.250;a\n", "'1.250' in column 'x', line 2.*--decimal", {"decimal": ","}, {"x": [1250], "y": ["a"]}),
         (
+            "x,y\n24/01/13,a\n24/02/28,b\n",
+            "may begin with its year",
+            {"day_first": True},
+            {"x": [pd.Timestamp("2013-01-24"), pd.Timestamp("2028-02-24")], "y": ["a", "b"]},
+        ),
+        (
             "x,y\n01/02/2024,a\n",
             "line 2.*--dates",
             {"day_first": True},

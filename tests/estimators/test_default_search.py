@@ -8,7 +8,7 @@ from sklearn.datasets import load_iris, make_classification, make_friedman1
 from sklearn.metrics import get_scorer
 
 from mlprga import Choice, MLPRGAClassifier, MLPRGARegressor, Real
-from mlprga.search import budget, ensemble, training
+from mlprga.search import ensemble, training
 from mlprga.search.presets import DEFAULT_STARTS
 
 X, y = load_iris(return_X_y=True)
@@ -20,8 +20,8 @@ CHEAP = {"hidden_layer_sizes": (8,), "learning_rate_init": Real(1e-4, 0.1, log=T
 @pytest.fixture(scope="module")
 def fitted():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mlprga.search.tuning.default_work", lambda n_rows: 1e11)
-        return MLPRGAClassifier(**QUIET).fit(X, y)
+        patch.setattr("mlprga.search.tuning.default_work", lambda problem: 1e11)
+        return MLPRGAClassifier(cv=5, **QUIET).fit(X, y)
 
 
 def test_starts_from_the_strong_configurations_and_stops_on_counted_work(fitted):
@@ -33,7 +33,7 @@ def test_starts_from_the_strong_configurations_and_stops_on_counted_work(fitted)
 
 
 def test_a_large_table_gets_fewer_epochs(monkeypatch):
-    monkeypatch.setattr(budget.Budget, "share_of_one", lambda *shape: 3e8)
+    monkeypatch.setattr("mlprga.search.tuning.share_of_one", lambda *shape: 3e8)
     history = MLPRGAClassifier(**FEW).fit(X, y).history_
     assert (history["work"] <= 3e8).all() and history["max_iter"][0] < DEFAULT_STARTS[0]["max_iter"]
 

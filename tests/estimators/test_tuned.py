@@ -30,7 +30,7 @@ def search(space="paper", **settings):
 def trainings(monkeypatch):
     """The examples of every network that gets trained."""
     seen, train = [], engine.train
-    monkeypatch.setattr(engine, "train", lambda *job: seen.append(job[2]) or train(*job))
+    monkeypatch.setattr(engine, "train", lambda *job: seen.append(job[2].examples(job[2].rows)) or train(*job))
     return seen
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from networks.cases import CASES, STOPPING, examples
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.neural_network import MLPClassifier
@@ -16,39 +17,13 @@ from mlprga import MLPRGAClassifier
 from mlprga.networks.cpu import engine as cpu
 from mlprga.networks.network import initial_network
 from mlprga.networks.spec import ACTIVATIONS, LOSSES, NetworkSpec
-from mlprga.networks.training import Examples, Halt
-
-
-def examples(n_rows, n_inputs, n_classes):
-    random = np.random.default_rng(1)
-    inputs = random.normal(size=(n_rows, n_inputs))
-    scores = inputs @ random.normal(size=(n_inputs, n_classes or 1)) + random.normal(size=(n_rows, n_classes or 1))
-    targets = scores.argmax(axis=1) if n_classes else scores[:, 0]
-    weights = random.uniform(0.5, 1.5, n_rows)
-    return Examples(*(array.astype("f4") for array in (inputs, targets, weights / weights.mean())))
+from mlprga.networks.training import Halt, Lesson
 
 
 def trained(engine, spec, rows, n_classes):
     network = initial_network(spec, rows.inputs.shape[1], n_classes, seed=3)
-    iterations = engine.train(network, spec.canonical(), rows, 3, Halt())
+    iterations = engine.train(network, spec.canonical(), Lesson.of(rows), 3, Halt())
     return network.weights, iterations
-
-
-SMALL = NetworkSpec((7, 5), alpha=0.3, learning_rate_init=0.02, batch_size=20)
-MODERN = {"learning_rate": "cosine", "weight_decay": 0.5, "sparsity": 0.2}
-CASES = {
-    "adam": (replace(SMALL, activation="relu"), 3),
-    "adam-binary-squared": (replace(SMALL, activation="tanh", loss="squared_error", beta_2=0.9), 2),
-    "adam-absolute": (replace(SMALL, activation="tanh", loss="absolute_error"), 3),
-    "modern": (replace(SMALL, activation="silu", init="he", beta_2=0.95, **MODERN), 3),
-    "modern-sgd-regression": (replace(SMALL, solver="sgd", loss="squared_error", **MODERN), 0),
-    "sgd-constant": (replace(SMALL, solver="sgd", activation="logistic", init="uniform01"), 2),
-    "sgd-invscaling": (replace(SMALL, solver="sgd", learning_rate="invscaling", loss="squared_error"), 4),
-    "sgd-adaptive": (replace(SMALL, solver="sgd", learning_rate="adaptive", tol=9, n_iter_no_change=1), 3),
-    "lbfgs": (replace(SMALL, solver="lbfgs", activation="tanh"), 3),
-    "lbfgs-binary": (replace(SMALL, solver="lbfgs", activation="logistic"), 2),
-    "lbfgs-squared": (replace(SMALL, solver="lbfgs", activation="relu", loss="squared_error"), 3),
-}
 
 
 @pytest.mark.parametrize(("spec", "n_classes"), CASES.values(), ids=CASES)
@@ -68,7 +43,7 @@ def test_takes_the_same_steps_as_keras(spec, n_classes):
 def test_stops_where_scikit_learn_and_keras_do(schedule, epochs):
     from mlprga.networks import keras_engine
 
-    rows, settings = (examples(30, 3, 2), {"solver": "sgd", "learning_rate": schedule, "tol": 9, "n_iter_no_change": 2})
+    rows, settings = (examples(30, 3, 2), {"learning_rate": schedule, **STOPPING})
     spec = NetworkSpec((4,), **settings)
     peer = MLPClassifier((4,), random_state=0, **settings).fit(rows.inputs, rows.targets)
     assert trained(cpu, spec, rows, 2)[1] == trained(keras_engine, spec, rows, 2)[1] == peer.n_iter_ == epochs
@@ -141,5 +116,5 @@ def test_a_halt_stops_training_before_its_next_step(solver):
     spec, halt = NetworkSpec((4,), solver=solver), Halt()
     network = initial_network(spec, 3, 2, seed=0)
     halt.set()
-    cpu.train(network, spec, examples(30, 3, 2), 0, halt)
+    cpu.train(network, spec, Lesson.of(examples(30, 3, 2)), 0, halt)
     np.testing.assert_array_equal(network.weights, initial_network(spec, 3, 2, seed=0).weights)

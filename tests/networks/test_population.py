@@ -9,7 +9,7 @@ from mlprga.networks.cpu import engine
 from mlprga.networks.cpu.population import PopulationScorer
 from mlprga.networks.spec import NetworkSpec, output_for
 from mlprga.networks.supernet import SubNetworks, Supernet
-from mlprga.networks.training import Examples, Halt
+from mlprga.networks.training import Examples, Halt, Lesson
 
 
 def family(seed, n_rows, n_classes):
@@ -42,7 +42,9 @@ def test_a_polish_is_the_engines_own_lbfgs_and_touches_only_live_slots():
     expected = [supernet.network(*(part[row] for part in networks)) for row in range(6)]
     PopulationScorer(supernet, examples, spec, 99).score(networks, np.arange(6), Halt(), np.empty((2, 6)))
     for row, network in enumerate(expected):
-        engine.train(network, spec, examples._replace(inputs=examples.inputs[:, networks.inputs[row]]), 0, Halt())
+        engine.train(
+            network, spec, Lesson.of(examples._replace(inputs=examples.inputs[:, networks.inputs[row]])), 0, Halt()
+        )
         np.testing.assert_allclose(
             supernet.network(*(part[row] for part in networks)).weights, network.weights, atol=1e-4
         )

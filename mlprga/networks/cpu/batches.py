@@ -1,14 +1,28 @@
-"""Training rows, and batches of them in the block layout of `simd`."""
+"""Batches of training rows, scaled as they are read, in the block layout of `simd`."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
 
-from mlprga.networks.cpu.compiling import kernel
-from mlprga.networks.cpu.maths import ZERO
-from mlprga.networks.cpu.simd import BLOCK, LANES, gather_tile
-from mlprga.networks.training import Examples
+from mlprga.networks.cpu.compiling import kernel, piece
+from mlprga.networks.cpu.maths import ONE, ZERO
+from mlprga.networks.cpu.simd import BLOCK, LANES, gather_tile, ramp_block, scale_block
+from mlprga.networks.scaling import Ramps
+from mlprga.networks.training import Lesson
+
+
+class Source(NamedTuple):
+    """A `Lesson` as plain arrays, with room for one block of unscaled rows."""
+
+    matrix: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    centre: np.ndarray
+    fill: np.ndarray
+    scale: np.ndarray
+    ramps: Ramps
+    scratch: np.ndarray
 
 
 class Batch(NamedTuple):
@@ -31,34 +45,52 @@ def aligned_zeros(*shape: int) -> np.ndarray:
     return memory[start : start + size].reshape(shape)
 
 
-def padded(examples: Examples) -> Examples:
-    """Append the ones that the biases multiply, and go on to a whole number of vectors."""
-    n_rows, n_inputs = examples.inputs.shape
-    inputs = aligned_zeros(n_rows, whole(n_inputs + 1, LANES))
-    inputs[:, :n_inputs], inputs[:, n_inputs] = examples.inputs, 1
-    return examples._replace(inputs=inputs)
+def source_of(lesson: Lesson) -> Source:
+    scaler, scratch = lesson.scaler, aligned_zeros(1, lesson.matrix.shape[1] * BLOCK)[0]
+    ramps = scaler.ramps or Ramps(np.empty(0, np.int64), *np.empty((4, 0), f32))
+    numbers = scaler.centre, scaler.fill, scaler.scale
+    return Source(lesson.matrix, lesson.targets, lesson.weights, *numbers, ramps, scratch)
 
 
-def empty_batch(examples: Examples, n_rows: int) -> Batch:
+def empty_batch(n_inputs: int, n_rows: int) -> Batch:
+    """The inputs are followed by the ones that the biases multiply, and go on to a whole number of vectors."""
     size = whole(n_rows, BLOCK)
-    inputs = aligned_zeros(size // BLOCK, examples.inputs.shape[1] * BLOCK)
+    inputs = aligned_zeros(size // BLOCK, whole(n_inputs + 1, LANES) * BLOCK)
+    inputs[:, n_inputs * BLOCK : (n_inputs + 1) * BLOCK] = 1
     return Batch(inputs, np.zeros(size, f32), np.zeros(size, f32))
 
 
-def row_order(n_rows: int) -> np.ndarray:
-    """0 to n − 1, then spare entries for `gather` to fill the last block from."""
-    return np.arange(n_rows + BLOCK, dtype=np.int64) % n_rows
+def whole_batch(lesson: Lesson) -> Batch:
+    batch = empty_batch(lesson.scaler.n_outputs, len(lesson.rows))
+    gather(batch, source_of(lesson), row_order(lesson.rows), len(lesson.rows))
+    return batch
+
+
+def row_order(rows: np.ndarray) -> np.ndarray:
+    """The rows, then spare entries for `gather` to fill the last block from."""
+    return np.resize(rows, len(rows) + BLOCK).astype(np.int64)
+
+
+@piece
+def _scale(out: np.ndarray, source: Source) -> None:
+    block, n_columns, n_ramps = source.scratch, len(source.scale), len(source.ramps.source)
+    scale_block((block if n_ramps else out, block, n_columns, source.centre, source.fill, source.scale))
+    if n_ramps:
+        for i in range(n_columns * BLOCK):
+            block[i] /= ONE + abs(block[i])
+        ramp_block((out, block, n_ramps, source.ramps))
 
 
 @kernel
-def gather(batch: Batch, examples: Examples, rows: np.ndarray, n_rows: int) -> int:
+def gather(batch: Batch, source: Source, rows: np.ndarray, n_rows: int) -> int:
     """Fill `batch` from the first `n_rows` of `rows`, and return its number of blocks."""
-    n_blocks, width, share = -(-n_rows // BLOCK), examples.inputs.shape[1], f32(1 / n_rows)
-    for first in range(0, n_blocks * BLOCK, LANES):
-        start = first // BLOCK * width * BLOCK + first % BLOCK
-        gather_tile((batch.inputs, start, examples.inputs, width, rows, first))
+    n_blocks, width, share = -(-n_rows // BLOCK), source.matrix.shape[1], f32(1 / n_rows)
+    for block in range(n_blocks):
+        for start in range(0, BLOCK, LANES):
+            gather_tile((source.scratch, start, source.matrix, width, rows, block * BLOCK + start))
+        _scale(batch.inputs[block], source)
     for i in range(n_blocks * BLOCK):
         row = np.uint64(rows[i])
-        batch.targets[i] = examples.targets[row]
-        batch.shares[i] = examples.weights[row] * share if i < n_rows else ZERO
+        batch.targets[i] = source.targets[row]
+        batch.shares[i] = source.weights[row] * share if i < n_rows else ZERO
     return n_blocks

@@ -6,11 +6,11 @@ import numpy as np
 from numpy import float32 as f32
 
 from mlprga.networks.cpu.backprop import Workspace, backpropagate, penalise, thin_out
-from mlprga.networks.cpu.batches import Batch, gather, row_order
+from mlprga.networks.cpu.batches import Batch, Source, gather, row_order
 from mlprga.networks.cpu.compiling import kernel, piece
 from mlprga.networks.cpu.maths import ONE, flushed, shuffle
+from mlprga.networks.cpu.simd import BLOCK
 from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LOWEST_RATE, SCHEDULES, WARM_UP, NetworkSpec
-from mlprga.networks.training import Examples
 
 _INVSCALING, _ADAPTIVE, _COSINE = map(SCHEDULES.index, ("invscaling", "adaptive", "cosine"))
 
@@ -35,7 +35,7 @@ class Descent(NamedTuple):
     stream: np.ndarray
 
 
-def descent(spec: NetworkSpec, net: Workspace, n_rows: int, batch_size: int, seed: int) -> Descent:
+def descent(spec: NetworkSpec, net: Workspace, rows: np.ndarray, batch_size: int, seed: int) -> Descent:
     return Descent(
         spec.solver == "adam",
         SCHEDULES.index(spec.learning_rate),
@@ -43,14 +43,14 @@ def descent(spec: NetworkSpec, net: Workspace, n_rows: int, batch_size: int, see
         float(spec.momentum),
         float(spec.beta_2),
         float(spec.weight_decay),
-        float(spec.sparsity / n_rows**0.5),
+        float(spec.sparsity / len(rows) ** 0.5),
         int(batch_size),
         int(spec.max_iter),
         float(spec.tol),
         int(spec.n_iter_no_change),
         np.zeros_like(net.weights),
         np.zeros_like(net.weights),
-        row_order(n_rows),
+        row_order(rows),
         np.array([seed], np.uint64),
     )
 
@@ -85,9 +85,9 @@ def _cosine(progress: float) -> float:
 
 
 @kernel
-def descend(net: Workspace, solver: Descent, examples: Examples, batch: Batch, halt: np.ndarray) -> int:
+def descend(net: Workspace, solver: Descent, source: Source, batch: Batch, halt: np.ndarray) -> int:
     """Train `net.weights` in place and return the epochs run. Setting `halt[0]` ends it within a batch."""
-    n_rows, batch_size = len(examples.targets), solver.batch_size
+    n_rows, batch_size = len(solver.order) - BLOCK, solver.batch_size
     rate, step, best, stalled = solver.rate, 0, np.inf, 0
     for epoch in range(1, solver.epochs + 1):
         shuffle(solver.order[:n_rows], solver.stream)
@@ -96,7 +96,7 @@ def descend(net: Workspace, solver: Descent, examples: Examples, batch: Batch, h
             if halt[0]:
                 return epoch
             n = min(batch_size, n_rows - start)
-            n_blocks = gather(batch, examples, solver.order[start:], n)
+            n_blocks = gather(batch, source, solver.order[start:], n)
             batch_loss = backpropagate(net, batch, np.int64(0), n_blocks)
             loss += (batch_loss + penalise(net, n) + thin_out(net, solver.sparsity)) * n / n_rows
             step += 1

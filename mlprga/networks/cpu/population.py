@@ -6,14 +6,14 @@ import numpy as np
 from numpy import float32 as f32
 
 from mlprga.networks.cpu.backprop import Workspace, measure, workspace
-from mlprga.networks.cpu.batches import Batch, empty_batch, gather, padded, row_order
+from mlprga.networks.cpu.batches import Batch, empty_batch, whole_batch
 from mlprga.networks.cpu.compiling import kernel, piece
 from mlprga.networks.cpu.lbfgs import CHUNK, Lbfgs, lbfgs, minimise
 from mlprga.networks.cpu.simd import BLOCK, move_unit
 from mlprga.networks.network import Network
 from mlprga.networks.spec import NetworkSpec
 from mlprga.networks.supernet import SubNetworks, Supernet
-from mlprga.networks.training import Examples, Halt
+from mlprga.networks.training import Examples, Halt, Lesson
 
 
 class _Scratch(NamedTuple):
@@ -29,12 +29,10 @@ class PopulationScorer:
 
     def __init__(self, supernet: Supernet, examples: Examples, spec: NetworkSpec, limit: float) -> None:
         """`spec` gives the loss, the penalty and the iterations of a polish, which keeps weights within ±limit."""
-        examples, n_rows = padded(examples), len(examples.targets)
-        table = empty_batch(examples, n_rows)
-        gather(table, examples, row_order(n_rows), n_rows)
+        table, (n_rows, n_inputs) = whole_batch(Lesson.of(examples)), examples.inputs.shape
         largest = Network(supernet.widths, "relu", supernet.output, np.zeros(supernet.n_slots, f32))
         self._net = workspace(largest, spec, min(n_rows, CHUNK))
-        live = table._replace(inputs=empty_batch(examples, n_rows).inputs)
+        live = table._replace(inputs=empty_batch(n_inputs, n_rows).inputs)
         self._solver = lbfgs(spec, self._net, live, n_rows)
         indices = np.zeros(supernet.widths[0] + 1, np.int64), np.zeros(supernet.n_slots, np.int64)
         self._scratch = _Scratch(self._net.widths.copy(), table, *indices, float(limit))

@@ -14,6 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from mlprga.networks.scaling import FARTHEST
+
 Layer = tuple[np.ndarray, int | np.int64, int | np.int64]
 
 BLOCK = 16
@@ -30,6 +32,10 @@ _ZIP_HALVES = ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])
 
 def _vector(lanes: int) -> ir.VectorType:
     return ir.VectorType(ir.FloatType(), lanes)
+
+
+def _constant(value: float) -> ir.Constant:
+    return ir.Constant(_vector(BLOCK), [float(value)] * BLOCK)
 
 
 class _Emitter:
@@ -58,6 +64,16 @@ class _Emitter:
 
     def pick(self, a: Any, b: Any, lanes: Sequence[int]) -> Any:
         return self.ir.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
+
+    def spread(self, numbers: Any, index: Any) -> Any:
+        """One number, for every row of a block."""
+        number = self.load(self.at(numbers, index), 1)
+        return self.pick(number, number, [0] * BLOCK)
+
+    def clipped(self, values: Any, low: float, high: float) -> Any:
+        for sign, bound in ((">", _constant(low)), ("<", _constant(high))):
+            values = self.ir.select(self.ir.fcmp_ordered(sign, values, bound), values, bound)
+        return values
 
     def zeros(self, lanes: int) -> Any:
         total = cgutils.alloca_once(self.ir, _vector(lanes))
@@ -114,8 +130,7 @@ def combine_tile(
         with cgutils.for_range(e.ir, depth) as k:
             value = e.load(e.at(values, k.index, source[1]), BLOCK)
             for unit, total in enumerate(totals):
-                weight = e.load(e.at(e.at(weights, k.index, depth_step), unit, unit_step), 1)
-                e.add_product(total, e.pick(weight, weight, [0] * BLOCK), value)
+                e.add_product(total, e.spread(e.at(e.at(weights, k.index, depth_step), unit, unit_step), 0), value)
         for unit, total in enumerate(totals):
             e.store(e.ir.load(total), e.at(target, unit, out[1]))
 
@@ -149,6 +164,26 @@ def gather_tile(e: _Emitter, out: Any, start: Any, table: Any, width: Any, rows:
         columns = e.transposed([e.load(e.at(source, column), LANES) for source in sources])
         for i, values in enumerate(columns):
             e.store(values, e.at(e.at(e.at(out, start), column, BLOCK), i, BLOCK))
+
+
+@_emitted
+def scale_block(e: _Emitter, out: Any, block: Any, n_units: Any, centre: Any, fill: Any, scale: Any) -> None:
+    """`Scaler.transform` without its ramps, to the same bits."""
+    with cgutils.for_range(e.ir, n_units) as unit:
+        values = e.load(e.at(block, unit.index, BLOCK), BLOCK)
+        values = e.ir.select(e.ir.fcmp_unordered("uno", values, values), e.spread(fill, unit.index), values)
+        values = e.ir.fmul(e.ir.fsub(values, e.spread(centre, unit.index)), e.spread(scale, unit.index))
+        e.store(e.clipped(values, -FARTHEST, FARTHEST), e.at(out, unit.index, BLOCK))
+
+
+@_emitted
+def ramp_block(e: _Emitter, out: Any, block: Any, n_units: Any, ramps: Any) -> None:
+    """`Ramps.apply`."""
+    with cgutils.for_range(e.ir, n_units) as unit:
+        slope, start, gain, shift = (e.spread(numbers, unit.index) for numbers in ramps[1:])
+        values = e.load(e.at(block, e.ir.load(e.at(ramps[0], unit.index)), BLOCK), BLOCK)
+        values = e.clipped(e.ir.fadd(e.ir.fmul(values, slope), start), 0, 1)
+        e.store(e.ir.fadd(e.ir.fmul(values, gain), shift), e.at(out, unit.index, BLOCK))
 
 
 @_emitted

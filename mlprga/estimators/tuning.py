@@ -1,0 +1,225 @@
+"""What `MLPRGAClassifier` and `MLPRGARegressor` share: from their parameters to a search, and on to a model."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from mlprga.data.folds import make_folds, subsampled
+from mlprga.data.frames import as_frame
+from mlprga.data.table import Table, read_table
+from mlprga.estimators.base import TableClassifier, TableEstimator
+from mlprga.evolution import Algorithm, as_algorithm
+from mlprga.evolution.base import check_count
+from mlprga.networks.choice import ENGINES, engine_named, resolved
+from mlprga.networks.model import Ensemble, Model
+from mlprga.networks.problem import ALL_ROWS, Fold, Problem
+from mlprga.networks.spec import DEFAULTS, MOST_WEIGHTS, NetworkSpec, check_size, count_weights
+from mlprga.search.ensemble import Member
+from mlprga.search.presets import DEFAULT_GA
+from mlprga.search.progress import Progress
+from mlprga.search.scoring import Scorer, Scoring
+from mlprga.search.space import Space
+from mlprga.search.training import Training
+from mlprga.search.tuning import Plan, retrain, tune
+
+if TYPE_CHECKING:
+    import keras
+
+_ENSEMBLE_SIZE = 16
+_SMALL_TABLE = 10_000  # rows; below it, an ensemble gains from networks that have each seen more of them
+_LEAST = {"population_size": 2, "n_generations": 0, "subsample": 100, "ensemble_size": 1, "max_weights": 1}
+
+
+class TuningEstimator(TableEstimator):
+    """docs/search.md says what each parameter left at None comes to, for each space."""
+
+    _SCORINGS: ClassVar[tuple[str, str]]  # in the paper's space, and in any other
+
+    def __init__(
+        self,
+        space: str | Mapping[str, Any] = "default",
+        *,
+        algorithm: str | Algorithm = "rga",
+        population_size: int | None = None,
+        n_generations: int | None = None,
+        time_limit: float | None = None,
+        cv: Any = None,
+        subsample: int | None = 100_000,
+        scoring: Scoring | None = None,
+        prune: bool | None = None,
+        ensemble_size: int | None = None,
+        max_weights: int | None = None,
+        engine: str = "auto",
+        checkpoint: str | os.PathLike[str] | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 1,
+    ) -> None:
+        self.space = space
+        self.algorithm = algorithm
+        self.population_size = population_size
+        self.n_generations = n_generations
+        self.time_limit = time_limit
+        self.cv = cv
+        self.subsample = subsample
+        self.scoring = scoring
+        self.prune = prune
+        self.ensemble_size = ensemble_size
+        self.max_weights = max_weights
+        self.engine = engine
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search, and keep the best. Rows of one group never score each other.
+
+        After Ctrl-C, the estimator holds a model of what had been found.
+        """
+        plan, frame = self._plan(), as_frame(X)
+        scoring = self._SCORINGS[plan.space.name != "paper"] if self.scoring is None else self.scoring
+        table = self._read(frame, y, sample_weight, plan)
+        if not self.max_weights:
+            check_size(_largest(plan, table))
+        with self._training(plan, table, frame, y, groups) as (training, seeds):
+            scored = np.concatenate([fold.test for fold in training.problem.folds])
+            scorer = Scorer(scoring, table.classes, table.targets[scored], table.weights[scored], table.units).checked()
+            n_steps = 1 if plan.n_generations is None else plan.n_generations + 1
+            with Progress(n_steps, self.verbose, f"Evolving ({training.engine})") as progress:
+                found = tune(plan, training, scorer, seeds, progress)
+        self._adopt_models(table, training.problem, found.ensemble, found.front_models, found.leanings)
+        self.pareto_front_, self.ensemble_ = found.front, found.members
+        self.best_params_ = _settings(found.front)[-1]
+        self.best_score_, self.scoring_, self.engine_ = (
+            float(found.front["score"].iloc[-1]),
+            scoring,
+            training.engine.name,
+        )
+        self.history_, self.logbook_ = found.history, found.logbook
+        if found.interrupted:
+            raise KeyboardInterrupt
+        return self
+
+    def refit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train what the search chose on other rows, such as those held back to test it, without searching."""
+        check_is_fitted(self)
+        plan, frame = self._plan(), as_frame(X)
+        table = self._read(frame, y, sample_weight, plan)
+        front = [NetworkSpec(**params).canonical() for params in _settings(self.pareto_front_)]
+        members = {}
+        if self.ensemble_ is not None:
+            for params, row in zip(_settings(self.ensemble_), self.ensemble_.itertuples(), strict=True):
+                members[Member(NetworkSpec(**params).canonical(), row.sharpness)] = row.share
+        with (
+            self._training(plan, table, frame, y, groups) as (training, seeds),
+            Progress(1, self.verbose, f"Training ({training.engine})") as progress,
+        ):
+            ensemble, models = retrain(plan, front, members, training, seeds[1], progress)
+        leanings = None
+        if table.classes is not None and self._leanings is not None:  # a class that is new gets no leaning
+            leanings = pd.Series(self._leanings, self.classes_).reindex(table.classes, fill_value=1.0).to_numpy()
+        self._adopt_models(table, training.problem, ensemble, models, leanings)
+        return self
+
+    @cached_property
+    def best_model_(self) -> "keras.Sequential":
+        """The winner, trained on all rows. First use imports Keras."""
+        check_is_fitted(self)
+        return self.model_ if self.ensemble_ is None else self.pareto_model(-1)
+
+    def pareto_model(self, row: int) -> "keras.Sequential":
+        """The network in this row of `pareto_front_`, trained on all rows, over `encode(X)`."""
+        check_is_fitted(self)
+        from mlprga.networks.keras_models import from_model
+
+        return from_model(self._front[row], self._units)
+
+    def _winner(self) -> Model:
+        return self._front[-1]
+
+    def _plan(self) -> Plan:
+        started, space = time.monotonic(), Space(self.space)
+        self._check_shared_parameters()
+        for name, least in _LEAST.items():
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least)
+        if self.time_limit is not None and not (isinstance(self.time_limit, Real) and 0 < self.time_limit < 1e9):
+            raise ValueError(f"time_limit must be None or a number of seconds above 0; got {self.time_limit!r}.")
+        if self.engine not in ENGINES:
+            raise ValueError(f"engine must be one of {', '.join(map(repr, ENGINES))}; got {self.engine!r}.")
+        is_default, is_paper = space.name == "default", space.name == "paper"
+        return Plan(
+            space,
+            DEFAULT_GA if is_default and self.algorithm == "rga" else as_algorithm(self.algorithm),
+            self.population_size or (len(space.starts or ()) if is_default else 30),
+            10 if self.n_generations is None and not is_default else self.n_generations,
+            self.ensemble_size or (1 if is_paper or self.max_weights else _ENSEMBLE_SIZE),
+            self.max_weights,
+            not is_paper if self.prune is None else self.prune,
+            self.subsample,
+            self.time_limit,
+            started,
+        )
+
+    def _read(self, frame: pd.DataFrame, y: Any, sample_weight: Any, plan: Plan) -> Table:
+        options = {"has_classes": isinstance(self, TableClassifier), "flag_gaps": plan.space.name != "paper"}
+        return read_table(frame, y, sample_weight, getattr(self, "class_weight", None), **options)
+
+    @contextmanager
+    def _training(
+        self, plan: Plan, table: Table, frame: pd.DataFrame, y: Any, groups: Any
+    ) -> Iterator[tuple[Training, tuple[int, int]]]:
+        with self._begin(table, 3) as (journal, (fold_seed, gene_seed, weight_seed)):
+            folds = self._folds(plan, table, frame, y, groups, fold_seed)
+            problem = Problem(table.matrix, table.targets, table.weights, table.n_classes, folds)
+            if journal:
+                journal.insist({"folds (cv or groups)": problem.folds_digest})
+            size = len(table.targets) * min(count_weights(_largest(plan, table)), self.max_weights or MOST_WEIGHTS)
+            name = resolved(self.engine, size, plan.space.solvers(), self.time_limit)
+            with engine_named(name, problem, self.n_jobs) as engine:
+                yield Training(engine, journal), (gene_seed, weight_seed)
+
+    def _folds(self, plan: Plan, table: Table, frame: pd.DataFrame, y: Any, groups: Any, seed: int) -> list[Fold]:
+        n_rows = len(table.targets)
+        usual = 8 if plan.space.name == "default" and n_rows <= _SMALL_TABLE else 5
+        folds = make_folds(usual if self.cv is None else self.cv, table, frame, y, groups, seed)
+        if plan.subsample and plan.subsamples(n_rows):
+            folds = subsampled(folds, table, plan.subsample, seed)
+        return [Fold(*fold) for fold in folds]
+
+    def _adopt_models(
+        self, table: Table, problem: Problem, ensemble: Ensemble, front: list[Model], leanings: np.ndarray | None
+    ) -> None:
+        """Restate every model's scaling on top of one encoder, so that all take the same `encode(X)`."""
+        encoder = problem.scaler(ALL_ROWS, NetworkSpec())
+        scalers = {model.scaler for model in (*ensemble.members, *front) if model.scaler}
+        if any(scaler.ramps for scaler in scalers):
+            # Around a mean that an outlier has dragged away, float32 could not tell ordinary values apart.
+            encoder = replace(encoder, centre=problem.scaler(ALL_ROWS, NetworkSpec(scaling="robust")).centre)
+        after = {scaler: scaler.after(encoder) for scaler in scalers if scaler is not encoder}
+
+        def restated(model: Model) -> Model:
+            return Model(model.scaler and after.get(model.scaler), model.network)
+
+        self._adopt(table, encoder, Ensemble(tuple(map(restated, ensemble.members)), ensemble.shares), leanings)
+        self._front, self.n_weights_ = list(map(restated, front)), front[-1].network.n_weights
+
+
+def _largest(plan: Plan, table: Table) -> tuple[int, ...]:
+    return table.matrix.shape[1], *plan.space.largest_layers(), table.n_classes or 1
+
+
+def _settings(described: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each row's hyperparameters. A budget can set one in some rows only."""
+    rows = described[[name for name in described if name in DEFAULTS]].astype(object)
+    return [{name: value for name, value in row.items() if value == value} for _, row in rows.iterrows()]

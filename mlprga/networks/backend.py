@@ -1,0 +1,47 @@
+"""The few things that `keras.ops` lacks, on Keras's TensorFlow and JAX backends. Importing this imports Keras."""
+
+import os
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+# By default each backend claims most of a GPU at its first use, which leaves nothing for a second process.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+import keras
+
+_NAME = keras.backend.backend()
+_IS_JAX = _NAME == "jax"
+IS_SUPPORTED = _NAME in ("tensorflow", "jax")
+# Timing kernels against each other takes seconds for each shape, and the winner may round differently next time.
+_WITHOUT_TUNING = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+
+
+def _library() -> Any:
+    if not IS_SUPPORTED:
+        raise ValueError(f"This engine needs Keras's tensorflow or jax backend; KERAS_BACKEND is {_NAME!r}.")
+    return import_module(_NAME)
+
+
+def has_gpu() -> bool:
+    if not IS_SUPPORTED:
+        return False
+    return _library().default_backend() == "gpu" if _IS_JAX else bool(_library().config.get_visible_devices("GPU"))
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """By XLA, once for each shape of its arguments."""
+    if _IS_JAX:
+        return _library().jit(function, compiler_options=_WITHOUT_TUNING)
+    return _library().function(function, jit_compile=True, autograph=False)
+
+
+def value_and_gradient(function: Callable[[list[Any]], Any], arrays: list[Any]) -> tuple[Any, list[Any]]:
+    tensors = [keras.ops.convert_to_tensor(array) for array in arrays]
+    if _IS_JAX:
+        return _library().value_and_grad(function)(tensors)
+    with _library().GradientTape() as tape:
+        tape.watch(tensors)
+        value = function(tensors)
+    return value, tape.gradient(value, tensors)

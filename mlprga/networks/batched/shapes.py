@@ -1,0 +1,92 @@
+"""Which networks share a compiled program. Padding wastes arithmetic, and every new shape takes seconds to compile.
+
+The choice goes by counted costs and never by the clock, so the same jobs are always grouped in the same way.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import cache, reduce
+from itertools import combinations, zip_longest
+from typing import NamedTuple
+
+from mlprga.networks.spec import count_weights
+
+MOST_STEPS = 64  # in one call: enough to hide its cost, and few enough to stop promptly
+MOST_BYTES = 2**30  # of one group; members that do not fit wait for a lane
+_LANES = (1, 2, 4, 8, 16, 32, 64, 128)
+_COMPILING, _LAUNCHING_A_LAYER, _BYTES_A_SECOND = 2.0, 30e-6, 1e12  # rough, for a GPU
+
+
+class Size(NamedTuple):
+    """The room that a member needs, or that a lane has."""
+
+    watches_loss: bool
+    steps: int
+    batch: int
+    widths: tuple[int, ...]  # inputs and hidden layers
+    n_outputs: int
+
+    def rounded(self) -> "Size":
+        """With some room to spare, so that like members are equal."""
+        steps = [16 if width <= 32 else 64 for width in self.widths]
+        return self._replace(widths=tuple(-(-a // step) * step for a, step in zip(self.widths, steps, strict=True)))
+
+    def joined(self, other: "Size") -> "Size":
+        widths = tuple(map(max, zip_longest(self.widths, other.widths, fillvalue=0)))
+        steps, batch = max(self.steps, other.steps), max(self.batch, other.batch)
+        return Size(self.watches_loss or other.watches_loss, steps, batch, widths, self.n_outputs)
+
+    def n_bytes(self) -> int:
+        """Roughly what a step moves; what the lane holds is less."""
+        units = 3 * self.widths[0] + 8 * (sum(self.widths[1:]) + self.n_outputs) + self.steps
+        return 4 * (10 * count_weights((*self.widths, self.n_outputs)) + self.batch * units)
+
+
+class Shape(NamedTuple):
+    size: Size
+    n_lanes: int
+
+
+class Demand(NamedTuple):
+    """Of one member, or of several."""
+
+    size: Size
+    total_steps: int
+    most_steps: int
+
+    def joined(self, other: "Demand") -> "Demand":
+        most = max(self.most_steps, other.most_steps)
+        return Demand(self.size.joined(other.size), self.total_steps + other.total_steps, most)
+
+    def seconds(self, shape: Shape) -> float:
+        step = _LAUNCHING_A_LAYER * len(shape.size.widths) + shape.n_lanes * shape.size.n_bytes() / _BYTES_A_SECOND
+        return step * max(self.most_steps, self.total_steps / shape.n_lanes)
+
+
+def arrange(demands: Sequence[Demand], compiled: Collection[Shape]) -> dict[Shape, list[int]]:
+    """Each shape with its members. From a group per size, the two that gain most by sharing join, while any gain."""
+    cheapest = cache(lambda demand: _cheapest(demand, compiled))
+    gain = cache(lambda a, b: cheapest(a)[0] + cheapest(b)[0] - cheapest(a.joined(b))[0])
+    by_size: dict[Size, list[int]] = {}
+    for member, demand in enumerate(demands):
+        by_size.setdefault(demand.size, []).append(member)
+    groups = {tuple(members): reduce(Demand.joined, [demands[i] for i in members]) for members in by_size.values()}
+    while len(groups) > 1:
+        a, b = max(combinations(groups, 2), key=lambda pair: gain(groups[pair[0]], groups[pair[1]]))
+        if gain(groups[a], groups[b]) <= 0:
+            break
+        groups[a + b] = groups.pop(a).joined(groups.pop(b))
+    arranged: dict[Shape, list[int]] = {}
+    for members, demand in groups.items():
+        arranged.setdefault(cheapest(demand)[1], []).extend(members)
+    return arranged
+
+
+def _cheapest(demand: Demand, compiled: Collection[Shape]) -> tuple[float, Shape]:
+    """After the first, a new shape is drawn to hold all earlier ones too, or each generation would compile."""
+    prices = {shape: 0.0 for shape in compiled if shape.size.joined(demand.size) == shape.size}
+    roomy = reduce(Size.joined, (shape.size for shape in compiled), demand.size)
+    for size, price in ((roomy, _COMPILING), (demand.size, 3 * _COMPILING)):
+        for n_lanes in _LANES:
+            if n_lanes == 1 or n_lanes * size.n_bytes() <= MOST_BYTES:
+                prices.setdefault(Shape(size, n_lanes), price)
+    return min((price + demand.seconds(shape), shape) for shape, price in prices.items())

@@ -1,0 +1,62 @@
+"""A job: one network, trained on one fold and asked about the rows that it holds out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mlprga.networks.model import Model
+from mlprga.networks.network import Network, initial_network
+from mlprga.networks.problem import Problem
+from mlprga.networks.spec import NetworkSpec
+from mlprga.networks.survey import in_pieces
+from mlprga.networks.threads import one_blas_thread
+from mlprga.networks.training import Halt, Trainer
+
+
+class Job(NamedTuple):
+    spec: NetworkSpec
+    fold: int
+    seed: int
+
+
+class Trained(NamedTuple):
+    model: Model
+    weights: np.ndarray  # the model's; not all finite if training diverged
+    predictions: np.ndarray | None  # for the fold's held-out rows; None if training diverged or was halted
+
+
+Known = Callable[[Job], np.ndarray | None]  # a job's weights, if it need not be trained again
+
+
+def run_job(train: Trainer, job: Job, weights: np.ndarray | None, halt: Halt, problem: Problem) -> tuple[Job, Trained]:
+    network = untrained(problem, job)
+    if weights is not None:
+        network = replace(network, weights=weights)
+    elif not halt:
+        train(network, as_trained(job.spec, network), problem.lesson(job.fold, job.spec), job.seed, halt)
+        undo_target_scale(network, *problem.target_scale(job.fold))
+    model, predictions = Model(problem.scaler(job.fold, job.spec), network), None
+    if not halt and np.isfinite(network.weights).all():
+        with one_blas_thread:
+            predictions = np.vstack([*map(model.predict, in_pieces(problem.matrix, problem.fold(job.fold).test))])
+    return job, Trained(model, network.weights, predictions)
+
+
+def untrained(problem: Problem, job: Job) -> Network:
+    return initial_network(job.spec, problem.scaler(job.fold, job.spec).n_outputs, problem.n_classes, job.seed)
+
+
+def as_trained(spec: NetworkSpec, network: Network) -> NetworkSpec:
+    """Squared error is the log loss of a value with normal noise."""
+    is_regression = network.output == "identity" and spec.loss == "log_loss"
+    return replace(spec, loss="squared_error") if is_regression else spec
+
+
+def undo_target_scale(network: Network, mean: float, spread: float) -> None:
+    if network.output == "identity":
+        kernel, biases = network.layers()[-1]
+        with np.errstate(all="ignore"):  # it may have diverged
+            kernel *= spread
+            biases[:] = biases * spread + mean

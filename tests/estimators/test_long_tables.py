@@ -1,0 +1,105 @@
+"""Ranking on a subsample, memory, and the choice of engine."""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import make_classification, make_friedman1
+
+from mlprga import MLPRGAClassifier, MLPRGARegressor, Real
+from mlprga.data.folds import stratified_splits, subsampled
+from mlprga.data.table import read_table
+from mlprga.networks import choice
+from mlprga.networks.engines import Engine
+from mlprga.networks.jobs import Job
+from mlprga.networks.problem import ALL_ROWS, Fold, Problem
+from mlprga.networks.spec import NetworkSpec
+
+CHEAP = {"hidden_layer_sizes": (16,), "learning_rate_init": Real(0.003, 0.03), "max_iter": 20, "batch_size": 32}
+FEW = {"population_size": 4, "n_generations": 0, "subsample": 300, "random_state": 0, "verbose": 0}
+
+
+@pytest.mark.parametrize("kind", [MLPRGAClassifier, MLPRGARegressor])
+def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_row(kind, monkeypatch):
+    make = make_friedman1 if kind is MLPRGARegressor else make_classification
+    (X, y), learnt, lesson = make(4000, 10, random_state=0), {}, Problem.lesson
+
+    def spy(problem, fold, spec):
+        learnt[fold, spec.learning_rate_init] = len(problem.fold(fold).train)
+        return lesson(problem, fold, spec)
+
+    monkeypatch.setattr(Problem, "lesson", spy)
+    search = kind(CHEAP, **FEW)
+    for learn in (search.fit, search.refit):
+        learnt.clear()
+        learn(X[:3000], y[:3000])
+        assert all(200 < count < 280 for (fold, _), count in learnt.items() if fold != ALL_ROWS)
+        assert {learnt[ALL_ROWS, rate] for rate in search.ensemble_["learning_rate_init"]} == {3000}
+        assert sum(layer.name.endswith("logits") for layer in search.model_.layers) == len(search.ensemble_)
+    on_as_few = kind(CHEAP, **FEW).fit(X[:300], y[:300])
+    assert search.score(X[3000:], y[3000:]) > on_as_few.score(X[3000:], y[3000:])
+
+
+@given(st.integers(0, 1000), st.integers(1, 200))
+def test_a_subsample_thins_each_fold_and_keeps_a_rare_class(seed, n_rare):
+    labels = np.random.default_rng(seed).permutation(5000) < n_rare
+    table = read_table(pd.DataFrame({"x": np.arange(5000)}), labels, None, None)
+    whole = stratified_splits(table.targets, 5, seed)
+    thin = subsampled(whole, table, 1000, seed)
+    assert all(
+        set(part) <= set(side) for pair in zip(thin, whole, strict=True) for part, side in zip(*pair, strict=True)
+    )
+    scored = table.targets[np.concatenate([test for _, test in thin])]
+    assert 1000 <= len(scored) <= 1026 and scored.sum() == pytest.approx(max(n_rare / 5, min(n_rare, 25)), abs=1)
+    assert len(subsampled([(np.arange(4900), np.arange(4900, 5000))], table, 1000, seed)[0][1]) == 100
+
+
+def test_a_job_copies_neither_its_fold_nor_its_bins():
+    random, rows = np.random.default_rng(0), np.arange(100_000)
+    matrix, spec = random.normal(size=(len(rows), 40)).astype("f4"), NetworkSpec((4,), max_iter=1, n_bins=12)
+    problem = Problem(matrix, rows % 2, np.ones(len(rows)), 2, [Fold(rows[100:], rows[:100])])
+    with Engine("cpu", problem, 1) as engine:
+        list(engine.run([Job(spec, 0, 0)]))
+        tracemalloc.start()
+        list(engine.run([Job(spec, 0, 1)]))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < matrix.nbytes / 5
+
+
+@pytest.mark.parametrize(
+    ("has_gpu", "n_rows", "options", "expected"),
+    [
+        (True, 30_000, {}, "batched"),
+        (False, 30_000, {}, "cpu"),
+        (True, 3000, {}, "cpu"),
+        (True, 30_000, {"space": "paper"}, "cpu"),
+        (True, 30_000, {"space": {"solver": "lbfgs", "hidden_layer_sizes": (500, 500)}}, "cpu"),
+        (True, 30_000, {"time_limit": 10}, "cpu"),
+        (True, 30_000, {"engine": "cpu"}, "cpu"),
+    ],
+)
+def test_auto_takes_a_gpu_where_it_would_gain(has_gpu, n_rows, options, expected, monkeypatch):
+    def stop(engine):
+        raise LookupError(engine.name)
+
+    monkeypatch.setattr(choice, "_has_gpu", lambda: has_gpu)
+    monkeypatch.setattr(Engine, "__enter__", stop)
+    with pytest.raises(LookupError, match=expected):
+        MLPRGAClassifier(**options).fit(*make_classification(n_rows, random_state=0))
+
+
+def test_without_a_gpus_driver_auto_imports_no_keras():
+    program = (
+        "import sys; from mlprga.networks.choice import resolved;"
+        "print(resolved('auto', 10**12, {'adam'}, None), {'keras', 'tensorflow', 'distributed'} & set(sys.modules))"
+    )
+    environment = os.environ | {"PATH": ""}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert done.stdout == "cpu set()\n"

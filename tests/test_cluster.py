@@ -1,0 +1,125 @@
+"""joblib's Dask backend, on a cluster of two processes on loopback; and nested parallel loops."""
+
+import os
+import signal
+from itertools import count
+
+import numpy as np
+import pytest
+from joblib import Parallel, cpu_count, delayed, parallel_config
+from sklearn.base import clone
+from sklearn.datasets import load_wine
+from sklearn.model_selection import cross_val_score
+
+from mlprga import EvolvedMLPClassifier, MLPRGAClassifier, evaluate, load
+from mlprga.cli import main
+from mlprga.estimators.base import TableEstimator
+from mlprga.networks.problem import Problem
+from mlprga.networks.workers import n_cores, workers_for
+from mlprga.papers import runs
+from mlprga.search.progress import Progress
+
+X, y = load_wine(return_X_y=True)
+SEARCH = MLPRGAClassifier(population_size=6, n_generations=2, cv=3, random_state=0, verbose=0)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def local():
+    return clone(SEARCH).fit(X, y)
+
+
+def on_dask(action):
+    with parallel_config(backend="dask"):
+        return action()
+
+
+def assert_same(search, other):
+    assert search.history_.equals(other.history_)
+    np.testing.assert_array_equal(search.predict_proba(X), other.predict_proba(X))
+
+
+def tasks_run(client):
+    return np.array(list(client.run(lambda dask_worker: dask_worker.state.executed_count).values()))
+
+
+def test_a_search_spreads_sends_the_table_once_and_equals_the_local_one(client, local, monkeypatch):
+    sent, reduce, before = [], Problem.__reduce__, tasks_run(client)
+    monkeypatch.setattr(Problem, "__reduce__", lambda problem: (sent.append(problem), reduce(problem))[1])
+    spread = on_dask(lambda: clone(SEARCH).fit(X, y))
+    assert_same(spread, local)
+    assert len(sent) == 1 and (tasks_run(client) > before).all()
+    assert spread.model_.count_params() == local.model_.count_params()  # members still share their scaling
+    assert "mlprga" not in str(client.run(lambda dask_worker: list(dask_worker.plugins)))
+
+
+def test_a_checkpoint_moves_between_this_machine_and_the_cluster(client, local, tmp_path):
+    search = clone(SEARCH).set_params(checkpoint=tmp_path / "search", n_generations=0).fit(X, y)
+    assert_same(on_dask(lambda: search.set_params(n_generations=2).fit(X, y)), local)
+
+
+def test_a_time_limit_stops_the_workers_too(client):
+    endless = {"max_iter": 10**9, "n_iter_no_change": 10**9, "hidden_layer_sizes": (8,)}
+    assert on_dask(lambda: MLPRGAClassifier(endless, time_limit=1, verbose=0).fit(X, y)).history_.empty
+
+
+@pytest.mark.parametrize("outer", [3, [(np.arange(0, 178, 2), np.arange(1, 178, 2))]], ids=["folds", "networks"])
+def test_evaluate_spreads_whichever_fills_the_cluster(client, outer):
+    cv = outer if outer == 3 else type("OneSplit", (), {"split": lambda *data: outer})()
+    search, before = clone(SEARCH).set_params(n_generations=0), tasks_run(client).sum()
+    spread = on_dask(lambda: evaluate(search, X, y, cv=cv, with_baselines=False, verbose=0))
+    n_tasks = tasks_run(client).sum() - before
+    assert n_tasks == 3 if outer == 3 else n_tasks > 6 * 3
+    assert spread.folds.equals(evaluate(search, X, y, cv=cv, with_baselines=False, n_jobs=1, verbose=0).folds)
+
+
+def test_the_runs_of_a_reproduction_spread(client, tmp_path):
+    wanted = [
+        runs.Run("iris", "v", seed, runs.with_baselines, EvolvedMLPClassifier(n_generations=1), 2) for seed in (0, 1)
+    ]
+    before = tasks_run(client).sum()
+    assert on_dask(lambda: runs.collect(wanted, tmp_path / "a", -1, 0)) == runs.collect(wanted, tmp_path / "b", 1, 0)
+    assert tasks_run(client).sum() - before == 2
+
+
+def test_the_command_line_takes_a_schedulers_address(client, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(TableEstimator, "export_keras", lambda self, path: None)
+    command = ["fit", "wine", "--population", "3", "--generations", "0", "--out"]
+    assert main([*command, str(tmp_path / "a"), "--scheduler", client.scheduler.address]) == 0
+    assert "2 Dask threads" in capsys.readouterr().err
+    assert main([*command, str(tmp_path / "b")]) == 0
+    assert_same(*(load(tmp_path / name / "model.mlprga") for name in "ab"))
+
+
+def threads_of_a_search(*unused):
+    return workers_for(None, -1, "threads").count
+
+
+@pytest.mark.parametrize(("backend", "share"), [("loky", max(cpu_count() // 2, 1)), ("threading", 1)])
+def test_inside_another_loop_a_search_takes_only_its_share_of_the_cores(backend, share, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert threads_of_a_search() == cpu_count()
+    with parallel_config(backend=backend):
+        assert Parallel(2)(delayed(threads_of_a_search)() for _ in "ab") == [share, share]
+        assert Parallel(2)(delayed(n_cores)(3) for _ in "ab") == [3, 3]
+
+
+def test_inside_a_dask_task_a_search_takes_one_thread(client):
+    search = clone(SEARCH).set_params(n_generations=0, population_size=2)
+    scores = on_dask(lambda: cross_val_score(search, X, y, cv=2, n_jobs=2, scoring=lambda *unused: n_cores(-1)))
+    assert scores.tolist() == [1, 1]
+
+
+def test_a_worker_killed_mid_generation_changes_nothing(client, local, monkeypatch):
+    victim, results = next(iter(client.run(os.getpid).values())), count()
+    monkeypatch.setattr(Progress, "advance", lambda *unused: next(results) == 2 and os.kill(victim, signal.SIGKILL))
+    assert_same(on_dask(lambda: clone(SEARCH).fit(X, y)), local)
+    client.wait_for_workers(2, timeout=60)
+    assert victim not in client.run(os.getpid).values()
