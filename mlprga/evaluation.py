@@ -20,7 +20,7 @@ from mlprga.data.frames import as_frame
 from mlprga.data.labels import per_row
 from mlprga.data.schema import with_categories_fixed
 from mlprga.evolution.base import check_count
-from mlprga.networks.workers import workers_for
+from mlprga.networks.workers import n_cores, workers_for
 from mlprga.search.progress import Progress
 
 OURS = "mlprga"
@@ -132,6 +132,7 @@ def evaluate(
         for split in splits
     }
     outcomes = {}
+    n_jobs = min(n_cores(n_jobs), len(splits))  # cores beyond that go to the searches' own threads
     with Progress(len(jobs), verbose, "Evaluating") as progress, workers_for(data, n_jobs, "processes") as workers:
         # With more of a cluster than outer folds, the searches take turns here, and each spreads its own networks.
         has_room = workers.is_cluster and workers.count > len(splits) and hasattr(estimator, "engine")

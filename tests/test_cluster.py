@@ -2,6 +2,7 @@
 
 import os
 import signal
+from importlib import import_module
 from itertools import count
 
 import numpy as np
@@ -27,7 +28,10 @@ SEARCH = MLPRGAClassifier(population_size=6, n_generations=2, cv=3, random_state
 def client():
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+    with (
+        distributed.LocalCluster(**options, scheduler_kwargs={"allowed_failures": 1}) as cluster,
+        distributed.Client(cluster) as client,
+    ):
         yield client
 
 
@@ -115,6 +119,28 @@ def test_inside_a_dask_task_a_search_takes_one_thread(client):
     search = clone(SEARCH).set_params(n_generations=0, population_size=2)
     scores = on_dask(lambda: cross_val_score(search, X, y, cv=2, n_jobs=2, scoring=lambda *unused: n_cores(-1)))
     assert scores.tolist() == [1, 1]
+
+
+class LoadsNowhere:
+    def __reduce__(self):
+        return import_module, ("a_module_that_the_workers_lack",)
+
+
+def spread(shared, task):
+    with parallel_config(backend="dask"), workers_for(shared, -1, "threads") as workers:
+        return list(workers.run([task]))
+
+
+def test_a_failed_delivery_is_an_error_and_leaves_nothing_behind(client):
+    with pytest.raises(ModuleNotFoundError):
+        spread(LoadsNowhere(), str)
+    assert "mlprga" not in str(client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins)))
+
+
+def test_a_task_that_kills_every_worker_is_an_error_and_no_endless_wait(client):
+    with pytest.raises(Exception, match="workers died"):
+        spread(1, os._exit)
+    client.wait_for_workers(2, timeout=60)
 
 
 def test_a_worker_killed_mid_generation_changes_nothing(client, local, monkeypatch):

@@ -43,7 +43,8 @@ def run(options: Namespace) -> None:
     if not hasattr(estimator, "refit"):
         print("That accuracy is of the same search without those rows; the winner above was evolved on all.")
     _write(data, held_out, Path(options.data).name, folder)
-    print(f"Wrote {', '.join(_OUTPUTS)} to {folder}. The saved model learnt from all {len(data.y):,} rows.")
+    written = [name for name in _OUTPUTS if (folder / name).exists()]
+    print(f"Wrote {', '.join(written)} to {folder}. The saved model learnt from all {len(data.y):,} rows.")
 
 
 def _prepare(folder: Path, overwrite: bool) -> None:
@@ -103,8 +104,12 @@ def _write(data: Inputs, held_out: Holdout, title: str, folder: Path) -> None:
         with replacing(folder / name) as draft:
             draft.write_bytes(content)
     print("Loading Keras to write model.keras ...", flush=True)
-    with _without_tensorflow_logs():
-        estimator.export_keras(folder / "model.keras")
+    (folder / "model.keras").unlink(missing_ok=True)
+    try:
+        with _without_tensorflow_logs():
+            estimator.export_keras(folder / "model.keras")
+    except NotImplementedError as error:
+        print(f"model.keras is not written. {error}")
 
 
 @contextmanager

@@ -14,8 +14,6 @@ from mlprga.data.table import Table
 
 Split = tuple[np.ndarray, np.ndarray]
 
-_FEWEST_OF_A_CLASS = 25  # in a subsample
-
 
 def make_folds(cv: Any, table: Table, frame: pd.DataFrame, y: Any, groups: Any, seed: int) -> list[Split]:
     """(train, test) rows of `table`. Copies of one row always stay on the same side."""
@@ -44,7 +42,7 @@ def subsampled(folds: list[Split], table: Table, most_rows: int, seed: int) -> l
     places = np.empty(len(strata), int)  # of each row, within its stratum
     places[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.concatenate([*map(np.arange, counts)])
     shares = most_rows / len(strata), most_rows / sum(len(test) for _, test in folds)
-    trains, scores = (places < np.maximum(share * counts, _FEWEST_OF_A_CLASS)[strata] for share in shares)
+    trains, scores = (places < (share * counts)[strata] for share in shares)
     scores |= trains
     return _usable([(train[trains[train]], test[scores[test]]) for train, test in folds])
 

@@ -63,6 +63,10 @@ class TableEstimator(BaseEstimator):
         Returns each column's name in that model: its own, with `_` for all but ASCII letters and digits.
         """
         check_is_fitted(self)
+        import keras
+
+        if keras.backend.backend() != "tensorflow":
+            raise NotImplementedError("A model that reads text needs TensorFlow: set KERAS_BACKEND=tensorflow.")
         from mlprga.estimators.export import export_keras
 
         return export_keras(

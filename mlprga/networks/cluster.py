@@ -1,10 +1,13 @@
 """Workers on a Dask cluster. Dask schedules and retries; this only delivers the shared object, and halts."""
 
+from concurrent.futures import Future
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, Self
 from uuid import uuid4
 
 from distributed import Client, WorkerPlugin
+from joblib._dask import DaskDistributedBackend
 
 from mlprga.networks.training import Halt
 from mlprga.networks.workers import Task, Workers
@@ -28,21 +31,39 @@ class _Delivery(WorkerPlugin):
         _delivered.pop(self.name, None)
 
 
+class _Backend(DaskDistributedBackend):
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        """At 1, as after a worker's death, joblib would run everything here, however many join later."""
+        return max(super().effective_n_jobs(n_jobs), 2)
+
+    def submit(self, func: Any, callback: Any = None) -> Future[Any]:
+        """joblib waits for ever for a task that Dask has given up on, as when it kills one worker after another."""
+        future = super().submit(func, callback)
+        future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
+        return future
+
+
 class Cluster(Workers):
     is_cluster = True
 
-    def __init__(self, shared: Any, client: Client) -> None:
-        self._client, self._delivery = client, _Delivery(shared)
-        super().__init__(self._delivery.name, -1, None)  # tasks carry only that name
+    def __init__(self, shared: Any, users: DaskDistributedBackend) -> None:
+        self._client, self._delivery = users.client, _Delivery(shared)
+        patience = users.wait_for_workers_timeout
+        backend = _Backend(client=users.client, wait_for_workers_timeout=patience, **users.submit_kwargs)
+        super().__init__(self._delivery.name, -1, backend)  # tasks carry only that name
 
     def __enter__(self) -> Self:
         super().__enter__()
-        self.count = sum(self._client.nthreads().values())
-        self._client.register_plugin(self._delivery)
-        self._stack.callback(self._client.unregister_worker_plugin, self._delivery.name)
-        self._delivery.setup(None)  # joblib runs tasks here whenever the cluster is down to one thread
-        self._stack.callback(self._delivery.teardown, None)
+        with self._stack as stack:
+            self.count = sum(self._client.nthreads().values())
+            stack.callback(self._withdraw)  # first, since the scheduler keeps a plugin that a worker failed to load
+            self._client.register_plugin(self._delivery)
+            self._stack = stack.pop_all()
         return self
+
+    def _withdraw(self) -> None:
+        with suppress(OSError, KeyError, ValueError):  # a worker that has gone, or never had it, must not cost a search
+            self._client.unregister_worker_plugin(self._delivery.name)
 
     def new_halt(self) -> Halt:
         return _NamedHalt(uuid4().hex, self._client)
@@ -52,8 +73,6 @@ class Cluster(Workers):
 
 
 def _with_delivery(task: Task, name: str) -> Any:
-    if name not in _delivered:
-        raise RuntimeError("The search that this task belongs to has ended.")
     return task(_delivered[name])
 
 

@@ -34,7 +34,8 @@ def n_cores(n_jobs: int | None) -> int:
     available = cpu_count()
     if backend.nesting_level or _is_in_dask_worker():
         is_own_process = threading.current_thread() is threading.main_thread()
-        available = int(os.environ.get("OMP_NUM_THREADS", 1)) if is_own_process else 1  # joblib sets it to the share
+        share = os.environ.get("OMP_NUM_THREADS", "")  # which joblib sets in its processes
+        available = int(share) if is_own_process and share.isdigit() else 1
     return max(available + 1 + n_jobs, 1)
 
 
@@ -43,7 +44,7 @@ class Workers:
 
     is_cluster = False
 
-    def __init__(self, shared: Any, count: int, backend: str | None) -> None:
+    def __init__(self, shared: Any, count: int, backend: Any) -> None:
         self._shared, self.count, self._backend = shared, count, backend
 
     def __enter__(self) -> Self:
@@ -84,7 +85,7 @@ def workers_for(shared: Any, n_jobs: int | None, kind: Literal["threads", "proce
     if dask_client() and not _is_in_dask_worker():
         from mlprga.networks.cluster import Cluster
 
-        return Cluster(shared, dask_client())
+        return Cluster(shared, get_active_backend()[0])
     count = n_cores(n_jobs)
     if kind == "threads":
         return (Workers if count > 1 else _OneThread)(shared, count, "threading")

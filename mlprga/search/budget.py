@@ -19,7 +19,9 @@ def default_work(problem: Problem) -> float:
 
 def share_of_one(problem: Problem, time_limit: float | None) -> float:
     share = max(default_work(problem) / _FEWEST_CANDIDATES, _NEVER_CUT_BELOW * _passes(problem))
-    return min(share, (time_limit or float("inf")) * _MODEST_SPEED / 4)
+    # After a subsample, a network on all rows can take longer than those on its folds together.
+    against_all_rows = min(sum(len(fold.train) for fold in problem.folds) / len(problem.targets), 1)
+    return min(share, (time_limit or float("inf")) * _MODEST_SPEED / 4 * against_all_rows)
 
 
 def _passes(problem: Problem) -> float:

@@ -1,5 +1,6 @@
 """Scoring generations of hyperparameters by cross-validation, and keeping their history."""
 
+import time
 import warnings
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,6 +54,7 @@ class Candidates:
         self._proposed: list[tuple[int, dict[str, Any], Candidate]] = []
         self._complete: list[Candidate] = []
         self._best, self.spent, self._out_of_work = np.nan, 0.0, False
+        self.enough_at: float | None = None  # the `time.monotonic()` from which one complete candidate will do
         self.stopgap: tuple[Candidate, Model] | None = None  # for a search that is stopped before any is complete
 
     @property
@@ -134,6 +136,9 @@ class Candidates:
                 self.stopgap = candidate, trained.model
             if len(candidate.results) == folds.stop:
                 self._score(candidate)
+            if self.enough_at and self._complete and time.monotonic() > self.enough_at:
+                self.enough_at = None
+                self._training.engine.halt.set()
             share_of_work = self._budget.work(job.spec, range(job.fold, job.fold + 1)) / self._budget.total
             progress.advance(share_of_work or generations / len(jobs), self._best)
 

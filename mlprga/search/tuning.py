@@ -1,6 +1,7 @@
 """A whole hyperparameter search: evolve, choose the ensemble, and train the best on all rows."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from deap.tools import Logbook
 
-from mlprga.evolution import Algorithm, evolve
+from mlprga.evolution import Algorithm, Run, evolve
 from mlprga.networks.jobs import Job
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.problem import ALL_ROWS
@@ -72,32 +73,18 @@ class Found(NamedTuple):
 
 
 def tune(plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int], progress: Progress) -> Found:
-    is_sample = plan.subsamples(len(training.problem.targets))
+    plan, is_sample = _warmed_up(plan, training, progress), plan.subsamples(len(training.problem.targets))
     pool = Pool(scorer, plan.ensemble_size, calibrates=not is_sample)  # more rows would change the calibration
     candidates = Candidates(plan.space, training, scorer, _budget(plan, training), pool, plan.prune, seeds[1])
+    candidates.enough_at = plan.deadline(_SUBSAMPLE_SHARE) if is_sample else None
     run = plan.algorithm.start(plan.space.bounds, plan.population_size, seeds[0], plan.space.starts)
     on_all_rows: dict[NetworkSpec, Model] = {}
     interrupted = False
-    if plan.time_limit:
-        warming = time.monotonic()
-        training.engine.warm_up(plan.space.solvers())
-        if progress.has_spoken:  # it had to compile, which happens once and is no part of the search
-            plan = replace(plan, started=plan.started + time.monotonic() - warming)
     try:
-        with training.until(plan.deadline(_SUBSAMPLE_SHARE if is_sample else _SEARCH_SHARE)):
-            generations = _MOST_GENERATIONS if plan.n_generations is None else plan.n_generations
-            evolve(
-                run,
-                lambda genes: candidates.losses(genes, run.generation, progress),
-                generations,
-                lambda: candidates.finished,
-            )
-            timed_out = bool(training.engine.halt)
-        if not candidates.ranked() and not timed_out:
-            raise TrainingDiverged
+        _search(plan, run, candidates, training, progress)
+        members = [member.candidate for member in pool.choose(candidates.ranked())] if is_sample else []
         with training.until(plan.deadline(_TRAINING_SHARE)):
-            members = [member.candidate for member in pool.choose(candidates.ranked())] if is_sample else []
-            on_all_rows = _train_on_all_rows([*members, *candidates.front()[::-1]], training, seeds[1], progress)
+            on_all_rows.update(_on_all_rows([*members, *candidates.front()[::-1]], training, seeds[1], progress))
     except KeyboardInterrupt:
         if not candidates.stopgap:
             raise
@@ -107,22 +94,41 @@ def tune(plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int],
     return _conclude(plan, candidates, pool, scorer, on_all_rows, _as_scores(run.logbook), interrupted)
 
 
+def _warmed_up(plan: Plan, training: Training, progress: Progress) -> Plan:
+    """A time limit does not count the compiling, which happens once and is no part of the search."""
+    if not plan.time_limit:
+        return plan
+    warming = time.monotonic()
+    training.engine.warm_up(plan.space.solvers())
+    return replace(plan, started=plan.started + time.monotonic() - warming) if progress.has_spoken else plan
+
+
+def _search(plan: Plan, run: Run, candidates: Candidates, training: Training, progress: Progress) -> None:
+    def losses(genes: np.ndarray) -> list[tuple[float, int]]:
+        return candidates.losses(genes, run.generation, progress)
+
+    generations = _MOST_GENERATIONS if plan.n_generations is None else plan.n_generations
+    with training.until(plan.deadline(_SEARCH_SHARE)):
+        evolve(run, losses, generations, lambda: candidates.finished)
+        if not candidates.ranked() and not training.engine.halt:
+            raise TrainingDiverged
+
+
 def _budget(plan: Plan, training: Training) -> Budget:
     total = default_work(training.problem) if plan.n_generations is None else np.inf
     per_candidate = share_of_one(training.problem, plan.time_limit) if plan.space.name == "default" else np.inf
     return Budget(training.problem, total, per_candidate, plan.max_weights)
 
 
-def _train_on_all_rows(
+def _on_all_rows(
     candidates: list[Candidate], training: Training, seed: int, progress: Progress
-) -> dict[NetworkSpec, Model]:
-    """Without those that diverged or ran out of time."""
-    jobs, models = [Job(each.spec, ALL_ROWS, seed) for each in dict.fromkeys(candidates)], {}
+) -> Iterator[tuple[NetworkSpec, Model]]:
+    """As they come, so that Ctrl-C keeps them; without those that diverged or ran out of time."""
+    jobs = [Job(each.spec, ALL_ROWS, seed) for each in dict.fromkeys(candidates)]
     for count, (job, trained) in enumerate(training.run(jobs), 1):
         if trained.predictions is not None:
-            models[job.spec] = trained.model
+            yield job.spec, trained.model
         progress.note(f"trained {count} of {len(jobs)} on all rows")
-    return models
 
 
 def retrain(

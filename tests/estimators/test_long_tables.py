@@ -46,6 +46,14 @@ def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_ro
     assert search.score(X[3000:], y[3000:]) > on_as_few.score(X[3000:], y[3000:])
 
 
+def test_a_time_limit_that_reading_has_half_used_still_gets_a_candidate_onto_all_rows(monkeypatch):
+    monkeypatch.setattr("mlprga.search.tuning._SUBSAMPLE_SHARE", 1e-9)
+    X, y = make_classification(3000, 10, random_state=0)
+    search = MLPRGAClassifier(CHEAP, time_limit=1000, n_jobs=1, **FEW | {"n_generations": 3}).fit(X, y)
+    assert 1 <= len(search.history_) <= 4 and search.score(X, y) > 0.8
+    assert sum(layer.name.endswith("logits") for layer in search.model_.layers) == len(search.ensemble_)
+
+
 @given(st.integers(0, 1000), st.integers(1, 200))
 def test_a_subsample_thins_each_fold_and_keeps_a_rare_class(seed, n_rare):
     labels = np.random.default_rng(seed).permutation(5000) < n_rare
@@ -56,7 +64,7 @@ def test_a_subsample_thins_each_fold_and_keeps_a_rare_class(seed, n_rare):
         set(part) <= set(side) for pair in zip(thin, whole, strict=True) for part, side in zip(*pair, strict=True)
     )
     scored = table.targets[np.concatenate([test for _, test in thin])]
-    assert 1000 <= len(scored) <= 1026 and scored.sum() == pytest.approx(max(n_rare / 5, min(n_rare, 25)), abs=1)
+    assert 1000 <= len(scored) <= 1002 and n_rare / 5 <= scored.sum() <= n_rare / 5 + 1
     assert len(subsampled([(np.arange(4900), np.arange(4900, 5000))], table, 1000, seed)[0][1]) == 100
 
 

@@ -29,7 +29,7 @@ class Course:
         self.steps_an_epoch = -(-len(rows) // self.batch_size)
         self.n_steps = spec.max_iter * self.steps_an_epoch
         self.watches_loss, self.diverged = spec.learning_rate != "cosine", False
-        self._ahead = np.empty((0, self.batch_size), np.int32)
+        self._ahead: np.ndarray = np.empty((0, self.batch_size), np.int32)
         self._step, self._loss, self._best, self._stalled = 0, 0.0, np.inf, 0
 
     @property
@@ -67,6 +67,10 @@ class Course:
             self._loss += float((losses * (self._given != NO_ROW).sum(axis=1)).sum()) / len(self._rows)
             if self._step % self.steps_an_epoch == 0:
                 self._end_epoch()
+
+    def release(self) -> None:
+        """A generation's members outlive their courses, whose rows would add up."""
+        self._rows = self._ahead = self._given = np.empty(0, np.int32)
 
     def _end_epoch(self) -> None:
         spec = self._spec

@@ -90,6 +90,7 @@ class Group:
     def _unload(self, lane: int, member: Member) -> Member:
         weights = programs.unload(self._lanes.learnt.weights, np.array(lane, "i4"))
         copy_back([np.asarray(array) for array in weights], member.network)
+        member.course.release()
         if member.course.diverged:
             member.network.weights[0] = np.nan
         return member

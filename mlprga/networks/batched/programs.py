@@ -1,4 +1,4 @@
-"""What runs on the device. Each function is compiled once for a shape, and kept for later searches."""
+"""What runs on the device. Each function is compiled once for a shape and a table's size."""
 
 from functools import cache
 from typing import Any, NamedTuple

@@ -3,8 +3,9 @@
 The choice goes by counted costs and never by the clock, so the same jobs are always grouped in the same way.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, reduce
+from heapq import heappop, heappush
 from itertools import combinations, zip_longest
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ MOST_STEPS = 64  # in one call: enough to hide its cost, and few enough to stop 
 MOST_BYTES = 2**30  # of one group; members that do not fit wait for a lane
 _LANES = (1, 2, 4, 8, 16, 32, 64, 128)
 _COMPILING, _LAUNCHING_A_LAYER, _BYTES_A_SECOND = 2.0, 30e-6, 1e12  # rough, for a GPU
+
+Members = tuple[int, ...]
 
 
 class Size(NamedTuple):
@@ -65,20 +68,28 @@ class Demand(NamedTuple):
 def arrange(demands: Sequence[Demand], compiled: Collection[Shape]) -> dict[Shape, list[int]]:
     """Each shape with its members. From a group per size, the two that gain most by sharing join, while any gain."""
     cheapest = cache(lambda demand: _cheapest(demand, compiled))
-    gain = cache(lambda a, b: cheapest(a)[0] + cheapest(b)[0] - cheapest(a.joined(b))[0])
     by_size: dict[Size, list[int]] = {}
     for member, demand in enumerate(demands):
         by_size.setdefault(demand.size, []).append(member)
     groups = {tuple(members): reduce(Demand.joined, [demands[i] for i in members]) for members in by_size.values()}
-    while len(groups) > 1:
-        a, b = max(combinations(groups, 2), key=lambda pair: gain(groups[pair[0]], groups[pair[1]]))
-        if gain(groups[a], groups[b]) <= 0:
-            break
-        groups[a + b] = groups.pop(a).joined(groups.pop(b))
     arranged: dict[Shape, list[int]] = {}
-    for members, demand in groups.items():
+    for members, demand in _merged(groups, lambda demand: cheapest(demand)[0]).items():
         arranged.setdefault(cheapest(demand)[1], []).extend(members)
     return arranged
+
+
+def _merged(groups: dict[Members, Demand], seconds: Callable[[Demand], float]) -> dict[Members, Demand]:
+    def offer(a: Members, b: Members) -> tuple[float, Members, Members]:
+        return seconds(groups[a].joined(groups[b])) - seconds(groups[a]) - seconds(groups[b]), a, b
+
+    offers = sorted(offer(a, b) for a, b in combinations(groups, 2))  # which is a heap
+    while offers and offers[0][0] < 0:
+        _, a, b = heappop(offers)
+        if a in groups and b in groups:
+            groups[a + b] = groups.pop(a).joined(groups.pop(b))
+            for other in list(groups)[:-1]:
+                heappush(offers, offer(other, a + b))
+    return groups
 
 
 def _cheapest(demand: Demand, compiled: Collection[Shape]) -> tuple[float, Shape]:
