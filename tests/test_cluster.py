@@ -132,7 +132,7 @@ def spread(shared, task):
 
 
 def test_a_failed_delivery_is_an_error_and_leaves_nothing_behind(client):
-    with pytest.raises(ModuleNotFoundError):
+    with pytest.raises(Exception, match="a_module_that_the_workers_lack"):  # Dask relays the text, not the type
         spread(LoadsNowhere(), str)
     assert "mlprga" not in str(client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins)))
 

@@ -33,7 +33,8 @@ def run(options: Namespace) -> None:
     searched, held_back = stratified_splits(data.task.strata, 5, options.seed, data.groups)[-1]
     estimator = data.estimator
     with _kept_if_stopped(data, folder):
-        _learn(estimator.fit, data, searched, folder / _CHECKPOINTS[0])
+        with _set_aside(_checkpoints_in(folder) if options.overwrite else []):
+            _learn(estimator.fit, data, searched, folder / _CHECKPOINTS[0])
         held_out = hold_out(estimator, data.X, data.task, searched, held_back)
         # Evolved weights cannot be trained again, only evolved again.
         _learn(getattr(estimator, "refit", estimator.fit), data, np.arange(len(data.y)), folder / _CHECKPOINTS[1])
@@ -49,15 +50,32 @@ def run(options: Namespace) -> None:
 
 def _prepare(folder: Path, overwrite: bool) -> None:
     """Results are replaced only by a resumed run of the search that wrote them, or on request."""
-    checkpoints = [folder / name for name in _CHECKPOINTS if (folder / name).exists()]
-    if not overwrite and not checkpoints and any((folder / name).exists() for name in _OUTPUTS):
+    if not overwrite and not _checkpoints_in(folder) and any((folder / name).exists() for name in _OUTPUTS):
         raise FileExistsError(f"{folder} already holds results. Choose another --out, or add --overwrite.")
-    for path in checkpoints if overwrite else ():
-        with open_journal(path):  # refuses one that is in use
-            pass
-        path.unlink()
     if folder.exists():
         tempfile.TemporaryFile(dir=folder).close()
+
+
+def _checkpoints_in(folder: Path) -> list[Path]:
+    return [folder / name for name in _CHECKPOINTS if (folder / name).exists()]
+
+
+@contextmanager
+def _set_aside(checkpoints: list[Path]) -> Iterator[None]:
+    """They come back if the new search is refused, so that a mistyped option costs no work."""
+    for path in checkpoints:
+        with open_journal(path):  # refuses one that is in use
+            pass
+    aside = {path: path.replace(Path(f"{path}.old")) for path in checkpoints}
+    try:
+        yield
+    except ValueError:
+        for path, old in aside.items():
+            old.replace(path)
+        raise
+    finally:
+        for old in aside.values():
+            old.unlink(missing_ok=True)
 
 
 def _learn(method: Callable[..., Any], data: Inputs, rows: np.ndarray, checkpoint: Path) -> None:

@@ -112,6 +112,16 @@ def test_results_are_replaced_only_by_the_same_search_or_on_request(table, no_ex
     assert "random_state" in capsys.readouterr().err
     assert pd.read_csv("iris-run/history.csv")["generation"].max() == 2
     assert main([*command, "--seed", "1", "--overwrite"]) == 0
+    assert not list(Path("iris-run").glob("*.old"))
+
+
+@pytest.mark.parametrize("mistyped", [["--population", "1"], ["--scoring", "acuracy"], ["--cv", "1"]])
+def test_a_refused_search_overwrites_nothing(table, no_export, mistyped):
+    command = ["fit", "iris", "--space", "paper", *SHORT]
+    assert main(command) == 0
+    before = {path: path.read_bytes() for path in Path("iris-run").iterdir()}
+    assert main([*command, "--overwrite", *mistyped]) == 1
+    assert {path: path.read_bytes() for path in Path("iris-run").iterdir()} == before
 
 
 def test_one_row_is_read_as_its_columns_were_in_training(table, no_export, capsys):
