@@ -7,7 +7,7 @@ from mlprga.papers.settings import ENSEMBLE_NETWORK, ENSEMBLE_STACK
 DATA = ("wbcd", "wdbc", "wpbc", "bccd")
 LEAKY = "wpbc with time"
 OTHER_STACK_SIZES = (2, 3, 6)
-N_FOLDS, N_RUNS, N_SIDE_RUNS, N_QUICK_FOLDS = 10, 20, 3, 5
+N_FOLDS, N_RUNS, N_SIDE_RUNS, N_QUICK_FOLDS = 10, 20, 3, 3
 
 
 def _stack(**changes: object) -> EvolvedStackingClassifier:
