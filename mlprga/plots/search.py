@@ -25,7 +25,7 @@ def _show_contenders(ax: Axes, scores: pd.Series) -> None:
         low = scores[scores >= floor].min()
         margin = 0.06 * (scores.max() - low)
         ax.set_ylim(low - margin, scores.max() + margin)
-        ax.set_title(f"{hidden} lower scores not shown", loc="right", fontsize="small", color="0.4")
+        ax.set_title(f"lower scores not shown: {hidden}", loc="right", fontsize="small", color="0.4")
 
 
 def convergence(search: Any, ax: Axes | None = None) -> Axes:
