@@ -62,7 +62,8 @@ class Cluster(Workers):
         return self
 
     def _withdraw(self) -> None:
-        with suppress(OSError, KeyError, ValueError):  # a worker that has gone, or never had it, must not cost a search
+        """A worker that has gone, or never had it, must not cost a search. Dask relays such errors in any type."""
+        with suppress(Exception):
             self._client.unregister_worker_plugin(self._delivery.name)
 
     def new_halt(self) -> Halt:
