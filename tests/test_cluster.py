@@ -54,6 +54,12 @@ def tasks_run(client):
     return np.array(list(client.run(lambda dask_worker: dask_worker.state.executed_count).values()))
 
 
+def own_tasks_run(dask_scheduler):
+    """An older scikit-learn sends tasks of its own for the baselines."""
+    prefixes = dask_scheduler.task_prefixes.items()
+    return sum(prefix.state_counts["memory"] for name, prefix in prefixes if "_with_delivery" in name)
+
+
 def test_a_search_spreads_sends_the_table_once_and_equals_the_local_one(client, local, monkeypatch):
     sent, reduce, before = [], Problem.__reduce__, tasks_run(client)
     monkeypatch.setattr(Problem, "__reduce__", lambda problem: (sent.append(problem), reduce(problem))[1])
@@ -88,9 +94,9 @@ def test_the_runs_of_a_reproduction_spread(client, tmp_path):
     wanted = [
         runs.Run("iris", "v", seed, runs.with_baselines, EvolvedMLPClassifier(n_generations=1), 2) for seed in (0, 1)
     ]
-    before = tasks_run(client).sum()
+    before = client.run_on_scheduler(own_tasks_run)
     assert on_dask(lambda: runs.collect(wanted, tmp_path / "a", -1, 0)) == runs.collect(wanted, tmp_path / "b", 1, 0)
-    assert tasks_run(client).sum() - before >= 2  # an older scikit-learn adds tasks of its own for the baselines
+    assert client.run_on_scheduler(own_tasks_run) - before == 2
 
 
 def test_the_command_line_takes_a_schedulers_address(client, tmp_path, monkeypatch, capsys):
