@@ -43,6 +43,12 @@ class Genome:
         genes[:, self._ends[1] :] /= self.weight_limit
         return genes
 
+    def start_from(self, genes: np.ndarray, favourites: np.ndarray) -> None:
+        """Make these individuals read the first of the `favourites`: from one of them to all."""
+        genes[:, : self._ends[0]] = 0
+        for individual, count in zip(genes, np.geomspace(1, len(favourites), len(genes)), strict=True):
+            individual[favourites[: round(count)]] = 1
+
     def columns(self, genes: np.ndarray) -> np.ndarray:
         """Which columns each individual reads: those at 0.5 or more, at least one, at most `max_features`."""
         strength = genes[:, : self._ends[0]]

@@ -1,11 +1,13 @@
 """Evolving the features, layers and weights of one network."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_selection import f_classif
 
 from mlprga.evolution import Algorithm, evolve
 from mlprga.networks.network import Network
@@ -71,6 +73,9 @@ def evolve_network(recipe: Recipe, inputs: Inputs, seed: int, journal: Journal, 
     limit = _POLISHED_WEIGHT_LIMIT if recipe.polish else 1.0
     genome = Genome(supernet, inputs.owners, inputs.always_on, recipe.max_features, limit)
     first = genome.sparse(recipe.population_size, np.random.default_rng([seed, 1])) if recipe.polish else None
+    if first is not None and recipe.max_features and recipe.max_features < len(inputs.always_on):
+        # Under a cap, random individuals try so few columns that the whole search may never meet the telling one.
+        genome.start_from(first[::3], _columns_by_relevance(inputs)[: recipe.max_features])
     run = recipe.algorithm.start(genome.bounds(), recipe.population_size, seed, first)
     with Fitness(genome, inputs.examples, recipe, journal) as fitness:
         records = []
@@ -86,17 +91,26 @@ def evolve_network(recipe: Recipe, inputs: Inputs, seed: int, journal: Journal, 
                 raise
     history = pd.DataFrame(records, columns=["score", "n_weights", "n_features"]).rename_axis("generation")
     history["mean_score"] = -np.array(run.logbook.select("mean")[: len(records)])
-    columns = genome.columns(fitness.best[None])
-    live, sizes, weights = (part[0] for part in genome.decode(fitness.best[None], columns))
+    live, sizes, weights = (part[0] for part in genome.decode(fitness.best[None], fitness.best_columns[None]))
     network = supernet.network(live, sizes, weights)
     return Evolved(
         network,
         np.flatnonzero(live),
-        columns[0],
+        fitness.best_columns,
         fitness.importances(),
         history.reset_index(),
         len(records) <= recipe.n_generations,
     )
+
+
+def _columns_by_relevance(inputs: Inputs) -> np.ndarray:
+    """Column numbers, first those whose value, or distance from the mean, differs most between the classes."""
+    values, classes, _ = inputs.examples
+    with warnings.catch_warnings(action="ignore"):  # of inputs that are constant in these rows
+        f_values = np.fmax(f_classif(values, classes)[0], f_classif(np.abs(values), classes)[0])
+    relevance = np.zeros(len(inputs.always_on))
+    np.fmax.at(relevance, inputs.owners, np.abs(f_values))  # rounding can make a perfect input's negative
+    return np.argsort(-relevance, kind="stable")
 
 
 class Fitness:
@@ -137,6 +151,8 @@ class Fitness:
         self._n_scored += len(genes)
         if fitness[best := np.fmin(fitness, np.inf).argmin()] < self._lowest:
             self._lowest, self.best = fitness[best], genes[best].copy()
+            # Kept, not decoded again: weights break ties between columns, and the polish has just changed them.
+            self.best_columns = columns[best]
             self.best_shape = int(n_weights[best]), int(columns[best].sum())
         return fitness
 

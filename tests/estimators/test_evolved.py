@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss
 
 from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, datasets
 from mlprga.estimators import stacking
@@ -51,6 +52,23 @@ def test_finds_the_columns_that_matter_and_needs_no_others(people):
 def test_selection_can_be_capped_or_switched_off(kind):
     assert len(kind(max_features=2, **SHORT).fit(X, y).selected_features_) == 2
     assert kind(select_features=False, **SHORT).fit(X, y).selected_features_ == list(X)
+
+
+@both
+@pytest.mark.parametrize("cap", [1, 3])
+@pytest.mark.parametrize("rule", [lambda x: x > 0, lambda x: abs(x) > 0.7], ids=["sign", "size"])
+def test_a_cap_finds_the_one_telling_column_among_many(kind, cap, rule):
+    table, new = np.random.default_rng(cap).normal(size=(2, 300, 200))
+    fitted = kind(max_features=cap, **SHORT).fit(table, rule(table[:, 7]))
+    assert fitted.score(new, rule(new[:, 7])) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_under_a_cap_the_model_is_the_individual_that_was_scored(seed):
+    table = np.random.default_rng(seed).normal(size=(200, 30))
+    labels = table[:, 7] * table[:, 8] > 0
+    fitted = EvolvedMLPClassifier(max_features=3, alpha=0, complexity_weight=0, **SHORT).fit(table, labels)
+    assert -fitted.history_["score"].iloc[-1] == pytest.approx(log_loss(labels, fitted.predict_proba(table)), rel=1e-3)
 
 
 def test_a_cap_does_not_favour_the_first_columns():
