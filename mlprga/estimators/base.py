@@ -153,6 +153,11 @@ class TableEstimator(BaseEstimator):
             raise ValueError(f"X has {len(given)} features, but {expected}.")
         return frame.set_axis(pd.Index(names), axis=1)
 
+    def __dir__(self) -> list[str]:
+        """Without Keras models that are not built yet: scikit-learn's notebook view reads all that is listed."""
+        names = (name for name in object.__dir__(self) if name not in _KERAS_MODELS or name in vars(self))
+        return [name for name in names if hasattr(self, name)]
+
     def __getstate__(self) -> dict[str, Any]:
         """Without the Keras models: they are made again on demand, so unpickling needs no TensorFlow."""
         return {name: value for name, value in super().__getstate__().items() if name not in _KERAS_MODELS}

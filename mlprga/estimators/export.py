@@ -12,15 +12,18 @@ from keras import layers, ops
 from mlprga.data.atomic import replacing
 from mlprga.data.columns import EPOCH, CategoryColumn, Column, DateColumn, NumberColumn
 from mlprga.data.schema import Schema
+from mlprga.networks.keras_models import per_column, through
+from mlprga.networks.keras_settings import stock_settings
 from mlprga.networks.scaling import FARTHEST, Scaler
 
 _DAY = 86_400.0
 _NAMES_OF_OPERATIONS = (  # that Keras gives to the model's own, and will not have twice
     r"(add|argmax|cast|classes|clip|concatenate|divide|embedding|ensemble|floor|get_item|isnan|mlp|mod|multiply"
-    r"|rescaling|stack|string_lookup|subtract|true_divide|where)(_\d+)?"
+    r"|rescaling|stack|string_lookup|subtract|true_divide|where)(_\d+)?|(column_scale|class_factors)(_in|_out)?"
 )
 
 
+@stock_settings()
 def export_keras(
     schema: Schema, encoder: Scaler, model: keras.Model, classes: np.ndarray | None, leanings: np.ndarray | None,
     path: str | os.PathLike[str],
@@ -36,7 +39,7 @@ def export_keras(
     matrix = ops.concatenate(blocks, axis=1)
     centred = layers.Rescaling(1.0, (-encoder.centre).tolist())(matrix)
     filled = ops.where(ops.isnan(centred), (encoder.fill - encoder.centre)[None], centred)
-    said = model(ops.clip(layers.Rescaling(encoder.scale.tolist())(filled), -FARTHEST, FARTHEST))
+    said = model(ops.clip(through(per_column("column_scale", encoder.scale), filled), -FARTHEST, FARTHEST))
     outputs = (
         {"value": said[:, 0]} if classes is None else {"probabilities": said, "label": _label(said, classes, leanings)}
     )
@@ -98,7 +101,7 @@ def _date_parts(column: DateColumn, seconds: Any) -> list[Any]:
 
 
 def _label(probabilities: Any, classes: np.ndarray, leanings: np.ndarray | None) -> Any:
-    favoured = probabilities if leanings is None else layers.Rescaling(leanings.tolist())(probabilities)
+    favoured = probabilities if leanings is None else through(per_column("class_factors", leanings), probabilities)
     names = layers.StringLookup(
         vocabulary=[str(label) for label in classes], num_oov_indices=0, invert=True, name="classes"
     )

@@ -44,7 +44,7 @@ class MLPRGAClassifier(TableClassifier, TuningEstimator):
     class_weight : None, "balanced" or dict
         Multiplies `sample_weight`, in training and in scoring.
     engine : "auto", "cpu", "batched" or "keras"
-        "auto" is "batched" for a large job on a machine with a GPU, and otherwise "cpu".
+        "auto" is "cpu". "batched" is for a GPU, where its speed is not measured.
     checkpoint : path or None
         A file that records finished work, from which the same call resumes.
     n_jobs : int or None

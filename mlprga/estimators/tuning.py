@@ -19,10 +19,10 @@ from mlprga.data.table import Table, read_table
 from mlprga.estimators.base import TableClassifier, TableEstimator
 from mlprga.evolution import Algorithm, as_algorithm
 from mlprga.evolution.base import check_count
-from mlprga.networks.choice import ENGINES, engine_named, resolved
+from mlprga.networks.choice import ENGINES, engine_named
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.problem import ALL_ROWS, Fold, Problem
-from mlprga.networks.spec import DEFAULTS, MOST_WEIGHTS, NetworkSpec, check_size, count_weights
+from mlprga.networks.spec import DEFAULTS, NetworkSpec, check_size
 from mlprga.search.ensemble import Member
 from mlprga.search.presets import DEFAULT_GA
 from mlprga.search.progress import Progress
@@ -184,9 +184,7 @@ class TuningEstimator(TableEstimator):
             problem = Problem(table.matrix, table.targets, table.weights, table.n_classes, folds)
             if journal:
                 journal.insist({"folds (cv or groups)": problem.folds_digest})
-            size = len(table.targets) * min(count_weights(_largest(plan, table)), self.max_weights or MOST_WEIGHTS)
-            name = resolved(self.engine, size, plan.space.solvers(), self.time_limit)
-            with engine_named(name, problem, self.n_jobs) as engine:
+            with engine_named(self.engine, problem, self.n_jobs) as engine:
                 yield Training(engine, journal), (gene_seed, weight_seed)
 
     def _folds(self, plan: Plan, table: Table, frame: pd.DataFrame, y: Any, groups: Any, seed: int) -> list[Fold]:

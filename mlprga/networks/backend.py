@@ -13,21 +13,14 @@ import keras
 
 _NAME = keras.backend.backend()
 _IS_JAX = _NAME == "jax"
-IS_SUPPORTED = _NAME in ("tensorflow", "jax")
 # Timing kernels against each other takes seconds for each shape, and the winner may round differently next time.
 _WITHOUT_TUNING = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 
 def _library() -> Any:
-    if not IS_SUPPORTED:
+    if _NAME not in ("tensorflow", "jax"):
         raise ValueError(f"This engine needs Keras's tensorflow or jax backend; KERAS_BACKEND is {_NAME!r}.")
     return import_module(_NAME)
-
-
-def has_gpu() -> bool:
-    if not IS_SUPPORTED:
-        return False
-    return _library().default_backend() == "gpu" if _IS_JAX else bool(_library().config.get_visible_devices("GPU"))
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 from mlprga.networks.backend import value_and_gradient
 from mlprga.networks.cpu.maths import shuffle
 from mlprga.networks.keras_models import layers_to_logits
+from mlprga.networks.keras_settings import stock_settings
 from mlprga.networks.network import Network
 from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LEAST_SQUARED_NORM, LOWEST_RATE, WARM_UP, NetworkSpec
 from mlprga.networks.training import Halt, Lesson
@@ -19,6 +20,7 @@ from mlprga.networks.training import Halt, Lesson
 Objective = Callable[[Any, Any], Any]
 
 
+@stock_settings()
 def train(network: Network, spec: NetworkSpec, lesson: Lesson, seed: int, halt: Halt) -> int:
     """Train `network.weights` in place and return the iterations run."""
     model = _trainable(network, spec, seed)

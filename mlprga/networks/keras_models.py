@@ -5,6 +5,7 @@ from typing import Any, cast
 import keras
 import numpy as np
 
+from mlprga.networks.keras_settings import stock_settings
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.networks.scaling import Scaler
@@ -14,6 +15,7 @@ from mlprga.networks.stack import Reader, Stack
 Units = tuple[float, float] | None  # a numeric target's mean and spread
 
 _KERAS_NAMES = {"logistic": "sigmoid"}
+_FARTHEST_MEAN, _WIDEST_SPREAD = 1000, 1e30  # of a target in float32; the mean is counted in spreads
 
 
 def dense(kernel: np.ndarray, biases: np.ndarray | None, name: str, activation: str | None = None) -> keras.Layer:
@@ -37,14 +39,38 @@ def _squash(output: Output, prefix: str = "") -> list[keras.Layer]:
     return [] if output == "identity" else [keras.layers.Activation(output, name=prefix + output)]
 
 
+def per_column(name: str, scale: np.ndarray, offset: np.ndarray | float = 0.0) -> list[keras.Layer]:
+    """Layers for values × scale + offset, without weights.
+
+    Under "channels_first", `Rescaling` takes a vector for an image's channels whenever it is called, also in
+    another program. It leaves a scale of three axes as it is.
+    """
+    return [
+        keras.layers.Reshape((1, len(scale)), name=f"{name}_in"),
+        keras.layers.Rescaling([[scale.tolist()]], np.asarray(offset).tolist(), name=name),
+        keras.layers.Reshape((len(scale),), name=f"{name}_out"),
+    ]
+
+
 def _finish(output: Output, units: Units) -> list[keras.Layer]:
     if output == "sigmoid":  # p -> (1 − p, p): a column per class, as in predict_proba, without further weights
         return [
             keras.layers.RepeatVector(2, name="twice"),
-            keras.layers.Flatten(name="side_by_side"),
-            keras.layers.Rescaling([-1.0, 1.0], [1.0, 0.0], name="both_classes"),
+            *per_column("both_classes", np.array([-1.0, 1.0]), np.array([1.0, 0.0])),
         ]
-    return [keras.layers.Rescaling(units[1], units[0], name="target_units")] if units else []
+    return [_to_target_units(*units)] if units else []
+
+
+def _to_target_units(mean: float, spread: float) -> keras.Layer:
+    """In float64 where float32 would blur the answers, as it does Unix times. JAX has no float64 by default."""
+    fits_float32 = abs(mean) < _FARTHEST_MEAN * spread and 1 / _WIDEST_SPREAD < spread < _WIDEST_SPREAD
+    if fits_float32 or keras.backend.backend() == "jax":
+        return keras.layers.Rescaling(spread, mean, name="target_units")
+    # Not `Rescaling`, which takes its numbers through float32 whatever its dtype.
+    layer = keras.layers.Dense(1, kernel_initializer="zeros", name="target_units", dtype="float64", trainable=False)
+    layer.build((None, 1))
+    layer.set_weights([np.array([[spread]]), np.array([mean])])
+    return layer
 
 
 def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
@@ -53,7 +79,7 @@ def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
         return []
     layers = [
         keras.layers.Rescaling(1.0, (-scaler.centre).tolist(), name=f"{prefix}centre"),
-        keras.layers.Rescaling(scaler.scale.tolist(), name=f"{prefix}scale"),
+        *per_column(f"{prefix}scale", scaler.scale),
     ]
     if ramps := scaler.ramps:
         picks = np.zeros((len(scaler.scale), len(ramps.source)), np.float32)
@@ -63,7 +89,7 @@ def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
             dense(picks, None, f"{prefix}bin_slopes"),
             keras.layers.Rescaling(1.0, ramps.start.tolist(), name=f"{prefix}bin_starts"),
             keras.layers.ReLU(max_value=1.0, name=f"{prefix}bins"),
-            keras.layers.Rescaling(ramps.gain.tolist(), ramps.shift.tolist(), name=f"{prefix}bins_centred"),
+            *per_column(f"{prefix}bins_centred", ramps.gain, ramps.shift),
         ]
     return layers
 
@@ -79,6 +105,7 @@ def _input_of(model: Model) -> Any:
     return keras.Input((width,), name="encoded")
 
 
+@stock_settings()
 def from_model(model: Model, units: Units = None) -> keras.Model:
     """Encoded inputs -> a probability per class, or a value. A network gives a `Sequential`."""
     network = model.network
@@ -88,6 +115,7 @@ def from_model(model: Model, units: Units = None) -> keras.Model:
     return keras.Sequential([_input_of(model), *layers, *_finish(network.output, units)], name="mlp")
 
 
+@stock_settings()
 def from_ensemble(ensemble: Ensemble, units: Units) -> keras.Model:
     if len(ensemble.members) == 1:
         return from_model(ensemble.members[0], units)

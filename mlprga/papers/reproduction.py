@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import sys
 import textwrap
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -15,14 +16,13 @@ from matplotlib.figure import Figure
 
 from mlprga.papers import ensemble_runs, ensemble_tables, mlprga_runs, mlprga_tables
 from mlprga.papers.results import Item, Results
-from mlprga.papers.runs import Run, collect
+from mlprga.papers.runs import PACKAGES, Run, collect
 
 _PARTS: dict[str, tuple[Any, Any]] = {
     "mlprga": (mlprga_runs, mlprga_tables),
     "ensemble": (ensemble_runs, ensemble_tables),
 }
 PAPERS = tuple(_PARTS)
-_PACKAGES = ("mlprga", "deap", "numba", "numpy", "pandas", "scikit-learn")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ def reproduce(
     runs, target = planner.plan(quick), Path(folder, "quick" if quick else "", paper)
     protocol = _protocol(runs) + (f" Shortened: the full run has {_protocol(planner.plan(False))}" if quick else "")
     if verbose:
-        print(f"{paper}: {protocol}")
+        print(f"{paper}: {protocol}", file=sys.stderr)  # which, unlike stdout, can show any character
     target.mkdir(parents=True, exist_ok=True)
     items = list(tables.items(Results(collect(runs, Path(folder, "runs"), n_jobs, verbose))))
     for item in items:
@@ -108,6 +108,6 @@ def _provenance(runs: list[Run], protocol: str) -> dict[str, Any]:
     return {
         "protocol": protocol,
         "seeds": {variant: f"{numbers[0]} to {numbers[-1]}" for variant, numbers in seeds.items()},
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
         "hardware": {"processor": get_host_cpu_name(), "machine": platform.machine(), "cores": os.cpu_count()},
     }

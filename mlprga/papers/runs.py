@@ -5,7 +5,8 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ from mlprga import datasets
 from mlprga.data.atomic import replacing
 from mlprga.datasets import Dataset
 from mlprga.evaluation import Evaluation
+from mlprga.fingerprint import source_digest
 from mlprga.networks.workers import workers_for
 
 Record = dict[str, Any]
+PACKAGES = ("mlprga", "deap", "numba", "numpy", "pandas", "scikit-learn")
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,15 @@ class Run:
     def file_name(self) -> str:
         """Whatever could change the result changes the name, so that a stale record is never used."""
         settings = {key: value for key, value in self.estimator.get_params().items() if value is not None}
-        identity = (mlprga.__version__, self.measure.__name__, type(self.estimator).__name__, settings, self.n_folds)
+        identity = (_code(), self.measure.__name__, type(self.estimator).__name__, settings, self.n_folds)
         digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:10]
         return f"{self.data}-{self.variant}-{self.seed}-{digest}.json".replace(" ", "_")
+
+
+@cache
+def _code() -> tuple[str, ...]:
+    """Our source, and the libraries that do the sums."""
+    return source_digest(Path(mlprga.__file__).parent), *map(version, PACKAGES)
 
 
 def collect(runs: list[Run], folder: Path, n_jobs: int | None, verbose: int) -> list[Record]:

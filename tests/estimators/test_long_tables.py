@@ -1,8 +1,5 @@
 """Ranking on a subsample, memory, and the choice of engine."""
 
-import os
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
@@ -15,7 +12,6 @@ from sklearn.datasets import make_classification, make_friedman1
 from mlprga import MLPRGAClassifier, MLPRGARegressor, Real
 from mlprga.data.folds import stratified_splits, subsampled
 from mlprga.data.table import read_table
-from mlprga.networks import choice
 from mlprga.networks.engines import Engine
 from mlprga.networks.jobs import Job
 from mlprga.networks.problem import ALL_ROWS, Fold, Problem
@@ -81,33 +77,11 @@ def test_a_job_copies_neither_its_fold_nor_its_bins():
     assert peak < matrix.nbytes / 5
 
 
-@pytest.mark.parametrize(
-    ("has_gpu", "n_rows", "options", "expected"),
-    [
-        (True, 30_000, {}, "batched"),
-        (False, 30_000, {}, "cpu"),
-        (True, 3000, {}, "cpu"),
-        (True, 30_000, {"space": "paper"}, "cpu"),
-        (True, 30_000, {"space": {"solver": "lbfgs", "hidden_layer_sizes": (500, 500)}}, "cpu"),
-        (True, 30_000, {"time_limit": 10}, "cpu"),
-        (True, 30_000, {"engine": "cpu"}, "cpu"),
-    ],
-)
-def test_auto_takes_a_gpu_where_it_would_gain(has_gpu, n_rows, options, expected, monkeypatch):
+def test_auto_is_the_cpu_engine_even_for_a_large_job_beside_a_gpus_driver(monkeypatch):
     def stop(engine):
         raise LookupError(engine.name)
 
-    monkeypatch.setattr(choice, "_has_gpu", lambda: has_gpu)
+    monkeypatch.setattr("shutil.which", lambda name: name)
     monkeypatch.setattr(Engine, "__enter__", stop)
-    with pytest.raises(LookupError, match=expected):
-        MLPRGAClassifier(**options).fit(*make_classification(n_rows, random_state=0))
-
-
-def test_without_a_gpus_driver_auto_imports_no_keras():
-    program = (
-        "import sys; from mlprga.networks.choice import resolved;"
-        "print(resolved('auto', 10**12, {'adam'}, None), {'keras', 'tensorflow', 'distributed'} & set(sys.modules))"
-    )
-    environment = os.environ | {"PATH": ""}
-    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
-    assert done.stdout == "cpu set()\n"
+    with pytest.raises(LookupError, match="cpu"):
+        MLPRGAClassifier().fit(*make_classification(30_000, random_state=0))

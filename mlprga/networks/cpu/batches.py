@@ -48,6 +48,7 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 def source_of(lesson: Lesson) -> Source:
     scaler, scratch = lesson.scaler, aligned_zeros(1, lesson.matrix.shape[1] * BLOCK)[0]
     ramps = scaler.ramps or Ramps(np.empty(0, np.int64), *np.empty((4, 0), f32))
+    ramps = ramps._replace(source=ramps.source.astype(np.int64))  # before NumPy 2, Windows's integers have 32 bits
     numbers = scaler.centre, scaler.fill, scaler.scale
     return Source(lesson.matrix, lesson.targets, lesson.weights, *numbers, ramps, scratch)
 

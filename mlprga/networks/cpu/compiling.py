@@ -1,11 +1,14 @@
 """How kernels are compiled."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
+
+from mlprga.fingerprint import source_digest
 
 # Not all of fastmath: its "nnan" and "ninf" flags would delete the checks for divergence.
 # error_model="numpy" drops the zero-division checks, which stop loops from vectorising.
@@ -19,7 +22,20 @@ _OPTIONS: dict[str, Any] = {
 }
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
-kernel: Callable[[Callable[..., Any]], Any] = numba.njit(cache=True, **_OPTIONS)
+_SOURCE = source_digest(Path(__file__).parent.parent)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiled at its first call, and kept on disk where some folder can be written to."""
+    # Numba checks a cache against the kernel's own file alone, though code and constants from other files are
+    # compiled in. It names the cache after the function, so this gives every state of the source its own.
+    function.__qualname__ += f"_{_SOURCE}"
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # there is no such folder, so every process compiles for itself
+        compiled.enable_caching()
+    return compiled
+
+
 # For pieces that only other kernels call. They are cached inside their callers.
 piece: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS, **_NO_WRAPPERS)
 

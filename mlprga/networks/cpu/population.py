@@ -39,7 +39,7 @@ class PopulationScorer:
 
     def score(self, networks: SubNetworks, rows: np.ndarray, halt: Halt, results: np.ndarray) -> None:
         """Write the penalised loss and the size of each of `rows`. A polish changes their weights in place."""
-        _score(networks, rows, self._net, self._solver, self._scratch, halt.flag, results)
+        _score(networks, rows.astype(np.int64), self._net, self._solver, self._scratch, halt.flag, results)
 
 
 @piece
