@@ -12,7 +12,8 @@ import numpy as np
 from common import long_table, run, show
 
 from mlprga import MLPRGAClassifier
-from mlprga.data.folds import stratified_splits
+from mlprga.data.dependence import Dependence
+from mlprga.data.folds import k_folds
 from mlprga.evolution import RandomSearch
 from mlprga.networks import keras_engine
 from mlprga.networks.choice import engine_named
@@ -28,13 +29,13 @@ N_FOLDS = 5
 
 def new_problem():
     X, y = long_table(100_000)
-    return Problem(X, y, np.ones(len(y)), 2, [Fold(*split) for split in stratified_splits(y, N_FOLDS, 0)])
+    return Problem(X, y, np.ones(len(y)), 2, [Fold(*split) for split in k_folds(y, N_FOLDS, 0, Dependence())])
 
 
 def first_generation():
     """The jobs of a default search with a population of 30."""
     space, problem = Space("default"), new_problem()
-    budget = Budget(problem, per_candidate=share_of_one(problem, None))
+    budget = Budget(problem, per_candidate=share_of_one(problem))
     genes = RandomSearch().start(space.bounds, 30, 0, space.starts).ask()
     specs = [NetworkSpec(**budget.fit_in(space.decode(row))).canonical() for row in genes.tolist()]
     return [Job(spec, fold, N_FOLDS * i + fold) for i, spec in enumerate(specs) for fold in range(N_FOLDS)]

@@ -1,10 +1,12 @@
 """Plain models to compare with, reading tables exactly as our estimators do."""
 
+import time
+import warnings
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin, is_regressor
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -12,6 +14,8 @@ from sklearn.pipeline import make_pipeline
 
 from mlprga.data.schema import infer_schema
 from mlprga.networks.survey import standard_scaler
+
+_TRIAL_ROWS, _TRIAL_ITERATIONS, _USUAL_ITERATIONS = 2000, 3, 100
 
 
 class Encoder(TransformerMixin, BaseEstimator):
@@ -46,3 +50,22 @@ def regressors() -> dict[str, Any]:
 
 def like(estimator: Any) -> dict[str, Any]:
     return regressors() if is_regressor(estimator) else classifiers()
+
+
+def would_fit_in(seconds: float, model: Any, X: pd.DataFrame, y: np.ndarray) -> bool:
+    """They cannot be stopped once begun, so a short trial on a few rows says how long one would take."""
+    trial, rows = clone(model), np.random.default_rng(0).permutation(len(y))[:_TRIAL_ROWS]
+    limits = [name for name in trial.get_params() if name.endswith("max_iter")]
+    timings = []
+    for iterations in (1, _TRIAL_ITERATIONS):
+        started = time.monotonic()
+        try:
+            with warnings.catch_warnings(action="ignore"):  # that it has not converged
+                trial.set_params(**dict.fromkeys(limits, iterations)).fit(X.iloc[rows], y[rows])
+        except ValueError:  # so few rows have one class
+            return False
+        timings.append(time.monotonic() - started)
+        if sum(timings) > seconds:
+            return False
+    per_iteration = max(timings[1] - timings[0], timings[1] / 10) / (_TRIAL_ITERATIONS - 1)
+    return (timings[0] + _USUAL_ITERATIONS * per_iteration) * len(y) / len(rows) + sum(timings) < seconds

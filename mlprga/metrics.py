@@ -13,6 +13,11 @@ from mlprga.search.scoring import Scorer
 _LOWEST_PROBABILITY = 1e-6  # so that one row of a class unseen in training cannot swamp the mean
 
 
+def shown(value: float) -> str:
+    """With three decimals, unless they would hide a small value, such as the error in a target near 1e-5."""
+    return f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
+
+
 class Answers(NamedTuple):
     predictions: np.ndarray  # class numbers, or values
     probabilities: np.ndarray  # a column for every class of the whole table
@@ -59,11 +64,9 @@ class Classification:
         }
 
     def score(self, scoring: Any, rows: np.ndarray, answers: Answers) -> float:
-        try:
-            scorer = Scorer(scoring, self.classes, self.targets[rows], np.ones(len(rows))).checked()
-        except ValueError:  # these few rows lack a class that the scorer needs
-            return np.nan
-        return scorer(answers.probabilities, answers.predictions)
+        scorer = Scorer(scoring, self.classes, self.targets[rows], np.ones(len(rows)))
+        # Leanings for each row that leave it only the class that the model chose.
+        return scorer(answers.probabilities, leanings=np.eye(len(self.classes))[answers.predictions])
 
     def _counts(self, rows: np.ndarray, answers: Answers) -> np.ndarray:
         size = len(self.classes)
@@ -91,7 +94,7 @@ class Regression:
     positive = None
 
     def __init__(self, values: np.ndarray) -> None:
-        self.truth, self.strata = values, strata_of(values)
+        self.truth, self.targets, self.strata = values, values, strata_of(values)
 
     def answers(self, model: Any, X: pd.DataFrame) -> Answers:
         return Answers(model.predict(X), np.empty((len(X), 0)))

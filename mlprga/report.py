@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mlprga import plots
+from mlprga import baselines, metrics, plots
 from mlprga.holdout import Holdout
 
 _STYLE = """
@@ -19,6 +19,7 @@ h1, td, p { overflow-wrap: anywhere; } h2 { margin-top: 2.2rem; border-bottom: 1
 .table { overflow: auto; max-height: 44rem; } table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .7rem; text-align: left; border-bottom: 1px solid #e6ebf0; } td { min-width: 3rem; }
 img { max-width: 100%; } pre { background: #f3f6f9; padding: 1rem; overflow-x: auto; } .lead { font-size: 1.2rem; }
+.note { border-left: 4px solid #e0a030; background: #fdf7ea; padding: .5rem 1rem; }
 """
 
 
@@ -41,11 +42,8 @@ def size_of(estimator: Any) -> str:
         return f"{estimator.n_connections_:,} weights in {len(estimator.networks_)} networks"
     size = f"{getattr(estimator, 'n_weights_', None) or estimator.n_connections_:,} weights"
     members = getattr(estimator, "ensemble_", None)
-    return (
-        size
-        if members is None
-        else f"{size}; the model averages the fold networks of {members['score'].nunique()} of the candidates"
-    )
+    count = 1 if members is None else len(members.drop(columns=["sharpness", "share"]).drop_duplicates())
+    return size if members is None else f"{size}; the model averages the networks of {count} of the candidates"
 
 
 def picture(draw: Callable[[Axes], Any], size: tuple[float, float] = (6.4, 4.0)) -> bytes:
@@ -61,7 +59,7 @@ def _image(draw: Callable[[Axes], Any], description: str, size: tuple[float, flo
 
 
 def _table(table: pd.DataFrame, **options: Any) -> str:
-    return f'<div class="table">{table.to_html(border=0, na_rep="", float_format="{:.3f}".format, **options)}</div>'
+    return f'<div class="table">{table.to_html(border=0, na_rep="", float_format=metrics.shown, **options)}</div>'
 
 
 def _errors(held_out: Holdout) -> str:
@@ -80,16 +78,27 @@ def _importances(rises: pd.Series) -> str:
     )
 
 
-def page(title: str, summary: str, columns: pd.DataFrame, estimator: Any, held_out: Holdout, model_path: str) -> str:
+def page(
+    title: str,
+    summary: str,
+    columns: pd.DataFrame,
+    estimator: Any,
+    held_out: Holdout,
+    notes: list[str],
+    model_path: str,
+) -> str:
     positive = (
         ""
         if held_out.positive is None
         else f" Sensitivity, specificity and F1 are for the class {held_out.positive!r}."
     )
+    lacking = [name for name in baselines.like(estimator) if name not in held_out.scores.index]
+    too_slow = f" The time limit left no room for {' or '.join(lacking)}." if lacking else ""
     usage = f"import mlprga\n\nmodel = mlprga.load({model_path!r})\nmodel.predict(new_rows)  # a DataFrame"
     sections = {
         "Beside plain models": _table(held_out.scores.rename(columns=lambda name: name.replace("_", " ")))
-        + f"<p>All on the same held-back rows.{escape(positive)} The saved model then learnt from every row.</p>",
+        + f"<p>All on the same held-back rows.{escape(positive)}{too_slow} "
+        + "The saved model then learnt from every row.</p>",
         "Where it errs": _errors(held_out),
         "Which columns matter": _importances(held_out.importances),
         "The winner": _table(pd.Series(winner_of(estimator) | {"size": size_of(estimator)}).to_frame(), header=False),
@@ -99,7 +108,8 @@ def page(title: str, summary: str, columns: pd.DataFrame, estimator: Any, held_o
         "How the data was read": _table(columns, index=False),
         "Using the model": f"<pre>{escape(usage)}</pre>",
     }
-    body = "".join(f"<h2>{heading}</h2>\n{content}\n" for heading, content in sections.items())
+    body = "".join(f'<p class="note">{escape(note)}</p>\n' for note in notes)
+    body += "".join(f"<h2>{heading}</h2>\n{content}\n" for heading, content in sections.items())
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
         f"<title>{escape(title)}</title><style>{_STYLE}</style>\n<h1>{escape(title)}</h1>\n<p>{escape(summary)}</p>\n"

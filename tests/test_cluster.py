@@ -77,7 +77,9 @@ def test_a_checkpoint_moves_between_this_machine_and_the_cluster(client, local, 
 
 def test_a_time_limit_stops_the_workers_too(client):
     endless = {"max_iter": 10**9, "n_iter_no_change": 10**9, "hidden_layer_sizes": (8,)}
-    assert on_dask(lambda: MLPRGAClassifier(endless, time_limit=1, verbose=0).fit(X, y)).history_.empty
+    slow = MLPRGAClassifier(endless | {"learning_rate_init": 1e-12}, time_limit=1, verbose=0)  # so no epochs are cut
+    with pytest.raises(RuntimeError, match="time ran out"):
+        on_dask(lambda: slow.fit(X, y))
 
 
 @pytest.mark.parametrize("outer", [3, [(np.arange(0, 178, 2), np.arange(1, 178, 2))]], ids=["folds", "networks"])

@@ -1,9 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn import metrics as sk
 from sklearn.datasets import load_diabetes
-from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from mlprga import EvolvedMLPClassifier, MLPRGAClassifier, baselines, datasets, evaluate
 from mlprga.evaluation import half_interval
@@ -54,6 +58,7 @@ def test_shuffled_labels_land_at_chance_while_the_search_flatters_itself(estimat
 def test_groups_reach_the_outer_folds_and_the_search():
     random = np.random.default_rng(0)
     X, y = random.normal(size=(60, 20)).repeat(3, axis=0), random.integers(2, size=60).repeat(3)
+    X += random.normal(0, 0.01, X.shape)  # exact copies would be found without groups
     leaky, grouped = (
         evaluate(SMALL, X, y, cv=3, groups=groups, with_baselines=False, **QUIET)
         for groups in (None, np.arange(180) // 3)
@@ -93,3 +98,47 @@ def test_a_rare_category_among_numbers_is_a_category_in_every_fold():
     X = pd.DataFrame({"children": ["3+"] * 11 + ["0", "1", "2"] * 163})
     result = evaluate(baselines.classifiers()["logistic regression"], X, X["children"] == "0", **QUIET)
     assert result.summary.loc["mlprga", "accuracy"] == 1
+
+
+def test_copies_do_not_score_each_other_unless_a_protocol_wants_plain_folds():
+    random = np.random.default_rng(0)
+    X, y = np.tile(random.normal(size=(150, 8)), (2, 1)), np.tile(random.integers(2, size=150), 2)
+    for cv in (5, KFold(5, shuffle=True, random_state=0)):
+        result = evaluate(KNeighborsClassifier(1), X, y, cv=cv, with_baselines=False, **QUIET)
+        assert result.summary.loc["mlprga", "accuracy"] < 0.62 and "150 rows are copies" in repr(result)
+    plain = evaluate(KNeighborsClassifier(1), X, y, keep_copies_together=False, with_baselines=False, **QUIET)
+    assert plain.summary.loc["mlprga", "accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_groups_and_times_reach_a_search_inside_other_estimators(routing, tmp_path):
+    seen = []
+
+    class Spy(MLPRGAClassifier):
+        def fit(self, X, y, **options):
+            seen.append({name: len(values) == len(y) for name, values in options.items()})
+            return super().fit(X, y, **options)
+
+    X, y = datasets.load("wdbc")[:2]
+    search = Spy(**SMALL.get_params() | {"n_generations": 0, "checkpoint": tmp_path / "c"})
+    nested = make_pipeline(StandardScaler(), make_pipeline(StandardScaler(), search))
+    rows = {"groups": np.arange(len(y)) // 9, "time": np.arange(len(y))}
+    with config_context(enable_metadata_routing=routing):
+        result = evaluate(nested, X, y, cv=2, with_baselines=False, **rows, **QUIET)
+    assert seen == [{"groups": True, "time": True}] * 2 and not list(tmp_path.iterdir())
+    assert result.folds["search_score_held_out"].tolist() == result.folds["accuracy"].tolist()
+
+
+def test_a_search_of_scikit_learns():
+    X, y = datasets.load("wine")[:2]
+    search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 9]}, scoring="f1_macro", cv=GroupKFold(2))
+    result = evaluate(search, X, y, groups=np.arange(len(y)) % 20, cv=2, with_baselines=False, **QUIET)
+    assert result.folds["search_score_held_out"].tolist() == pytest.approx(result.folds["f1"].tolist())
+
+
+def test_repeats_of_the_same_spans_of_time_do_not_narrow_the_interval():
+    walk = np.random.default_rng(0).normal(size=300).cumsum()
+    X, model = pd.DataFrame({"day": pd.date_range("2020", periods=300)}), baselines.regressors()["gradient boosting"]
+    once, thrice = (evaluate(model, X, walk, n_repeats=n, with_baselines=False, **QUIET) for n in (1, 3))
+    pd.testing.assert_frame_equal(once.intervals, thrice.intervals)
+    assert once.summary.loc["mlprga", "r2"] < 0

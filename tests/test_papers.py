@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import nbclient
@@ -14,7 +15,7 @@ from mlprga.papers.results import verdict
 ROOT = Path(__file__).parent.parent
 
 
-def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_start_afresh(tmp_path):
+def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_or_code_start_afresh(tmp_path, monkeypatch):
     def measure(run, table):
         if len(measured) == stop_at:
             raise KeyboardInterrupt
@@ -36,6 +37,13 @@ def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_start_afresh(tm
     assert [record["twice"] for record in collect()] == [0, 2, 4] and measured == [0, 1, 2]
     collect(polish=0)
     assert measured == [0, 1, 2] * 2
+    shutil.copytree(ROOT / "mlprga", tmp_path / "mlprga", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr("mlprga.__file__", str(tmp_path / "mlprga/__init__.py"))
+    monkeypatch.setattr(runs, "_code", runs._code.__wrapped__)
+    collect()
+    (tmp_path / "mlprga/search/weights.py").write_text("changed")
+    collect()
+    assert measured == [0, 1, 2] * 3
 
 
 @pytest.mark.parametrize(("shift", "word"), [(0.05, "holds"), (0.005, "not shown"), (-0.05, "contradicted")])

@@ -3,18 +3,25 @@
 import logging
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 
 from mlprga.cli.arguments import parser
+from mlprga.cli.console import forgiving
 
 _SECONDS_TO_CONNECT = 10
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
+    with forgiving(stdout=options.command != "predict"):
+        return _run(options)
+
+
+def _run(options: Namespace) -> int:
     logging.getLogger("bs4").setLevel(logging.ERROR)  # it remarks on a binary file, which our error names anyway
     try:
         with warnings.catch_warnings(), _on_cluster(getattr(options, "scheduler", None)):

@@ -13,7 +13,7 @@ SEARCH_OPTIONS: dict[str, tuple[str, type, str, str]] = {
     "algorithm": ("--algorithm", str, "NAME", "rga, ga, pso, odma or random"),
     "population_size": ("--population", int, "N", "individuals in a generation"),
     "n_generations": ("--generations", int, "N", "after the initial population"),
-    "time_limit": ("--time-limit", float, "SECONDS", "for each search"),
+    "time_limit": ("--time-limit", float, "SECONDS", "for all of the command's training"),
     "cv": ("--cv", int, "N", "folds that score each candidate"),
     "subsample": ("--subsample", int, "ROWS", "of a longer table, to rank candidates on"),
     "scoring": ("--scoring", str, "NAME", "a scikit-learn scorer, such as balanced_accuracy"),
@@ -79,6 +79,9 @@ def _add_table(command: ArgumentParser) -> None:
     add("--task", choices=["classification", "regression"], help="default: by the target's values")
     add("--positive", metavar="CLASS", help="that sensitivity is about; default: the rarer of two")
     add("--groups", metavar="COLUMN", help="rows that share its value never score each other")
+    order = command.add_mutually_exclusive_group().add_argument
+    order("--time", metavar="COLUMN", help="test on the latest rows by it; default: a date that the rows are sorted by")
+    order("--shuffle", action="store_true", help="test on random rows, although they are in date order")
     add("--drop", help="columns to leave out", **_COLUMNS)
     add("--keep", help="columns to use although they look like a row counter or id", **_COLUMNS)
     add("--categories", help="columns of codes, to be read as categories", **_COLUMNS)

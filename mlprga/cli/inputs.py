@@ -11,8 +11,10 @@ import mlprga
 from mlprga import datasets, metrics
 from mlprga.cli.arguments import SEARCH_OPTIONS
 from mlprga.data.cells import as_text, read_numbers
+from mlprga.data.dependence import Dependence
 from mlprga.data.files import Cells, FileOptions, counts_or_names_rows, find_column, list_columns, read_cells
 from mlprga.data.labels import per_row
+from mlprga.data.leakage import Leak, find_leaks
 from mlprga.data.schema import infer_schema, with_categories_fixed
 
 _MOST_NUMBERED_CLASSES = 20
@@ -22,7 +24,8 @@ _MOST_NUMBERED_CLASSES = 20
 class Inputs:
     X: pd.DataFrame
     y: pd.Series
-    groups: Any
+    dependence: Dependence
+    leaks: list[Leak]
     estimator: Any
     task: metrics.Task
     summary: str
@@ -33,6 +36,11 @@ class Inputs:
         print(self.summary)
         for kind, names in self.columns.groupby("read as", sort=False)["column"]:
             print(f"  {kind}: {', '.join(names)}", flush=True)
+
+    def notes(self, on_time: str) -> list[str]:
+        """What belongs beside the score. `on_time` says what the command does about an order of time."""
+        leaks = [leak.message(on_command_line=True) for leak in self.leaks]
+        return self.dependence.notes(f"{on_time} --shuffle overrules that.") + leaks
 
 
 def file_options(options: Namespace) -> FileOptions:
@@ -75,6 +83,12 @@ def read_inputs(options: Namespace) -> Inputs:
             y = spelt
     estimator = _estimator(options, is_regression)
     task = metrics.task_for(estimator, y, len(X), _class_named(options.positive or positive, y))
+    schema = infer_schema(X)
+    time = None if options.shuffle else "auto"
+    if options.time:
+        time = cells.typed({(name := find_column(cells.frame, options.time)): None})[0][name]
+    dependence = Dependence.of(X, task.targets, schema, groups, time)
+    leaks = find_leaks(X, task.targets, not is_regression, schema, dependence)
     reading = {
         "header": found.header,
         "decimal": found.decimal,
@@ -85,7 +99,8 @@ def read_inputs(options: Namespace) -> Inputs:
     return Inputs(
         X,
         y,
-        groups,
+        dependence,
+        leaks,
         estimator,
         task,
         _summary(y, is_regression, options.task),
@@ -144,4 +159,6 @@ def _estimator(options: Namespace, is_regression: bool) -> Any:
     given = {name: value for name in SEARCH_OPTIONS if (value := getattr(options, name)) is not None}
     for name in given.keys() - estimator.get_params().keys():
         raise ValueError(f"{SEARCH_OPTIONS[name][0]} does not apply to --method {options.method}.")
+    if not 0 < given.get("time_limit", 1) < 1e9:
+        raise ValueError(f"--time-limit must be a number of seconds above 0; got {options.time_limit:g}.")
     return estimator.set_params(**given, random_state=options.seed, n_jobs=options.n_jobs, verbose=options.verbose)

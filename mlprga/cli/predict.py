@@ -1,5 +1,6 @@
 """`mlprga predict`: a row of answers for each row of a file."""
 
+import io
 import sys
 from argparse import Namespace
 from dataclasses import replace
@@ -9,6 +10,7 @@ import pandas as pd
 
 import mlprga
 from mlprga.cli.arguments import MODEL
+from mlprga.cli.console import discard_output
 from mlprga.cli.inputs import file_options
 from mlprga.data.atomic import replacing
 from mlprga.data.files import Cells, FileOptions, find_column, read_cells
@@ -21,10 +23,21 @@ def run(options: Namespace) -> None:
     X = _read(options, model)
     answers = _answers(model, X)
     if options.out is None:
-        answers.to_csv(sys.stdout, index=False)
+        _print(answers)
         return
     with replacing(options.out) as draft:
         answers.to_csv(draft, index=False)
+
+
+def _print(answers: pd.DataFrame) -> None:
+    """Redirected, it is the same UTF-8 as --out writes: a Windows code page could not hold every label."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        answers.to_csv(sys.stdout, index=False, lineterminator="\n")  # the stream adds the platform's "\r"
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        discard_output(sys.stdout)
 
 
 def _answers(model: Any, X: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+DRAFT_PREFIX = ".draft-"
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str], sync: bool = True) -> Iterator[Path]:
@@ -13,7 +15,7 @@ def replacing(path: str | os.PathLike[str], sync: bool = True) -> Iterator[Path]
     path = Path(path)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}.")
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
         draft = Path(folder, path.name)
         yield draft
         if sync:

@@ -52,12 +52,12 @@ def texts_as_dates(texts: pd.Index) -> pd.DatetimeIndex:
 def has_number_dtype(values: pd.Series) -> bool:
     if types.is_complex_dtype(values):
         raise ValueError(f"Complex data not supported, in column {values.name!r}.")
-    return types.is_numeric_dtype(values) or types.is_timedelta64_dtype(values)
+    return types.is_numeric_dtype(values) or values.dtype.kind == "m"
 
 
 def read_numbers(values: pd.Series) -> np.ndarray:
     """Float64, with NaN for gaps. Durations count in seconds."""
-    if types.is_timedelta64_dtype(values):
+    if values.dtype.kind == "m":
         return values.dt.total_seconds().to_numpy(float, na_value=np.nan)
     if has_number_dtype(values):
         numbers = values.to_numpy(float, na_value=np.nan)

@@ -41,6 +41,17 @@ class Schema:
     def only(self, wanted: np.ndarray) -> "Schema":
         return replace(self, columns=tuple(compress(self.columns, wanted)))
 
+    def named(self, frame: pd.DataFrame, reader: str) -> pd.DataFrame:
+        """Where either table has no column names, columns go by position. `reader` is for the error."""
+        given = tuple(frame.columns)
+        if not (_is_unnamed(given) or _is_unnamed(self.names)) or set(given) == set(self.names):
+            return frame
+        if len(given) != len(self.names):
+            raise ValueError(
+                f"X has {len(given)} features, but {reader} is expecting {len(self.names)} features as input."
+            )
+        return frame.set_axis(pd.Index(self.names), axis=1)
+
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         """Float32, with NaN for gaps. Columns are found by name, and others are ignored."""
         missing = [column.name for column in self.columns if column.name not in frame.columns]
@@ -55,6 +66,10 @@ class Schema:
             if width > block.shape[1]:
                 matrix[:, start - 1] = np.isnan(block[:, 0])
         return matrix
+
+
+def _is_unnamed(columns: tuple[Hashable, ...]) -> bool:
+    return columns == tuple(range(len(columns)))
 
 
 def infer_schema(frame: pd.DataFrame, flag_gaps: bool = False) -> Schema:

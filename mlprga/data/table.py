@@ -21,7 +21,7 @@ class Table:
     targets: np.ndarray  # class numbers, or standardised values
     weights: np.ndarray  # all above zero
     sources: np.ndarray  # for each row here, its position in the user's X
-    n_given: int  # rows in the user's X
+    given_targets: np.ndarray  # class numbers or values, for every row of the user's X
 
     @property
     def n_classes(self) -> int:
@@ -29,7 +29,9 @@ class Table:
 
     def rows_from(self, positions: np.ndarray) -> np.ndarray:
         """The rows here that stand for these positions in the user's X."""
-        return np.repeat(np.arange(len(self.sources)), np.bincount(positions, minlength=self.n_given)[self.sources])
+        return np.repeat(
+            np.arange(len(self.sources)), np.bincount(positions, minlength=len(self.given_targets))[self.sources]
+        )
 
 
 def read_table(
@@ -59,11 +61,11 @@ def read_table(
     order = _by_content(matrix, targets[kept])
     order = order.repeat(copies[kept][order])
     sources = kept[order]
-    targets, units = targets[sources], (0.0, 1.0)
+    given, targets, units = targets, targets[sources], (0.0, 1.0)
     if not has_classes:
         units = float(targets.mean()), float(targets.std()) or 1.0
         targets = (targets - units[0]) / units[1]
-    return Table(schema, classes, units, matrix[order], targets, (weights * factors)[sources], sources, len(frame))
+    return Table(schema, classes, units, matrix[order], targets, (weights * factors)[sources], sources, given)
 
 
 def _as_copies(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -15,15 +16,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from mlprga.data.dependence import FOLDS_ON_TIME, Dependence
 from mlprga.data.frames import as_frame
-from mlprga.data.schema import IDENTIFIER
+from mlprga.data.leakage import TargetLeakWarning, find_leaks
+from mlprga.data.schema import IDENTIFIER, Schema
 from mlprga.data.table import Table
 from mlprga.evolution.base import check_count
 from mlprga.networks.model import Ensemble, Model
-from mlprga.networks.problem import digest
+from mlprga.networks.problem import Problem, digest
 from mlprga.networks.scaling import Scaler
 from mlprga.networks.stack import Stack
-from mlprga.search.journal import Journal, open_journal
+from mlprga.search.checkpoint import Checkpoint, open_checkpoint
+from mlprga.search.progress import Progress
 
 if TYPE_CHECKING:
     import keras
@@ -43,11 +47,12 @@ class TableEstimator(BaseEstimator):
     checkpoint: str | os.PathLike[str] | None
     random_state: Any
     n_jobs: int | None
+    verbose: int
 
     def encode(self, X: Any) -> np.ndarray:
         """The filled and scaled float32 matrix that the Keras models take."""
         check_is_fitted(self)
-        return self._encoder.transform(self._schema.encode(self._named(as_frame(X))))
+        return self._encoder.transform(self._unscaled(self._schema, X))
 
     @cached_property
     def model_(self) -> "keras.Model":
@@ -90,6 +95,9 @@ class TableEstimator(BaseEstimator):
             names += [f"{names[i]} (a bin)" for i in model.scaler.ramps.source[len(names) :]]
         return names, [kernel.copy() for kernel, _ in network.layers()]
 
+    def _unscaled(self, schema: Schema, X: Any) -> np.ndarray:
+        return schema.encode(schema.named(as_frame(X), type(self).__name__))
+
     def _winner(self) -> Model:
         return self._ensemble.members[0]
 
@@ -106,26 +114,46 @@ class TableEstimator(BaseEstimator):
             raise ValueError(f"checkpoint must be None or a file's path; got {self.checkpoint!r}.")
 
     @contextmanager
-    def _begin(self, table: Table, n_seeds: int) -> Iterator[tuple[Journal, list[int]]]:
-        """The journal and the seeds. Without a `random_state` they are fresh, or those that the journal has."""
+    def _begin(self, table: Table, n_seeds: int) -> Iterator[tuple[Checkpoint, list[int]]]:
+        """The checkpoint and the seeds. Without a `random_state` they are fresh, or those that the checkpoint has."""
         for name, reason in table.schema.left_out.items():
             if reason == IDENTIFIER:
                 message = f"Column {name!r} is left out: its text is {reason}, like a name or an id."
                 warnings.warn(message, ColumnLeftOutWarning, stacklevel=4)
         state = self.random_state
         state = state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state
-        with open_journal(self.checkpoint) as journal:
-            seeds = journal.recall("seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist())
-            if journal:
-                journal.insist({"estimator": type(self).__name__})
-                journal.insist(
-                    {
-                        **self._fixed_settings(),
-                        "data": digest(table.matrix, table.targets, table.weights),
-                        "seeds": seeds,
-                    }
-                )
-            yield journal, seeds
+        with open_checkpoint(self.checkpoint) as checkpoint:
+            seeds = checkpoint.recall("seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist())
+            if checkpoint:
+                checkpoint.insist({"estimator": type(self).__name__})
+                checkpoint.insist({**self._fixed_settings(), "seeds": seeds})
+            yield checkpoint, seeds
+
+    def _tie_to_rows(self, checkpoint: Checkpoint, table: Table, problem: Problem | None = None) -> None:
+        if checkpoint:
+            folds = {"folds (cv or groups)": problem.folds_digest} if problem else {}
+            checkpoint.insist_on_rows({"data": digest(table.matrix, table.targets, table.weights), **folds})
+
+    def _for_folds(self, dependence: Dependence, cv: Any, time: Any, follows_paper: bool) -> Dependence:
+        """What the folds go by. A splitter overrules the order of time, and the papers' folds are plain."""
+        is_found = isinstance(time, str) and time == "auto"
+        if not isinstance(cv, Integral | None) or (follows_paper and is_found):
+            dependence = replace(dependence, order=None)
+        return replace(dependence, copies=None) if follows_paper else dependence
+
+    def _say_how_rows_depend(self, dependence: Dependence, time: Any, progress: Progress) -> None:
+        """Not to a caller that hands over the times, as the command line does: it has looked, and tells the user."""
+        if isinstance(time, str):
+            for note in dependence.notes(FOLDS_ON_TIME):
+                progress.say(note)
+
+    def _warn_of_leaks(self, table: Table, frame: pd.DataFrame, dependence: Dependence) -> None:
+        rows = np.unique(table.sources)
+        used = frame if len(rows) == len(frame) else frame.iloc[rows]
+        for leak in find_leaks(
+            used, table.given_targets[rows], table.n_classes > 0, table.schema, dependence.take(rows)
+        ):
+            warnings.warn(leak.message(), TargetLeakWarning, stacklevel=3)
 
     def _fixed_settings(self) -> dict[str, str]:
         settings = {name: value for name, value in self.get_params(deep=False).items() if name not in _FREE_TO_CHANGE}
@@ -142,16 +170,6 @@ class TableEstimator(BaseEstimator):
         self.n_features_in_, self.left_out_ = len(table.schema.names), dict(table.schema.left_out)
         if all(isinstance(name, str) for name in table.schema.names):
             self.feature_names_in_ = np.array(table.schema.names, dtype=object)
-
-    def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Where either table has no column names, columns go by position."""
-        names, given = self._schema.names, tuple(frame.columns)
-        if not (_is_unnamed(given) or _is_unnamed(names)) or set(given) == set(names):
-            return frame
-        if len(given) != len(names):
-            expected = f"{type(self).__name__} is expecting {len(names)} features as input"
-            raise ValueError(f"X has {len(given)} features, but {expected}.")
-        return frame.set_axis(pd.Index(names), axis=1)
 
     def __dir__(self) -> list[str]:
         """Without Keras models that are not built yet: scikit-learn's notebook view reads all that is listed."""
@@ -180,7 +198,3 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def classes_for(self, probabilities: np.ndarray) -> np.ndarray:
         """What `predict` says, given what `predict_proba` said, so that having both takes one pass."""
         return self.classes_[(probabilities * (1 if self._leanings is None else self._leanings)).argmax(axis=1)]
-
-
-def _is_unnamed(columns: tuple[Any, ...]) -> bool:
-    return columns == tuple(range(len(columns)))

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from mlprga.data.dependence import Dependence
 from mlprga.data.frames import as_frame
 from mlprga.data.limits import check_limit
 from mlprga.data.table import Table, read_table
@@ -104,15 +105,19 @@ class EvolvedMLPClassifier(TableClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._check_parameters()
-        table = read_table(as_frame(X), y, sample_weight, self.class_weight)
+        frame = as_frame(X)
+        table = read_table(frame, y, sample_weight, self.class_weight)
         scaler, inputs = self._inputs(table)
-        with self._begin(table, 1) as (journal, (seed,)), Progress(self.n_generations + 1, self.verbose) as progress:
-            evolved = evolve_network(self._recipe(table, _AUTO_COMPLEXITY), inputs, seed, journal, progress)
+        with self._begin(table, 1) as (checkpoint, (seed,)):
+            self._tie_to_rows(checkpoint, table)
+            with Progress(self.n_generations + 1, self.verbose) as progress:
+                evolved = evolve_network(self._recipe(table, _AUTO_COMPLEXITY), inputs, seed, checkpoint, progress)
         self._adopt_selection(table, scaler, evolved.network, evolved.columns, evolved.importances)
         self.hidden_layer_sizes_, self.n_connections_ = (evolved.network.widths[1:-1], len(evolved.network.weights))
         self.history_ = evolved.history
         if evolved.interrupted:
             raise KeyboardInterrupt
+        self._warn_of_leaks(table, frame, Dependence.of(frame, table.given_targets, table.schema, None, "auto"))
         return self
 
     def _check_parameters(self) -> None:

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import pandas as pd
 
-from mlprga.data.folds import make_folds
+from mlprga.data.dependence import Dependence
+from mlprga.data.folds import as_blocks, make_folds
 from mlprga.data.frames import as_frame
 from mlprga.data.table import Table, read_table
 from mlprga.estimators.evolved import EvolvedMLPClassifier
@@ -36,7 +37,8 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         says of the block that it left out; for new rows, their logits are averaged.
         "blocks", as in the paper: each learns from one block, and the meta-learner reads them all.
     cv : None, splitter or list of (train, test)
-        Its test sides are the blocks, in place of `n_networks` stratified ones.
+        Its test sides are the blocks, in place of `n_networks` stratified ones. Rows that are on no
+        test side make one more block, so that every row is learnt from alike.
 
     The other parameters are those of `EvolvedMLPClassifier`, and hold for every network.
 
@@ -89,31 +91,37 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         self.stacking = stacking
         self.cv = cv
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Rows of one group stay in one block."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto") -> Self:
+        """A block keeps groups, copies and neighbours in time together: see `MLPRGAClassifier.fit`."""
         self._check_parameters()
         frame = as_frame(X)
         table = read_table(frame, y, sample_weight, self.class_weight)
         scaler, inputs = self._inputs(table)
         recipes = (self._recipe(table, _AUTO_COMPLEXITY_OF_BASES), self._recipe(table, _AUTO_COMPLEXITY_OF_META))
         cv, interrupted = self.n_networks if self.cv is None else self.cv, False
+        found = Dependence.of(frame, table.given_targets, table.schema, groups, time)
+        dependence = self._for_folds(found, cv, time, follows_paper=self.stacking == "blocks")
 
         def evolve(recipe: Recipe, inputs: Inputs, number: int) -> Evolved:
             nonlocal interrupted
             if interrupted:  # a stack needs all its networks, so the rest get a token search
                 recipe = replace(recipe, population_size=4, n_generations=0)
-            evolved = evolve_network(recipe, inputs, seed + number, journal, progress)
+            evolved = evolve_network(recipe, inputs, seed + number, checkpoint, progress)
             interrupted |= evolved.interrupted
             return evolved
 
-        with self._begin(table, 2) as (journal, (fold_seed, seed)):
-            folds = [Fold(*fold) for fold in make_folds(cv, table, frame, y, groups, fold_seed)]
+        with self._begin(table, 2) as (checkpoint, (fold_seed, seed)):
+            self._tie_to_rows(checkpoint, table)
+            blocks = as_blocks(make_folds(cv, table, frame, y, dependence, fold_seed), len(table.targets))
+            folds = [Fold(*block) for block in blocks]
             with Progress((len(folds) + 1) * (self.n_generations + 1), self.verbose) as progress:
+                self._say_how_rows_depend(dependence, time, progress)
                 stacked = evolve_stack(*recipes, inputs, folds, self.stacking == "out_of_fold", evolve)
         self._adopt_selection(table, scaler, stacked.stack, stacked.columns, stacked.importances)
         self._describe(table, stacked)
         if interrupted:
             raise KeyboardInterrupt
+        self._warn_of_leaks(table, frame, found)
         return self
 
     def _check_parameters(self) -> None:

@@ -1,19 +1,20 @@
 """What `MLPRGAClassifier` and `MLPRGARegressor` share: from their parameters to a search, and on to a model."""
 
 import os
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
+from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from mlprga.data.folds import make_folds, subsampled
+from mlprga.data.dependence import Dependence
+from mlprga.data.folds import is_shuffled, make_folds, subsampled
 from mlprga.data.frames import as_frame
 from mlprga.data.table import Table, read_table
 from mlprga.estimators.base import TableClassifier, TableEstimator
@@ -22,14 +23,16 @@ from mlprga.evolution.base import check_count
 from mlprga.networks.choice import ENGINES, engine_named
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.problem import ALL_ROWS, Fold, Problem
-from mlprga.networks.spec import DEFAULTS, NetworkSpec, check_size
-from mlprga.search.ensemble import Member
+from mlprga.networks.spec import NetworkSpec, check_size
+from mlprga.search.held_out import HeldOutRows
+from mlprga.search.plan import Plan
 from mlprga.search.presets import DEFAULT_GA
 from mlprga.search.progress import Progress
-from mlprga.search.scoring import Scorer, Scoring
+from mlprga.search.retraining import retrain, settings_of
+from mlprga.search.scoring import Scorer, Scoring, check_scoring, may_read_rows
 from mlprga.search.space import Space
 from mlprga.search.training import Training
-from mlprga.search.tuning import Plan, retrain, tune
+from mlprga.search.tuning import tune
 
 if TYPE_CHECKING:
     import keras
@@ -81,54 +84,69 @@ class TuningEstimator(TableEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search, and keep the best. Rows of one group never score each other.
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto") -> Self:
+        """Search, and keep the best. After Ctrl-C, the estimator holds a model of what had been found.
 
-        After Ctrl-C, the estimator holds a model of what had been found.
+        Parameters
+        ----------
+        groups : a value for each row, or None
+            Rows of one group never score each other. Nor do copies of a row, which are found without it.
+        time : "auto", a column's name, a time for each row, or None
+            Folds keep neighbours in time together. "auto" does so if the rows are in order of a date.
+            None shuffles them, and a splitter in `cv` overrules this.
         """
         plan, frame = self._plan(), as_frame(X)
         scoring = self._SCORINGS[plan.space.name != "paper"] if self.scoring is None else self.scoring
+        check_scoring(scoring)
         table = self._read(frame, y, sample_weight, plan)
         if not self.max_weights:
             check_size(_largest(plan, table))
-        with self._training(plan, table, frame, y, groups) as (training, seeds):
-            scored = np.concatenate([fold.test for fold in training.problem.folds])
-            scorer = Scorer(scoring, table.classes, table.targets[scored], table.weights[scored], table.units).checked()
+        found = Dependence.of(frame, table.given_targets, table.schema, groups, time)
+        plan, dependence = self._plan_for(plan, table, found, time)
+        folds = partial(self._folds, plan, table, frame, y, dependence)
+        with self._training(table, folds) as (training, seeds):
+            scorer = self._scorer(
+                scoring, table, training.problem, frame if hasattr(X, "columns") else frame.to_numpy()
+            )
             n_steps = 1 if plan.n_generations is None else plan.n_generations + 1
             with Progress(n_steps, self.verbose, f"Evolving ({training.engine})") as progress:
-                found = tune(plan, training, scorer, seeds, progress)
-        self._adopt_models(table, training.problem, found.ensemble, found.front_models, found.leanings)
-        self.pareto_front_, self.ensemble_ = found.front, found.members
-        self.best_params_ = _settings(found.front)[-1]
-        self.best_score_, self.scoring_, self.engine_ = (
-            float(found.front["score"].iloc[-1]),
-            scoring,
-            training.engine.name,
-        )
-        self.history_, self.logbook_ = found.history, found.logbook
-        if found.interrupted:
+                self._say_how_rows_depend(dependence, time, progress)
+                result = tune(plan, training, scorer, seeds, progress)
+        self._adopt_models(table, training.problem, result.ensemble, result.front_models, result.leanings)
+        self._adopt_choice(result.front, result.members)
+        self.best_score_ = float(result.front["score"].iloc[-1])
+        self.scoring_, self.engine_ = scoring, training.engine.name
+        self.history_, self.logbook_ = result.history, result.logbook
+        if result.interrupted:
             raise KeyboardInterrupt
+        self._warn_of_leaks(table, frame, found)
         return self
 
-    def refit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Train what the search chose on other rows, such as those held back to test it, without searching."""
+    def refit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto") -> Self:
+        """Train what the search chose on other rows, such as those held back to test it, without searching.
+
+        `time_limit` and `max_weights` hold as in `fit`: where new categories add inputs, layers are narrowed.
+        """
         check_is_fitted(self)
         plan, frame = self._plan(), as_frame(X)
         table = self._read(frame, y, sample_weight, plan)
-        front = [NetworkSpec(**params).canonical() for params in _settings(self.pareto_front_)]
-        members = {}
-        if self.ensemble_ is not None:
-            for params, row in zip(_settings(self.ensemble_), self.ensemble_.itertuples(), strict=True):
-                members[Member(NetworkSpec(**params).canonical(), row.sharpness)] = row.share
+        found = Dependence.of(frame, table.given_targets, table.schema, groups, time)
+        plan, dependence = self._plan_for(plan, table, found, time)
+
+        def folds(seed: int) -> list[Fold]:
+            """Only an ensemble of fold networks needs any, so a splitter need not suit the new rows."""
+            return self._folds(plan, table, frame, y, dependence, seed) if plan.keeps_fold_networks else []
+
         with (
-            self._training(plan, table, frame, y, groups) as (training, seeds),
+            self._training(table, folds) as (training, seeds),
             Progress(1, self.verbose, f"Training ({training.engine})") as progress,
         ):
-            ensemble, models = retrain(plan, front, members, training, seeds[1], progress)
+            front, members, final = retrain(plan, self.pareto_front_, self.ensemble_, training, seeds[1], progress)
         leanings = None
         if table.classes is not None and self._leanings is not None:  # a class that is new gets no leaning
             leanings = pd.Series(self._leanings, self.classes_).reindex(table.classes, fill_value=1.0).to_numpy()
-        self._adopt_models(table, training.problem, ensemble, models, leanings)
+        self._adopt_models(table, training.problem, final.ensemble(), final.front_models(), leanings)
+        self._adopt_choice(front, members)
         return self
 
     @cached_property
@@ -148,7 +166,7 @@ class TuningEstimator(TableEstimator):
         return self._front[-1]
 
     def _plan(self) -> Plan:
-        started, space = time.monotonic(), Space(self.space)
+        started, space = monotonic(), Space(self.space)
         self._check_shared_parameters()
         for name, least in _LEAST.items():
             if getattr(self, name) is not None:
@@ -166,7 +184,6 @@ class TuningEstimator(TableEstimator):
             self.ensemble_size or (1 if is_paper or self.max_weights else _ENSEMBLE_SIZE),
             self.max_weights,
             not is_paper if self.prune is None else self.prune,
-            self.subsample,
             self.time_limit,
             started,
         )
@@ -175,25 +192,41 @@ class TuningEstimator(TableEstimator):
         options = {"has_classes": isinstance(self, TableClassifier), "flag_gaps": plan.space.name != "paper"}
         return read_table(frame, y, sample_weight, getattr(self, "class_weight", None), **options)
 
-    @contextmanager
-    def _training(
-        self, plan: Plan, table: Table, frame: pd.DataFrame, y: Any, groups: Any
-    ) -> Iterator[tuple[Training, tuple[int, int]]]:
-        with self._begin(table, 3) as (journal, (fold_seed, gene_seed, weight_seed)):
-            folds = self._folds(plan, table, frame, y, groups, fold_seed)
-            problem = Problem(table.matrix, table.targets, table.weights, table.n_classes, folds)
-            if journal:
-                journal.insist({"folds (cv or groups)": problem.folds_digest})
-            with engine_named(self.engine, problem, self.n_jobs) as engine:
-                yield Training(engine, journal), (gene_seed, weight_seed)
+    def _plan_for(self, plan: Plan, table: Table, found: Dependence, time: Any) -> tuple[Plan, Dependence]:
+        dependence = self._for_folds(found, self.cv, time, follows_paper=plan.space.name == "paper")
+        is_long = self.subsample is not None and len(table.targets) > self.subsample
+        return replace(plan, ranks_on_sample=is_long, has_shuffled_folds=is_shuffled(self.cv, dependence)), dependence
 
-    def _folds(self, plan: Plan, table: Table, frame: pd.DataFrame, y: Any, groups: Any, seed: int) -> list[Fold]:
-        n_rows = len(table.targets)
-        usual = 8 if plan.space.name == "default" and n_rows <= _SMALL_TABLE else 5
-        folds = make_folds(usual if self.cv is None else self.cv, table, frame, y, groups, seed)
-        if plan.subsample and plan.subsamples(n_rows):
-            folds = subsampled(folds, table, plan.subsample, seed)
+    @contextmanager
+    def _training(self, table: Table, folds: Callable[[int], list[Fold]]) -> Iterator[tuple[Training, tuple[int, int]]]:
+        """`folds` takes their seed, which a checkpoint may have."""
+        with self._begin(table, 3) as (checkpoint, (fold_seed, gene_seed, weight_seed)):
+            problem = Problem(table.matrix, table.targets, table.weights, table.n_classes, folds(fold_seed))
+            self._tie_to_rows(checkpoint, table, problem)
+            with engine_named(self.engine, problem, self.n_jobs) as engine:
+                yield Training(engine, checkpoint), (gene_seed, weight_seed)
+
+    def _folds(
+        self, plan: Plan, table: Table, frame: pd.DataFrame, y: Any, dependence: Dependence, seed: int
+    ) -> list[Fold]:
+        usual = 8 if plan.space.name == "default" and len(table.targets) <= _SMALL_TABLE else 5
+        folds = make_folds(usual if self.cv is None else self.cv, table, frame, y, dependence, seed)
+        if self.subsample and plan.ranks_on_sample:
+            folds = subsampled(folds, table, self.subsample, seed)
         return [Fold(*fold) for fold in folds]
+
+    def _scorer(self, scoring: Scoring, table: Table, problem: Problem, X: pd.DataFrame | np.ndarray) -> Scorer:
+        scored = np.concatenate([fold.test for fold in problem.folds])
+        sources, rows = table.sources[scored], None
+        if may_read_rows(scoring):
+            folds = np.repeat(np.arange(len(problem.folds)), [len(fold.test) for fold in problem.folds])
+            rows = HeldOutRows(X.take(sources, axis=0), folds, partial(self._unscaled, table.schema))
+        values = None if table.n_classes else table.given_targets[sources]
+        targets, weights = table.targets[scored], table.weights[scored]
+        return Scorer(scoring, table.classes, targets, weights, table.units, values, rows).checked()
+
+    def _adopt_choice(self, front: pd.DataFrame, members: pd.DataFrame | None) -> None:
+        self.pareto_front_, self.ensemble_, self.best_params_ = front, members, settings_of(front)[-1]
 
     def _adopt_models(
         self, table: Table, problem: Problem, ensemble: Ensemble, front: list[Model], leanings: np.ndarray | None
@@ -215,9 +248,3 @@ class TuningEstimator(TableEstimator):
 
 def _largest(plan: Plan, table: Table) -> tuple[int, ...]:
     return table.matrix.shape[1], *plan.space.largest_layers(), table.n_classes or 1
-
-
-def _settings(described: pd.DataFrame) -> list[dict[str, Any]]:
-    """Each row's hyperparameters. A budget can set one in some rows only."""
-    rows = described[[name for name in described if name in DEFAULTS]].astype(object)
-    return [{name: value for name, value in row.items() if value == value} for _, row in rows.iterrows()]

@@ -25,23 +25,25 @@ class Trained(NamedTuple):
     model: Model
     weights: np.ndarray  # the model's; not all finite if training diverged
     predictions: np.ndarray | None  # for the fold's held-out rows; None if training diverged or was halted
+    epochs: float = 0  # that were run for it
 
 
 Known = Callable[[Job], np.ndarray | None]  # a job's weights, if it need not be trained again
 
 
 def run_job(train: Trainer, job: Job, weights: np.ndarray | None, halt: Halt, problem: Problem) -> tuple[Job, Trained]:
-    network = untrained(problem, job)
+    network, epochs = untrained(problem, job), 0.0
     if weights is not None:
         network = replace(network, weights=weights)
     elif not halt:
-        train(network, as_trained(job.spec, network), problem.lesson(job.fold, job.spec), job.seed, halt)
+        epochs = train(network, as_trained(job.spec, network), problem.lesson(job.fold, job.spec), job.seed, halt)
+        epochs = max(epochs - 0.5 * bool(halt), 0)  # a halt comes part of the way through one
         undo_target_scale(network, *problem.target_scale(job.fold))
     model, predictions = Model(problem.scaler(job.fold, job.spec), network), None
     if not halt and np.isfinite(network.weights).all():
         with one_blas_thread:
             predictions = np.vstack([*map(model.predict, in_pieces(problem.matrix, problem.fold(job.fold).test))])
-    return job, Trained(model, network.weights, predictions)
+    return job, Trained(model, network.weights, predictions, epochs)
 
 
 def untrained(problem: Problem, job: Job) -> Network:

@@ -75,6 +75,7 @@ def _measure(run: Run, tables: dict[str, Dataset]) -> tuple[Run, Record]:
 def _held_out(run: Run, table: Dataset, **options: Any) -> Evaluation:
     X, y, positive, _ = table
     estimator = clone(run.estimator).set_params(n_jobs=1)
+    options |= {"keep_copies_together": False, "time": None}  # the papers' folds are plain
     return mlprga.evaluate(
         estimator, X, y, cv=run.n_folds, positive=positive, random_state=run.seed, n_jobs=1, verbose=0, **options
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from math import ceil
 from typing import Any
 
 from mlprga.networks.problem import ALL_ROWS, Problem
@@ -9,7 +10,9 @@ from mlprga.networks.spec import NetworkSpec, count_weights, output_for
 
 _FEWEST_CANDIDATES = 10  # that a budget must pay for, on every fold
 _NEVER_CUT_BELOW = 15e9  # for each pass; on a small table, a tenth of a second
-_MODEST_SPEED = 60e9  # work in a second, to size candidates for a time limit
+MODEST_SPEED = 60e9  # work in a second, to size candidates for a time limit
+# What a network needs to learn at all. A step moves a weight by about the learning rate at most.
+_FEWEST_STEPS, _LEAST_DISTANCE, _FEWEST_LBFGS_ITERATIONS = 100, 0.5, 25
 
 
 def default_work(problem: Problem) -> float:
@@ -17,11 +20,13 @@ def default_work(problem: Problem) -> float:
     return 1.75e9 * _passes(problem) * min(problem.n_rows_in_folds, 200_000) ** 0.7
 
 
-def share_of_one(problem: Problem, time_limit: float | None) -> float:
-    share = max(default_work(problem) / _FEWEST_CANDIDATES, _NEVER_CUT_BELOW * _passes(problem))
-    # After a subsample, a network on all rows can take longer than those on its folds together.
-    against_all_rows = min(sum(len(fold.train) for fold in problem.folds) / len(problem.targets), 1)
-    return min(share, (time_limit or float("inf")) * _MODEST_SPEED / 4 * against_all_rows)
+def share_of_one(problem: Problem) -> float:
+    return max(default_work(problem) / _FEWEST_CANDIDATES, _NEVER_CUT_BELOW * _passes(problem))
+
+
+def share_of_time(problem: Problem) -> float:
+    """What one candidate may take of a time limit: a quarter for its folds, and no more than that on all rows."""
+    return min(sum(len(fold.train) for fold in problem.folds) / len(problem.targets), 1) / 4
 
 
 def _passes(problem: Problem) -> float:
@@ -31,11 +36,16 @@ def _passes(problem: Problem) -> float:
 
 @dataclass(frozen=True)
 class Budget:
-    """`total` ends the search; `per_candidate` cuts a candidate's epochs; `max_weights` narrows its layers."""
+    """`total` ends the search; `per_candidate` cuts a candidate's epochs; `max_weights` narrows its layers.
+
+    `in_time` cuts epochs too, but to no fewer than it takes to learn. After that it `may_drop_bins`.
+    """
 
     problem: Problem
     total: float = float("inf")
     per_candidate: float = float("inf")
+    in_time: float = float("inf")
+    may_drop_bins: bool = False
     max_weights: int | None = None
 
     def widths(self, spec: NetworkSpec, fold: int = ALL_ROWS) -> tuple[int, ...]:
@@ -51,12 +61,26 @@ class Budget:
 
     def fit_in(self, params: dict[str, Any]) -> dict[str, Any]:
         """The nearest hyperparameters that the budget allows."""
+        params = self.narrowed(params)
+        spec = NetworkSpec(**params)
+        per_epoch = self.work(spec, range(len(self.problem.folds))) / spec.max_iter
+        fewest = min(spec.max_iter, self._epochs_to_learn(spec))
+        if self.may_drop_bins and spec.n_bins and fewest * per_epoch > self.in_time:
+            return self.fit_in(params | {"n_bins": spec.n_bins // 3})
+        epochs = min(max(self.per_candidate / per_epoch, 1), max(self.in_time / per_epoch, fewest))
+        return params | {"max_iter": int(epochs)} if epochs < spec.max_iter else params
+
+    def narrowed(self, params: dict[str, Any]) -> dict[str, Any]:
         while self.max_weights and self._most_weights(NetworkSpec(**params)) > self.max_weights:
             params = params | self._smaller(NetworkSpec(**params))
-        spec = NetworkSpec(**params)
-        if self.per_candidate < (work := self.work(spec, range(len(self.problem.folds)))):
-            params = params | {"max_iter": max(1, int(spec.max_iter * self.per_candidate / work))}
         return params
+
+    def _epochs_to_learn(self, spec: NetworkSpec) -> int:
+        if spec.solver == "lbfgs":
+            return _FEWEST_LBFGS_ITERATIONS
+        n_rows = max(len(fold.train) for fold in self.problem.folds)
+        steps = max(_FEWEST_STEPS, _LEAST_DISTANCE / spec.learning_rate_init)
+        return ceil(steps / ceil(n_rows / spec.rows_per_batch(n_rows)))
 
     def _most_weights(self, spec: NetworkSpec) -> int:
         """Folds may differ by a few bins."""

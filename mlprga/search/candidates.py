@@ -1,7 +1,7 @@
 """Scoring generations of hyperparameters by cross-validation, and keeping their history."""
 
-import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +32,7 @@ class Candidate:
     n_weights: int
     score: float = np.nan
     early_score: float = np.nan
+    loss: float = np.nan  # only if the scorer rejects its predictions
     n_folds: int = 0  # that its score rests on
     work: float = 0.0
     results: dict[int, Trained] = field(default_factory=dict)
@@ -54,8 +55,14 @@ class Candidates:
         self._proposed: list[tuple[int, dict[str, Any], Candidate]] = []
         self._complete: list[Candidate] = []
         self._best, self.spent, self._out_of_work = np.nan, 0.0, False
-        self.enough_at: float | None = None  # the `time.monotonic()` from which one complete candidate will do
-        self.stopgap: tuple[Candidate, Model] | None = None  # for a search that is stopped before any is complete
+        self._rejected: list[Candidate] = []
+        self.rejection = ""  # the scorer's reason, if it has rejected a candidate's predictions
+        self.work_done = 0.0  # unlike `spent`, by the epochs that were really run
+        self.on_first_score: Callable[[], None] = lambda: None
+
+    @property
+    def first(self) -> Candidate:
+        return next(iter(self._known.values()))
 
     @property
     def finished(self) -> bool:
@@ -65,7 +72,7 @@ class Candidates:
         before = len(self._known)
         asked = [self._propose(genes, generation) for genes in chromosomes.tolist()]
         new, rivals = list(self._known.values())[before:], self.ranked()[:_RIVALS]
-        if self._n_early and len(rivals) == _RIVALS:
+        if self._n_early and len(self._complete) >= _RIVALS:
             self._train(new, range(self._n_early), progress, 0.5)
             hopeful = [candidate for candidate in new if self._survives(candidate, rivals)]
             self._train(hopeful, range(self._n_early, self._n_folds), progress, 0.5)
@@ -77,8 +84,9 @@ class Candidates:
         return [candidate.rank() for candidate in asked]
 
     def ranked(self) -> list[Candidate]:
-        """Those with a score from every fold, best first."""
-        return sorted(self._complete, key=lambda candidate: (candidate.rank(), candidate.seed))
+        """Those with a score from every fold, best first. While the scorer has rejected all, they go by loss."""
+        by_score = sorted(self._complete, key=lambda candidate: (candidate.rank(), candidate.seed))
+        return by_score or sorted(self._rejected, key=lambda candidate: (candidate.loss, candidate.seed))
 
     def front(self) -> list[Candidate]:
         """Those that no smaller one matches, smallest first."""
@@ -132,15 +140,11 @@ class Candidates:
         for job, trained in self._training.run(jobs):
             candidate = self._known[job.spec]
             candidate.results[job.fold] = trained
-            if not self.stopgap and np.isfinite(trained.weights).all():
-                self.stopgap = candidate, trained.model
             if len(candidate.results) == folds.stop:
                 self._score(candidate)
-            if self.enough_at and self._complete and time.monotonic() > self.enough_at:
-                self.enough_at = None
-                self._training.engine.halt.set()
-            share_of_work = self._budget.work(job.spec, range(job.fold, job.fold + 1)) / self._budget.total
-            progress.advance(share_of_work or generations / len(jobs), self._best)
+            work = self._budget.work(job.spec, range(job.fold, job.fold + 1))
+            self.work_done += work * trained.epochs / job.spec.max_iter
+            progress.advance(work / self._budget.total or generations / len(jobs), self._best)
 
     def _score(self, candidate: Candidate) -> None:
         """Over all held-out rows at once, so that a fold may be one row, or lack a class."""
@@ -150,22 +154,43 @@ class Candidates:
             diverged = not all(np.isfinite(trained.weights).all() for trained in results)
             candidate.n_folds = len(results) if diverged else 0
             return
+        models = [trained.model for trained in results]
         if self._n_early:
-            candidate.early_score = self._early_scorer(np.concatenate(parts[: self._n_early]))
-        if len(results) == self._n_folds:
-            predictions = np.concatenate(parts)
-            candidate.score, candidate.n_folds = self._scorer(predictions), self._n_folds
-            candidate.results.clear()
+            candidate.early_score = self._try(self._early_scorer, np.concatenate(parts[: self._n_early]), models)
+        if len(results) < self._n_folds:
+            return
+        predictions = np.concatenate(parts)
+        candidate.score, candidate.n_folds = self._try(self._scorer, predictions, models), self._n_folds
+        candidate.results.clear()
+        if np.isfinite(predictions).all():
+            if not self.ranked():
+                self.on_first_score()
+            self._pool.add(candidate, models, predictions)
             if np.isfinite(candidate.score):
-                self._pool.add(candidate, [trained.model for trained in results], predictions)
                 self._complete.append(candidate)
                 self._best = np.fmax(self._best, candidate.score)
+            else:
+                candidate.score, candidate.loss = np.nan, self._pool.loss_of(candidate)
+                self._rejected.append(candidate)
+
+    def _try(self, scorer: Scorer, predictions: np.ndarray, models: list[Model]) -> float:
+        """NaN if the scorer rejects these predictions, as RMSLE does a negative one."""
+        try:
+            score = scorer(predictions, models)
+        except Exception as error:  # a user's scorer may raise anything
+            self.rejection = f"{type(error).__name__}: {error}"
+            return np.nan
+        if not np.isfinite(score):
+            self.rejection = f"It gave {score}."
+        return score
 
     def _survives(self, candidate: Candidate, rivals: list[Candidate]) -> bool:
         """A dropped candidate's score is carried over to all folds by what the rivals' did."""
         if candidate.early_score >= min(rival.early_score for rival in rivals):
             return True
+        if all(trained.predictions is not None for trained in candidate.results.values()) and candidate.results:
+            candidate.n_folds = self._n_early
         if np.isfinite(candidate.early_score):
             shift = np.mean([rival.score - rival.early_score for rival in rivals])
-            candidate.score, candidate.n_folds = candidate.early_score + float(shift), self._n_early
+            candidate.score = candidate.early_score + float(shift)
         return False

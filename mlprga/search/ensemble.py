@@ -49,6 +49,9 @@ class Pool:
             calibrated = min(tried, key=lambda each: self._loss(tried[each]))
             offers[calibrated] = tried[calibrated]
 
+    def loss_of(self, candidate: Hashable) -> float:
+        return self._loss(self._offers[candidate][1.0])
+
     def trim(self, ranked: Sequence[Hashable], front: Sequence[Hashable]) -> None:
         """Keep the best, the front, and the ensemble so far: a poor network can be a good member."""
         useful = [*ranked[:_BEST_KEPT], *(member.candidate for member in self.choose(ranked))] if self._size > 1 else []
@@ -99,7 +102,7 @@ def _sharpened(probabilities: np.ndarray, sharpness: float) -> np.ndarray:
 
 
 def as_ensemble(shares: dict[Member, float], models: dict[Any, list[Model]]) -> Ensemble:
-    """Each member's share is split among its candidate's fold networks."""
+    """Each member's share is split among its candidate's networks."""
     pairs = [
         (_with_sharpness(model, sharpness), share / len(models[candidate]))
         for (candidate, sharpness), share in shares.items()

@@ -13,7 +13,7 @@ class Progress:
     """Counts generations, and the parts of one. While it is open, it also says when Numba compiles."""
 
     def __init__(self, n_generations: int, verbose: int, title: str = "Evolving") -> None:
-        self._verbose, self.has_spoken = verbose, False
+        self._verbose, self.has_compiled = verbose, False
         layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed}{postfix}"
         interval = 0.1 if sys.stderr and sys.stderr.isatty() else 1.0  # logs and notebooks keep every frame
         self._bar = tqdm(
@@ -28,7 +28,7 @@ class Progress:
     def __enter__(self) -> Self:
         from mlprga.networks.cpu.compiling import announcing_compilation  # predicting needs no Numba
 
-        self._announcing = announcing_compilation(self.say)
+        self._announcing = announcing_compilation(self._say_compiling)
         self._announcing.__enter__()
         return self
 
@@ -50,7 +50,10 @@ class Progress:
             self._bar.set_postfix_str(message, refresh=False)
             self._bar.update(0)
 
+    def _say_compiling(self, message: str) -> None:
+        self.has_compiled = True
+        self.say(message)
+
     def say(self, message: str) -> None:
-        self.has_spoken = True
         if self._verbose:
             self._bar.write(message, file=sys.stderr)

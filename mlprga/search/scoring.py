@@ -1,35 +1,28 @@
 """Scoring stored predictions with any scikit-learn scorer. Higher is better."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
+
+from mlprga.networks.model import Model
+from mlprga.search.held_out import HeldOutRows, StandInClassifier, StandInRegressor
 
 LOWEST_PROBABILITY = 1e-15
 Scoring = str | Callable[..., float]
 
 
-class _Classifier(ClassifierMixin, BaseEstimator):
-    """Stands in for a fitted classifier: it is handed probabilities as X, and hands them back."""
-
-    def __init__(self, classes: np.ndarray, chosen: np.ndarray) -> None:
-        self.classes = self.classes_ = classes
-        self.chosen = chosen
-
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return X
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.classes_[self.chosen]
+def check_scoring(scoring: Any) -> None:
+    if not callable(scoring) and scoring not in get_scorer_names():
+        raise ValueError(f"scoring must be a scorer or one of sklearn.metrics.get_scorer_names(); got {scoring!r}.")
 
 
-class _Regressor(RegressorMixin, BaseEstimator):
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return X
+def may_read_rows(scoring: Scoring) -> bool:
+    """Named scorers and those of `make_scorer` only hand X on to the estimator. A function may do anything."""
+    return callable(scoring) and not isinstance(scoring, type(get_scorer("accuracy")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,49 +37,64 @@ class Scorer:
     targets: np.ndarray
     weights: np.ndarray
     units: tuple[float, float] = (0.0, 1.0)
+    values: np.ndarray | None = (
+        None  # a numeric target as it was given: from standardised values, 0 may come back below 0
+    )
+    rows: HeldOutRows | None = None  # for a scorer that `may_read_rows`
 
     def checked(self) -> "Scorer":
         """Fail before any training, not after the first generation."""
-        if not callable(self.scoring) and self.scoring not in get_scorer_names():
-            raise ValueError(
-                f"scoring must be a scorer or one of sklearn.metrics.get_scorer_names(); got {self.scoring!r}."
-            )
         size = 0 if self.classes is None else len(self.classes)
+        # Values are a little high, since a deviance takes a target of 0 but not a prediction of 0.
+        correct = (np.eye(size)[self.targets] + 1) / (size + 1) if size else self.targets[:, None] + 1e-6
         try:
-            if np.isnan(self((np.eye(size)[self.targets] + 1) / (size + 1) if size else self.targets[:, None])):
+            if np.isnan(self(correct)):
                 raise ValueError("It gives NaN for correct predictions.")
         except (ValueError, TypeError, AttributeError) as error:
             raise ValueError(f"scoring={self.scoring!r} cannot score these rows. {error}") from error
         return self
 
     def first(self, n_rows: int) -> "Scorer":
-        return replace(self, targets=self.targets[:n_rows], weights=self.weights[:n_rows])
+        rows = self.rows and self.rows.first(n_rows)
+        values = None if self.values is None else self.values[:n_rows]
+        return replace(self, targets=self.targets[:n_rows], weights=self.weights[:n_rows], values=values, rows=rows)
 
-    def __call__(self, predictions: np.ndarray, chosen: np.ndarray | None = None) -> float:
-        """`chosen` is each row's predicted class, by default the one that `leanings` favours."""
-        if self.classes is None:
-            return self._score_values(predictions[:, 0])
+    def __call__(
+        self, predictions: np.ndarray, models: Sequence[Model] = (), leanings: np.ndarray | None = None
+    ) -> float:
+        """`models` are the folds', in case the scorer asks about other rows. `leanings` replace the usual ones."""
+
+        def predict(X: Any) -> np.ndarray:
+            return self.rows.predict(X, predictions, models) if self.rows else predictions
+
         # The usual scores are worked out here: scikit-learn's checks take as long as a small network's training.
+        if self.classes is None:
+            mean, spread = self.units
+            if self.scoring == "neg_root_mean_squared_error":
+                return -spread * self._mean(np.square(predictions[:, 0] - self.targets)) ** 0.5
+            truth = self.targets * spread + mean if self.values is None else self.values
+            return self._ask(StandInRegressor(lambda X: predict(X)[:, 0] * spread + mean), truth)
         if self.scoring == "neg_log_loss":
             given = predictions[np.arange(len(self.targets)), self.targets]
             return self._mean(np.log(np.maximum(given, LOWEST_PROBABILITY)))
-        chosen = (predictions * self.leanings).argmax(axis=1) if chosen is None else chosen
+        leanings = self.leanings if leanings is None else leanings
+        is_right = (predictions * leanings).argmax(axis=1) == self.targets
         if self.scoring == "accuracy":
-            return self._mean(chosen == self.targets)  # Eq. 18
+            return self._mean(is_right)  # Eq. 18
         if self.scoring == "balanced_accuracy":
-            right = np.bincount(self.targets, self.weights * (chosen == self.targets), len(self.classes))
+            right = np.bincount(self.targets, self.weights * is_right, len(self.classes))
             return float(np.mean(right[self._totals > 0] / self._totals[self._totals > 0]))
         # Named scorers such as "f1" take the label 1 as positive; without one, the later class is.
         keeps_labels = callable(self.scoring) or (self.classes.dtype.kind in "iuf" and 1 in self.classes)
         labels = self.classes if keeps_labels else np.arange(len(self.classes))
-        return self._ask(_Classifier(labels, chosen), predictions, labels[self.targets])
+        return self._ask(StandInClassifier(labels, predict, leanings), labels[self.targets])
 
     @cached_property
     def leanings(self) -> np.ndarray:
         """What probabilities are multiplied by to choose a class. Balanced accuracy is best served by 1 / prior."""
         return self._against_priors(1.0 if self.scoring == "balanced_accuracy" else 0.0)
 
-    def best_leanings(self, probabilities: np.ndarray) -> np.ndarray:
+    def best_leanings(self, probabilities: np.ndarray, models: Sequence[Model]) -> np.ndarray:
         """For scores such as F1, whose best threshold is not known beforehand. Ties go to the weakest leaning."""
         if self.scoring in ("accuracy", "balanced_accuracy", "neg_log_loss"):
             return self.leanings
@@ -94,7 +102,14 @@ class Scorer:
             options = [np.array([1, np.exp(shift)]) for shift in sorted(np.arange(-16, 17) / 4, key=abs)]
         else:
             options = [self._against_priors(power) for power in (0, 0.25, 0.5, 0.75, 1)]
-        return max(options, key=lambda option: self(probabilities, (probabilities * option).argmax(axis=1)))
+
+        def score(option: np.ndarray) -> float:
+            try:
+                return float(np.fmax(self(probabilities, models, option), -np.inf))
+            except Exception:  # such as a division by zero, at a threshold that no row passes
+                return -np.inf
+
+        return max(options, key=score)
 
     @cached_property
     def _totals(self) -> np.ndarray:
@@ -103,15 +118,10 @@ class Scorer:
     def _against_priors(self, power: float) -> np.ndarray:
         return np.where(self._totals > 0, self._totals / self._totals.sum(), 1) ** -power
 
-    def _score_values(self, values: np.ndarray) -> float:
-        mean, spread = self.units
-        if self.scoring == "neg_root_mean_squared_error":
-            return -spread * self._mean(np.square(values - self.targets)) ** 0.5
-        return self._ask(_Regressor(), values * spread + mean, self.targets * spread + mean)
-
     def _mean(self, values: np.ndarray) -> float:
         return float((self.weights * values).sum() / self.weights.sum())
 
-    def _ask(self, stand_in: BaseEstimator, predictions: np.ndarray, truth: np.ndarray) -> float:
+    def _ask(self, stand_in: Any, truth: np.ndarray) -> float:
         options: dict[str, Any] = {"sample_weight": self.weights} if np.ptp(self.weights) else {}
-        return float(get_scorer(self.scoring)(stand_in, predictions, truth, **options))
+        X = self.rows.X.copy() if self.rows else np.empty((len(truth), 0))
+        return float(get_scorer(self.scoring)(stand_in, X, truth, **options))

@@ -1,10 +1,10 @@
-"""Running jobs through the engine, the journal and the clock."""
+"""Running jobs through the engine, the checkpoint and the clock."""
 
 import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from threading import Timer
 
 import numpy as np
@@ -13,43 +13,46 @@ from mlprga.networks.engines import Engine
 from mlprga.networks.jobs import Job, Trained
 from mlprga.networks.problem import Problem
 from mlprga.networks.spec import DEFAULTS
-from mlprga.search.journal import Journal
-
-_GRACE = 0.05  # seconds that training gets even when the time is up, so that there is a model
+from mlprga.search.checkpoint import Checkpoint
 
 
-@dataclass(frozen=True)
 class Training:
-    engine: Engine
-    journal: Journal
+    def __init__(self, engine: Engine, checkpoint: Checkpoint) -> None:
+        self.engine, self.checkpoint = engine, checkpoint
+        self._timer: Timer | None = None
 
     @property
     def problem(self) -> Problem:
         return self.engine.problem
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Trained]]:
-        """Results as they come, each in the journal before it is handed on."""
-        if not self.journal:
+        """Results as they come, each in the checkpoint before it is handed on."""
+        if not self.checkpoint:
             yield from self.engine.run(jobs)
             return
-        for job, trained in self.engine.run(jobs, lambda job: self.journal.get(_key(job))):
+        for job, trained in self.engine.run(jobs, lambda job: self.checkpoint.get(_key(job))):
             if trained.predictions is not None or not np.isfinite(trained.weights).all():
-                self.journal.put(_key(job), trained.weights)
+                self.checkpoint.put(_key(job), trained.weights)
             yield job, trained
+        self.checkpoint.flush()
 
     @contextmanager
     def until(self, deadline: float | None) -> Iterator[None]:
-        """Halt all training at this `time.monotonic()`."""
-        self.engine.halt = halt = self.engine.workers.new_halt()
-        timer = Timer(max(deadline - time.monotonic(), _GRACE), halt.set) if deadline else None
-        if timer:
-            timer.start()
+        """Halt all training at this `time.monotonic()`, or else on leaving."""
+        self.engine.halt = self.engine.workers.new_halt()
+        self.move_deadline(deadline)
         try:
             yield
         finally:
-            halt.set()
-            if timer:
-                timer.cancel()
+            self.move_deadline(None)
+            self.engine.halt.set()
+
+    def move_deadline(self, deadline: float | None) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None if deadline is None else Timer(deadline - time.monotonic(), self.engine.halt.set)
+        if self._timer:
+            self._timer.start()
 
 
 def _key(job: Job) -> str:

@@ -16,8 +16,8 @@ from mlprga.networks.spec import NetworkSpec, output_for
 from mlprga.networks.supernet import SubNetworks, Supernet
 from mlprga.networks.training import Examples, Halt
 from mlprga.networks.workers import n_cores
+from mlprga.search.checkpoint import Checkpoint
 from mlprga.search.genome import Genome
-from mlprga.search.journal import Journal
 from mlprga.search.progress import Progress
 
 _POLISHED_WEIGHT_LIMIT = 2.0  # gradient descent takes the weights of a small network past 1
@@ -66,7 +66,7 @@ class Evolved:
     interrupted: bool
 
 
-def evolve_network(recipe: Recipe, inputs: Inputs, seed: int, journal: Journal, progress: Progress) -> Evolved:
+def evolve_network(recipe: Recipe, inputs: Inputs, seed: int, checkpoint: Checkpoint, progress: Progress) -> Evolved:
     """After Ctrl-C this gives the best so far, marked as interrupted."""
     output, n_outputs = output_for(inputs.n_classes)
     supernet = Supernet((len(inputs.owners), *[recipe.max_units] * recipe.max_layers, n_outputs), output)
@@ -77,7 +77,7 @@ def evolve_network(recipe: Recipe, inputs: Inputs, seed: int, journal: Journal, 
         # Under a cap, random individuals try so few columns that the whole search may never meet the telling one.
         genome.start_from(first[::3], _columns_by_relevance(inputs)[: recipe.max_features])
     run = recipe.algorithm.start(genome.bounds(), recipe.population_size, seed, first)
-    with Fitness(genome, inputs.examples, recipe, journal) as fitness:
+    with Fitness(genome, inputs.examples, recipe, checkpoint) as fitness:
         records = []
 
         def record() -> None:
@@ -116,7 +116,7 @@ def _columns_by_relevance(inputs: Inputs) -> np.ndarray:
 class Fitness:
     """Eq. 1 for a whole generation: the loss, plus `complexity_weight` for each live weight and bias."""
 
-    def __init__(self, genome: Genome, examples: Examples, recipe: Recipe, journal: Journal) -> None:
+    def __init__(self, genome: Genome, examples: Examples, recipe: Recipe, checkpoint: Checkpoint) -> None:
         from mlprga.networks.cpu.population import PopulationScorer  # predicting needs no Numba
 
         self._genome, self._recipe, self._halt = genome, recipe, Halt()
@@ -125,7 +125,7 @@ class Fitness:
         threads = range(n_cores(recipe.n_jobs) if is_large else 1)
         self._scorers = [PopulationScorer(genome.supernet, examples, spec, genome.weight_limit) for _ in threads]
         self._pool, self._is_large = ThreadPoolExecutor(len(threads)), is_large
-        self._journal, self._rows_digest = journal, digest(*examples) if journal else ""
+        self._checkpoint, self._rows_digest = checkpoint, digest(*examples) if checkpoint else ""
         self._times_read, self._n_scored, self._lowest = np.zeros(len(genome.always_on)), 0, np.inf
 
     def __enter__(self) -> "Fitness":
@@ -143,7 +143,7 @@ class Fitness:
         """
         columns = self._genome.columns(genes)
         networks = self._genome.decode(genes, columns)
-        losses, n_weights = self._recall_or_score(networks) if self._journal else self._score(networks)
+        losses, n_weights = self._recall_or_score(networks) if self._checkpoint else self._score(networks)
         if self._recipe.polish:
             self._genome.set_weights(genes, networks.weights)
         fitness = losses + self._recipe.complexity_weight * n_weights
@@ -161,12 +161,13 @@ class Fitness:
 
     def _recall_or_score(self, networks: SubNetworks) -> np.ndarray:
         key, count = self._rows_digest + digest(*networks), 2 * len(networks.sizes)
-        if (known := self._journal.get(key, "<f8")) is not None:
+        if (known := self._checkpoint.get(key, "<f8")) is not None:
             if self._recipe.polish:
                 networks.weights[:] = known[count:].reshape(networks.weights.shape)
             return known[:count].reshape(2, -1)
         results = self._score(networks)
-        self._journal.put(key, np.append(results, networks.weights if self._recipe.polish else []), "<f8")
+        self._checkpoint.put(key, np.append(results, networks.weights if self._recipe.polish else []), "<f8")
+        self._checkpoint.flush()
         return results
 
     def _score(self, networks: SubNetworks) -> np.ndarray:

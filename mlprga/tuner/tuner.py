@@ -1,5 +1,6 @@
 """A drop-in KerasTuner tuner, with evolution and cross-validation."""
 
+import sys
 from typing import Any
 
 import keras
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from keras_tuner.src.engine import tuner_utils
 
+from mlprga.data.dependence import FOLDS_ON_TIME
 from mlprga.evolution import Algorithm
 from mlprga.tuner.folds import Folds
 from mlprga.tuner.leaks import forgetting_graphs
@@ -24,7 +26,8 @@ class EvolutionTuner(kt.Tuner):
     ----------
     cv : None, int or splitter
         A trial's score is then the mean over these folds of the data given to `search`, which also
-        takes `groups`. `get_best_models` gives the network of each trial's last fold.
+        takes `groups` and `time`, as `MLPRGAClassifier.fit` does. `get_best_models` gives the network of each
+        trial's last fold.
     prune : bool
         With `cv` and one objective, drop trials that are clearly losing after their first folds.
 
@@ -73,8 +76,9 @@ class EvolutionTuner(kt.Tuner):
         )
 
     def search(self, *args: Any, **kwargs: Any) -> None:
-        if self.cv is None and "groups" in kwargs and self._uses_keras_fit():
-            raise ValueError("groups needs cv.")
+        for name in ("groups", "time"):
+            if self.cv is None and name in kwargs and self._uses_keras_fit():
+                raise ValueError(f"{name} needs cv.")
         if self.cv is not None:
             name = self.oracle.objective.name
             if self._uses_keras_fit() and not name.startswith("val_"):
@@ -82,6 +86,9 @@ class EvolutionTuner(kt.Tuner):
                     f"With cv, the objective must be measured on the held-out fold, such as 'val_loss'; got {name!r}."
                 )
             self._folds = Folds(self.cv, self._fold_seed, args, kwargs)
+            if kwargs.get("verbose") != 0:
+                for note in self._folds.dependence.notes(FOLDS_ON_TIME):
+                    print(note, file=sys.stderr)
         try:
             super().search(*args, **kwargs)
         finally:

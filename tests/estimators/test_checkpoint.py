@@ -1,9 +1,11 @@
 import contextlib
 import os
 import pickle
+import shutil
 import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,10 +14,12 @@ from sklearn.base import clone
 from sklearn.datasets import load_iris
 
 from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, Real
+from mlprga.evolution import Run
 from mlprga.networks.cpu import engine, population
-from mlprga.search.journal import CheckpointError, open_journal
+from mlprga.search.checkpoint import CheckpointError, open_checkpoint
 from mlprga.search.progress import Progress
 
+KEPT = Path(__file__).parent / "saved"
 X, y = load_iris(return_X_y=True)
 SPACE = {"hidden_layer_sizes": (8,), "learning_rate_init": Real(1e-3, 0.1, log=True), "max_iter": 30}
 SHORT = {"population_size": 6, "n_generations": 2, "random_state": 0, "verbose": 0}
@@ -82,7 +86,7 @@ def test_another_search_is_refused_by_name_and_the_file_left_intact(tmp_path, ch
 
 def test_unusable_paths_are_refused_before_training(estimator, tmp_path, monkeypatch):
     monkeypatch.setattr(Progress, "__enter__", None)
-    with open_journal(estimator.checkpoint), pytest.raises(CheckpointError, match="in use"):
+    with open_checkpoint(estimator.checkpoint), pytest.raises(CheckpointError, match="in use"):
         estimator.fit(X, y)
     (tmp_path / "notes").write_text("my notes\n" * 100)
     with contextlib.closing(sqlite3.connect(tmp_path / "other")) as other:
@@ -95,6 +99,48 @@ def test_unusable_paths_are_refused_before_training(estimator, tmp_path, monkeyp
     for path in (tmp_path, tmp_path / "notes" / "c"):
         with pytest.raises(OSError, match=tmp_path.name):
             estimator.set_params(checkpoint=path).fit(X, y)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_after_every_generation_the_file_is_closed_and_whole(estimator, tmp_path, monkeypatch):
+    counts, tell = [], Run.tell
+
+    def look(run, *told):
+        assert estimator.checkpoint not in {path.resolve() for path in Path("/proc/self/fd").iterdir()}
+        with contextlib.closing(sqlite3.connect(shutil.copy(estimator.checkpoint, tmp_path / "synced"))) as copy:
+            counts.append(copy.execute("SELECT count(*) FROM work").fetchone()[0])
+        tell(run, *told)
+
+    monkeypatch.setattr(Run, "tell", look)
+    estimator.fit(X, y)
+    assert len(counts) >= 3 and 0 < counts[0] < counts[1] <= counts[2]
+    assert {path.name for path in tmp_path.iterdir()} == {"search.checkpoint", "synced"}
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_checkpoint_of_format_1_is_replayed(name, tmp_path, monkeypatch):
+    search = clone(ESTIMATORS[name]).set_params(n_generations=0, checkpoint=tmp_path / "c")
+    shutil.copy(KEPT / f"{name}-1.checkpoint", search.checkpoint)
+    n_records, trained, train = len(records_of(search.checkpoint)), [], engine.train
+    monkeypatch.setattr(engine, "train", lambda *job: trained.append(1) or train(*job))
+    assert search.fit(X, y).score(X, y) > 0.9 and not trained
+    # Evolved weights are recorded by the weights that they began from, which another processor may round otherwise.
+    assert name == "stack" or len(records_of(search.checkpoint)) == n_records
+
+
+def test_one_of_rows_that_are_now_cut_otherwise_keeps_its_records_and_goes_on(tmp_path):
+    search = clone(ESTIMATORS["tuned"]).set_params(n_generations=0, checkpoint=tmp_path / "c")
+    shutil.copy(KEPT / "tuned-1.checkpoint", search.checkpoint)
+    before, times = records_of(search.checkpoint), np.arange(150) % 50
+    assert_same(search.fit(X, y, time=times), clone(search).set_params(checkpoint=None).fit(X, y, time=times))
+    assert before < records_of(search.checkpoint)
+    with pytest.raises(CheckpointError, match="other population_size"):
+        search.set_params(population_size=7).fit(X, y)
+
+
+def records_of(path):
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        return set(database.execute("SELECT * FROM work"))
 
 
 def in_a_process(program, search):

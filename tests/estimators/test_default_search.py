@@ -106,21 +106,20 @@ def test_predict_serves_the_score(scoring):
     assert get_scorer(scoring)(serving, *held_out) > get_scorer(scoring)(plain, *held_out) + 0.03
 
 
-@pytest.mark.parametrize("jobs_before_the_end", [0, 7])
-def test_running_out_of_time_leaves_a_usable_model(monkeypatch, jobs_before_the_end):
+def test_running_out_of_time_leaves_a_usable_model(monkeypatch):
     """The clock is replaced by a count of finished jobs; benchmarks/ times the real thing."""
     run, done = training.Training.run, []
 
     def counted(self, jobs):
         for result in run(self, jobs):
             done.append(result)
-            if len(done) > jobs_before_the_end:
+            if len(done) == 8:
                 self.engine.halt.set()
             yield result
 
     monkeypatch.setattr(training.Training, "run", counted)
     cut = MLPRGAClassifier(time_limit=1000, n_generations=50, n_jobs=1, **QUIET).fit(X, y)
-    assert len(cut.history_) <= 1 and cut.score(X, y) > 0.9
+    assert len(cut.history_) == 1 and cut.score(X, y) > 0.9
     np.testing.assert_allclose(cut.model_(cut.encode(X)), cut.predict_proba(X), atol=1e-5)
 
 

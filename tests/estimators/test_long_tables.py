@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from sklearn.datasets import make_classification, make_friedman1
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor, Real
-from mlprga.data.folds import stratified_splits, subsampled
+from mlprga.data.dependence import Dependence
+from mlprga.data.folds import k_folds, subsampled
 from mlprga.data.table import read_table
 from mlprga.networks.engines import Engine
 from mlprga.networks.jobs import Job
@@ -43,7 +44,7 @@ def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_ro
 
 
 def test_a_time_limit_that_reading_has_half_used_still_gets_a_candidate_onto_all_rows(monkeypatch):
-    monkeypatch.setattr("mlprga.search.tuning._SUBSAMPLE_SHARE", 1e-9)
+    monkeypatch.setattr("mlprga.search.tuning._ON_A_SAMPLE", 1e-9)
     X, y = make_classification(3000, 10, random_state=0)
     search = MLPRGAClassifier(CHEAP, time_limit=1000, n_jobs=1, **FEW | {"n_generations": 3}).fit(X, y)
     assert 1 <= len(search.history_) <= 4 and search.score(X, y) > 0.8
@@ -54,7 +55,7 @@ def test_a_time_limit_that_reading_has_half_used_still_gets_a_candidate_onto_all
 def test_a_subsample_thins_each_fold_and_keeps_a_rare_class(seed, n_rare):
     labels = np.random.default_rng(seed).permutation(5000) < n_rare
     table = read_table(pd.DataFrame({"x": np.arange(5000)}), labels, None, None)
-    whole = stratified_splits(table.targets, 5, seed)
+    whole = k_folds(table.targets, 5, seed, Dependence())
     thin = subsampled(whole, table, 1000, seed)
     assert all(
         set(part) <= set(side) for pair in zip(thin, whole, strict=True) for part, side in zip(*pair, strict=True)

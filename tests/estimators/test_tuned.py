@@ -73,6 +73,7 @@ def test_any_splitter(cv):
 def test_groups_keep_twins_from_scoring_each_other(cv):
     random = np.random.default_rng(0)
     noise, labels = random.normal(size=(60, 20)).repeat(4, axis=0), random.integers(2, size=60).repeat(4)
+    noise += random.normal(0, 0.01, noise.shape)  # exact copies would be found without groups
     space = {**FIXED, "hidden_layer_sizes": (20,)}
     assert search(space).fit(noise, labels).best_score_ > 0.95
     assert search(space, cv=cv).fit(noise, labels, groups=np.arange(240) // 4).best_score_ < 0.7

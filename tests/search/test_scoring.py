@@ -23,8 +23,8 @@ def test_equals_the_scorer_on_a_real_classifier(scoring, labels):
         with pytest.raises(ValueError, match="cannot score these rows"):
             Scorer(scoring, classes, targets, weights).checked()
     else:
-        chosen = classes.searchsorted(model.predict(X))
-        assert Scorer(scoring, classes, targets, weights)(model.predict_proba(X), chosen) == pytest.approx(expected)
+        scorer = Scorer(scoring, classes, targets, weights)
+        assert scorer(model.predict_proba(X), leanings=np.ones(2)) == pytest.approx(expected)
 
 
 def test_with_text_labels_the_later_class_is_positive():

@@ -104,6 +104,22 @@ def test_groups(tmp_path, cv):
         assert not set(inputs[:, 0] % 6) & set(options["validation_data"][0][:, 0] % 6)
 
 
+@pytest.mark.parametrize("shape", [(2,), (20, 20)], ids=["table", "images"])
+def test_copies_stay_on_one_side(tmp_path, shape):
+    recording, rows = Recording(), np.tile(np.arange(60), 2)
+    inputs = np.random.default_rng(0).normal(size=(60, *shape))
+    EvolutionTuner(recording, max_trials=1, cv=3, directory=tmp_path).search(inputs[rows], y[rows], verbose=0)
+    for trained_on, _, options in recording.calls:
+        assert len(trained_on) == 80 and not np.isin(options["validation_data"][0], trained_on).any()
+
+
+def test_neighbours_in_time_stay_together(tmp_path):
+    recording = Recording()
+    EvolutionTuner(recording, max_trials=1, cv=3, directory=tmp_path).search(x, y, time=x[:, 0], verbose=0)
+    held_out = [options["validation_data"][0][:, 0].tolist() for _, _, options in recording.calls]
+    assert held_out == [list(range(start, start + 20)) for start in (40, 20, 0)]
+
+
 def test_losing_trials_are_dropped_and_never_win(tmp_path):
     tuner = EvolutionTuner(Recording(), max_trials=20, cv=5, seed=0, directory=tmp_path)
     tuner.search(x, y, verbose=0)

@@ -36,6 +36,10 @@ class Course:
     def is_over(self) -> bool:
         return self.diverged or self._step == self.n_steps
 
+    @property
+    def epochs_run(self) -> float:
+        return self._step / self.steps_an_epoch
+
     def look_ahead(self, count: int) -> None:
         """Shuffle for so many steps, which can be done while the device is busy."""
         while len(self._ahead) < min(count, self.n_steps - self._step):

@@ -68,4 +68,4 @@ class BatchedEngine(Engine):
 def _result(group: Group, member: Member, is_whole: bool) -> tuple[Job, Trained]:
     weights = member.network.weights
     predictions = group.predict(member) if is_whole and np.isfinite(weights).all() else None
-    return member.job, Trained(Model(member.scaler, member.network), weights, predictions)
+    return member.job, Trained(Model(member.scaler, member.network), weights, predictions, member.course.epochs_run)
