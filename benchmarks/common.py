@@ -41,9 +41,10 @@ def bench_file(name):
 
 
 def bench_table(name):
-    from mlprga.data.files import FileOptions, read_file
-
-    X = read_file(bench_file(name), FileOptions(decimal=".")).reset_index(drop=True)
+    separator = ";" if name in ("bank", "winequality-white") else ","
+    X = pd.read_csv(
+        bench_file(name), sep=separator, skipinitialspace=True, na_values=["?", "NA", ""], keep_default_na=False
+    )
     return X, X.pop(TARGETS[name])
 
 

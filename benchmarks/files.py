@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from mlprga import MLPRGAClassifier
-from mlprga.data.files import FileOptions, read_file
+from mlprga.data.files import FileOptions, read_cells
 
 X, y = bench_table("adult")
 
@@ -34,7 +34,7 @@ def predicting():
         for times in (1, 10):
             (path := Path(folder, "adult.csv")).write_text(header + "\n" + body * times)
             tables = []
-            reading = seconds(lambda path=path, tables=tables: tables.append(read_file(path, FileOptions())))
+            reading = seconds(lambda path=path, tables=tables: tables.append(read_cells(path, FileOptions()).frame))
             answering = seconds(lambda tables=tables: ours.predict(tables[0]))
             print(f"{times} x adult: read {reading:.2f} s, predict {answering:.2f} s")
 

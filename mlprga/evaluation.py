@@ -17,8 +17,11 @@ from mlprga import baselines, metrics
 from mlprga.data.dependence import Dependence
 from mlprga.data.folds import checked_splits, k_folds, latest_rows
 from mlprga.data.frames import as_frame
+from mlprga.data.inference import LeftOut
 from mlprga.data.leakage import find_leaks
-from mlprga.data.schema import infer_schema, with_categories_fixed
+from mlprga.data.schema import Schema, typed_table
+from mlprga.data.totals import refuse_totals
+from mlprga.estimators.base import TableEstimator
 from mlprga.evolution.base import check_count
 from mlprga.networks.workers import n_cores, workers_for
 from mlprga.routing import final_step, fit_with, set_everywhere, transformed
@@ -140,12 +143,17 @@ def evaluate(
     check_count("n_repeats", n_repeats, 1)
     frame = as_frame(X)
     task = metrics.task_for(estimator, y, len(frame), positive)
-    frame = with_categories_fixed(frame)  # and a bad cell is reported now, not from inside a worker
-    schema = infer_schema(frame)
+    if isinstance(task, metrics.Regression):
+        refuse_totals(frame, task.targets)
+    typed, schema = typed_table(frame)  # and a bad cell is reported now, not from inside a worker
     found = Dependence.of(frame, task.targets, schema, groups, time)
     outer = replace(found, copies=found.copies if keep_copies_together else None)
     outer = replace(outer, order=None) if hasattr(cv, "split") else outer
-    data = _Data(frame, task.truth, found, seeks_time=isinstance(time, str) and time == "auto" and not found.order)
+    # Another library's estimator gets the table as it was given, since it may have its own way to read it.
+    given = typed if isinstance(estimator, TableEstimator) else _with_categories_fixed(frame, schema)
+    data = _Data(
+        given, typed, task.truth, found, seeks_time=isinstance(time, str) and time == "auto" and not found.order
+    )
     splits = list(_splits(cv, n_repeats, data, outer, task.strata, np.random.default_rng(random_state)))
     models = {OURS: estimator, **(baselines.like(estimator) if with_baselines else {})}
     if time_limit is not None:
@@ -161,14 +169,25 @@ def evaluate(
     except TimeLimitError as error:
         limit = time_limit or error.time_limit
         raise TimeLimitError(limit, error.needed * limit / error.time_limit) from error
+    notes = outer.notes(f"{ON_TIME} time=None shuffles them.")
+    if ids := [name for name, reason in schema.left_out.items() if reason == LeftOut.ID]:
+        if given is typed:
+            notes.append(f"Left out as a row counter or id: {', '.join(map(repr, ids))}.")
+        else:  # it has learnt from them
+            schema = typed_table(frame, kept=ids)[1]
     leaks = find_leaks(frame, task.targets, isinstance(task, metrics.Classification), schema, found)
-    notes = outer.notes(f"{ON_TIME} time=None shuffles them.") + [leak.message() for leak in leaks]
+    notes += [leak.message() for leak in leaks]
     test_to_train = fmean(len(split.test) / len(split.train) for split in splits)
     return _gather([outcomes[key] for key in jobs], task, test_to_train, outer.order is not None, notes)
 
 
+def _with_categories_fixed(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    return frame.astype({column.name: "category" for column in schema.columns if column.kind == "category"})
+
+
 class _Data(NamedTuple):
     X: pd.DataFrame
+    typed: pd.DataFrame  # for the baselines
     y: np.ndarray
     dependence: Dependence
     seeks_time: bool  # whether a search is left to look for an order of time itself
@@ -203,7 +222,7 @@ def _splits(
 
 def _within(seconds: float, models: dict[str, Any], data: _Data, split: _Split) -> dict[str, Any]:
     """The models for a fold of so many seconds."""
-    ours, rows = clone(models[OURS]), (data.X.iloc[split.train], data.y[split.train])
+    ours, rows = clone(models[OURS]), (data.typed.iloc[split.train], data.y[split.train])
     set_everywhere(ours, "time_limit", seconds * _SEARCHES_SHARE)
     plain = ((name, model) for name, model in models.items() if name != OURS)
     return {OURS: ours} | {
@@ -236,8 +255,9 @@ def _hold_out(name: str, model: Any, split: _Split, task: metrics.Task, describe
     if not data.seeks_time:
         offered["time"] = dependence.order and dependence.order.times
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # they would come once per fold
-        fit_with(model, data.X.iloc[split.train], data.y[split.train], **offered)
-        answers, facts = task.answers(model, data.X.iloc[split.test]), {}
+        X = data.X if name == OURS else data.typed
+        fit_with(model, X.iloc[split.train], data.y[split.train], **offered)
+        answers, facts = task.answers(model, X.iloc[split.test]), {}
         if name == OURS:
             facts = _own_scores(model, split, task, answers, data) | (describe(model) if describe else {})
     return _Outcome(name, split.repeat, split.fold, split.test, answers, facts)

@@ -19,6 +19,7 @@ from mlprga.cli.inputs import Inputs, read_inputs
 from mlprga.data.atomic import replacing
 from mlprga.data.folds import Split, k_folds, latest_rows
 from mlprga.data.leakage import TargetLeakWarning
+from mlprga.data.schema import NewValuesWarning
 from mlprga.estimators.base import ColumnLeftOutWarning
 from mlprga.holdout import Holdout, hold_out
 from mlprga.routing import options_for
@@ -34,7 +35,10 @@ def run(options: Namespace) -> None:
     folder = options.out or Path(f"{Path(options.data).stem}-run")
     with files.taken_over(folder, Path(options.data), options.overwrite):
         data.describe()
-        with _kept_if_stopped(data, folder):
+        with _kept_if_stopped(data, folder), warnings.catch_warnings():
+            # The command says each of the first two once. New values are to be expected in the held-back rows.
+            for category in (ColumnLeftOutWarning, TargetLeakWarning, NewValuesWarning):
+                warnings.simplefilter("ignore", category)
             held_out = _test_and_train(data, options, folder)
         _save(data, folder / MODEL)
         (folder / files.UNFINISHED).unlink(missing_ok=True)
@@ -81,10 +85,7 @@ def _learn(method: Callable[..., Any], data: Inputs, rows: np.ndarray, checkpoin
     before = {name: getattr(estimator, name) for name in settings}
     estimator.set_params(**settings)
     try:
-        with warnings.catch_warnings():
-            for said_by_the_command in (ColumnLeftOutWarning, TargetLeakWarning):
-                warnings.simplefilter("ignore", said_by_the_command)
-            method(data.X.iloc[rows], data.y.iloc[rows], **options_for(estimator, offered))
+        method(data.X.iloc[rows], data.y.iloc[rows], **options_for(estimator, offered))
     except CheckpointError as error:
         hint = (
             "" if isinstance(error, CheckpointInUse) else " To start afresh, choose another --out, or add --overwrite."
@@ -107,7 +108,7 @@ def _kept_if_stopped(data: Inputs, folder: Path) -> Iterator[None]:
 
 
 def _save(data: Inputs, path: Path) -> None:
-    data.estimator.file_reading_ = data.reading
+    data.estimator.remember_file(data.schema, data.reading)
     mlprga.save(data.estimator, path)
 
 

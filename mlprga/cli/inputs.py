@@ -1,7 +1,9 @@
 """From the command line's options to a table, a task and an estimator."""
 
+import warnings
 from argparse import Namespace
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +12,30 @@ import pandas as pd
 import mlprga
 from mlprga import datasets, metrics
 from mlprga.cli.arguments import SEARCH_OPTIONS
-from mlprga.data.cells import as_text, read_numbers
+from mlprga.cli.target import read_target
+from mlprga.data.cells import Texts, as_text
+from mlprga.data.conventions import Context, Conventions
 from mlprga.data.dependence import Dependence
-from mlprga.data.files import Cells, FileOptions, counts_or_names_rows, find_column, list_columns, read_cells
+from mlprga.data.files import Cells, FileOptions, find_column, list_columns, read_cells
+from mlprga.data.inference import Inferred, infer_column
 from mlprga.data.labels import per_row
 from mlprga.data.leakage import Leak, find_leaks
-from mlprga.data.schema import infer_schema, with_categories_fixed
-
-_MOST_NUMBERED_CLASSES = 20
+from mlprga.data.schema import Schema, typed_table
+from mlprga.data.time_order import TimeOrder, time_order
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    X: pd.DataFrame
+    X: pd.DataFrame  # typed
     y: pd.Series
+    schema: Schema  # of the file's own cells, which knows how they were written
     dependence: Dependence
     leaks: list[Leak]
     estimator: Any
     task: metrics.Task
     summary: str
     columns: pd.DataFrame  # how each was read
-    reading: dict[str, Any]  # what `mlprga predict` needs to read another file the same way
+    reading: dict[str, Any]  # what `mlprga predict` needs to find the columns in another file
 
     def describe(self) -> None:
         print(self.summary)
@@ -52,89 +57,84 @@ def file_options(options: Namespace) -> FileOptions:
     )
 
 
+def without_totals(cells: Cells, needs_label: bool = False) -> Cells:
+    cells, rows = cells.without_totals(needs_label)
+    if rows:
+        warnings.warn(f"Left out, as totals or averages of the rows above: {', '.join(rows)}.", stacklevel=1)
+    return cells
+
+
 def read_inputs(options: Namespace) -> Inputs:
     cells, target, positive = _read(options)
+    frame, context = cells.frame, Context(cells.frame, cells.conventions)
     dropped, kept, coded = (
-        [find_column(cells.frame, name) for name in names] for names in (options.drop, options.keep, options.categories)
+        [find_column(frame, name) for name in names] for names in (options.drop, options.keep, options.categories)
     )
-    roles = {find_column(cells.frame, options.groups): "groups"} if options.groups else {}
-    if target in roles:
-        raise ValueError("--groups and --target name the same column.")
-    kinds = {
-        name: "category" if name in (*coded, *roles) else None
-        for name in cells.frame
-        if name not in dropped or name in (target, *roles)
-    }
-    frame, found = cells.typed(kinds)
-    frame = frame.astype({name: "category" for name in coded if name in frame})
-    y = frame.pop(target)
-    groups = per_row(frame.pop(*roles), "--groups", len(y)).to_numpy() if roles else None
-    roles |= {
-        name: "left out (a row counter or id)"
-        for name in frame
-        if name not in kept and counts_or_names_rows(frame[name])
-    }
-    roles |= dict.fromkeys(dropped, "left out (--drop)") | {target: "target"}
-    X = with_categories_fixed(frame.drop(columns=list(roles), errors="ignore"))
-    is_regression = options.task == "regression" if options.task else _looks_like_quantity(y)
-    if not is_regression and y.dtype.kind in "if":
-        spelt = cells.frame[target].map(as_text, na_action="ignore")
-        if (y % 1 > 0).any() or spelt.str.match(r"0\d").any():  # codes such as 1.10 and 007
-            y = spelt
+    # The target first: too many classes are refused before the other columns are read.
+    y, is_regression = read_target(frame[target], options.task, target in coded, context)
     estimator = _estimator(options, is_regression)
-    task = metrics.task_for(estimator, y, len(X), _class_named(options.positive or positive, y))
-    schema = infer_schema(X)
-    time = None if options.shuffle else "auto"
-    if options.time:
-        time = cells.typed({(name := find_column(cells.frame, options.time)): None})[0][name]
-    dependence = Dependence.of(X, task.targets, schema, groups, time)
+    task = metrics.task_for(estimator, y, len(y), _class_named(options.positive or positive, y))
+    roles: dict[Any, str] = dict.fromkeys(dropped, "left out (--drop)")
+    groups = None
+    if options.groups:
+        if (name := find_column(frame, options.groups)) == target:
+            raise ValueError("--groups and --target name the same column.")
+        roles[name], groups = "groups", per_row(frame[name].mask(frame[name].isin(["", "?"])), "--groups", len(y))
+    roles[target] = "target"
+    features = frame.drop(columns=list(roles)).astype({name: "category" for name in coded if name not in roles})
+    X, schema = typed_table(features, cells.conventions, kept)
+    unused = _readable(frame, [name for name in roles if name != target], context)
+    order = _time_order(
+        options, cells, X.join(pd.DataFrame({name: each.values for name, each in unused.items()}, X.index))
+    )
+    dependence = replace(Dependence.of(X, task.targets, schema, groups, None), order=order)
     leaks = find_leaks(X, task.targets, not is_regression, schema, dependence)
+    # Dropping a patient's number leaves the patient's other columns to give the target away.
+    of_unused = replace(schema, columns=tuple(each.column for each in unused.values()))
+    leaks += [leak for leak in find_leaks(frame, task.targets, not is_regression, of_unused, dependence) if leak.is_id]
     reading = {
-        "header": found.header,
-        "decimal": found.decimal,
-        "day_first": found.day_first,
-        "columns": list(cells.frame),
+        "header": options.header,
+        "separator": cells.conventions.separator,
+        "columns": list(frame),
         "target": target,
     }
-    return Inputs(
-        X,
-        y,
-        dependence,
-        leaks,
-        estimator,
-        task,
-        _summary(y, is_regression, options.task),
-        _columns(cells.frame, X, roles),
-        reading,
-    )
+    summary = _summary(y, is_regression, options.task)
+    return Inputs(X, y, schema, dependence, leaks, estimator, task, summary, _columns(frame, schema, roles), reading)
 
 
 def _read(options: Namespace) -> tuple[Cells, Any, str | None]:
     path = Path(options.data)
     if options.data in datasets.NAMES and not path.is_file():
         data = datasets.load(options.data)
-        cells = Cells(path, data.X.join(data.y), FileOptions(), is_text=False)
+        cells = Cells(path, data.X.join(data.y), Conventions(), has_own_names=True)
         return (cells, find_column(cells.frame, options.target or "class"), None if options.target else data.positive)
     if not path.is_file():
         raise ValueError(f"{options.data!r} is not a file, nor one of the data sets: {', '.join(datasets.NAMES)}.")
     cells = read_cells(path, file_options(options))
     if options.target is None:
         raise ValueError(f"Name the column to predict with --target. The columns are: {list_columns(cells.frame)}.")
-    return cells, find_column(cells.frame, options.target), None
+    return without_totals(cells), find_column(cells.frame, options.target), None
 
 
-def _looks_like_quantity(y: pd.Series) -> bool:
-    if y.nunique() <= 2 or isinstance(y.dtype, pd.CategoricalDtype):
-        return False
-    if y.dtype.kind not in "iuf":
-        if pd.to_numeric(y, errors="coerce").nunique() > _MOST_NUMBERED_CLASSES:
-            read_numbers(y)  # names the stray cell
-        return False
-    return bool((y % 1 > 0).any() or y.nunique() > _MOST_NUMBERED_CLASSES)
+def _readable(frame: pd.DataFrame, names: list[Any], context: Context) -> dict[Any, Inferred]:
+    """A column may have been dropped just because it is not."""
+    columns = {}
+    for name in names:
+        with suppress(ValueError, TypeError):
+            if isinstance(found := infer_column(frame[name], context), Inferred):
+                columns[name] = found
+    return columns
+
+
+def _time_order(options: Namespace, cells: Cells, typed: pd.DataFrame) -> TimeOrder | None:
+    if options.time:
+        name = find_column(cells.frame, options.time)
+        return time_order(cells.frame, None, name, Context(cells.frame, cells.conventions))
+    return None if options.shuffle else time_order(typed, None, "auto")
 
 
 def _class_named(name: str | None, y: pd.Series) -> Any:
-    return next((label for label in y.drop_duplicates() if as_text(label) == name), name)
+    return next((label for label in y.drop_duplicates() if as_text(label) == name), name) if name else None
 
 
 def _summary(y: pd.Series, is_regression: bool, chosen: str | None) -> str:
@@ -143,12 +143,16 @@ def _summary(y: pd.Series, is_regression: bool, chosen: str | None) -> str:
     return f"{len(y):,} rows. Predicting {y.name!r}: {task}{assumed}."
 
 
-def _columns(everything: pd.DataFrame, X: pd.DataFrame, roles: dict[Any, str]) -> pd.DataFrame:
-    schema = infer_schema(X)
+def _columns(frame: pd.DataFrame, schema: Schema, roles: dict[Any, str]) -> pd.DataFrame:
     kinds = {column.name: column.kind for column in schema.columns} | roles
     kinds |= {name: f"left out ({reason})" for name, reason in schema.left_out.items()}
-    facts = {"read as": pd.Series(kinds), "different values": everything.nunique(), "gaps": everything.isna().sum()}
-    return pd.DataFrame(facts, everything.columns).rename_axis("column").reset_index()
+    rows = []
+    for name, values in frame.items():
+        rows.append(row := {"column": name, "read as": kinds[name], "different values": "", "gaps": ""})
+        with suppress(TypeError):  # a dropped column of lists
+            texts = Texts.of(values)
+            row.update({"different values": len(texts), "gaps": int((texts.codes < 0).sum())})
+    return pd.DataFrame(rows)
 
 
 def _estimator(options: Namespace, is_regression: bool) -> Any:

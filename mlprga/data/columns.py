@@ -1,17 +1,19 @@
 """The kinds of column, and how each becomes numbers. A gap stays NaN, for each fold to fill its own way."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from mlprga.data import cells
+from mlprga.data.categories import CategoryColumn
+from mlprga.data.conventions import Context
+from mlprga.data.dates import DateSpelling, read_dates
+from mlprga.data.numbers import NumberSpelling, read_numbers
 
-MOST_CATEGORIES = 100
 _LARGEST = 1e30
-EPOCH = pd.Timestamp("2000-01-01")
+EPOCH = pd.Timestamp("2000-01-01").as_unit("us")
 
 
 @dataclass(frozen=True)
@@ -22,20 +24,24 @@ class NumberColumn:
     name: Hashable
     origin: float = 0.0
     unit: float = 1.0
+    spelling: NumberSpelling = field(default_factory=NumberSpelling)
 
     @classmethod
-    def fit(cls, name: Hashable, known: np.ndarray) -> "NumberColumn":
+    def fit(cls, name: Hashable, known: np.ndarray, spelling: NumberSpelling) -> "NumberColumn":
         middle = float(np.median(known))
         distances = np.abs(known[known != middle] - middle)
         typical = float(np.median(distances)) if len(distances) else 1.0
         origin = middle if abs(middle) > 100 * typical else 0.0
-        return cls(name, origin, 1.0 if 1e-12 < typical < 1e12 else typical)
+        return cls(name, origin, 1.0 if 1e-12 < typical < 1e12 else typical, spelling)
 
     def features(self) -> list[str]:
         return [str(self.name)]
 
-    def encode(self, values: pd.Series) -> np.ndarray:
-        return ((cells.read_numbers(values) - self.origin) / self.unit).clip(-_LARGEST, _LARGEST)[:, None]
+    def encode(self, values: pd.Series, context: Context) -> np.ndarray:
+        return self.inputs(read_numbers(values, self.spelling, context))
+
+    def inputs(self, numbers: np.ndarray) -> np.ndarray:
+        return ((numbers - self.origin) / self.unit).clip(-_LARGEST, _LARGEST)[:, None]
 
 
 @dataclass(frozen=True)
@@ -46,54 +52,25 @@ class DateColumn:
     name: Hashable
     origin: float
     parts: tuple[str, ...]
+    spelling: DateSpelling = field(default_factory=DateSpelling)
 
     @classmethod
-    def fit(cls, name: Hashable, known: pd.DatetimeIndex) -> "DateColumn":
+    def fit(cls, name: Hashable, known: pd.DatetimeIndex, spelling: DateSpelling) -> "DateColumn":
         parts = tuple(part for part in ("month", "day_of_week", "hour") if getattr(known, part).nunique() > 1)
-        return cls(name, float(np.floor(_days(known).min())), parts)
+        return cls(name, float(np.floor(_days(known).min())), parts, spelling)
 
     def features(self) -> list[str]:
         return [str(self.name), *(f"{self.name} ({part})" for part in self.parts)]
 
-    def encode(self, values: pd.Series) -> np.ndarray:
-        dates = cells.read_dates(values)
+    def encode(self, values: pd.Series, context: Context) -> np.ndarray:
+        return self.inputs(read_dates(values, self.spelling, context))
+
+    def inputs(self, dates: pd.DatetimeIndex) -> np.ndarray:
         return np.column_stack([_days(dates) - self.origin, *(getattr(dates, part) for part in self.parts)])
 
 
 def _days(dates: pd.DatetimeIndex) -> np.ndarray:
-    return ((dates - EPOCH) / pd.Timedelta(days=1)).to_numpy(float)
-
-
-@dataclass(frozen=True)
-class CategoryColumn:
-    """One-hot; two categories take one column. An unknown category is a gap, or joins the rare ones."""
-
-    kind: ClassVar[str] = "category"
-    name: Hashable
-    categories: tuple[str, ...]
-    has_rare: bool
-
-    @classmethod
-    def fit(cls, name: Hashable, counts: pd.Series) -> "CategoryColumn":
-        commonest = counts.sort_index().sort_values(ascending=False, kind="stable").index[:MOST_CATEGORIES]
-        return cls(name, tuple(sorted(commonest)), len(counts) > MOST_CATEGORIES)
-
-    def features(self) -> list[str]:
-        shown = self.categories[1:] if len(self.categories) == 2 else self.categories
-        return [f"{self.name}={category}" for category in (*shown, *["(other)"] * self.has_rare)]
-
-    def encode(self, values: pd.Series) -> np.ndarray:
-        codes, texts = cells.distinct_texts(values)
-        positions = {category: i for i, category in enumerate(self.categories)}
-        unknown = len(self.categories) if self.has_rare else -1
-        slots = np.array([*(positions.get(text, unknown) for text in texts), -1])[codes]
-        return self.rows_by_slot()[slots]
-
-    def rows_by_slot(self) -> np.ndarray:
-        """What each category is encoded as; then the rare ones, if any; and last a gap."""
-        width = len(self.categories) + self.has_rare
-        rows = np.vstack([np.eye(width, dtype=np.float32), np.full(width, np.nan, np.float32)])
-        return rows[:, int(width == 2) :]
+    return (dates.to_numpy() - EPOCH.to_datetime64()) / np.timedelta64(1, "D")
 
 
 Column = NumberColumn | DateColumn | CategoryColumn

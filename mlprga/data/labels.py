@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from mlprga.data.cells import read_numbers
+from mlprga.data.conventions import Context
 from mlprga.data.frames import row_name
 from mlprga.data.limits import MOST_CLASSES, check_limit
+from mlprga.data.numbers import learn_numbers
 
 
 def per_row(values: Any, name: str, n_rows: int) -> pd.Series:
@@ -46,7 +47,7 @@ def _target(y: Any, n_rows: int) -> pd.Series:
 def read_values(y: Any, n_rows: int) -> np.ndarray:
     """A numeric target."""
     given = _target(y, n_rows)
-    values = read_numbers(given.rename("y" if given.name is None else given.name))
+    values, _ = learn_numbers(given.rename("y" if given.name is None else given.name), Context())
     _target(pd.Series(values, given.index), n_rows)  # a text such as "?" has become a gap
     if n_rows < 2:
         raise ValueError("X has 1 sample; at least two rows are needed.")

@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from mlprga.data import cells
+from mlprga.data.cells import distinct_texts
+from mlprga.data.conventions import Context
+from mlprga.data.dates import has_dates
 from mlprga.data.dependence import Dependence
+from mlprga.data.numbers import has_numbers
 from mlprga.data.schema import Schema
 
 _FEWEST_ROWS, _MOST_ROWS = 30, 20_000
@@ -53,13 +56,17 @@ def find_leaks(
     y = pd.factorize(y[rows])[0] if has_classes else rankdata(y[rows])  # so that no few rows hold all the error
     if len(y) < _FEWEST_ROWS or is_first.all() or not is_first.any() or np.ptp(y) == 0:
         return []
-    leaks = []
+    leaks, context = [], Context(frame)
     for column in schema.columns:
         if column.kind == "date" and dependence.order:  # the folds have dealt with it
             continue
         values, is_ordered = frame[column.name].iloc[rows], column.kind != "category"
-        numbers = column.encode(values)[:, 0] if is_ordered else cells.distinct_texts(values)[0]
-        codes = pd.factorize(numbers, sort=True, use_na_sentinel=False)[0]
+        if not is_ordered:
+            codes = distinct_texts(values)[0] + 1
+        else:
+            is_text = not (has_numbers(values) or has_dates(values))
+            numbers = column.encode(values, context)[:, 0] if is_text else values
+            codes = pd.factorize(numbers, sort=True, use_na_sentinel=False)[0]
         if leak := _leak(column.name, codes, is_ordered, y, has_classes, is_first):
             leaks.append(leak)
     return leaks

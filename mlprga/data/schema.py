@@ -1,20 +1,27 @@
-"""Deciding what each column of a table is, and encoding tables the same way ever after."""
+"""The one path from a table's cells to a network's inputs: for DataFrames and files, in training and ever after."""
 
-from collections.abc import Hashable
+import warnings
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from mlprga.data import cells
-from mlprga.data.columns import CategoryColumn, Column, DateColumn, NumberColumn
+from mlprga.data.categories import CategoryColumn
+from mlprga.data.columns import Column
+from mlprga.data.conventions import Context, Conventions
+from mlprga.data.frames import columns_named, is_unnamed
+from mlprga.data.inference import Inferred, LeftOut, infer_column, is_id
 from mlprga.data.limits import MOST_COLUMNS, MOST_ENCODED_CELLS, check_limit
 
-EMPTY, CONSTANT, IDENTIFIER = "empty", "constant", "different in nearly every row"
-_FEW_VALUES = 10
+_NO_CONVENTIONS = Conventions()
+
+
+class NewValuesWarning(UserWarning):
+    """Some rows have categories that training lacked."""
 
 
 @dataclass(frozen=True)
@@ -41,35 +48,68 @@ class Schema:
     def only(self, wanted: np.ndarray) -> "Schema":
         return replace(self, columns=tuple(compress(self.columns, wanted)))
 
+    def spelt_as(self, other: "Schema") -> "Schema":
+        """With the spellings of the table that this one's `typed_table` came from."""
+        spellings = {each.name: each.spelling for each in other.columns if not isinstance(each, CategoryColumn)}
+        columns = (
+            each if isinstance(each, CategoryColumn) else replace(each, spelling=spellings[each.name])  # type: ignore[arg-type]
+            for each in self.columns
+        )
+        return replace(self, columns=tuple(columns))
+
     def named(self, frame: pd.DataFrame, reader: str) -> pd.DataFrame:
-        """Where either table has no column names, columns go by position. `reader` is for the error."""
-        given = tuple(frame.columns)
-        if not (_is_unnamed(given) or _is_unnamed(self.names)) or set(given) == set(self.names):
+        """Under training's column names: 2019 for "2019", or "age" for "Age". `reader` is for the error.
+
+        Where either table has no names, columns go by position.
+        """
+        given, needed = tuple(frame.columns), [column.name for column in self.columns]
+        if set(given) == set(self.names):
             return frame
+        if not is_unnamed(given):
+            # A file of an array has the names "0", "1", ...; any others say nothing of which column is which.
+            wanted = self.names if is_unnamed(self.names) else needed
+            if len(found := columns_named(frame, wanted, taken=self.names)) == len(wanted):
+                names = pd.Index(list(found), dtype=object, tupleize_cols=False)
+                return frame.iloc[:, list(found.values())].set_axis(names, axis=1)
+            if not is_unnamed(self.names):
+                missing = ", ".join(repr(name) for name in needed if name not in found)
+                raise ValueError(f"The table lacks columns that the model was trained on: {missing}.")
         if len(given) != len(self.names):
             raise ValueError(
                 f"X has {len(given)} features, but {reader} is expecting {len(self.names)} features as input."
             )
-        return frame.set_axis(pd.Index(self.names), axis=1)
+        return frame.set_axis(pd.Index(self.names, tupleize_cols=False), axis=1)
 
-    def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        """Float32, with NaN for gaps. Columns are found by name, and others are ignored."""
-        missing = [column.name for column in self.columns if column.name not in frame.columns]
-        if missing:
-            raise ValueError(f"X lacks columns that the model was trained on: {', '.join(map(repr, missing))}.")
+    def encode(
+        self, frame: pd.DataFrame, conventions: Conventions = _NO_CONVENTIONS, tells: bool = False
+    ) -> np.ndarray:
+        """Float32, with NaN for gaps. Columns are found by name. It `tells` of new values with a warning."""
         check_limit(len(frame) * sum(self.widths), MOST_ENCODED_CELLS, "encoded cells")
         matrix, start = np.empty((len(frame), sum(self.widths)), np.float32), 0
+        context, new_values = Context(frame, conventions), {}
         for column, width in zip(self.columns, self.widths, strict=True):
-            block = column.encode(frame[column.name])
+            if isinstance(column, CategoryColumn):
+                slots, new_values[column.name] = column.slots(frame[column.name])
+                block = column.rows_by_slot()[slots]
+            else:
+                block = column.encode(frame[column.name], context)
             matrix[:, start : start + block.shape[1]] = block
             start += width
             if width > block.shape[1]:
                 matrix[:, start - 1] = np.isnan(block[:, 0])
+        if tells and any(new_values.values()):
+            warnings.warn(_about_new_values(new_values, len(frame)), NewValuesWarning, stacklevel=2)
         return matrix
 
 
-def _is_unnamed(columns: tuple[Hashable, ...]) -> bool:
-    return columns == tuple(range(len(columns)))
+def _about_new_values(by_column: dict[Hashable, dict[str, int]], n_rows: int) -> str:
+    def about(name: Hashable, counts: dict[str, int]) -> str:
+        share, commonest = sum(counts.values()) / n_rows, max(counts, key=counts.__getitem__)
+        example = repr(commonest) if commonest else "a gap, which may be an 'NA' that pandas has blanked"
+        return f"{name!r} in {share:.{0 if share >= 0.01 else 3}%} of the rows, such as {example}"
+
+    shares = "; ".join(about(name, counts) for name, counts in by_column.items() if counts)
+    return f"These columns have values that training lacked, which the model takes for gaps or rare values: {shares}."
 
 
 def infer_schema(frame: pd.DataFrame, flag_gaps: bool = False) -> Schema:
@@ -77,65 +117,59 @@ def infer_schema(frame: pd.DataFrame, flag_gaps: bool = False) -> Schema:
 
     A column of one value and gaps, such as a tick box, is flagged even without `flag_gaps`.
     """
+    return _schema_of(frame, _inferred(frame, _NO_CONVENTIONS, ()), flag_gaps)
+
+
+def typed_table(
+    frame: pd.DataFrame, conventions: Conventions = _NO_CONVENTIONS, kept: Collection[Hashable] = ()
+) -> tuple[pd.DataFrame, Schema]:
+    """The table with each column in the dtype of its kind and without its numeric ids, and the schema of all of it.
+
+    For a table that is about to be split: in only some of its rows, a rare "3+" could look like a stray cell
+    among numbers, or no date show which order they have. Columns in `kept` are never taken for ids.
+    """
+    found = dict(_inferred(frame, conventions, kept))
+    columns = {
+        name: each.values if isinstance(each, Inferred) else frame[name]
+        for name, each in found.items()
+        if each is not LeftOut.ID
+    }
+    typed = pd.DataFrame(
+        {place: values.array for place, values in enumerate(columns.values())}, frame.index, copy=False
+    )
+    schema = _schema_of(frame, iter(found.items()), flag_gaps=False)
+    return typed.set_axis(frame.columns[[name in columns for name in frame.columns]], axis=1), schema
+
+
+def _inferred(
+    frame: pd.DataFrame, conventions: Conventions, kept: Collection[Hashable]
+) -> Iterator[tuple[Hashable, Inferred | LeftOut]]:
+    """One at a time, so that a long table is not held twice."""
     check_limit(frame.shape[1], MOST_COLUMNS, "columns")
-    columns, flagged, left_out = [], [], {}
+    context, n_inputs = Context(frame, conventions), 0
+    # An array's columns were put there by hand, and a single column is all that there is to learn from.
+    may_have_ids = frame.shape[1] > 1 and not is_unnamed(tuple(frame.columns))
     for name, values in frame.items():
-        column = _infer(values)
-        if isinstance(column, str):
-            left_out[name] = column
-            continue
-        first = column.encode(values)[:, 0]
-        has_gaps, is_constant = np.isnan(first).any(), np.nanmin(first) == np.nanmax(first)
-        if is_constant and not has_gaps:
-            left_out[name] = CONSTANT
-            continue
-        columns.append(column)
-        flagged += [name] * bool(has_gaps and (flag_gaps or is_constant))
+        found = infer_column(values, context)
+        if isinstance(found, Inferred) and not (found.varies or found.has_gaps):
+            found = LeftOut.CONSTANT
+        if isinstance(found, Inferred) and may_have_ids and name not in kept and is_id(values, found):
+            found = LeftOut.ID
+        if isinstance(found, Inferred):
+            n_inputs += len(found.column.features())
+            check_limit(len(frame) * n_inputs, MOST_ENCODED_CELLS, "encoded cells")
+        yield name, found
+
+
+def _schema_of(frame: pd.DataFrame, inferred: Iterator[tuple[Any, Inferred | LeftOut]], flag_gaps: bool) -> Schema:
+    columns, flagged, left_out = [], [], {}
+    for name, found in inferred:
+        if isinstance(found, LeftOut):
+            left_out[name] = found.value
+        else:
+            columns.append(found.column)
+            flagged += [name] * (found.has_gaps and (flag_gaps or not found.varies))
     if not columns:
         reasons = "; ".join(f"{name!r} is {reason}" for name, reason in list(left_out.items())[:5])
         raise ValueError(f"X has no column to learn from: {reasons or 'it has no columns'}.")
     return Schema(tuple(frame.columns), tuple(columns), tuple(flagged), left_out)
-
-
-def with_categories_fixed(frame: pd.DataFrame) -> pd.DataFrame:
-    """Before a table is split: in some of its rows, a rare "3+" could look like a stray cell among numbers."""
-    columns = infer_schema(frame).columns
-    return frame.astype({column.name: "category" for column in columns if isinstance(column, CategoryColumn)})
-
-
-def _infer(values: pd.Series) -> Column | str:
-    """The column, or the reason to leave it out."""
-    if cells.has_number_dtype(values):
-        return _as_number(values)
-    if types.is_datetime64_any_dtype(values) or isinstance(values.dtype, pd.PeriodDtype):
-        return _as_date(values)
-    codes, texts = cells.distinct_texts(values)
-    counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts)), texts)
-    if not isinstance(values.dtype, pd.CategoricalDtype):
-        filled = counts[~texts.isin(cells.GAPS)]
-        if nearly_all(filled, ~np.isnan(cells.texts_as_numbers(filled.index))):
-            return _as_number(values)
-        if nearly_all(filled, cells.texts_as_dates(filled.index).notna()):
-            return _as_date(values)
-    if len(counts) >= _FEW_VALUES and len(counts) > 0.7 * counts.sum():
-        return IDENTIFIER
-    return CategoryColumn.fit(values.name, counts) if len(counts) else EMPTY
-
-
-def nearly_all(counts: pd.Series, parsed: np.ndarray) -> bool:
-    """A stray cell must not turn numbers into categories; but "2", "3", "4", "5more" are categories."""
-    n_strays, n_rows, n_distinct = counts[~parsed].sum(), counts.sum(), parsed.sum()
-    allowed = 0.1 * n_rows if n_distinct >= _FEW_VALUES else max(0.02 * n_rows, n_distinct > 3)
-    has_placeholder = n_distinct >= 2 * _FEW_VALUES and (~parsed).sum() <= 2  # such as "-", however often
-    return bool(n_strays == 0 or has_placeholder or (n_distinct > 1 and n_strays <= allowed))
-
-
-def _as_number(values: pd.Series) -> Column | str:
-    numbers = cells.read_numbers(values)
-    known = numbers[~np.isnan(numbers)]
-    return NumberColumn.fit(values.name, known) if len(known) else EMPTY
-
-
-def _as_date(values: pd.Series) -> Column | str:
-    known = cells.read_dates(values).dropna()
-    return DateColumn.fit(values.name, known) if len(known) else EMPTY

@@ -1,9 +1,8 @@
-"""A delimited text file or a worksheet as a grid of text cells, indexed by line number."""
+"""A delimited text file as a grid of text cells, indexed by line number."""
 
 import csv
 import io
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,10 +11,8 @@ from pathlib import Path
 
 import pandas as pd
 from bs4 import UnicodeDammit
-from python_calamine import CalamineError, CalamineWorkbook
 
-from mlprga.data.cells import as_text
-from mlprga.data.limits import MOST_COLUMNS, MOST_FILE_BYTES, check_limit
+from mlprga.data.limits import MOST_COLUMNS, check_limit
 
 Row = tuple[int, list[str]]  # a line number, and the cells that start there
 
@@ -28,7 +25,7 @@ _NOT_TEXT = "it is not text in UTF-8, UTF-16 or Windows-1252."
 def read_delimited(path: Path, separator: str | None, has_header: bool) -> tuple[pd.DataFrame, str]:
     """The grid, and the separator that it was cut by."""
     with path.open("rb") as file:  # before the whole file is in memory
-        lines = file.read(_SAMPLE_SIZE).splitlines()[:10]
+        lines = re.sub(rb'"[^"]*"', b"", file.read(_SAMPLE_SIZE)).splitlines()[:10]
     check_limit(
         max((line.count(mark.encode()) for line in lines for mark in _SEPARATORS), default=0), MOST_COLUMNS, "columns"
     )
@@ -40,32 +37,13 @@ def read_delimited(path: Path, separator: str | None, has_header: bool) -> tuple
         if re.match("sep=.\n", sample):  # a line that Excel writes and obeys
             separator, first_line = file.readline()[4], 2
         separator = separator or max(_SEPARATORS, key=lambda candidate: _evenness(sample, candidate))
-        return _grid(_rows(file, separator, first_line), has_header), separator
+        return as_grid(_rows(file, separator, first_line), has_header), separator
 
 
 def _encoding(path: Path) -> str:
     """By the byte-order mark, or else the first of the two that fits; named so that Python drops the mark."""
     found = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).original_encoding
     return {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}.get(found or "", "windows-1252")
-
-
-def read_workbook(path: Path, sheet: str | None, has_header: bool) -> tuple[pd.DataFrame, bool]:
-    """The grid, and whether it has number cells with fractions, which are then written with a point."""
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                check_limit(sum(member.file_size for member in archive.infolist()), MOST_FILE_BYTES, "unpacked bytes")
-        book = CalamineWorkbook.from_path(path)
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names if sheet in (None, name)}
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise ValueError(f"it is cut off, locked, or not a workbook ({error}).") from None
-    tables = [each for each in sheets.values() if each.height > 1 and each.width > 1] or list(sheets.values())[:1]
-    if len(tables) != 1:
-        raise ValueError(f"say which sheet to read with --sheet: {', '.join(map(repr, book.sheet_names))}.")
-    values = tables[0].to_python(skip_empty_area=False)
-    rows = ((line, list(map(as_text, cells))) for line, cells in enumerate(values, 1))
-    has_fractions = any(isinstance(cell, float) and cell % 1 for cells in values for cell in cells)
-    return _grid((row for row in rows if any(row[1])), has_header), has_fractions
 
 
 def _rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
@@ -112,7 +90,7 @@ def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _grid(rows: Iterator[Row], has_header: bool) -> pd.DataFrame:
+def as_grid(rows: Iterator[Row], has_header: bool) -> pd.DataFrame:
     """From the first row that is not a title."""
     sample = list(islice(rows, _SAMPLE_ROWS))
     if not sample:

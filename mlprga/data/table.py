@@ -8,6 +8,7 @@ import pandas as pd
 
 from mlprga.data.labels import class_factors, read_labels, read_sample_weight, read_values
 from mlprga.data.schema import Schema, infer_schema
+from mlprga.data.totals import refuse_totals
 
 _MOST_COPIES = 4  # on average; more would slow training down for nothing
 
@@ -56,6 +57,8 @@ def read_table(
     if has_classes and len(np.unique(targets[kept])) < 2:
         raise ValueError("Only one class has rows with a weight above zero; at least two are needed.")
     used = frame if len(kept) == len(frame) else frame.iloc[kept]
+    if not has_classes:
+        refuse_totals(used, targets[kept])
     schema = infer_schema(used, flag_gaps)
     matrix = schema.encode(used)
     order = _by_content(matrix, targets[kept])

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mlprga.data import cells
+from mlprga.data.categories import CategoryColumn
+from mlprga.data.conventions import Context
+from mlprga.data.frames import words_of
+from mlprga.data.inference import Inferred, infer_column
 from mlprga.data.schema import Schema
 
 _FEWEST_TIMES, _FEWEST_ROWS = 4, 20  # with fewer, folds cannot be cut, or the order may be chance
@@ -25,18 +28,21 @@ class TimeOrder(NamedTuple):
     times: np.ndarray  # whole numbers; larger is later
 
 
-def time_order(frame: pd.DataFrame, schema: Schema | None, time: Any) -> TimeOrder | None:
+def time_order(
+    frame: pd.DataFrame, schema: Schema | None, time: Any, context: Context | None = None
+) -> TimeOrder | None:
     """`time` is "auto", None, a column's name, or a time for each row. The schema says which texts are dates."""
     if time is None:
         return None
+    context = context or Context(frame)
     if isinstance(time, str) and time == "auto":
-        found = [(_orderliness(times), source, times) for source, times in _possible_times(frame, schema)]
+        found = [(_orderliness(times), source, times) for source, times in _possible_times(frame, schema, context)]
         if not any(orderliness for orderliness, _, _ in found):
             return None
         _, source, times = max(found, key=lambda each: each[0])
         return TimeOrder(source, _ranks(times.ffill().bfill()))  # a row without a time goes with the row above
     values = _column(frame, time)
-    times = _as_times(values)
+    times = _as_times(values, context)
     if times.nunique() < 2:
         raise ValueError("time has only one value, so no rows are later than the others.")
     return TimeOrder("the given times" if values.name is None else repr(values.name), _ranks(times))
@@ -54,13 +60,15 @@ def _column(frame: pd.DataFrame, time: Any) -> pd.Series:
     raise ValueError(f"time must be 'auto', None, a column of X or a time for each row; X has no column {time!r}.")
 
 
-def _as_times(values: pd.Series) -> pd.Series:
-    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered:
-        return values.cat.codes.mask(values.isna())
-    for read in (cells.read_dates, cells.read_numbers):
-        with suppress(ValueError):
-            return pd.Series(read(values))
-    raise ValueError(f"time must hold dates or numbers, but {values.name or 'it'!r} holds other text.")
+def _as_times(values: pd.Series, context: Context) -> pd.Series:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        if values.cat.ordered:
+            return values.cat.codes.mask(values.isna())
+        values = values.astype(object)
+    found = infer_column(values, context)
+    if not isinstance(found, Inferred) or isinstance(found.column, CategoryColumn):
+        raise ValueError(f"time must hold dates or numbers, but {values.name or 'it'!r} does not.")
+    return found.values
 
 
 def _ranks(times: pd.Series) -> np.ndarray:
@@ -68,33 +76,30 @@ def _ranks(times: pd.Series) -> np.ndarray:
     return pd.factorize(times, sort=True)[0]
 
 
-def _possible_times(frame: pd.DataFrame, schema: Schema | None) -> Iterator[tuple[str, pd.Series]]:
+def _possible_times(frame: pd.DataFrame, schema: Schema | None, context: Context) -> Iterator[tuple[str, pd.Series]]:
     for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
-        if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex):
-            yield "the index", _as_times(level.to_series())
+        if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) and level.notna().any():
+            yield "the index", _as_times(level.to_series(), context)
     dates = {column.name for column in schema.columns if column.kind == "date"} if schema else set()
     dates |= {name for name, dtype in frame.dtypes.items() if dtype.kind == "M"}
-    numbers = {_words(name): name for name, dtype in frame.dtypes.items() if dtype.kind in "iuf"}
-    named = {name for words, name in numbers.items() if _holds_times(words, frame[name])}
+    numbers = {words_of(name): name for name, dtype in frame.dtypes.items() if dtype.kind in "iuf"}
+    named = {name for words, name in numbers.items() if _holds_times(words, frame, name)}
     for name in frame:
         if name in dates or name in named:
-            yield repr(name), _as_times(frame[name])
+            with suppress(ValueError):  # it is empty
+                yield repr(name), _as_times(frame[name], context)
     if set(_CALENDAR[:5]) & set(numbers):
         names = [numbers[part] for part in _CALENDAR if part in numbers]
-        times = frame.reset_index(drop=True).groupby(names).ngroup()
+        times = frame[names].reset_index(drop=True).groupby(names).ngroup()
         yield ", ".join(map(repr, names)), times.mask(times < 0)
 
 
-def _words(name: Any) -> str:
-    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", str(name))).lower() or str(name)
-
-
-def _holds_times(words: str, numbers: pd.Series) -> bool:
+def _holds_times(words: str, frame: pd.DataFrame, name: Any) -> bool:
     """By its name: a table may well be sorted by "waiting time" or by "years of service"."""
     if re.fullmatch(_NAME_OF_A_TIME, words):
         return True
     return words.endswith(("time", " at")) and any(
-        (numbers.dropna() / unit).between(*_UNIX_SECONDS).all() for unit in (1, 1e3, 1e6, 1e9)
+        (frame[name].dropna() / unit).between(*_UNIX_SECONDS).all() for unit in (1, 1e3, 1e6, 1e9)
     )
 
 

@@ -16,10 +16,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from mlprga.data.cells import GAPS
+from mlprga.data.conventions import Conventions
 from mlprga.data.dependence import FOLDS_ON_TIME, Dependence
 from mlprga.data.frames import as_frame
+from mlprga.data.inference import LeftOut
 from mlprga.data.leakage import TargetLeakWarning, find_leaks
-from mlprga.data.schema import IDENTIFIER, Schema
+from mlprga.data.schema import Schema
 from mlprga.data.table import Table
 from mlprga.evolution.base import check_count
 from mlprga.networks.model import Ensemble, Model
@@ -35,6 +38,10 @@ if TYPE_CHECKING:
 _KERAS_MODELS = ("model_", "best_model_")
 # A checkpoint may be resumed with other values of these. `cv` is checked by the folds that it gives.
 _FREE_TO_CHANGE = ("n_generations", "time_limit", "checkpoint", "n_jobs", "verbose", "ensemble_size", "cv")
+_WHY_LEFT_OUT: dict[str, str] = {
+    LeftOut.NAME: "its text is different in nearly every row, like a name or an id.",
+    LeftOut.ID: "it looks like a row counter or an id. To learn from it, give it the dtype 'Float64'.",
+}
 
 
 class ColumnLeftOutWarning(UserWarning):
@@ -48,11 +55,13 @@ class TableEstimator(BaseEstimator):
     random_state: Any
     n_jobs: int | None
     verbose: int
+    _schema: Schema
+    _conventions = Conventions()
 
     def encode(self, X: Any) -> np.ndarray:
         """The filled and scaled float32 matrix that the Keras models take."""
         check_is_fitted(self)
-        return self._encoder.transform(self._unscaled(self._schema, X))
+        return self._encoder.transform(self._unscaled(self._schema, X, tells=True))
 
     @cached_property
     def model_(self) -> "keras.Model":
@@ -95,8 +104,19 @@ class TableEstimator(BaseEstimator):
             names += [f"{names[i]} (a bin)" for i in model.scaler.ramps.source[len(names) :]]
         return names, [kernel.copy() for kernel, _ in network.layers()]
 
-    def _unscaled(self, schema: Schema, X: Any) -> np.ndarray:
-        return schema.encode(schema.named(as_frame(X), type(self).__name__))
+    def remember_file(self, schema: Schema, reading: dict[str, Any]) -> None:
+        """For the command line, which trains on typed columns: how the file wrote them, and how it was laid out."""
+        self._schema, self.file_reading_ = self._schema.spelt_as(schema), reading
+
+    def expect_file(self, cells: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
+        """For the command line: read by a file's conventions from now on. Returns its cells, to predict from."""
+        self._conventions = conventions
+        is_format_1 = any(getattr(column, "is_exact", False) for column in self._schema.columns)
+        is_text = cells.index.name == "line"
+        return cells.mask(cells.isin(GAPS)) if is_format_1 and is_text else cells  # to which a file's "NA" is a gap
+
+    def _unscaled(self, schema: Schema, X: Any, tells: bool = False) -> np.ndarray:
+        return schema.encode(schema.named(as_frame(X), type(self).__name__), self._conventions, tells)
 
     def _winner(self) -> Model:
         return self._ensemble.members[0]
@@ -117,9 +137,8 @@ class TableEstimator(BaseEstimator):
     def _begin(self, table: Table, n_seeds: int) -> Iterator[tuple[Checkpoint, list[int]]]:
         """The checkpoint and the seeds. Without a `random_state` they are fresh, or those that the checkpoint has."""
         for name, reason in table.schema.left_out.items():
-            if reason == IDENTIFIER:
-                message = f"Column {name!r} is left out: its text is {reason}, like a name or an id."
-                warnings.warn(message, ColumnLeftOutWarning, stacklevel=4)
+            if reason in _WHY_LEFT_OUT:
+                warnings.warn(f"Column {name!r} is left out: {_WHY_LEFT_OUT[reason]}", ColumnLeftOutWarning, 4)
         state = self.random_state
         state = state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state
         with open_checkpoint(self.checkpoint) as checkpoint:

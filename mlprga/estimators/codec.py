@@ -15,7 +15,10 @@ import numpy as np
 import pandas as pd
 from deap.tools import Logbook
 
-from mlprga.data.columns import CategoryColumn, DateColumn, NumberColumn
+from mlprga.data.categories import CategoryColumn
+from mlprga.data.columns import DateColumn, NumberColumn
+from mlprga.data.dates import DateSpelling
+from mlprga.data.numbers import NumberSpelling
 from mlprga.data.schema import Schema
 from mlprga.evolution import GA, ODMA, PSO, RandomSearch, RealCodedGA
 from mlprga.networks.model import Ensemble, Model
@@ -35,7 +38,7 @@ class NotSaved:
 _RECORDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
-        *(Schema, NumberColumn, DateColumn, CategoryColumn),
+        *(Schema, NumberColumn, DateColumn, CategoryColumn, NumberSpelling, DateSpelling),
         *(Scaler, Ramps, Network, Model, Ensemble, Stack, Reader),
         *(Real, Integer, Choice, RealCodedGA, GA, PSO, ODMA, RandomSearch, NotSaved),
     )

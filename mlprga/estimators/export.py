@@ -10,13 +10,15 @@ import numpy as np
 from keras import layers, ops
 
 from mlprga.data.atomic import replacing
-from mlprga.data.columns import EPOCH, CategoryColumn, Column, DateColumn, NumberColumn
+from mlprga.data.categories import CategoryColumn
+from mlprga.data.columns import EPOCH, Column, DateColumn, NumberColumn
 from mlprga.data.schema import Schema
 from mlprga.networks.keras_models import per_column, through
 from mlprga.networks.keras_settings import stock_settings
 from mlprga.networks.scaling import FARTHEST, Scaler
 
 _DAY = 86_400.0
+_NO_TEXT = "\x1funknown"  # in place of Keras's "[UNK]", which a category or a class may be called
 _NAMES_OF_OPERATIONS = (  # that Keras gives to the model's own, and will not have twice
     r"(add|argmax|cast|classes|clip|concatenate|divide|embedding|ensemble|floor|get_item|isnan|mlp|mod|multiply"
     r"|rescaling|stack|string_lookup|subtract|true_divide|where)(_\d+)?|(column_scale|class_factors)(_in|_out)?"
@@ -73,11 +75,12 @@ def _encoded(column: Column, values: Any, flagged: bool) -> Any:
 
 
 def _one_hot(column: CategoryColumn, values: Any) -> Any:
-    # The lookup gives 0 for an empty text, 1 for an unknown one, and then the categories.
-    slots = layers.StringLookup(vocabulary=list(column.categories), mask_token="", oov_token="\x1funknown")(values)
+    # The lookup gives 0 for an empty text, 1 for an unknown one, and then the categories and words such as "null".
+    gap_words = column.gap_words()
+    slots = layers.StringLookup(vocabulary=[*column.categories, *gap_words], mask_token="", oov_token=_NO_TEXT)(values)
     table = column.rows_by_slot()
     gap, unknown = table[-1], table[-2 if column.has_rare else -1]
-    rows = np.vstack([gap, unknown, table[: len(column.categories)]])
+    rows = np.vstack([gap, unknown, table[: len(column.categories)], *[gap] * len(gap_words)])
     embedding = layers.Embedding(*rows.shape, embeddings_initializer="zeros", trainable=False)
     embedding.build()
     embedding.set_weights([rows])
@@ -103,6 +106,6 @@ def _date_parts(column: DateColumn, seconds: Any) -> list[Any]:
 def _label(probabilities: Any, classes: np.ndarray, leanings: np.ndarray | None) -> Any:
     favoured = probabilities if leanings is None else through(per_column("class_factors", leanings), probabilities)
     names = layers.StringLookup(
-        vocabulary=[str(label) for label in classes], num_oov_indices=0, invert=True, name="classes"
+        vocabulary=[str(label) for label in classes], num_oov_indices=0, oov_token=_NO_TEXT, invert=True, name="classes"
     )
     return names(ops.argmax(favoured, axis=1))

@@ -3,19 +3,23 @@
 import json
 import os
 import zipfile
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from mlprga.data.atomic import replacing
+from mlprga.data.dates import DateSpelling
+from mlprga.data.numbers import NumberSpelling
+from mlprga.data.schema import Schema
 from mlprga.estimators.base import TableEstimator
 from mlprga.estimators.codec import Decoder, Encoder, NotSaved
 from mlprga.estimators.evolved import EvolvedMLPClassifier
 from mlprga.estimators.stacking import EvolvedStackingClassifier
 from mlprga.estimators.tuned import MLPRGAClassifier, MLPRGARegressor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MOST_BYTES, _MOST_JSON_BYTES = 4 * 2**30, 64 * 2**20
 _ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind for kind in (MLPRGAClassifier, MLPRGARegressor, EvolvedMLPClassifier, EvolvedStackingClassifier)
@@ -94,5 +98,17 @@ def _build(document: dict[str, Any], decoder: Decoder) -> TableEstimator:
     estimator = _ESTIMATORS[document["estimator"]](**params)
     vars(estimator).update({name: value for name, value in attributes.items() if _is_attribute(name)})
     vars(estimator).update({f"_{name}": parts[name] for name in _PARTS if name in parts})
+    if document["version"] == 1:
+        estimator._schema = _from_format_1(estimator._schema, attributes.get("file_reading_", {}))
     estimator._ensemble.predict(estimator._encoder.transform(np.zeros((1, sum(estimator._schema.widths)), "f4")))
     return estimator
+
+
+def _from_format_1(schema: Schema, reading: dict[str, Any]) -> Schema:
+    """Its columns go on reading as they did: by exact categories, and by the training file's two conventions."""
+    changes: dict[str, Any] = {
+        "category": {"is_exact": True},
+        "number": {"spelling": NumberSpelling(decimal=reading.get("decimal"))},
+        "date": {"spelling": DateSpelling(day_first=reading.get("day_first"))},
+    }
+    return replace(schema, columns=tuple(replace(column, **changes[column.kind]) for column in schema.columns))

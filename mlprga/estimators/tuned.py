@@ -25,19 +25,20 @@ class MLPRGAClassifier(TableClassifier, TuningEstimator):
         The generations come after the initial population. In the default space, None searches until
         an amount of work that follows from the table's size is spent; elsewhere it is 30 and 10.
     time_limit : float or None
-        The most seconds that `fit` may take. A search that it cuts short does not repeat exactly.
+        The most seconds that `fit` or `refit` may take. A search that it cuts short does not repeat exactly.
+        If no network can learn in that time, a `RuntimeError` says how long one needs.
     cv : int, splitter, list of (train, test) or None
-        A number gives shuffled, stratified folds, which keep `groups` whole. None is 5, or 8 in the
-        default space on up to 10,000 rows.
+        A number gives shuffled, stratified folds, or spans of time: see `fit`. None is 5, or 8 in the
+        default space on up to 10,000 rows. With any folds, the model learns from every row.
     subsample : int or None
         On a longer table, candidates are ranked on about this many rows, and those chosen are then
         trained on all. None ranks them on all.
     scoring : str, scorer or None
-        Any scikit-learn scorer of predictions or probabilities. None is log loss, or the paper's accuracy.
+        Any scikit-learn scorer, or a function (estimator, X, y). None is log loss, or the paper's accuracy.
     prune : bool or None
         Drop hopeless candidates after their first folds. None does, except in the paper's space.
     ensemble_size : int or None
-        The most candidates to average, each with its fold networks; 1 is the winner alone, trained on
+        The most candidates to average, each with several networks; 1 is the winner alone, trained on
         all rows. None is 16, or 1 in the paper's space and with `max_weights`.
     max_weights : int or None
         The most weights and biases of any one network.

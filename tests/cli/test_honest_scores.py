@@ -51,6 +51,10 @@ def test_a_table_in_date_order_is_tested_on_its_latest_rows(run, command):
     assert r2_in(shuffled) > 0.8 and "order of time" not in shuffled
 
 
+def test_the_order_counts_although_its_column_is_dropped(run):
+    assert "on the latest 60 rows" in run(WALK, "--drop", "day")
+
+
 @pytest.mark.parametrize("method", ["mlprga", "network", "stack"])
 def test_copies_are_on_one_side_even_under_ids_of_their_own(method):
     pd.concat([NOISE.assign(y=COINS)] * 2).assign(id=np.arange(600)).to_csv("t.csv", index=False)
@@ -66,6 +70,7 @@ def test_the_interval_counts_groups(run):
         patient=patients * 7 % 100, y=COINS[patients]
     )
     assert "the score is too good: add --groups patient" in run(frame)
+    assert "add --groups patient" in run(frame, "--drop", "patient")
     printed = run(frame, "--groups", "patient")
     accuracy, *ends = map(float, re.search(r"20 groups.* ([\d.]+)% .* ([\d.]+)% to ([\d.]+)", printed).groups())
     assert ends == pytest.approx([100 * end for end in wilson_interval(accuracy / 100, 20)], abs=0.1)

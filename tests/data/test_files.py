@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlprga.data.files import FileOptions, counts_or_names_rows, read_file
+from mlprga.data.conventions import Context
+from mlprga.data.files import FileOptions, read_cells
+from mlprga.data.inference import Inferred, infer_column
+from mlprga.data.totals import n_summary_rows
 
 CLEAN = "price,café,day,kind\n1234.5,none,2024-01-31,a\n0.25,crème,2024-02-03,b\n,None,2024-03-04,a\n"
 EXPECTED = {
@@ -13,6 +16,18 @@ EXPECTED = {
     "day": [pd.Timestamp(day) for day in ("2024-01-31", "2024-02-03", "2024-03-04")],
     "kind": ["a", "b", "a"],
 }
+
+
+def read_file(path, options):
+    """Each column as the schema reads it."""
+    cells = read_cells(path, options).without_totals()[0]
+    found = {
+        name: infer_column(values, Context(cells.frame, cells.conventions)) for name, values in cells.frame.items()
+    }
+    frame = pd.DataFrame(
+        {name: each.values if isinstance(each, Inferred) else cells.frame[name] for name, each in found.items()}
+    )
+    return frame.astype(object).mask(cells.frame.isin(["", "?", "NA"]))
 
 
 def with_dates(*dates):
@@ -29,7 +44,7 @@ SAVED = {
     "thousands": CLEAN.replace("1234.5", '"1,234.5"').encode(),
     "units": CLEAN.replace("1234.5", "1234.5 kg").replace("0.25", "0.25 kg").encode(),
     "decomposed": CLEAN.replace("é", "e\u0301").replace("è", "e\u0300").encode(),
-    "money": CLEAN.replace("1234.5", '"$1,234.50"').replace("0.25", "25%").encode(),
+    "money": CLEAN.replace("1234.5", '"$1,234.50"').replace("0.25", "$.25").encode(),
     "spaces": CLEAN.replace(",", " , ").encode(),
     "empty-rows": CLEAN.replace("\n", "\n,,,\n\n").encode(),
     "trailing": CLEAN.replace("\n", ",\n").encode(),
@@ -65,8 +80,8 @@ def test_files_as_people_save_them(read, content):
     ("content", "message", "options", "expected"),
     [
         ("1,a\n2,a\n", "line 1 looks like data.*--no-header", {"header": False}, {"1": [1, 2], "2": ["a", "a"]}),
-        ("x;y\n1,250;a\n", "'1,250' in column 'x', line 2.*--decimal", {"decimal": ","}, {"x": [1.25], "y": ["a"]}),
-        ("x;y\n1.250;a\n", "'1.250' in column 'x', line 2.*--decimal", {"decimal": ","}, {"x": [1250], "y": ["a"]}),
+        ("x;y\n1,250;a\n", "column 'x', line 2 has '1,250'.*--decimal", {"decimal": ","}, {"x": [1.25], "y": ["a"]}),
+        ("x;y\n1.250;a\n", "column 'x', line 2 has '1.250'.*--decimal", {"decimal": ","}, {"x": [1250], "y": ["a"]}),
         (
             "x,y\n24/01/13,a\n24/02/28,b\n",
             "may begin with its year",
@@ -100,8 +115,9 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
         ("a,b\n" + "," * 30_000, "columns are more than the limit of 20,000"),
         ('a,b\n1,"\n2,x\n3,"\n4,y\n', "line 2 opens a quote"),
         ("a\tb\n950\tx\n1.200\ty\n", "--decimal"),
-        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4 looks like a row of totals"),
-        ("a;b\n1,5;2.5\n", "mixes decimal"),
+        ("a,b\nx,1\ny,2\nTotal,4\n", "line 4 looks like a row of totals"),
+        ("a;b\n1,5;x\n2.5;y\n", "mixes decimal"),
+        ("a,b\n$5,x\n$6,x\n€7,y\n", "line 4 has '€7', but other cells are in '\\$'"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "not text"),
     ],
 )
@@ -113,21 +129,6 @@ def test_a_broken_file_names_the_cause(read, content, message):
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8))
 def test_what_pandas_writes_reads_back_exactly(read, numbers):
     assert read(pd.DataFrame({"x": numbers, "y": "a"}).to_csv(index=False))["x"] == numbers
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "expected"),
-    [
-        ("n", np.arange(1, 31), True),
-        ("id", [np.nan, *range(30)], True),
-        ("PatientId", np.arange(30) * 7919 % 1000, True),
-        ("price", np.arange(30) * 7919 % 1000, False),
-        ("acid", np.arange(30) * 7919 % 1000, False),
-        ("shop_id", np.arange(30) % 3, False),
-    ],
-)
-def test_row_counters_and_ids(name, values, expected):
-    assert counts_or_names_rows(pd.Series(values, name=name)) == expected
 
 
 @pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])
@@ -186,3 +187,49 @@ def test_a_workbooks_numbers_are_numbers_whatever_the_decimal_mark(tmp_path):
 def test_a_parquet_files_named_index_is_a_column(tmp_path):
     pd.DataFrame({"shop": ["a", "b"], "x": [1, 2]}).set_index("shop").to_parquet(tmp_path / "t.parquet")
     assert list(read_file(tmp_path / "t.parquet", FileOptions())) == ["shop", "x"]
+
+
+def test_a_quoted_cell_full_of_commas_is_one_cell(read):
+    assert read('x,note\n1,"' + "a," * 25_000 + '"\n2,b\n')["x"] == [1, 2]
+
+
+@pytest.mark.parametrize("corner", ["Z1048576", "XFD1048576"])
+def test_a_stray_space_far_down_a_sheet_costs_nothing(tmp_path, corner, monkeypatch):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame(EXPECTED).to_excel(book, index=False, startrow=2)
+        book.book.active[corner] = " "
+    monkeypatch.setattr("mlprga.data.workbooks.CalamineWorkbook", None)  # which would hold every cell up to there
+    frame = read_file(tmp_path / "t.xlsx", FileOptions())
+    assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED and frame.index.tolist() == [4, 5, 6]
+
+
+SALES = pd.DataFrame(np.random.default_rng(0).uniform(1, 90, (40, 3)).round(2), columns=["a", "b", "y"])
+SALES.insert(0, "shop", [f"shop {i % 5}" for i in range(40)])
+
+
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}])
+@pytest.mark.parametrize(
+    "foot",
+    [
+        [("Average", "mean")],
+        [("Total sales", "sum")],
+        [("", "sum")],
+        [("", "mean")],
+        [("Alle Filialen", "sum"), ("", "mean")],
+        [],
+    ],
+)
+def test_rows_of_totals_are_known_by_their_arithmetic(tmp_path, foot, style):
+    rows = [[label, *SALES.iloc[:, 1:].agg(how).round(2)] for label, how in foot]
+    pd.DataFrame([*SALES.to_numpy().tolist(), *rows], columns=SALES.columns).to_csv(
+        tmp_path / "t.csv", index=False, **style
+    )
+    cells, gone = read_cells(tmp_path / "t.csv", FileOptions()).without_totals()
+    assert len(cells.frame) == 40 and gone == [f"line {42 + i}" for i in range(len(foot))]
+
+
+@given(st.integers(0, 10_000), st.integers(5, 60), st.integers(1, 12), st.sampled_from([2, 5, 100]))
+def test_an_ordinary_last_row_stays(seed, n_rows, n_columns, n_values):
+    frame = pd.DataFrame(np.random.default_rng(seed).integers(n_values, size=(n_rows, n_columns)))
+    frame = frame.assign(rating=["average", "good"] * (n_rows // 2) + ["average"] * (n_rows % 2))
+    assert n_summary_rows(frame, Context(frame)) == 0

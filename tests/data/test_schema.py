@@ -30,6 +30,8 @@ def encoded(train, new=None):
         [" 1", "0.0", "?"],
         [decimal.Decimal(1), decimal.Decimal(0), None],
         pd.to_timedelta([1, 0, None], "s"),
+        pd.Series(pd.to_timedelta([1, 0, None], "s")).convert_dtypes(dtype_backend="pyarrow"),
+        ["0 days 00:00:01", "0:00:00", ""],
     ],
 )
 def test_numbers_in_any_dtype(column):
@@ -61,7 +63,7 @@ def test_a_category_is_the_same_in_another_dtype():
 
 def test_mixed_codes_are_categories_but_a_stray_cell_is_an_error():
     assert encoded(["2", "3", "4", "5more"] * 10).shape == (40, 4)
-    with pytest.raises(ValueError, match="Column 'a' holds numbers, but row 30 has 'twelve'"):
+    with pytest.raises(ValueError, match="column 'a', row 30 has 'twelve', but the column holds numbers"):
         encoded([*map(str, range(30)), "twelve"])
     with pytest.raises(ValueError, match="row 30 has '-'"):
         encoded([*map(str, range(30)), *"-" * 10])
@@ -84,3 +86,40 @@ def test_useless_columns_are_left_out_and_not_needed_later(people):
 def test_offsets_and_units_do_not_cost_precision(offset, power):
     values = encoded((offset + np.arange(20)) * 10.0**power)[:, 0].astype(float)
     np.testing.assert_allclose((values - values[0]) / (values[-1] - values[0]), np.arange(20) / 19, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_id"),
+    [
+        ("n", np.arange(1, 31), True),
+        ("n", np.random.default_rng(0).permutation(40)[:30], True),
+        ("id", [np.nan, *range(30)], True),
+        ("PatientId", np.arange(30) * 7919 % 1000, True),
+        ("ticket", 9000 - 7 * np.arange(30), True),
+        ("n", pd.array(range(30), "Float64"), False),
+        ("sqft", np.sort(np.arange(30) * 7919 % 1000), False),
+        ("dose", 10 * np.arange(30), False),
+        ("year", np.arange(1990, 2020), False),
+        ("price_index", np.arange(30) * 7919 % 1000, False),
+        ("acid", np.arange(30) * 7919 % 1000, False),
+        ("shop_id", np.arange(30) % 3, False),
+    ],
+)
+def test_row_counters_and_ids(name, values, is_id):
+    frame = pd.DataFrame({name: values, "x": np.arange(len(values)) % 4})
+    assert (name in infer_schema(frame).left_out) == is_id
+    if not isinstance(frame[name].dtype, pd.Float64Dtype):
+        assert (name in infer_schema(frame.astype("string")).left_out) == is_id
+    assert not infer_schema(frame.set_axis([0, 1], axis=1)).left_out
+
+
+def test_of_mostly_blank_names_it_counts_whether_there_is_one():
+    cabins = [f"C{i}" if i % 3 == 0 else None for i in range(60)]
+    np.testing.assert_array_equal(encoded(cabins, ["C3", "new", None, "NA"])[:, -1], [0, 0, 1, 1])
+
+
+def test_the_limit_on_encoded_cells_is_checked_before_anything_is_encoded(monkeypatch):
+    monkeypatch.setattr("mlprga.data.schema.MOST_ENCODED_CELLS", 1000)
+    frame = pd.DataFrame({"a": [f"v{i % 50}" for i in range(100)], "never read": [[1]] * 100})
+    with pytest.raises(ValueError, match="5,000 encoded cells"):
+        infer_schema(frame)

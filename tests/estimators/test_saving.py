@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold
 
 import mlprga
 from mlprga import PAPER_SPACE, EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
+from mlprga.cli import main
 from mlprga.evolution import ODMA
 
 KEPT = Path(__file__).parent / "saved"
@@ -59,6 +60,19 @@ def test_files_of_format_1_still_open(people, name):
     )
 
 
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_model_of_format_1_reads_a_file_as_it_did(tmp_path, saved_again):
+    """The expected answers are those of commit 926acde: to it, "Male" was new, and 55 was 2055."""
+    model = KEPT / "file-1.mlprga"
+    if saved_again:
+        mlprga.save(mlprga.load(model), model := tmp_path / "again.mlprga")
+    rows = "1,250;45%;39 cm;male;01/02/2004\n2.500;0;40 cm;Male;03/04/55\n;12%;41 cm;NA;05/06/2007\n"
+    (tmp_path / "new.csv").write_text("price;rate;size;sex;day\n" + rows)
+    assert main(["predict", str(model), str(tmp_path / "new.csv"), "--out", str(tmp_path / "out.csv")]) == 0
+    expected = [5.260503306345214, 10.07796823844091, 6.132159398329201]
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")["prediction"], expected, rtol=1e-6)
+
+
 def test_a_parameter_that_is_code_is_named_and_not_silently_replaced(people, tmp_path):
     mlprga.save(MLPRGAClassifier("paper", cv=KFold(2), **SHORT).fit(*people), tmp_path / "model")
     with pytest.raises(ValueError, match=r"cv must be.*NotSaved.*KFold"):
@@ -99,8 +113,8 @@ def test_newer_foreign_and_booby_trapped_files(tmp_path):
                 copy.writestr(name, content(source.read(name)) if name == member else source.read(name))
         return tmp_path / "model"
 
-    with pytest.raises(ValueError, match="format version 2, from a newer"):
-        mlprga.load(changed("model.json", lambda text: text.replace(b'"version": 1', b'"version": 2')))
+    with pytest.raises(ValueError, match="format version 9, from a newer"):
+        mlprga.load(changed("model.json", lambda text: text.replace(b'"version": 1', b'"version": 9')))
     with pytest.raises(ValueError, match="damaged"):
         mlprga.load(changed("model.json", lambda text: text.replace(b'"Scaler"', b'"eval"')))
     with pytest.raises(ValueError, match="damaged"):
@@ -128,9 +142,10 @@ def test_the_export_takes_raw_columns_with_only_tensorflow_and_as_a_saved_model(
     X = X.assign(
         **{"shop/é $": [f"shop {i % 104}" for i in range(150)]}, joined=X["joined"] + pd.to_timedelta(X.index % 5, "h")
     )
-    X = X.assign(classes=X.index % 3, floor=X.index % 4)
+    X = X.assign(classes=X.index % 3, floor=X.index % 4, cabin=[f"C{i}" if i % 2 else "" for i in range(150)])
+    y = y.replace("short", "[UNK]")
     new = X[::5].assign(
-        town=["Oslo", None, "Zug"] * 10,
+        town=["Oslo", None, "Zug", "null", "[UNK]"] * 6,
         height=X["height"].mask(X.index % 2 == 0),
         joined=X["joined"] + pd.Timedelta(days=4000),
     )
