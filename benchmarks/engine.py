@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mlprga import PAPER_SPACE, MLPRGAClassifier, datasets
-from mlprga.networks.engines import Engine
-from mlprga.networks.jobs import Job
-from mlprga.networks.problem import Fold, Problem
+from mlprga.engines.dataset import EncodedDataset, Fold
+from mlprga.engines.engine import Engine
+from mlprga.engines.jobs import Job
 from mlprga.networks.spec import NetworkSpec
 
 X, y = datasets.load("wdbc")[:2]
@@ -82,13 +82,13 @@ def against_sgemm():
     square = random.random((3000, 3000), "f4")
     peak = 2 * 3000**3 / seconds(lambda: square @ square, 4) / 1e9
     matrix = random.normal(size=(8192, 32)).astype("f4")
-    problem = Problem(matrix, random.integers(2, size=8192), np.ones(8192), 2, [Fold(rows, rows[:1])])
+    dataset = EncodedDataset(matrix, random.integers(2, size=8192), np.ones(8192), 2, [Fold(rows, rows[:1])])
     for width, n_jobs in ((64, 8 * cpu_count()), (256, cpu_count())):
         spec = NetworkSpec((width, width), batch_size=256, max_iter=20, n_iter_no_change=20)
         # Three products a layer, but no gradient for the inputs.
         work = 8192 * 20 * (6 * sum(a * b for a, b in pairwise(spec.widths(32, 1))) - 2 * 32 * width)
         jobs = [Job(spec, 0, seed) for seed in range(n_jobs)]
-        with Engine("cpu", problem, -1) as engine:
+        with Engine("cpu", dataset, -1) as engine:
             rate = n_jobs * work / seconds(lambda jobs=jobs: list(engine.run(jobs)), 3) / 1e9
         print(f"{width}-{width}: {rate:.0f} GFLOP/s, {rate / peak:.0%} of sgemm's {peak:.0f}")
 

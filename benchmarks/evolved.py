@@ -22,7 +22,7 @@ def held_out(estimator, X, y, describe):
 
 def three_seeds(names, variant, measure, estimator):
     """Shares its records with `mlprga reproduce`; delete figures/runs to measure afresh."""
-    planned = [runs.Run(name, variant, seed, measure, estimator, 10) for name in names for seed in range(3)]
+    planned = [runs.Experiment(name, variant, seed, measure, estimator, 10) for name in names for seed in range(3)]
     records = runs.collect(planned, Path(__file__).parent.parent / "figures" / "runs", -1, 0)
     folds = pd.DataFrame(
         {"data": record["data"], "variant": variant, **fold} for record in records for fold in record["folds"]

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from mlprga import MLPRGAClassifier
-from mlprga.data.files import FileOptions, read_cells
+from mlprga.tables.files import FileOptions, read_cells
 
 X, y = bench_table("adult")
 

@@ -12,52 +12,54 @@ import numpy as np
 from common import long_table, run, show
 
 from mlprga import MLPRGAClassifier
-from mlprga.data.dependence import Dependence
-from mlprga.data.folds import k_folds
+from mlprga.engines import keras_engine
+from mlprga.engines.choice import engine_named
+from mlprga.engines.dataset import EncodedDataset, Fold
+from mlprga.engines.jobs import Job, untrained
 from mlprga.evolution import RandomSearch
-from mlprga.networks import keras_engine
-from mlprga.networks.choice import engine_named
-from mlprga.networks.jobs import Job, untrained
 from mlprga.networks.network import from_logits
-from mlprga.networks.problem import Fold, Problem
 from mlprga.networks.spec import NetworkSpec
 from mlprga.search.budget import Budget, share_of_one
 from mlprga.search.space import Space
+from mlprga.tables.dependence import Dependence
+from mlprga.tables.folds import k_folds
 
 N_FOLDS = 5
 
 
 def new_problem():
     X, y = long_table(100_000)
-    return Problem(X, y, np.ones(len(y)), 2, [Fold(*split) for split in k_folds(y, N_FOLDS, 0, Dependence())])
+    return EncodedDataset(X, y, np.ones(len(y)), 2, [Fold(*split) for split in k_folds(y, N_FOLDS, 0, Dependence())])
 
 
 def first_generation():
     """The jobs of a default search with a population of 30."""
-    space, problem = Space("default"), new_problem()
-    budget = Budget(problem, per_candidate=share_of_one(problem))
+    space, dataset = Space("default"), new_problem()
+    budget = Budget(dataset, per_candidate=share_of_one(dataset))
     genes = RandomSearch().start(space.bounds, 30, 0, space.starts).ask()
     specs = [NetworkSpec(**budget.fit_in(space.decode(row))).canonical() for row in genes.tolist()]
     return [Job(spec, fold, N_FOLDS * i + fold) for i, spec in enumerate(specs) for fold in range(N_FOLDS)]
 
 
 def with_engine(name, n_jobs):
-    def train(problem, jobs):
-        with engine_named(name, problem, n_jobs) as engine:
+    def train(dataset, jobs):
+        with engine_named(name, dataset, n_jobs) as engine:
             return {job: trained.predictions for job, trained in engine.run(jobs)}
 
     return train
 
 
-def with_keras_fit(problem, jobs):
+def with_keras_fit(dataset, jobs):
     """The same model, loss, optimiser and batch size, at the defaults of `compile` and `fit`."""
     predictions = {}
     for job in jobs:
-        spec, lesson, network = job.spec, problem.lesson(job.fold, job.spec), untrained(problem, job)
-        model, n_rows = keras_engine._trainable(network, spec, job.seed), len(lesson.rows)
+        spec, training_set, network = job.spec, dataset.training_set(job.fold, job.spec), untrained(dataset, job)
+        model, n_rows = keras_engine._trainable(network, spec, job.seed), len(training_set.rows)
         model.compile(keras_engine._optimizer(spec, n_rows), keras_engine._objective(model, network, spec, n_rows))
-        model.fit(*keras_engine._batch(lesson, lesson.rows), spec.rows_per_batch(n_rows), spec.max_iter, verbose=0)
-        logits = model(lesson.examples(problem.folds[job.fold].test).inputs)
+        model.fit(
+            *keras_engine._batch(training_set, training_set.rows), spec.rows_per_batch(n_rows), spec.max_iter, verbose=0
+        )
+        logits = model(training_set.examples(dataset.folds[job.fold].test).inputs)
         predictions[job] = from_logits(np.asarray(logits, float), "sigmoid")
     return predictions
 
@@ -71,9 +73,9 @@ def generation():
     keras.ops.ones(1)  # the device starts, which neither side is charged for
     trainers = {"batched": with_engine("batched", -1), "cpu, 2 threads": with_engine("cpu", 2), "fit": with_keras_fit}
     for name, train in trainers.items():
-        problem, given, start = new_problem(), jobs if name == "batched" else fewer, time.perf_counter()
-        predictions, took = train(problem, given), time.perf_counter() - start
-        truth = [problem.targets[problem.folds[job.fold].test] for job in fewer]
+        dataset, given, start = new_problem(), jobs if name == "batched" else fewer, time.perf_counter()
+        predictions, took = train(dataset, given), time.perf_counter() - start
+        truth = [dataset.targets[dataset.folds[job.fold].test] for job in fewer]
         losses[name] = np.array([log_loss(y, predictions[job]) for y, job in zip(truth, fewer, strict=True)])
         rows[name] = {"networks": len(given), "seconds": took, "seconds for all": took * len(jobs) / len(given)}
         rows[name]["times slower"] = rows[name]["seconds for all"] / rows["batched"]["seconds"]
@@ -89,16 +91,16 @@ def log_loss(y, probabilities):
 def whole_search():
     """a default fit on ROWS x 50 (default 100,000), twice, scored on 50,000 more"""
     X, y = long_table(int(os.environ.get("ROWS", 100_000)) + 50_000)
-    said = []
+    predictions = []
     for _ in range(2):
         start = time.perf_counter()
         search = MLPRGAClassifier(random_state=0, verbose=0).fit(X[50_000:], y[50_000:])
         took = time.perf_counter() - start
-        said.append(search.predict_proba(X[:50_000]))
+        predictions.append(search.predict_proba(X[:50_000]))
         print(
-            f"{search.engine_}: {took:.1f} s, {len(search.history_)} candidates, {log_loss(y[:50_000], said[-1]):.4f}"
+            f"{search.engine_}: {took:.1f} s, {len(search.history_)} candidates, {log_loss(y[:50_000], predictions[-1]):.4f}"
         )
-    print("the same predictions both times:", np.array_equal(*said))
+    print("the same predictions both times:", np.array_equal(*predictions))
 
 
 if __name__ == "__main__":

@@ -17,18 +17,18 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor
-from mlprga.baselines import Encoder
+from mlprga.evaluation.baselines import TableEncoder
 
 warnings.simplefilter("ignore", UserWarning)  # of classes rarer than the folds
 QUIET = {"verbose": 0, "allow_writing_files": False}
 CLASSIFIERS = {
     "ours": lambda: MLPRGAClassifier(random_state=0, verbose=0),
-    "catboost": lambda: make_pipeline(Encoder(), CatBoostClassifier(**QUIET)),
-    "logistic": lambda: make_pipeline(Encoder(), LogisticRegression(max_iter=1000)),
+    "catboost": lambda: make_pipeline(TableEncoder(), CatBoostClassifier(**QUIET)),
+    "logistic": lambda: make_pipeline(TableEncoder(), LogisticRegression(max_iter=1000)),
 }
 REGRESSORS = {
     "ours": lambda: MLPRGARegressor(random_state=0, verbose=0),
-    "catboost": lambda: make_pipeline(Encoder(), CatBoostRegressor(**QUIET)),
+    "catboost": lambda: make_pipeline(TableEncoder(), CatBoostRegressor(**QUIET)),
 }
 
 

@@ -22,7 +22,7 @@ from sklearn_genetic.callbacks import TimerStopping
 from sklearn_genetic.space import Categorical, Continuous
 
 from mlprga import MLPRGAClassifier
-from mlprga.baselines import Encoder
+from mlprga.evaluation.baselines import TableEncoder
 
 SECONDS, TABLES = 60, ("credit-g", "vehicle", "segment")
 
@@ -93,7 +93,7 @@ def main():
         X, y = bench_table(name)
         y = np.unique(y, return_inverse=True)[1]
         train, test = next(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y))
-        encoded = Encoder().fit(X.iloc[train]).transform(X)
+        encoded = TableEncoder().fit(X.iloc[train]).transform(X)
 
         def ours(X, y):
             return MLPRGAClassifier(time_limit=SECONDS, random_state=0, verbose=0).fit(X, y).predict_proba

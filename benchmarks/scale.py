@@ -36,7 +36,7 @@ def dask():
     """a default fit on adult: two local threads, and two one-thread workers that have run a small search before"""
     from distributed import Client
 
-    (X, y), took, said = bench_table("adult"), {}, []
+    (X, y), took, predictions = bench_table("adult"), {}, []
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
         for backend in ("threading", "dask"):
             with parallel_config(backend=backend):
@@ -44,9 +44,9 @@ def dask():
                 start, own = time.perf_counter(), time.process_time()
                 search = MLPRGAClassifier(n_jobs=2, random_state=0, verbose=0).fit(X, y)
                 took[backend], own = time.perf_counter() - start, time.process_time() - own
-            said.append(search.predict_proba(X))
+            predictions.append(search.predict_proba(X))
     print(f"threads {took['threading']:.1f} s, Dask {took['dask']:.1f} s: {took['dask'] / took['threading']:.2f}x")
-    print(f"equal predictions: {np.array_equal(*said)}; the client and scheduler worked for {own:.1f} s")
+    print(f"equal predictions: {np.array_equal(*predictions)}; the client and scheduler worked for {own:.1f} s")
     print(search.history_.groupby("generation")[["n_folds", "work"]].sum())
 
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mlprga.estimators.evolved import EvolvedMLPClassifier
-    from mlprga.estimators.stacking import EvolvedStackingClassifier
-    from mlprga.estimators.storage import load, save
+    from mlprga.estimators.evolved_stack import EvolvedStackingClassifier
+    from mlprga.estimators.saving import load, save
     from mlprga.estimators.tuned import MLPRGAClassifier, MLPRGARegressor
-    from mlprga.evaluation import evaluate
+    from mlprga.evaluation.nested import evaluate
     from mlprga.search.dimensions import Choice, Integer, Real
     from mlprga.search.presets import DEFAULT_SPACE, PAPER_SPACE
 
@@ -37,10 +37,10 @@ _HOMES = {
     "Integer": "search.dimensions",
     "Real": "search.dimensions",
     "EvolvedMLPClassifier": "estimators.evolved",
-    "EvolvedStackingClassifier": "estimators.stacking",
-    "evaluate": "evaluation",
-    "load": "estimators.storage",
-    "save": "estimators.storage",
+    "EvolvedStackingClassifier": "estimators.evolved_stack",
+    "evaluate": "evaluation.nested",
+    "load": "estimators.saving",
+    "save": "estimators.saving",
     "MLPRGAClassifier": "estimators.tuned",
 }
 _MODULES = ("datasets", "evolution", "papers", "plots", "tuner")

@@ -14,9 +14,10 @@ from sklearn.model_selection import cross_val_score
 
 from mlprga import EvolvedMLPClassifier, MLPRGAClassifier, evaluate, load
 from mlprga.cli import main
-from mlprga.estimators.base import TableEstimator
-from mlprga.networks.problem import Problem
-from mlprga.networks.workers import n_cores, workers_for
+from mlprga.engines.dataset import EncodedDataset
+from mlprga.engines.placement import workers_for
+from mlprga.engines.workers import n_cores
+from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.papers import runs
 from mlprga.search.progress import Progress
 
@@ -61,8 +62,8 @@ def own_tasks_run(dask_scheduler):
 
 
 def test_a_search_spreads_sends_the_table_once_and_equals_the_local_one(client, local, monkeypatch):
-    sent, reduce, before = [], Problem.__reduce__, tasks_run(client)
-    monkeypatch.setattr(Problem, "__reduce__", lambda problem: (sent.append(problem), reduce(problem))[1])
+    sent, reduce, before = [], EncodedDataset.__reduce__, tasks_run(client)
+    monkeypatch.setattr(EncodedDataset, "__reduce__", lambda dataset: (sent.append(dataset), reduce(dataset))[1])
     spread = on_dask(lambda: clone(SEARCH).fit(X, y))
     assert_same(spread, local)
     assert len(sent) == 1 and (tasks_run(client) > before).all()
@@ -94,7 +95,8 @@ def test_evaluate_spreads_whichever_fills_the_cluster(client, outer):
 
 def test_the_runs_of_a_reproduction_spread(client, tmp_path):
     wanted = [
-        runs.Run("iris", "v", seed, runs.with_baselines, EvolvedMLPClassifier(n_generations=1), 2) for seed in (0, 1)
+        runs.Experiment("iris", "v", seed, runs.with_baselines, EvolvedMLPClassifier(n_generations=1), 2)
+        for seed in (0, 1)
     ]
     before = client.run_on_scheduler(own_tasks_run)
     assert on_dask(lambda: runs.collect(wanted, tmp_path / "a", -1, 0)) == runs.collect(wanted, tmp_path / "b", 1, 0)

@@ -9,8 +9,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mlprga import EvolvedMLPClassifier, MLPRGAClassifier, baselines, datasets, evaluate
-from mlprga.evaluation import half_interval
+from mlprga import EvolvedMLPClassifier, MLPRGAClassifier, datasets, evaluate
+from mlprga.evaluation import baselines
+from mlprga.evaluation.nested import half_interval
 
 SMALL = MLPRGAClassifier("paper", population_size=6, n_generations=1, cv=3)
 QUIET = {"n_jobs": 1, "verbose": 0}
@@ -22,19 +23,19 @@ def test_metrics_equal_scikit_learns(name, positive):
     X, model, folds = X.iloc[:, :2], baselines.classifiers()["logistic regression"], StratifiedKFold(4)
     result = evaluate(model, X, y, cv=folds, positive=positive, with_baselines=False, **QUIET)
     classes, probabilities = np.unique(y), cross_val_predict(model, X, y, cv=folds, method="predict_proba")
-    said, judged = classes[probabilities.argmax(axis=1)], [positive] if positive else list(classes)
+    predictions, judged = classes[probabilities.argmax(axis=1)], [positive] if positive else list(classes)
     assert result.summary.iloc[0].to_dict() == pytest.approx(
         {
-            "accuracy": sk.accuracy_score(y, said),
-            "balanced_accuracy": sk.balanced_accuracy_score(y, said),
-            "sensitivity": sk.recall_score(y, said, labels=judged, average="macro"),
-            "specificity": np.mean([sk.recall_score(y != label, said != label) for label in judged]),
-            "f1": sk.f1_score(y, said, labels=judged, average="macro"),
+            "accuracy": sk.accuracy_score(y, predictions),
+            "balanced_accuracy": sk.balanced_accuracy_score(y, predictions),
+            "sensitivity": sk.recall_score(y, predictions, labels=judged, average="macro"),
+            "specificity": np.mean([sk.recall_score(y != label, predictions != label) for label in judged]),
+            "f1": sk.f1_score(y, predictions, labels=judged, average="macro"),
             "auc": np.mean([sk.roc_auc_score(y == c, probabilities[:, list(classes).index(c)]) for c in judged]),
             "log_loss": sk.log_loss(y, probabilities),
         }
     )
-    np.testing.assert_array_equal(result.confusion, sk.confusion_matrix(y, said))
+    np.testing.assert_array_equal(result.confusion, sk.confusion_matrix(y, predictions))
 
 
 def test_the_interval_worked_by_hand():
@@ -85,11 +86,11 @@ def test_the_positive_class_is_stated_or_refused(people):
 def test_regression():
     X, y = load_diabetes(return_X_y=True)
     model, folds = baselines.regressors()["ridge regression"], KFold(3)
-    said = cross_val_predict(model, pd.DataFrame(X), y, cv=folds)
+    predictions = cross_val_predict(model, pd.DataFrame(X), y, cv=folds)
     expected = {
-        "rmse": sk.root_mean_squared_error(y, said),
-        "mae": sk.mean_absolute_error(y, said),
-        "r2": sk.r2_score(y, said),
+        "rmse": sk.root_mean_squared_error(y, predictions),
+        "mae": sk.mean_absolute_error(y, predictions),
+        "r2": sk.r2_score(y, predictions),
     }
     assert evaluate(model, X, y, cv=folds, **QUIET).summary.loc["mlprga"].to_dict() == pytest.approx(expected)
 

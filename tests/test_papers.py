@@ -24,7 +24,7 @@ def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_or_code_start_a
 
     def collect(**settings):
         return runs.collect(
-            [runs.Run("iris", "v", seed, measure, EvolvedMLPClassifier(**settings), 2) for seed in range(3)],
+            [runs.Experiment("iris", "v", seed, measure, EvolvedMLPClassifier(**settings), 2) for seed in range(3)],
             tmp_path,
             1,
             0,
@@ -41,7 +41,7 @@ def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_or_code_start_a
     monkeypatch.setattr("mlprga.__file__", str(tmp_path / "mlprga/__init__.py"))
     monkeypatch.setattr(runs, "_code", runs._code.__wrapped__)
     collect()
-    (tmp_path / "mlprga/search/weights.py").write_text("changed")
+    (tmp_path / "mlprga/search/evolved_weights.py").write_text("changed")
     collect()
     assert measured == [0, 1, 2] * 3
 

@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from mlprga.cli.console import discard_output
-from mlprga.data.atomic import replacing
-from mlprga.data.files import PARQUET, WORKBOOKS
+from mlprga.tables.atomic import replacing
+from mlprga.tables.files import PARQUET, WORKBOOKS
 
 _MOST_DIGITS = 15  # that a spreadsheet keeps of a number
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from mlprga import evaluate
 from mlprga.cli.inputs import read_inputs
-from mlprga.evaluation import ON_TIME
+from mlprga.evaluation.nested import ON_TIME
 from mlprga.search.plan import TimeLimitError
 
 

@@ -11,20 +11,21 @@ from typing import Any
 import numpy as np
 
 import mlprga
-from mlprga import plots, report
+from mlprga import plots
 from mlprga.cli import folder as files
 from mlprga.cli.arguments import MODEL
 from mlprga.cli.console import without_tensorflow_logs
 from mlprga.cli.inputs import Inputs, read_inputs
-from mlprga.data.atomic import replacing
-from mlprga.data.folds import Split, k_folds, latest_rows
-from mlprga.data.leakage import TargetLeakWarning
-from mlprga.data.schema import NewValuesWarning
-from mlprga.estimators.base import ColumnLeftOutWarning
-from mlprga.holdout import Holdout, hold_out
-from mlprga.routing import options_for
+from mlprga.estimators.table_estimator import ColumnLeftOutWarning
+from mlprga.evaluation import report
+from mlprga.evaluation.holdout import Holdout, hold_out
+from mlprga.evaluation.routing import options_for
 from mlprga.search.checkpoint import CheckpointError, CheckpointInUse
 from mlprga.search.plan import TimeLimitError
+from mlprga.tables.atomic import replacing
+from mlprga.tables.folds import Split, k_folds, latest_rows
+from mlprga.tables.leakage import TargetLeakWarning
+from mlprga.tables.schema import NewValuesWarning
 
 _PARTS = 5  # one of them is held back
 _SEARCH_SHARE, _BASELINES_SHARE, _FINAL_SHARE = 0.5, 0.1, 0.4  # of --time-limit; the last also gets what is left

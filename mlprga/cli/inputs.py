@@ -10,18 +10,19 @@ from typing import Any
 import pandas as pd
 
 import mlprga
-from mlprga import datasets, metrics
+from mlprga import datasets
 from mlprga.cli.arguments import SEARCH_OPTIONS
 from mlprga.cli.target import read_target
-from mlprga.data.cells import Texts, as_text
-from mlprga.data.conventions import Context, Conventions
-from mlprga.data.dependence import Dependence
-from mlprga.data.files import Cells, FileOptions, find_column, list_columns, read_cells
-from mlprga.data.inference import Inferred, infer_column
-from mlprga.data.labels import per_row
-from mlprga.data.leakage import Leak, find_leaks
-from mlprga.data.schema import Schema, typed_table
-from mlprga.data.time_order import TimeOrder, time_order
+from mlprga.evaluation import metrics
+from mlprga.tables.cells import Texts, as_text
+from mlprga.tables.conventions import Context, Conventions
+from mlprga.tables.dependence import Dependence
+from mlprga.tables.files import Cells, FileOptions, find_column, list_columns, read_cells
+from mlprga.tables.inference import Inferred, infer_column
+from mlprga.tables.labels import per_row
+from mlprga.tables.leakage import Leak, find_leaks
+from mlprga.tables.schema import Schema, typed_table
+from mlprga.tables.time_order import TimeOrder, time_order
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from mlprga.cli.answers import writer_for
 from mlprga.cli.arguments import MODEL
 from mlprga.cli.folder import refuse_to_overwrite
 from mlprga.cli.inputs import file_options, without_totals
-from mlprga.data.files import Cells, read_cells
+from mlprga.tables.files import Cells, read_cells
 
 
 def run(options: Namespace) -> None:

@@ -15,17 +15,17 @@ import numpy as np
 import pandas as pd
 from deap.tools import Logbook
 
-from mlprga.data.categories import CategoryColumn
-from mlprga.data.columns import DateColumn, NumberColumn
-from mlprga.data.dates import DateSpelling
-from mlprga.data.numbers import NumberSpelling
-from mlprga.data.schema import Schema
 from mlprga.evolution import GA, ODMA, PSO, RandomSearch, RealCodedGA
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
-from mlprga.networks.scaling import Ramps, Scaler
 from mlprga.networks.stack import Reader, Stack
 from mlprga.search.dimensions import Choice, Integer, Real
+from mlprga.tables.categories import CategoryColumn
+from mlprga.tables.columns import DateColumn, NumberColumn
+from mlprga.tables.dates import DateSpelling
+from mlprga.tables.numbers import NumberSpelling
+from mlprga.tables.scaling import Ramps, Scaler
+from mlprga.tables.schema import Schema
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from mlprga.data.dependence import Dependence
-from mlprga.data.frames import as_frame
-from mlprga.data.limits import check_limit
-from mlprga.data.table import Table, read_table
-from mlprga.estimators.base import TableClassifier
+from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
+from mlprga.estimators.table_estimator import TableClassifier
 from mlprga.evolution import Algorithm, as_algorithm
 from mlprga.evolution.base import check_count
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
-from mlprga.networks.problem import ALL_ROWS, Problem
-from mlprga.networks.scaling import Scaler
 from mlprga.networks.spec import MOST_WEIGHTS, NetworkSpec, check_setting, count_weights, output_for
 from mlprga.networks.stack import Stack
+from mlprga.search.evolved_weights import Recipe, ScaledColumns, evolve_network
 from mlprga.search.progress import Progress
-from mlprga.search.weights import Inputs, Recipe, evolve_network
+from mlprga.tables.dependence import Dependence
+from mlprga.tables.frames import as_frame
+from mlprga.tables.limits import check_limit
+from mlprga.tables.scaling import Scaler
+from mlprga.tables.table import Table, read_table
 
 _AUTO_COMPLEXITY = 0.085
 
@@ -150,13 +150,15 @@ class EvolvedMLPClassifier(TableClassifier):
             settings["complexity_weight"] = auto_complexity / scale
         return Recipe(**settings)
 
-    def _inputs(self, table: Table) -> tuple[Scaler, Inputs]:
+    def _inputs(self, table: Table) -> tuple[Scaler, ScaledColumns]:
         widths = (table.matrix.shape[1], *[self.max_units] * self.max_layers, table.n_classes)
         check_limit(self.population_size * count_weights(widths), MOST_WEIGHTS, "weight genes in a population")
-        problem = Problem(table.matrix, table.targets, table.weights, table.n_classes, [])
+        dataset = EncodedDataset(table.matrix, table.targets, table.weights, table.n_classes, [])
         always_on = np.full(len(table.schema.columns), not self.select_features)
-        lesson = problem.lesson(ALL_ROWS, NetworkSpec())
-        return lesson.scaler, Inputs(lesson.examples(lesson.rows), table.schema.owners(), always_on, table.n_classes)
+        training_set = dataset.training_set(ALL_ROWS, NetworkSpec())
+        return training_set.scaler, ScaledColumns(
+            training_set.examples(training_set.rows), table.schema.owners(), always_on, table.n_classes
+        )
 
     def _adopt_selection(
         self, table: Table, scaler: Scaler, network: Network | Stack, columns: np.ndarray, importances: np.ndarray

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from mlprga.estimators.base import TableClassifier
-from mlprga.estimators.tuning import TuningEstimator
+from mlprga.estimators.search_estimator import TuningEstimator
+from mlprga.estimators.table_estimator import TableClassifier
 from mlprga.evolution import Algorithm
 from mlprga.search.scoring import Scoring
 

@@ -1,1 +1,1 @@
-"""A frozen description of an MLP, its Keras models, and the engines that train it."""
+"""What a network is: its layers, training settings and weights, its forward pass, and its Keras model."""

@@ -8,9 +8,9 @@ import numpy as np
 from mlprga.networks.keras_settings import stock_settings
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
-from mlprga.networks.scaling import Scaler
 from mlprga.networks.spec import Output
 from mlprga.networks.stack import Reader, Stack
+from mlprga.tables.scaling import Scaler
 
 Units = tuple[float, float] | None  # a numeric target's mean and spread
 
@@ -141,8 +141,8 @@ def _stacked(stack: Stack) -> keras.Model:
     inputs, output = keras.Input((stack.n_inputs,), name="encoded"), stack.meta.network.output
     logits = [_read(base, inputs, f"base_{i}_") for i, base in enumerate(stack.bases, 1)]
     if not stack.averaged:
-        said = [keras.layers.Activation(output, name=f"base_{i}_says")(each) for i, each in enumerate(logits, 1)]
+        predictions = [keras.layers.Activation(output, name=f"base_{i}_says")(each) for i, each in enumerate(logits, 1)]
     else:
-        said = [keras.layers.Average(name="mean_logits")(logits)] if len(logits) > 1 else logits
-    meta = _read(stack.meta, keras.layers.Concatenate(name="features_and_predictions")([inputs, *said]), "meta_")
+        predictions = [keras.layers.Average(name="mean_logits")(logits)] if len(logits) > 1 else logits
+    meta = _read(stack.meta, keras.layers.Concatenate(name="features_and_predictions")([inputs, *predictions]), "meta_")
     return keras.Model(inputs, through([*_squash(output), *_finish(output, None)], meta), name="stack")

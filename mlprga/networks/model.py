@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlprga.networks.network import Network
-from mlprga.networks.scaling import Scaler
 from mlprga.networks.stack import Stack
+from mlprga.tables.scaling import Scaler
 
 _ROWS_AT_ONCE = 4096  # so that the layers of a long table take little memory
 
@@ -36,5 +36,5 @@ class Ensemble:
     def _predict(self, matrix: np.ndarray) -> np.ndarray:
         scalers = {member.scaler for member in self.members}
         scaled = {scaler: scaler.transform(matrix) if scaler else matrix for scaler in scalers}
-        said = [member.network.predict(scaled[member.scaler]) for member in self.members]
-        return np.einsum("m,mrc->rc", self.shares, said)
+        predictions = [member.network.predict(scaled[member.scaler]) for member in self.members]
+        return np.einsum("m,mrc->rc", self.shares, predictions)

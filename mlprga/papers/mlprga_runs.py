@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from mlprga import MLPRGAClassifier
 from mlprga.datasets import Dataset
-from mlprga.papers.runs import Record, Run, search_and_nest, with_baselines
+from mlprga.papers.runs import Experiment, Record, search_and_nest, with_baselines
 from mlprga.papers.settings import MLPRGA, PUBLISHED
 
 DATA = tuple(MLPRGA)
@@ -21,7 +21,7 @@ READINGS: dict[str, dict[str, str]] = {
 PUBLISHED_WINNER = next(iter(READINGS))
 
 
-def search_beside_random(run: Run, table: Dataset) -> Record:
+def search_beside_random(run: Experiment, table: Dataset) -> Record:
     """Random search gets as many networks as the GA trained."""
     record = search_and_nest(run, table)
     random = clone(run.estimator).set_params(algorithm="random", population_size=record["n_trained"], n_generations=0)
@@ -33,15 +33,17 @@ def _published_winner(data: str, reading: dict[str, str]) -> MLPRGAClassifier:
     return MLPRGAClassifier(**MLPRGA[data]).set_params(space=space, population_size=2, n_generations=0)
 
 
-def plan(quick: bool) -> list[Run]:
+def plan(quick: bool) -> list[Experiment]:
     n_seeds, n_folds = (1, N_QUICK_FOLDS) if quick else (N_SEEDS, N_OUTER_FOLDS)
     runs = []
     for seed in range(n_seeds):
         for data in DATA:
-            runs.append(Run(data, "search", seed, search_beside_random, MLPRGAClassifier(**MLPRGA[data]), n_folds))
-            runs.append(Run(data, "baselines", seed, with_baselines, _published_winner(data, {}), n_folds))
+            runs.append(
+                Experiment(data, "search", seed, search_beside_random, MLPRGAClassifier(**MLPRGA[data]), n_folds)
+            )
+            runs.append(Experiment(data, "baselines", seed, with_baselines, _published_winner(data, {}), n_folds))
             runs += [
-                Run(data, name, seed, search_and_nest, _published_winner(data, reading), n_folds)
+                Experiment(data, name, seed, search_and_nest, _published_winner(data, reading), n_folds)
                 for name, reading in READINGS.items()
             ]
     return runs

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from mlprga.papers import ensemble_runs, ensemble_tables, mlprga_runs, mlprga_tables
 from mlprga.papers.results import Item, Results
-from mlprga.papers.runs import PACKAGES, Run, collect
+from mlprga.papers.runs import PACKAGES, Experiment, collect
 
 _PARTS: dict[str, tuple[Any, Any]] = {
     "mlprga": (mlprga_runs, mlprga_tables),
@@ -78,7 +78,7 @@ def reproduce(
     return Reproduction(target, {item.name: item for item in items}, protocol)
 
 
-def _protocol(runs: list[Run]) -> str:
+def _protocol(runs: list[Experiment]) -> str:
     n_seeds = len({run.seed for run in runs})
     return f"{n_seeds} {'seed' if n_seeds == 1 else 'seeds'} × {runs[0].n_folds} outer folds."
 
@@ -103,7 +103,7 @@ def _index(items: list[Item], protocol: str) -> str:
     return "\n\n".join(filter(None, lines)) + "\n"
 
 
-def _provenance(runs: list[Run], protocol: str) -> dict[str, Any]:
+def _provenance(runs: list[Experiment], protocol: str) -> dict[str, Any]:
     seeds = {run.variant: sorted({each.seed for each in runs if each.variant == run.variant}) for run in runs}
     return {
         "protocol": protocol,

@@ -16,24 +16,24 @@ from tqdm.auto import tqdm
 
 import mlprga
 from mlprga import datasets
-from mlprga.data.atomic import replacing
 from mlprga.datasets import Dataset
-from mlprga.evaluation import Evaluation
+from mlprga.engines.placement import workers_for
+from mlprga.evaluation.nested import Evaluation
 from mlprga.fingerprint import source_digest
-from mlprga.networks.workers import workers_for
+from mlprga.tables.atomic import replacing
 
 Record = dict[str, Any]
 PACKAGES = ("mlprga", "deap", "numba", "numpy", "pandas", "scikit-learn")
 
 
 @dataclass(frozen=True)
-class Run:
+class Experiment:
     """One seed of one estimator on one data set."""
 
     data: str
     variant: str
     seed: int
-    measure: Callable[["Run", Dataset], Record]
+    measure: Callable[["Experiment", Dataset], Record]
     estimator: Any
     n_folds: int
 
@@ -54,7 +54,7 @@ def _code() -> tuple[str, ...]:
     return source_digest(Path(mlprga.__file__).parent), *map(version, PACKAGES)
 
 
-def collect(runs: list[Run], folder: Path, n_jobs: int | None, verbose: int) -> list[Record]:
+def collect(runs: list[Experiment], folder: Path, n_jobs: int | None, verbose: int) -> list[Record]:
     """A record per run; those that `folder` already holds are not made again."""
     folder.mkdir(parents=True, exist_ok=True)
     missing = [run for run in runs if not (folder / run.file_name()).exists()]
@@ -68,11 +68,11 @@ def collect(runs: list[Run], folder: Path, n_jobs: int | None, verbose: int) -> 
     return [json.loads((folder / run.file_name()).read_text()) for run in runs]
 
 
-def _measure(run: Run, tables: dict[str, Dataset]) -> tuple[Run, Record]:
+def _measure(run: Experiment, tables: dict[str, Dataset]) -> tuple[Experiment, Record]:
     return run, {"data": run.data, "variant": run.variant, "seed": run.seed, **run.measure(run, tables[run.data])}
 
 
-def _held_out(run: Run, table: Dataset, **options: Any) -> Evaluation:
+def _held_out(run: Experiment, table: Dataset, **options: Any) -> Evaluation:
     X, y, positive, _ = table
     estimator = clone(run.estimator).set_params(n_jobs=1)
     options |= {"keep_copies_together": False, "time": None}  # the papers' folds are plain
@@ -85,7 +85,7 @@ def _as_record(result: Evaluation) -> Record:
     return {"scores": result.summary.iloc[0].to_dict(), "folds": result.folds.to_dict("records")}
 
 
-def search_and_nest(run: Run, table: Dataset) -> Record:
+def search_and_nest(run: Experiment, table: Dataset) -> Record:
     """The first paper's protocol, a search on all rows; then the same search inside outer folds."""
     search = clone(run.estimator).set_params(random_state=run.seed, n_jobs=1, verbose=0).fit(*table[:2])
     facts = {"search_score": search.best_score_, "winner": search.best_params_, "n_weights": search.n_weights_}
@@ -93,14 +93,14 @@ def search_and_nest(run: Run, table: Dataset) -> Record:
     return {**facts, "n_trained": int((~search.history_["reused"]).sum()), "logbook": list(search.logbook_), **nested}
 
 
-def cross_validate_evolved(run: Run, table: Dataset) -> Record:
+def cross_validate_evolved(run: Experiment, table: Dataset) -> Record:
     """The second paper's protocol, with the shape of every model."""
     start = time.process_time()
     result = _held_out(run, table, with_baselines=False, describe=_shape)
     return {**_as_record(result), "seconds": (time.process_time() - start) / run.n_folds}
 
 
-def with_baselines(run: Run, table: Dataset) -> Record:
+def with_baselines(run: Experiment, table: Dataset) -> Record:
     """One of our estimators at its defaults, beside plain models."""
     return {"folds": _held_out(run, table).folds.to_dict("records")}
 

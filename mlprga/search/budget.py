@@ -5,7 +5,7 @@ from itertools import pairwise
 from math import ceil
 from typing import Any
 
-from mlprga.networks.problem import ALL_ROWS, Problem
+from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
 from mlprga.networks.spec import NetworkSpec, count_weights, output_for
 
 _FEWEST_CANDIDATES = 10  # that a budget must pay for, on every fold
@@ -15,23 +15,23 @@ MODEST_SPEED = 60e9  # work in a second, to size candidates for a time limit
 _FEWEST_STEPS, _LEAST_DISTANCE, _FEWEST_LBFGS_ITERATIONS = 100, 0.5, 25
 
 
-def default_work(problem: Problem) -> float:
+def default_work(dataset: EncodedDataset) -> float:
     """In floating-point operations. It grows more slowly than the table, whose scores grow steadier."""
-    return 1.75e9 * _passes(problem) * min(problem.n_rows_in_folds, 200_000) ** 0.7
+    return 1.75e9 * _passes(dataset) * min(dataset.n_rows_in_folds, 200_000) ** 0.7
 
 
-def share_of_one(problem: Problem) -> float:
-    return max(default_work(problem) / _FEWEST_CANDIDATES, _NEVER_CUT_BELOW * _passes(problem))
+def share_of_one(dataset: EncodedDataset) -> float:
+    return max(default_work(dataset) / _FEWEST_CANDIDATES, _NEVER_CUT_BELOW * _passes(dataset))
 
 
-def share_of_time(problem: Problem) -> float:
+def share_of_time(dataset: EncodedDataset) -> float:
     """What one candidate may take of a time limit: a quarter for its folds, and no more than that on all rows."""
-    return min(sum(len(fold.train) for fold in problem.folds) / len(problem.targets), 1) / 4
+    return min(sum(len(fold.train) for fold in dataset.folds) / len(dataset.targets), 1) / 4
 
 
-def _passes(problem: Problem) -> float:
+def _passes(dataset: EncodedDataset) -> float:
     """How often an epoch on every fold reads each row, counted as for five to ten folds."""
-    return min(max(sum(len(fold.train) for fold in problem.folds) / problem.n_rows_in_folds, 4), 9)
+    return min(max(sum(len(fold.train) for fold in dataset.folds) / dataset.n_rows_in_folds, 4), 9)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Budget:
     `in_time` cuts epochs too, but to no fewer than it takes to learn. After that it `may_drop_bins`.
     """
 
-    problem: Problem
+    dataset: EncodedDataset
     total: float = float("inf")
     per_candidate: float = float("inf")
     in_time: float = float("inf")
@@ -49,11 +49,11 @@ class Budget:
     max_weights: int | None = None
 
     def widths(self, spec: NetworkSpec, fold: int = ALL_ROWS) -> tuple[int, ...]:
-        return spec.widths(self.problem.scaler(fold, spec).n_outputs, output_for(self.problem.n_classes)[1])
+        return spec.widths(self.dataset.scaler(fold, spec).n_outputs, output_for(self.dataset.n_classes)[1])
 
     def work(self, spec: NetworkSpec, folds: range) -> float:
         """An upper bound, for solvers that may stop early."""
-        widths, rows = self.widths(spec), sum(len(self.problem.folds[fold].train) for fold in folds)
+        widths, rows = self.widths(spec), sum(len(self.dataset.folds[fold].train) for fold in folds)
         # Three products a layer but two in the first; activations; the solver's step, once a batch.
         products = 6 * sum(a * b for a, b in pairwise(widths)) - 2 * widths[0] * widths[1]
         step = 40 * count_weights(widths) / spec.rows_per_batch(rows // len(folds))
@@ -63,7 +63,7 @@ class Budget:
         """The nearest hyperparameters that the budget allows."""
         params = self.narrowed(params)
         spec = NetworkSpec(**params)
-        per_epoch = self.work(spec, range(len(self.problem.folds))) / spec.max_iter
+        per_epoch = self.work(spec, range(len(self.dataset.folds))) / spec.max_iter
         fewest = min(spec.max_iter, self._epochs_to_learn(spec))
         if self.may_drop_bins and spec.n_bins and fewest * per_epoch > self.in_time:
             return self.fit_in(params | {"n_bins": spec.n_bins // 3})
@@ -78,13 +78,13 @@ class Budget:
     def _epochs_to_learn(self, spec: NetworkSpec) -> int:
         if spec.solver == "lbfgs":
             return _FEWEST_LBFGS_ITERATIONS
-        n_rows = max(len(fold.train) for fold in self.problem.folds)
+        n_rows = max(len(fold.train) for fold in self.dataset.folds)
         steps = max(_FEWEST_STEPS, _LEAST_DISTANCE / spec.learning_rate_init)
         return ceil(steps / ceil(n_rows / spec.rows_per_batch(n_rows)))
 
     def _most_weights(self, spec: NetworkSpec) -> int:
         """Folds may differ by a few bins."""
-        return max(count_weights(self.widths(spec, fold)) for fold in range(ALL_ROWS, len(self.problem.folds)))
+        return max(count_weights(self.widths(spec, fold)) for fold in range(ALL_ROWS, len(self.dataset.folds)))
 
     def _smaller(self, spec: NetworkSpec) -> dict[str, Any]:
         sizes = spec.hidden_layer_sizes

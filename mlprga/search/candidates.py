@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlprga.networks.jobs import Job, Trained
+from mlprga.engines.jobs import Job, Trained
 from mlprga.networks.model import Model
 from mlprga.networks.spec import NetworkSpec, count_weights
 from mlprga.search.budget import Budget
@@ -49,7 +49,7 @@ class Candidates:
         self, space: Space, training: Training, scorer: Scorer, budget: Budget, pool: Pool, prune: bool, seed: int
     ) -> None:
         self._space, self._training, self._scorer, self._budget = space, training, scorer, budget
-        self._pool, self._seed, self._n_folds = pool, seed, len(training.problem.folds)
+        self._pool, self._seed, self._n_folds = pool, seed, len(training.dataset.folds)
         self._n_early, self._early_scorer = self._early_folds() if prune else (0, scorer)
         self._known: dict[NetworkSpec, Candidate] = {}
         self._proposed: list[tuple[int, dict[str, Any], Candidate]] = []
@@ -107,7 +107,7 @@ class Candidates:
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["generation", "score", "n_weights"])
 
     def _early_folds(self) -> tuple[int, Scorer]:
-        sizes = np.cumsum([len(fold.test) for fold in self._training.problem.folds])
+        sizes = np.cumsum([len(fold.test) for fold in self._training.dataset.folds])
         count = min(int(sizes.searchsorted(_TELLING_ROWS)) + 1, self._n_folds * 2 // 5 or self._n_folds // 3)
         try:
             with warnings.catch_warnings(action="ignore"):

@@ -68,11 +68,11 @@ class Pool:
         ]
         if self._size == 1 or len(options) < 2:
             return dict.fromkeys(options[:1], 1.0)
-        said = [self._offers[candidate][sharpness] for candidate, sharpness in options]
-        picks, total = [0], said[0].astype(float)
+        predictions = [self._offers[candidate][sharpness] for candidate, sharpness in options]
+        picks, total = [0], predictions[0].astype(float)
         for count in range(2, self._size + 1):
-            picks.append(int(np.argmin([self._loss((total + each) / count) for each in said])))
-            total += said[picks[-1]]
+            picks.append(int(np.argmin([self._loss((total + each) / count) for each in predictions])))
+            total += predictions[picks[-1]]
         return {options[pick]: times / self._size for pick, times in Counter(picks).most_common()}
 
     def probabilities(self, shares: dict[Member, float]) -> np.ndarray:
@@ -91,8 +91,12 @@ class Pool:
             else predictions[np.arange(len(targets)), targets]
         )
 
-    def _loss(self, said: np.ndarray) -> float:
-        losses = np.square(said) if self._scorer.classes is None else -np.log(np.maximum(said, _LOWEST_PROBABILITY))
+    def _loss(self, predictions: np.ndarray) -> float:
+        losses = (
+            np.square(predictions)
+            if self._scorer.classes is None
+            else -np.log(np.maximum(predictions, _LOWEST_PROBABILITY))
+        )
         return float((losses * self._scorer.weights).sum())
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlprga.networks.jobs import Job
+from mlprga.engines.dataset import ALL_ROWS
+from mlprga.engines.jobs import Job
 from mlprga.networks.model import Ensemble, Model
-from mlprga.networks.problem import ALL_ROWS
 from mlprga.networks.spec import NetworkSpec
 from mlprga.search.ensemble import Member, as_ensemble
 from mlprga.search.plan import Plan, TimeLimitError
@@ -28,7 +28,7 @@ class FinalNetworks:
 
     def train(self, plan: Plan, training: Training, seed: int, progress: Progress) -> None:
         """Each is kept as it comes, in case of Ctrl-C. Members that already have networks get no more."""
-        members = self._member_jobs(plan, len(training.problem.folds), seed)
+        members = self._member_jobs(plan, len(training.dataset.folds), seed)
         winner, *smaller = (Job(spec, ALL_ROWS, seed) for spec in reversed(self.front))
         # In case time runs out, every member's first network comes before any one's second.
         later = [job for job in members if job.fold == ALL_ROWS and job.seed != seed]

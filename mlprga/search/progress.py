@@ -26,7 +26,7 @@ class Progress:
         )
 
     def __enter__(self) -> Self:
-        from mlprga.networks.cpu.compiling import announcing_compilation  # predicting needs no Numba
+        from mlprga.engines.cpu.compiling import announcing_compilation  # predicting needs no Numba
 
         self._announcing = announcing_compilation(self._say_compiling)
         self._announcing.__enter__()

@@ -8,17 +8,17 @@ from mlprga.networks.spec import DEFAULTS, NetworkSpec, count_weights
 from mlprga.search.budget import Budget
 from mlprga.search.ensemble import Member
 from mlprga.search.final import FinalNetworks
+from mlprga.search.hyperparameters import warmed_up
 from mlprga.search.plan import Plan
 from mlprga.search.progress import Progress
 from mlprga.search.training import Training
-from mlprga.search.tuning import warmed_up
 
 
 def retrain(
     plan: Plan, front: pd.DataFrame, members: pd.DataFrame | None, training: Training, seed: int, progress: Progress
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, FinalNetworks]:
     """The two tables as they are after it, and the networks."""
-    budget = Budget(training.problem, max_weights=plan.max_weights)
+    budget = Budget(training.dataset, max_weights=plan.max_weights)
     front, front_specs = _within(budget, front)
     final, keys = FinalNetworks(front_specs, {}), []
     if members is not None:

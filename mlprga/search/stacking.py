@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlprga.networks.problem import Fold
+from mlprga.engines.dataset import Fold
+from mlprga.engines.training_set import Examples
 from mlprga.networks.stack import Reader, Stack, opinions
-from mlprga.networks.training import Examples
-from mlprga.search.weights import Evolved, Inputs, Recipe
+from mlprga.search.evolved_weights import Evolved, Recipe, ScaledColumns
 
 # Evolves the network with this number: the bases come first, and the meta-learner last.
-Evolve = Callable[[Recipe, Inputs, int], Evolved]
+Evolve = Callable[[Recipe, ScaledColumns, int], Evolved]
 
 
 class Stacked(NamedTuple):
@@ -24,7 +24,7 @@ class Stacked(NamedTuple):
 
 
 def evolve_stack(
-    recipe: Recipe, meta_recipe: Recipe, inputs: Inputs, folds: list[Fold], out_of_fold: bool, evolve: Evolve
+    recipe: Recipe, meta_recipe: Recipe, inputs: ScaledColumns, folds: list[Fold], out_of_fold: bool, evolve: Evolve
 ) -> Stacked:
     """The folds' held-out sides are the paper's blocks. Out of fold, a network learns from the other side."""
     rows = [fold.train if out_of_fold else fold.test for fold in folds]
@@ -58,15 +58,17 @@ def _among(offered: np.ndarray, taken: np.ndarray) -> np.ndarray:
     return columns
 
 
-def _meta_inputs(shared: Inputs, bases: tuple[Reader, ...], folds: list[Fold], out_of_fold: bool) -> Inputs:
+def _meta_inputs(
+    shared: ScaledColumns, bases: tuple[Reader, ...], folds: list[Fold], out_of_fold: bool
+) -> ScaledColumns:
     """The predictions join as one more column, which is always read."""
     features, targets, weights = shared.examples
     if out_of_fold:
         rows = np.concatenate([fold.test for fold in folds])
-        said = np.vstack([base.logits(features[fold.test]) for base, fold in zip(bases, folds, strict=True)])
+        predictions = np.vstack([base.logits(features[fold.test]) for base, fold in zip(bases, folds, strict=True)])
         features, targets, weights = features[rows], targets[rows], weights[rows]
     else:
-        said = opinions(bases, features, averaged=False)
-    examples = Examples(np.hstack([features, said], dtype=np.float32), targets, weights)
-    owners = np.append(shared.owners, [len(shared.always_on)] * said.shape[1])
-    return Inputs(examples, owners, np.append(shared.always_on, True), shared.n_classes)
+        predictions = opinions(bases, features, averaged=False)
+    examples = Examples(np.hstack([features, predictions], dtype=np.float32), targets, weights)
+    owners = np.append(shared.owners, [len(shared.always_on)] * predictions.shape[1])
+    return ScaledColumns(examples, owners, np.append(shared.always_on, True), shared.n_classes)

@@ -9,9 +9,9 @@ from threading import Timer
 
 import numpy as np
 
-from mlprga.networks.engines import Engine
-from mlprga.networks.jobs import Job, Trained
-from mlprga.networks.problem import Problem
+from mlprga.engines.dataset import EncodedDataset
+from mlprga.engines.engine import Engine
+from mlprga.engines.jobs import Job, Trained
 from mlprga.networks.spec import DEFAULTS
 from mlprga.search.checkpoint import Checkpoint
 
@@ -22,8 +22,8 @@ class Training:
         self._timer: Timer | None = None
 
     @property
-    def problem(self) -> Problem:
-        return self.engine.problem
+    def dataset(self) -> EncodedDataset:
+        return self.engine.dataset
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[Job, Trained]]:
         """Results as they come, each in the checkpoint before it is handed on."""

@@ -9,12 +9,12 @@ import keras_tuner as kt
 import numpy as np
 import pandas as pd
 
-from mlprga.data.atomic import replacing
 from mlprga.evolution import Algorithm, RealCodedGA, as_algorithm
 from mlprga.evolution.base import check_count
+from mlprga.tables.atomic import replacing
 from mlprga.tuner import configurations, ranking
-from mlprga.tuner.breeding import Breeder, Lineage
 from mlprga.tuner.configurations import Tried, Values, Watched
+from mlprga.tuner.population import Population, PopulationState
 
 _HOPELESS_START = 8  # this many errors, and not one success, mean that the fault is in the user's code
 _ESCAPE_TRIES = 200
@@ -64,7 +64,7 @@ class EvolutionOracle(kt.Oracle):
         self.population_size = suited if population_size is None else population_size
         check_count("population_size", self.population_size, 2)
         self._declared = {entry.name for entry in self.hyperparameters.space}
-        self._breeder: Breeder | None = None
+        self._population: Population | None = None
         self._generation, self._must_restart = 0, False
         self._generations: dict[str, int] = {}
         self._read: dict[str, list[str]] = {}
@@ -94,7 +94,7 @@ class EvolutionOracle(kt.Oracle):
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
         random = np.random.default_rng([self.seed, len(self.trials)])
-        breeder, genes = self._next_genes(random)
+        population, genes = self._next_genes(random)
         # Hyperparameters that have appeared since the run began are drawn at random until it restarts.
         widened = np.append(genes, random.random(len(self.hyperparameters.space) - len(genes)))
         untried = self._untried(widened, random)
@@ -104,7 +104,7 @@ class EvolutionOracle(kt.Oracle):
         if untried is None:
             self._raise_if_all_raised()
             return {"status": "STOPPED", "values": None}
-        breeder.lineage.current.append((untried[: len(genes)], trial_id))
+        population.state.current.append((untried[: len(genes)], trial_id))
         self._generations[trial_id] = self._generation
         return {"status": "RUNNING", "values": configurations.decode(self.hyperparameters, untried)}
 
@@ -122,24 +122,24 @@ class EvolutionOracle(kt.Oracle):
         super().end_trial(trial)
         self._tried.add(trial.trial_id, self._what_mattered(trial))
 
-    def _next_genes(self, random: np.random.Generator) -> tuple[Breeder, np.ndarray]:
+    def _next_genes(self, random: np.random.Generator) -> tuple[Population, np.ndarray]:
         """Never waits for a trial: KerasTuner's workers spin while they are idle, and one may have died."""
-        breeder = self._breeder = self._breeder or self._restart(random)
-        while (genes := breeder.next_genes()) is None:
-            lineage = breeder.lineage
-            self._generation += bool(lineage.current)
+        population = self._population = self._population or self._restart(random)
+        while (genes := population.next_genes()) is None:
+            state = population.state
+            self._generation += bool(state.current)
             is_behind = (
-                self._must_restart or bool(self.ongoing_trials) or lineage.n_genes < len(self.hyperparameters.space)
+                self._must_restart or bool(self.ongoing_trials) or state.n_genes < len(self.hyperparameters.space)
             )
-            if lineage.current and (is_behind or len(self.objectives) > 1):
-                breeder = self._breeder = self._restart(random)
+            if state.current and (is_behind or len(self.objectives) > 1):
+                population = self._population = self._restart(random)
             else:
-                breeder.close_generation([self._loss(trial_id) for _, trial_id in lineage.current])
-                if not lineage.generations[-1]:  # an algorithm that proposes nothing must not stall the search
-                    breeder = self._breeder = self._restart(random, n_parents=1)
-        return breeder, genes
+                population.close_generation([self._loss(trial_id) for _, trial_id in state.current])
+                if not state.generations[-1]:  # an algorithm that proposes nothing must not stall the search
+                    population = self._population = self._restart(random, n_parents=1)
+        return population, genes
 
-    def _restart(self, random: np.random.Generator, n_parents: int | None = None) -> Breeder:
+    def _restart(self, random: np.random.Generator, n_parents: int | None = None) -> Population:
         """A new run from the best trials so far: how new genes, late results and NSGA-II come in."""
         space, self._must_restart = self.hyperparameters, bool(self.ongoing_trials)
         best = ranking.survivors(list(self.trials.values()), self.objectives, n_parents or self.population_size)
@@ -147,8 +147,8 @@ class EvolutionOracle(kt.Oracle):
         losses = [
             float(place) if self.objectives[1:] else self._loss(trial.trial_id) for place, trial in enumerate(best)
         ]
-        lineage = Lineage([self.seed, len(self.trials)], len(space.space), self.population_size, parents, losses)
-        return Breeder(self.algorithm, lineage)
+        state = PopulationState([self.seed, len(self.trials)], len(space.space), self.population_size, parents, losses)
+        return Population(self.algorithm, state)
 
     def _untried(self, genes: np.ndarray, random: np.random.Generator) -> list[float] | None:
         """The chromosome, with as few genes drawn again as make it new; None if the space is used up."""
@@ -193,7 +193,7 @@ class EvolutionOracle(kt.Oracle):
 
     def get_state(self) -> dict[str, Any]:
         ours = {
-            "lineage": self._breeder and vars(self._breeder.lineage),
+            "lineage": self._population and vars(self._population.state),
             "population_size": self.population_size,
             "generation": self._generation,
             "must_restart": self._must_restart,
@@ -207,7 +207,7 @@ class EvolutionOracle(kt.Oracle):
         # A kill can fall between the writing of a new trial and that of the oracle.
         self.trials: dict[str, Any] = {name: self.trials[name] for name in state["start_order"]}
         super().set_state(state)
-        self._breeder = ours["lineage"] and Breeder(self.algorithm, Lineage(**ours["lineage"]))
+        self._population = ours["lineage"] and Population(self.algorithm, PopulationState(**ours["lineage"]))
         self.population_size, self._generation, self._must_restart = (
             ours["population_size"],
             ours["generation"],

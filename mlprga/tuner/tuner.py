@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from keras_tuner.src.engine import tuner_utils
 
-from mlprga.data.dependence import FOLDS_ON_TIME
 from mlprga.evolution import Algorithm
-from mlprga.tuner.folds import Folds
+from mlprga.tables.dependence import FOLDS_ON_TIME
+from mlprga.tuner.cross_validation import Folds
 from mlprga.tuner.leaks import forgetting_graphs
 from mlprga.tuner.oracle import EvolutionOracle, save_whole
 

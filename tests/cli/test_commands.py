@@ -10,7 +10,7 @@ import pytest
 import mlprga
 from mlprga import MLPRGAClassifier
 from mlprga.cli import main
-from mlprga.estimators.base import TableEstimator
+from mlprga.estimators.table_estimator import TableEstimator
 
 SHORT = ["--population", "3", "--generations", "0", "--quiet"]
 
@@ -71,9 +71,9 @@ def test_reports_on_unseen_rows_and_saves_a_model_of_all_rows(table, people, cap
         (["--target", "label", "--method", "stack", "--groups", "size"], "in 4 networks"),
     ],
 )
-def test_regression_and_other_methods(table, no_export, capsys, options, said):
+def test_regression_and_other_methods(table, no_export, capsys, options, predictions):
     assert main(["fit", table, *options, *SHORT]) == 0
-    assert said in capsys.readouterr().out
+    assert predictions in capsys.readouterr().out
 
 
 def test_evaluate(table, capsys):
@@ -132,8 +132,10 @@ def test_one_row_is_read_as_its_columns_were_in_training(table, no_export, capsy
     Path("train.csv").write_text("\n".join(["price;code;day;label", *lines]))
     assert main(["fit", "train.csv", "--target", "label", "--out", "run", "--space", "paper", *SHORT]) == 0
     meant = pd.DataFrame({"price": [1.25], "code": "007", "day": pd.Timestamp("2024-02-01")})
-    said = predict(capsys, "DAY;extra;code;price\n01/02/2024;1.5;007;1,250\n")
-    np.testing.assert_allclose(said[["p(a)", "p(b)"]], mlprga.load("run/model.mlprga").predict_proba(meant), atol=1e-6)
+    predictions = predict(capsys, "DAY;extra;code;price\n01/02/2024;1.5;007;1,250\n")
+    np.testing.assert_allclose(
+        predictions[["p(a)", "p(b)"]], mlprga.load("run/model.mlprga").predict_proba(meant), atol=1e-6
+    )
     assert predict(capsys, "day,code,price\n,x,9.5\n\n2024-01-01,,\n")["line"].tolist() == [2, 4]
 
 

@@ -10,8 +10,8 @@ from scipy.stats import binomtest
 
 from mlprga import MLPRGAClassifier, load
 from mlprga.cli import main
-from mlprga.estimators.base import TableEstimator
-from mlprga.holdout import wilson_interval
+from mlprga.estimators.table_estimator import TableEstimator
+from mlprga.evaluation.holdout import wilson_interval
 
 SHORT = ["--population", "2", "--generations", "0", "--cv", "3", "--quiet"]
 random = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from mlprga import MLPRGARegressor, load
 from mlprga.cli import main
-from mlprga.estimators.base import TableEstimator
+from mlprga.estimators.table_estimator import TableEstimator
 
 SHORT = ["--target", "y", "--population", "2", "--generations", "0", "--cv", "2", "--quiet"]
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)).round(2), columns=["a", "b"])

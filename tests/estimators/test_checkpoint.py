@@ -14,8 +14,9 @@ from sklearn.base import clone
 from sklearn.datasets import load_iris
 
 from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, Real
+from mlprga.engines.cpu import cpu_engine as engine
+from mlprga.engines.cpu import population
 from mlprga.evolution import Run
-from mlprga.networks.cpu import engine, population
 from mlprga.search.checkpoint import CheckpointError, open_checkpoint
 from mlprga.search.progress import Progress
 
@@ -154,7 +155,7 @@ def in_a_process(program, search):
 KILLS = """
 import random
 from sklearn.base import clone
-from mlprga.networks.cpu import engine
+from mlprga.engines.cpu import cpu_engine as engine
 clone(search).set_params(checkpoint=None, n_generations=0, n_jobs=1).fit(X, y)
 moments, train = random.Random(0), engine.train
 for _ in range(20):
@@ -202,7 +203,7 @@ def test_a_full_disk_fails_clearly_and_harms_nothing(tmp_path):
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_gets_through_to_compiled_training_that_would_never_end(n_jobs):
     program = """
-from mlprga.networks.cpu import engine
+from mlprga.engines.cpu import cpu_engine as engine
 signal.signal(signal.SIGINT, signal.default_int_handler)
 search.set_params(space={"max_iter": 1}).fit(X, y).set_params(space={"max_iter": 10**9, "n_iter_no_change": 10**9})
 threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()

@@ -20,7 +20,7 @@ CHEAP = {"hidden_layer_sizes": (8,), "learning_rate_init": Real(1e-4, 0.1, log=T
 @pytest.fixture(scope="module")
 def fitted():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mlprga.search.tuning.default_work", lambda problem: 1e11)
+        patch.setattr("mlprga.search.hyperparameters.default_work", lambda dataset: 1e11)
         return MLPRGAClassifier(cv=5, **QUIET).fit(X, y)
 
 
@@ -33,7 +33,7 @@ def test_starts_from_the_strong_configurations_and_stops_on_counted_work(fitted)
 
 
 def test_a_large_table_gets_fewer_epochs(monkeypatch):
-    monkeypatch.setattr("mlprga.search.tuning.share_of_one", lambda *shape: 3e8)
+    monkeypatch.setattr("mlprga.search.hyperparameters.share_of_one", lambda *shape: 3e8)
     history = MLPRGAClassifier(**FEW).fit(X, y).history_
     assert (history["work"] <= 3e8).all() and history["max_iter"][0] < DEFAULT_STARTS[0]["max_iter"]
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, datasets
-from mlprga.estimators import stacking
+from mlprga.estimators import evolved_stack as stacking
 from mlprga.evolution import ALGORITHMS
 from mlprga.papers import ENSEMBLE_NETWORK, ENSEMBLE_STACK
 

@@ -10,11 +10,11 @@ from sklearn.metrics import f1_score, log_loss, make_scorer, mean_absolute_error
 from sklearn.model_selection import KFold, PredefinedSplit, ShuffleSplit, TimeSeriesSplit
 
 from mlprga import Choice, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor, Real
-from mlprga.data.leakage import TargetLeakWarning
-from mlprga.networks.cpu import engine
-from mlprga.networks.problem import ALL_ROWS, Problem
-from mlprga.search import tuning
+from mlprga.engines.cpu import cpu_engine as engine
+from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
+from mlprga.search import hyperparameters as tuning
 from mlprga.search.plan import TimeLimitError
+from mlprga.tables.leakage import TargetLeakWarning
 
 FEW = {"population_size": 3, "n_generations": 0, "random_state": 0, "verbose": 0}
 CHEAP = {"hidden_layer_sizes": (16,), "learning_rate_init": Real(0.01, 0.03), "max_iter": 60, "batch_size": 32}
@@ -130,9 +130,11 @@ def test_a_function_is_handed_the_users_rows_and_an_estimator_of_them(table):
 
 @pytest.mark.parametrize("space", ["default", {"hidden_layer_sizes": (32,)}], ids=["default", "own"])
 def test_a_tight_time_limit_gives_a_network_that_has_learnt_from_all_rows(space, monkeypatch):
-    table, folds, lesson = random.normal(size=(5000, 10)), [], Problem.lesson
+    table, folds, training_set = random.normal(size=(5000, 10)), [], EncodedDataset.training_set
     monkeypatch.setattr(
-        Problem, "lesson", lambda problem, fold, spec: folds.append(fold) or lesson(problem, fold, spec)
+        EncodedDataset,
+        "training_set",
+        lambda dataset, fold, spec: folds.append(fold) or training_set(dataset, fold, spec),
     )
     monkeypatch.setattr("mlprga.search.plan._LEAST_SECONDS", 60)  # however busy this machine is
     fitted = MLPRGAClassifier(space, time_limit=1e-3, random_state=0, verbose=0).fit(table, table[:, 0] > 0)
@@ -141,7 +143,7 @@ def test_a_tight_time_limit_gives_a_network_that_has_learnt_from_all_rows(space,
 
 
 def test_where_none_can_learn_in_time_the_error_says_how_long_one_needs(monkeypatch):
-    def endless(network, spec, lesson, seed, halt):
+    def endless(network, spec, training_set, seed, halt):
         while not halt and spec.max_iter > 1:  # the warm-up has one
             pass
         return 1

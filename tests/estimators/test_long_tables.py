@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from sklearn.datasets import make_classification, make_friedman1
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor, Real
-from mlprga.data.dependence import Dependence
-from mlprga.data.folds import k_folds, subsampled
-from mlprga.data.table import read_table
-from mlprga.networks.engines import Engine
-from mlprga.networks.jobs import Job
-from mlprga.networks.problem import ALL_ROWS, Fold, Problem
+from mlprga.engines.dataset import ALL_ROWS, EncodedDataset, Fold
+from mlprga.engines.engine import Engine
+from mlprga.engines.jobs import Job
 from mlprga.networks.spec import NetworkSpec
+from mlprga.tables.dependence import Dependence
+from mlprga.tables.folds import k_folds, subsampled
+from mlprga.tables.table import read_table
 
 CHEAP = {"hidden_layer_sizes": (16,), "learning_rate_init": Real(0.003, 0.03), "max_iter": 20, "batch_size": 32}
 FEW = {"population_size": 4, "n_generations": 0, "subsample": 300, "random_state": 0, "verbose": 0}
@@ -25,13 +25,13 @@ FEW = {"population_size": 4, "n_generations": 0, "subsample": 300, "random_state
 @pytest.mark.parametrize("kind", [MLPRGAClassifier, MLPRGARegressor])
 def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_row(kind, monkeypatch):
     make = make_friedman1 if kind is MLPRGARegressor else make_classification
-    (X, y), learnt, lesson = make(4000, 10, random_state=0), {}, Problem.lesson
+    (X, y), learnt, training_set = make(4000, 10, random_state=0), {}, EncodedDataset.training_set
 
-    def spy(problem, fold, spec):
-        learnt[fold, spec.learning_rate_init] = len(problem.fold(fold).train)
-        return lesson(problem, fold, spec)
+    def spy(dataset, fold, spec):
+        learnt[fold, spec.learning_rate_init] = len(dataset.fold(fold).train)
+        return training_set(dataset, fold, spec)
 
-    monkeypatch.setattr(Problem, "lesson", spy)
+    monkeypatch.setattr(EncodedDataset, "training_set", spy)
     search = kind(CHEAP, **FEW)
     for learn in (search.fit, search.refit):
         learnt.clear()
@@ -44,7 +44,7 @@ def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_ro
 
 
 def test_a_time_limit_that_reading_has_half_used_still_gets_a_candidate_onto_all_rows(monkeypatch):
-    monkeypatch.setattr("mlprga.search.tuning._ON_A_SAMPLE", 1e-9)
+    monkeypatch.setattr("mlprga.search.hyperparameters._ON_A_SAMPLE", 1e-9)
     X, y = make_classification(3000, 10, random_state=0)
     search = MLPRGAClassifier(CHEAP, time_limit=1000, n_jobs=1, **FEW | {"n_generations": 3}).fit(X, y)
     assert 1 <= len(search.history_) <= 4 and search.score(X, y) > 0.8
@@ -68,8 +68,8 @@ def test_a_subsample_thins_each_fold_and_keeps_a_rare_class(seed, n_rare):
 def test_a_job_copies_neither_its_fold_nor_its_bins():
     random, rows = np.random.default_rng(0), np.arange(100_000)
     matrix, spec = random.normal(size=(len(rows), 40)).astype("f4"), NetworkSpec((4,), max_iter=1, n_bins=12)
-    problem = Problem(matrix, rows % 2, np.ones(len(rows)), 2, [Fold(rows[100:], rows[:100])])
-    with Engine("cpu", problem, 1) as engine:
+    dataset = EncodedDataset(matrix, rows % 2, np.ones(len(rows)), 2, [Fold(rows[100:], rows[:100])])
+    with Engine("cpu", dataset, 1) as engine:
         list(engine.run([Job(spec, 0, 0)]))
         tracemalloc.start()
         list(engine.run([Job(spec, 0, 1)]))

@@ -162,9 +162,9 @@ def test_the_export_takes_raw_columns_with_only_tensorflow_and_as_a_saved_model(
     }
     asked = json.dumps({name: rows.to_dict("list") for name, rows in renamed.items()})
     subprocess.run([sys.executable, "-c", SERVE], input=asked, text=True, cwd=tmp_path, check=True)
-    for key, said in json.loads((tmp_path / "answers.json").read_text()).items():
+    for key, predictions in json.loads((tmp_path / "answers.json").read_text()).items():
         model = models[key.split()[0]]
         np.testing.assert_allclose(
-            said.get("probabilities", said.get("value")), outputs(model, new), rtol=1e-5, atol=1e-5
+            predictions.get("probabilities", predictions.get("value")), outputs(model, new), rtol=1e-5, atol=1e-5
         )
-        assert said.get("label") is None or said["label"] == model.predict(new).tolist()
+        assert predictions.get("label") is None or predictions["label"] == model.predict(new).tolist()

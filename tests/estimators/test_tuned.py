@@ -5,7 +5,7 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, RepeatedStratifiedKFold, ShuffleSplit
 
 from mlprga import Choice, MLPRGAClassifier, Real
-from mlprga.networks.cpu import engine
+from mlprga.engines.cpu import cpu_engine as engine
 
 X, y = load_iris(return_X_y=True)
 FIXED = {"hidden_layer_sizes": (4,), "solver": "lbfgs", "max_iter": 30}

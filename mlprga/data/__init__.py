@@ -1,1 +1,0 @@
-"""Reading files, encoding columns and making folds."""

@@ -1,0 +1,1 @@
+"""Training many networks: the keras, cpu and batched engines, on threads and clusters."""

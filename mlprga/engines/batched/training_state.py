@@ -1,0 +1,93 @@
+"""One member's rows, rates and stopping. They are decided on the host, which keeps the compiled program small."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlprga.engines.cpu.maths import shuffle
+from mlprga.networks.spec import ADAM_BETA_1, LOWEST_RATE, WARM_UP, NetworkSpec
+
+NO_ROW = -1
+
+
+class Steps(NamedTuple):
+    """What differs from one step to the next. A step without rows changes nothing."""
+
+    rows: np.ndarray  # steps × batch
+    rates: np.ndarray
+    adam_rates: np.ndarray  # with the correction of its bias
+    dropout_keys: np.ndarray
+
+
+class TrainingState:
+    """Alternate `next_steps` and `report` until it `is_over`."""
+
+    def __init__(self, spec: NetworkSpec, rows: np.ndarray, seed: int) -> None:
+        self._spec, self._rows, self._rate = spec, rows, float(spec.learning_rate_init)
+        self._stream, self._keys = np.array([seed], np.uint64), np.random.default_rng([seed, 1])
+        self.batch_size = spec.rows_per_batch(len(rows))
+        self.steps_an_epoch = -(-len(rows) // self.batch_size)
+        self.n_steps = spec.max_iter * self.steps_an_epoch
+        self.watches_loss, self.diverged = spec.learning_rate != "cosine", False
+        self._ahead: np.ndarray = np.empty((0, self.batch_size), np.int32)
+        self._step, self._loss, self._best, self._stalled = 0, 0.0, np.inf, 0
+
+    @property
+    def is_over(self) -> bool:
+        return self.diverged or self._step == self.n_steps
+
+    @property
+    def epochs_run(self) -> float:
+        return self._step / self.steps_an_epoch
+
+    def look_ahead(self, count: int) -> None:
+        """Shuffle for so many steps, which can be done while the device is busy."""
+        while len(self._ahead) < min(count, self.n_steps - self._step):
+            self._rows = self._rows.astype(np.int64)  # a copy: the fold's own are shared
+            shuffle(self._rows, self._stream)
+            epoch = np.full(self.steps_an_epoch * self.batch_size, NO_ROW, np.int32)
+            epoch[: len(self._rows)] = self._rows
+            self._ahead = np.concatenate([self._ahead, epoch.reshape(-1, self.batch_size)])
+
+    def next_steps(self, most: int) -> Steps:
+        """One that watches its loss waits at the end of each epoch."""
+        left = (
+            self.steps_an_epoch - self._step % self.steps_an_epoch if self.watches_loss else self.n_steps - self._step
+        )
+        count = min(most, left)
+        self.look_ahead(count)
+        self._given, self._ahead = self._ahead[:count], self._ahead[count:]
+        numbers = self._step + np.arange(1.0, count + 1)
+        self._step += count
+        rates = self._rate * (np.ones(count) if self.watches_loss else _cosine((numbers - 0.5) / self.n_steps))
+        corrections = np.sqrt(1 - self._spec.beta_2**numbers) / (1 - ADAM_BETA_1**numbers)
+        return Steps(self._given, rates, rates * corrections, self._keys.random(count) * 2**31)
+
+    def report(self, losses: np.ndarray) -> None:
+        """A loss for each step given; more are ignored."""
+        losses = losses[: len(self._given)]
+        self.diverged = not np.isfinite(losses).all()
+        if self.watches_loss and not self.diverged:
+            self._loss += float((losses * (self._given != NO_ROW).sum(axis=1)).sum()) / len(self._rows)
+            if self._step % self.steps_an_epoch == 0:
+                self._end_epoch()
+
+    def release(self) -> None:
+        """A generation's members outlive their courses, whose rows would add up."""
+        self._rows = self._ahead = self._given = np.empty(0, np.int32)
+
+    def _end_epoch(self) -> None:
+        spec = self._spec
+        self._stalled = self._stalled + 1 if self._loss > self._best - spec.tol else 0
+        self._best, self._loss = min(self._best, self._loss), 0.0
+        if spec.learning_rate == "invscaling":
+            self._rate = spec.learning_rate_init / (self._step // self.steps_an_epoch * len(self._rows) + 1) ** 0.5
+        if self._stalled > spec.n_iter_no_change:
+            if spec.learning_rate != "adaptive" or self._rate <= LOWEST_RATE:
+                self.n_steps = self._step
+            self._rate, self._stalled = self._rate / 5, 0
+
+
+def _cosine(progress: np.ndarray) -> np.ndarray:
+    falling = 0.5 + 0.5 * np.cos(np.pi * (progress - WARM_UP) / (1 - WARM_UP))
+    return np.where(progress < WARM_UP, progress / WARM_UP, falling)

@@ -1,0 +1,102 @@
+"""Workers on a Dask cluster. Dask schedules and retries; this only delivers the shared object, and halts."""
+
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any, Self
+from uuid import uuid4
+
+from distributed import Client, WorkerPlugin
+from joblib._dask import DaskDistributedBackend
+
+from mlprga.engines.training_set import Halt
+from mlprga.engines.workers import Task, Workers
+
+_delivered: dict[str, Any] = {}  # to this process
+
+
+class _Delivery(WorkerPlugin):
+    """The scheduler hands a plugin to each worker once, and to any that joins later.
+
+    Scattered data would be lost with its worker, and thinned out between generations.
+    """
+
+    def __init__(self, shared: Any) -> None:
+        self.name, self._shared = f"mlprga-{uuid4().hex}", shared
+
+    def setup(self, worker: Any) -> None:
+        _delivered[self.name] = self._shared
+
+    def teardown(self, worker: Any) -> None:
+        _delivered.pop(self.name, None)
+
+
+class _Backend(DaskDistributedBackend):
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        """At 1, as after a worker's death, joblib would run everything here, however many join later."""
+        return max(super().effective_n_jobs(n_jobs), 2)
+
+    def submit(self, func: Any, callback: Any = None) -> Future[Any]:
+        """joblib waits for ever for a task that Dask has given up on, as when it kills one worker after another."""
+        future = super().submit(func, callback)
+        future.add_done_callback(lambda done: done.exception() and callback(done.exception()))
+        return future
+
+
+class Cluster(Workers):
+    is_cluster = True
+
+    def __init__(self, shared: Any, users: DaskDistributedBackend) -> None:
+        self._client, self._delivery = users.client, _Delivery(shared)
+        patience = users.wait_for_workers_timeout
+        backend = _Backend(client=users.client, wait_for_workers_timeout=patience, **users.submit_kwargs)
+        super().__init__(self._delivery.name, -1, backend)  # tasks carry only that name
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        with self._stack as stack:
+            self.count = sum(self._client.nthreads().values())
+            stack.callback(self._withdraw)  # first, since the scheduler keeps a plugin that a worker failed to load
+            self._client.register_plugin(self._delivery)
+            self._stack = stack.pop_all()
+        return self
+
+    def _withdraw(self) -> None:
+        """A worker that has gone, or never had it, must not cost a search. Dask relays such errors in any type."""
+        with suppress(Exception):
+            self._client.unregister_worker_plugin(self._delivery.name)
+
+    def new_halt(self) -> Halt:
+        return _NamedHalt(uuid4().hex, self._client)
+
+    def _ready(self, task: Task) -> Task:
+        return partial(_with_delivery, task)
+
+
+def _with_delivery(task: Task, name: str) -> Any:
+    return task(_delivered[name])
+
+
+class _NamedHalt(Halt):
+    """In another process, the scheduler's too, it unpickles as that process's flag of the same name."""
+
+    def __init__(self, name: str, client: Client | None = None) -> None:
+        super().__init__()
+        self._name, self._client = name, client
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _halt_named, (self._name,)
+
+    def set(self) -> None:
+        super().set()
+        if self._client:
+            self._client.run(_set_halt, self._name, on_error="ignore")
+
+
+@lru_cache(maxsize=1024)
+def _halt_named(name: str) -> Halt:
+    return _NamedHalt(name)
+
+
+def _set_halt(name: str) -> None:
+    _halt_named(name).set()

@@ -1,0 +1,98 @@
+"""The encoded table and its folds, which all jobs share."""
+
+import hashlib
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from threading import Lock
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from mlprga.engines.training_set import TrainingSet, widened
+from mlprga.networks.spec import NetworkSpec
+from mlprga.tables.scaling import Scaler
+from mlprga.tables.statistics import ColumnStatistics
+
+ALL_ROWS = -1  # in place of a fold's number: train on every row, and hold none out
+T = TypeVar("T")
+
+
+class Fold(NamedTuple):
+    train: np.ndarray
+    test: np.ndarray
+
+
+def digest(*arrays: np.ndarray) -> str:
+    hashed = hashlib.sha256()
+    for array in arrays:
+        hashed.update(repr(array.shape).encode())
+        hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedDataset:
+    """`matrix` is float32 with NaN for gaps. `targets` are class numbers, or values if there are no classes."""
+
+    matrix: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    n_classes: int
+    folds: list[Fold]
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    _locks: dict[Hashable, Lock] = field(default_factory=dict, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EncodedDataset, (self.matrix, self.targets, self.weights, self.n_classes, self.folds)
+
+    def fold(self, number: int) -> Fold:
+        return Fold(np.arange(len(self.targets)), np.arange(0)) if number == ALL_ROWS else self.folds[number]
+
+    @cached_property
+    def n_rows_in_folds(self) -> int:
+        is_used = np.zeros(len(self.targets), bool)
+        for fold in self.folds:
+            is_used[fold.train] = is_used[fold.test] = True
+        return int(is_used.sum())
+
+    @cached_property
+    def folds_digest(self) -> str:
+        return digest(*(side for fold in self.folds for side in fold))
+
+    def scaler(self, fold: int, spec: NetworkSpec, made: Scaler | None = None) -> Scaler:
+        """Fitted on the fold's training rows alone, unless another process has `made` it.
+
+        Equal scalers are one object, by which an ensemble's members share the work.
+        """
+        settings = spec.scaling, spec.n_bins, spec.cuts
+        return self._once(("scaler", fold, settings), lambda: made or self._statistics(fold).scaler(*settings))
+
+    def training_set(self, fold: int, spec: NetworkSpec) -> TrainingSet:
+        matrix = self._once("widened", lambda: widened(self.matrix))
+        return TrainingSet(matrix, *self._once(("rows", fold), lambda: self._rows(fold)), self.scaler(fold, spec))
+
+    def target_scale(self, fold: int) -> tuple[float, float]:
+        """The mean and spread that a fold's values are standardised by."""
+        if self.n_classes:
+            return 0.0, 1.0
+        values = self.targets[self.fold(fold).train]
+        return float(values.mean()), float(values.std()) or 1.0
+
+    def _statistics(self, fold: int) -> ColumnStatistics:
+        return self._once(
+            ("statistics", fold),
+            lambda: ColumnStatistics(self.matrix, self.fold(fold).train, self.targets, self.n_classes > 0),
+        )
+
+    def _rows(self, fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows, (mean, spread) = self.fold(fold).train, self.target_scale(fold)
+        targets, weights = (self.targets - mean) / spread, self.weights / self.weights[rows].mean()
+        return rows, targets.astype("f4"), weights.astype("f4")
+
+    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """A thread that wants what another is making waits for it."""
+        with self._locks.setdefault(key, Lock()):
+            if key not in self._kept:
+                self._kept[key] = make()
+        return self._kept[key]

@@ -1,0 +1,59 @@
+"""An engine takes (description, fold, seed) jobs and returns trained models with held-out predictions."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
+from typing import Self
+
+import numpy as np
+
+from mlprga.engines.dataset import EncodedDataset
+from mlprga.engines.jobs import Job, Known, Trained, run_job
+from mlprga.engines.placement import workers_for
+from mlprga.engines.threads import one_blas_thread
+from mlprga.engines.training_set import Examples, Halt, TrainingSet
+from mlprga.engines.workers import Workers
+from mlprga.networks.model import Model
+from mlprga.networks.network import initial_network
+from mlprga.networks.spec import NetworkSpec
+
+
+class Engine:
+    """Trains a network per job, "cpu" or "keras". Its workers last for the `with` block, and leaving stops them."""
+
+    def __init__(self, name: str, dataset: EncodedDataset, n_jobs: int | None) -> None:
+        self.name, self.dataset = name, dataset
+        self._trainer = import_module(f"mlprga.engines.{'keras_engine' if name == 'keras' else 'cpu.cpu_engine'}").train
+        self._n_jobs = n_jobs
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(one_blas_thread)
+            workers = workers_for(self.dataset, self._n_jobs, "threads")
+            if self.name == "keras" and not workers.is_cluster:
+                workers = Workers(self.dataset, 1, "threading")  # Keras has threads of its own
+            self.workers = stack.enter_context(workers)
+            self.halt = workers.new_halt()
+            stack.callback(lambda: self.halt.set())
+            self._exit = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._exit.close()
+
+    def __str__(self) -> str:
+        return f"{self.name} engine" + (f", {self.workers.count} Dask threads" if self.workers.is_cluster else "")
+
+    def warm_up(self, solvers: set[str]) -> None:
+        """Compile or load the solvers now, since that cannot be halted."""
+        training_set = TrainingSet.of(Examples(np.zeros((2, 1), "f4"), np.zeros(2, "f4"), np.ones(2, "f4")))
+        for spec in (NetworkSpec((1,), solver=solver, max_iter=1) for solver in solvers):
+            self._trainer(initial_network(spec, 1, 2, 0), spec, training_set, 0, Halt())
+
+    def run(self, jobs: Sequence[Job], known: Known = lambda job: None) -> Iterator[tuple[Job, Trained]]:
+        """Results as they come."""
+        tasks = [partial(run_job, self._trainer, job, known(job), self.halt) for job in jobs]
+        for job, trained in self.workers.run(tasks):
+            scaler = self.dataset.scaler(job.fold, job.spec, made=trained.model.scaler)
+            yield job, trained._replace(model=Model(scaler, trained.model.network))

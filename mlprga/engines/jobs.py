@@ -1,0 +1,66 @@
+"""A job: one network, trained on one fold and asked about the rows that it holds out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mlprga.engines.dataset import EncodedDataset
+from mlprga.engines.threads import one_blas_thread
+from mlprga.engines.training_set import Halt, Trainer
+from mlprga.networks.model import Model
+from mlprga.networks.network import Network, initial_network
+from mlprga.networks.spec import NetworkSpec
+from mlprga.tables.statistics import in_pieces
+
+
+class Job(NamedTuple):
+    spec: NetworkSpec
+    fold: int
+    seed: int
+
+
+class Trained(NamedTuple):
+    model: Model
+    weights: np.ndarray  # the model's; not all finite if training diverged
+    predictions: np.ndarray | None  # for the fold's held-out rows; None if training diverged or was halted
+    epochs: float = 0  # that were run for it
+
+
+Known = Callable[[Job], np.ndarray | None]  # a job's weights, if it need not be trained again
+
+
+def run_job(
+    train: Trainer, job: Job, weights: np.ndarray | None, halt: Halt, dataset: EncodedDataset
+) -> tuple[Job, Trained]:
+    network, epochs = untrained(dataset, job), 0.0
+    if weights is not None:
+        network = replace(network, weights=weights)
+    elif not halt:
+        epochs = train(network, as_trained(job.spec, network), dataset.training_set(job.fold, job.spec), job.seed, halt)
+        epochs = max(epochs - 0.5 * bool(halt), 0)  # a halt comes part of the way through one
+        undo_target_scale(network, *dataset.target_scale(job.fold))
+    model, predictions = Model(dataset.scaler(job.fold, job.spec), network), None
+    if not halt and np.isfinite(network.weights).all():
+        with one_blas_thread:
+            predictions = np.vstack([*map(model.predict, in_pieces(dataset.matrix, dataset.fold(job.fold).test))])
+    return job, Trained(model, network.weights, predictions, epochs)
+
+
+def untrained(dataset: EncodedDataset, job: Job) -> Network:
+    return initial_network(job.spec, dataset.scaler(job.fold, job.spec).n_outputs, dataset.n_classes, job.seed)
+
+
+def as_trained(spec: NetworkSpec, network: Network) -> NetworkSpec:
+    """Squared error is the log loss of a value with normal noise."""
+    is_regression = network.output == "identity" and spec.loss == "log_loss"
+    return replace(spec, loss="squared_error") if is_regression else spec
+
+
+def undo_target_scale(network: Network, mean: float, spread: float) -> None:
+    if network.output == "identity":
+        kernel, biases = network.layers()[-1]
+        with np.errstate(all="ignore"):  # it may have diverged
+            kernel *= spread
+            biases[:] = biases * spread + mean

@@ -1,0 +1,154 @@
+"""The `keras` engine: the definition of what training means, and the slow path."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+from scipy.optimize import minimize
+
+from mlprga.engines.backend import value_and_gradient
+from mlprga.engines.cpu.maths import shuffle
+from mlprga.engines.training_set import Halt, TrainingSet
+from mlprga.networks.keras_models import layers_to_logits
+from mlprga.networks.keras_settings import stock_settings
+from mlprga.networks.network import Network
+from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LEAST_SQUARED_NORM, LOWEST_RATE, WARM_UP, NetworkSpec
+
+Objective = Callable[[Any, Any], Any]
+
+
+@stock_settings()
+def train(network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt) -> int:
+    """Train `network.weights` in place and return the iterations run."""
+    model = _trainable(network, spec, seed)
+    objective = _objective(model, network, spec, len(training_set.rows))
+    if spec.solver == "lbfgs":
+        iterations = _minimise(model, objective, spec, _batch(training_set, training_set.rows), halt)
+    else:
+        model.compile(_optimizer(spec, len(training_set.rows)), objective, jit_compile=keras.backend.backend() == "jax")
+        iterations = _descend(model, spec, training_set, seed, halt)
+    network.weights[:] = _flat(model.trainable_weights)
+    return iterations
+
+
+def _batch(training_set: TrainingSet, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights ride with the targets: Keras's `sample_weight` would multiply the penalty too."""
+    inputs, *truth = training_set.examples(rows)
+    return inputs, np.column_stack(truth)
+
+
+def _trainable(network: Network, spec: NetworkSpec, seed: int) -> keras.Sequential:
+    """The network with its dropout, and without its output function: losses are exact only from logits."""
+    *hidden, logits = layers_to_logits(network)
+    layers = [keras.Input((network.widths[0],))]
+    for depth, layer in enumerate(hidden):
+        layers += [layer, keras.layers.Dropout(spec.dropout, seed=(seed + depth) % 2**31)] if spec.dropout else [layer]
+    return keras.Sequential([*layers, logits])
+
+
+def _flat(arrays: list[Any]) -> np.ndarray:
+    return np.concatenate([np.ravel(array) for array in arrays])
+
+
+def _row_losses(targets: Any, logits: Any, network: Network, spec: NetworkSpec) -> Any:
+    binary = network.widths[-1] == 1
+    wanted = targets[:, None] if binary else ops.one_hot(ops.cast(targets, "int32"), network.widths[-1])
+    errors = keras.activations.get(network.output.replace("identity", "linear"))(logits) - wanted
+    if spec.loss == "squared_error":  # Eq. 11
+        return 0.5 * ops.sum(ops.square(errors), axis=1)
+    if spec.loss == "absolute_error":
+        return ops.sum(ops.abs(errors), axis=1) / (1 if binary else 2)
+    crossentropy = keras.losses.binary_crossentropy if binary else keras.losses.categorical_crossentropy
+    return crossentropy(wanted, logits, from_logits=True)
+
+
+def _objective(model: keras.Sequential, network: Network, spec: NetworkSpec, n_rows: int) -> Objective:
+    kernels = [layer.kernel for layer in model.layers if isinstance(layer, keras.layers.Dense)]
+
+    def objective(truth: Any, logits: Any) -> Any:
+        losses = truth[:, 1] * _row_losses(truth[:, 0], logits, network, spec)
+        penalty = spec.alpha / 2 * sum(ops.sum(ops.square(kernel)) for kernel in kernels)
+        lengths = ops.sqrt(ops.sum(ops.square(kernels[0]), axis=1) + LEAST_SQUARED_NORM)
+        group_lasso = spec.sparsity / n_rows**0.5 * ops.sum(lengths)
+        return (ops.sum(losses) + penalty) / ops.cast(ops.shape(logits)[0], "float32") + group_lasso
+
+    return objective
+
+
+class _Cosine(keras.optimizers.schedules.CosineDecay):
+    """Keras's warm-up and cosine decay, read at the middle of each step so that none has a rate of zero."""
+
+    def __call__(self, step: Any) -> Any:
+        return super().__call__(ops.cast(step, "float32") + 0.5)
+
+
+def _optimizer(spec: NetworkSpec, n_rows: int) -> keras.optimizers.Optimizer:
+    rate, decay = float(spec.learning_rate_init), float(spec.weight_decay) or None
+    if spec.learning_rate == "cosine":
+        n_steps = spec.max_iter * -(-n_rows // spec.rows_per_batch(n_rows))
+        rate = _Cosine(0.0, (1 - WARM_UP) * n_steps, warmup_target=rate, warmup_steps=WARM_UP * n_steps)
+    if spec.solver == "adam":
+        return keras.optimizers.Adam(rate, ADAM_BETA_1, float(spec.beta_2), ADAM_EPSILON, weight_decay=decay)
+    return keras.optimizers.SGD(rate, float(spec.momentum), nesterov=True, weight_decay=decay)
+
+
+def _descend(model: keras.Model, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt) -> int:
+    order, stream = training_set.rows.astype(np.int64), np.array([seed], np.uint64)
+    batch_size = spec.rows_per_batch(len(order))
+    rate, best, stalled = spec.learning_rate_init, np.inf, 0
+    for epoch in range(1, spec.max_iter + 1):
+        shuffle(order, stream)
+        if spec.learning_rate != "cosine":
+            model.optimizer.learning_rate = rate
+        loss = 0.0
+        for rows in np.split(order, range(batch_size, len(order), batch_size)):
+            if halt:
+                return epoch
+            model.reset_metrics()
+            loss += float(model.train_on_batch(*_batch(training_set, rows))) * len(rows) / len(order)
+        if not np.isfinite(loss):
+            model.set_weights([array * np.nan for array in model.get_weights()])
+            return epoch
+        stalled = stalled + 1 if loss > best - spec.tol else 0
+        best = min(best, loss)
+        if spec.learning_rate == "invscaling":
+            rate = spec.learning_rate_init / (epoch * len(order) + 1) ** 0.5
+        if stalled > spec.n_iter_no_change and spec.learning_rate != "cosine":
+            if spec.learning_rate != "adaptive" or rate <= LOWEST_RATE:
+                return epoch
+            rate, stalled = rate / 5, 0
+    return spec.max_iter
+
+
+def _minimise(
+    model: keras.Model, objective: Objective, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], halt: Halt
+) -> int:
+    """Keras has no L-BFGS, so SciPy's runs over the model's gradients."""
+    inputs, truth = map(ops.convert_to_tensor, data)
+    initial = model.get_weights()
+    spans = list(pairwise(np.cumsum([0, *(array.size for array in initial)])))
+
+    def as_layers(flat: np.ndarray) -> list[np.ndarray]:
+        return [flat[a:b].reshape(like.shape).astype("f4") for (a, b), like in zip(spans, initial, strict=True)]
+
+    def loss_at(weights: list[Any]) -> Any:
+        with keras.StatelessScope(list(zip(model.trainable_weights, weights, strict=True))):
+            return objective(truth, model(inputs))
+
+    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = value_and_gradient(loss_at, as_layers(flat))
+        return float(loss), _flat(gradient).astype(np.float64)
+
+    def stop_if_halted(flat: np.ndarray) -> None:
+        if halt:
+            raise StopIteration
+
+    options = {"maxiter": spec.max_iter, "gtol": spec.tol}
+    result = minimize(
+        loss_and_gradient, _flat(initial), method="L-BFGS-B", jac=True, options=options, callback=stop_if_halted
+    )
+    model.set_weights(as_layers(result.x))
+    return result.nit

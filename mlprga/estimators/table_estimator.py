@@ -1,0 +1,219 @@
+"""What all estimators share: how they read tables, keep checkpoints, and predict."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from mlprga.engines.dataset import EncodedDataset, digest
+from mlprga.evolution.base import check_count
+from mlprga.networks.model import Ensemble, Model
+from mlprga.networks.stack import Stack
+from mlprga.search.checkpoint import Checkpoint, open_checkpoint
+from mlprga.search.progress import Progress
+from mlprga.tables.cells import GAPS
+from mlprga.tables.conventions import Conventions
+from mlprga.tables.dependence import FOLDS_ON_TIME, Dependence
+from mlprga.tables.frames import as_frame
+from mlprga.tables.inference import LeftOut
+from mlprga.tables.leakage import TargetLeakWarning, find_leaks
+from mlprga.tables.scaling import Scaler
+from mlprga.tables.schema import Schema
+from mlprga.tables.table import Table
+
+if TYPE_CHECKING:
+    import keras
+
+_KERAS_MODELS = ("model_", "best_model_")
+# A checkpoint may be resumed with other values of these. `cv` is checked by the folds that it gives.
+_FREE_TO_CHANGE = ("n_generations", "time_limit", "checkpoint", "n_jobs", "verbose", "ensemble_size", "cv")
+_WHY_LEFT_OUT: dict[str, str] = {
+    LeftOut.NAME: "its text is different in nearly every row, like a name or an id.",
+    LeftOut.ID: "it looks like a row counter or an id. To learn from it, give it the dtype 'Float64'.",
+}
+
+
+class ColumnLeftOutWarning(UserWarning):
+    """A column looks like a name or an id, and is not used."""
+
+
+class TableEstimator(BaseEstimator):
+    """Fitted, it is a chain: `_schema` reads columns, `_encoder` fills and scales, `_ensemble` predicts."""
+
+    checkpoint: str | os.PathLike[str] | None
+    random_state: Any
+    n_jobs: int | None
+    verbose: int
+    _schema: Schema
+    _conventions = Conventions()
+
+    def encode(self, X: Any) -> np.ndarray:
+        """The filled and scaled float32 matrix that the Keras models take."""
+        check_is_fitted(self)
+        return self._encoder.transform(self._unscaled(self._schema, X, tells=True))
+
+    @cached_property
+    def model_(self) -> "keras.Model":
+        """What `predict` uses, as a Keras model of stock layers over `encode(X)`. First use imports Keras."""
+        check_is_fitted(self)
+        from mlprga.networks.keras_models import from_ensemble
+
+        return from_ensemble(self._ensemble, self._units)
+
+    def export_keras(self, path: str | os.PathLike[str]) -> dict[Any, str]:
+        """Write one `.keras` file that takes the raw columns and needs only TensorFlow.
+
+        Returns each column's name in that model: its own, with `_` for all but ASCII letters and digits.
+        """
+        check_is_fitted(self)
+        import keras
+
+        if keras.backend.backend() != "tensorflow":
+            raise NotImplementedError("A model that reads text needs TensorFlow: set KERAS_BACKEND=tensorflow.")
+        from mlprga.storage.export import export_keras
+
+        return export_keras(
+            self._schema, self._encoder, self.model_, getattr(self, "classes_", None), self._leanings, path
+        )
+
+    def column_kinds(self) -> dict[Any, str]:
+        """The columns that `predict` needs, each with how it is read: "number", "category" or "date"."""
+        check_is_fitted(self)
+        return {column.name: column.kind for column in self._schema.columns}
+
+    def wiring(self) -> tuple[list[str], list[np.ndarray]]:
+        """The input names and layer kernels of the winner, the evolved network, or a stack's meta-learner."""
+        check_is_fitted(self)
+        model, names = self._winner(), self._schema.features()
+        network = model.network
+        if isinstance(network, Stack):
+            names += [f"prediction {i}" for i in range(1, network.meta.inputs[-1] + 2 - len(names))]
+            names, network = [names[i] for i in network.meta.inputs], network.meta.network
+        elif model.scaler and model.scaler.ramps:
+            names += [f"{names[i]} (a bin)" for i in model.scaler.ramps.source[len(names) :]]
+        return names, [kernel.copy() for kernel, _ in network.layers()]
+
+    def remember_file(self, schema: Schema, reading: dict[str, Any]) -> None:
+        """For the command line, which trains on typed columns: how the file wrote them, and how it was laid out."""
+        self._schema, self.file_reading_ = self._schema.spelt_as(schema), reading
+
+    def expect_file(self, cells: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
+        """For the command line: read by a file's conventions from now on. Returns its cells, to predict from."""
+        self._conventions = conventions
+        is_format_1 = any(getattr(column, "is_exact", False) for column in self._schema.columns)
+        is_text = cells.index.name == "line"
+        return cells.mask(cells.isin(GAPS)) if is_format_1 and is_text else cells  # to which a file's "NA" is a gap
+
+    def _unscaled(self, schema: Schema, X: Any, tells: bool = False) -> np.ndarray:
+        return schema.encode(schema.named(as_frame(X), type(self).__name__), self._conventions, tells)
+
+    def _winner(self) -> Model:
+        return self._ensemble.members[0]
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        encoded = self.encode(X)
+        return self._ensemble.predict(encoded)
+
+    def _check_shared_parameters(self) -> None:
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(f"n_jobs must be None or a whole number other than 0; got {self.n_jobs!r}.")
+        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
+            check_count("random_state", self.random_state, 0)
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise ValueError(f"checkpoint must be None or a file's path; got {self.checkpoint!r}.")
+
+    @contextmanager
+    def _begin(self, table: Table, n_seeds: int) -> Iterator[tuple[Checkpoint, list[int]]]:
+        """The checkpoint and the seeds. Without a `random_state` they are fresh, or those that the checkpoint has."""
+        for name, reason in table.schema.left_out.items():
+            if reason in _WHY_LEFT_OUT:
+                warnings.warn(f"Column {name!r} is left out: {_WHY_LEFT_OUT[reason]}", ColumnLeftOutWarning, 4)
+        state = self.random_state
+        state = state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state
+        with open_checkpoint(self.checkpoint) as checkpoint:
+            seeds = checkpoint.recall("seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist())
+            if checkpoint:
+                checkpoint.insist({"estimator": type(self).__name__})
+                checkpoint.insist({**self._fixed_settings(), "seeds": seeds})
+            yield checkpoint, seeds
+
+    def _tie_to_rows(self, checkpoint: Checkpoint, table: Table, dataset: EncodedDataset | None = None) -> None:
+        if checkpoint:
+            folds = {"folds (cv or groups)": dataset.folds_digest} if dataset else {}
+            checkpoint.insist_on_rows({"data": digest(table.matrix, table.targets, table.weights), **folds})
+
+    def _for_folds(self, dependence: Dependence, cv: Any, time: Any, follows_paper: bool) -> Dependence:
+        """What the folds go by. A splitter overrules the order of time, and the papers' folds are plain."""
+        is_found = isinstance(time, str) and time == "auto"
+        if not isinstance(cv, Integral | None) or (follows_paper and is_found):
+            dependence = replace(dependence, order=None)
+        return replace(dependence, copies=None) if follows_paper else dependence
+
+    def _say_how_rows_depend(self, dependence: Dependence, time: Any, progress: Progress) -> None:
+        """Not to a caller that hands over the times, as the command line does: it has looked, and tells the user."""
+        if isinstance(time, str):
+            for note in dependence.notes(FOLDS_ON_TIME):
+                progress.say(note)
+
+    def _warn_of_leaks(self, table: Table, frame: pd.DataFrame, dependence: Dependence) -> None:
+        rows = np.unique(table.sources)
+        used = frame if len(rows) == len(frame) else frame.iloc[rows]
+        for leak in find_leaks(
+            used, table.given_targets[rows], table.n_classes > 0, table.schema, dependence.take(rows)
+        ):
+            warnings.warn(leak.message(), TargetLeakWarning, stacklevel=3)
+
+    def _fixed_settings(self) -> dict[str, str]:
+        settings = {name: value for name, value in self.get_params(deep=False).items() if name not in _FREE_TO_CHANGE}
+        return {name: re.sub(r" at 0x\w+", "", repr(value)) for name, value in settings.items()}
+
+    def _adopt(self, table: Table, encoder: Scaler, ensemble: Ensemble, leanings: np.ndarray | None = None) -> None:
+        """Called only once training has succeeded, so that a failed `fit` leaves the last model whole."""
+        for stale in (*_KERAS_MODELS, "feature_names_in_"):
+            self.__dict__.pop(stale, None)
+        self._schema, self._encoder, self._ensemble, self._leanings = (table.schema, encoder, ensemble, leanings)
+        self._units = table.units if table.classes is None else None
+        if table.classes is not None:
+            self.classes_ = table.classes
+        self.n_features_in_, self.left_out_ = len(table.schema.names), dict(table.schema.left_out)
+        if all(isinstance(name, str) for name in table.schema.names):
+            self.feature_names_in_ = np.array(table.schema.names, dtype=object)
+
+    def __dir__(self) -> list[str]:
+        """Without Keras models that are not built yet: scikit-learn's notebook view reads all that is listed."""
+        names = (name for name in object.__dir__(self) if name not in _KERAS_MODELS or name in vars(self))
+        return [name for name in names if hasattr(self, name)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the Keras models: they are made again on demand, so unpickling needs no TensorFlow."""
+        return {name: value for name, value in super().__getstate__().items() if name not in _KERAS_MODELS}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class TableClassifier(ClassifierMixin, TableEstimator):
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A row per row of X, and a column per class of `classes_`."""
+        return self._outputs(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class; with a score such as balanced accuracy or F1, the class that serves it best."""
+        return self.classes_for(self.predict_proba(X))
+
+    def classes_for(self, probabilities: np.ndarray) -> np.ndarray:
+        """What `predict` says, given what `predict_proba` said, so that having both takes one pass."""
+        return self.classes_[(probabilities * (1 if self._leanings is None else self._leanings)).argmax(axis=1)]

@@ -1,0 +1,71 @@
+"""Plain models to compare with, reading tables exactly as our estimators do."""
+
+import time
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_regressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+
+from mlprga.tables.schema import infer_schema
+from mlprga.tables.statistics import standard_scaler
+
+_TRIAL_ROWS, _TRIAL_ITERATIONS, _USUAL_ITERATIONS = 2000, 3, 100
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """One-hot, mean-filled, standardised columns."""
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.schema_ = infer_schema(X)
+        self.scaler_ = standard_scaler(self.schema_.encode(X), np.arange(len(X)))
+        return self
+
+    def transform(self, X: pd.DataFrame) -> np.ndarray:
+        return self.scaler_.transform(self.schema_.encode(X)).astype(float)
+
+
+def classifiers() -> dict[str, Any]:
+    # Early stopping makes a stratified split of its own, which a class of one row would fail.
+    boosting = HistGradientBoostingClassifier(early_stopping=False, random_state=0)
+    return {
+        "majority class": DummyClassifier(),
+        "logistic regression": make_pipeline(TableEncoder(), LogisticRegression(max_iter=1000)),
+        "gradient boosting": make_pipeline(TableEncoder(), boosting),
+    }
+
+
+def regressors() -> dict[str, Any]:
+    return {
+        "the mean": DummyRegressor(),
+        "ridge regression": make_pipeline(TableEncoder(), Ridge()),
+        "gradient boosting": make_pipeline(TableEncoder(), HistGradientBoostingRegressor(random_state=0)),
+    }
+
+
+def like(estimator: Any) -> dict[str, Any]:
+    return regressors() if is_regressor(estimator) else classifiers()
+
+
+def would_fit_in(seconds: float, model: Any, X: pd.DataFrame, y: np.ndarray) -> bool:
+    """They cannot be stopped once begun, so a short trial on a few rows says how long one would take."""
+    trial, rows = clone(model), np.random.default_rng(0).permutation(len(y))[:_TRIAL_ROWS]
+    limits = [name for name in trial.get_params() if name.endswith("max_iter")]
+    timings = []
+    for iterations in (1, _TRIAL_ITERATIONS):
+        started = time.monotonic()
+        try:
+            with warnings.catch_warnings(action="ignore"):  # that it has not converged
+                trial.set_params(**dict.fromkeys(limits, iterations)).fit(X.iloc[rows], y[rows])
+        except ValueError:  # so few rows have one class
+            return False
+        timings.append(time.monotonic() - started)
+        if sum(timings) > seconds:
+            return False
+    per_iteration = max(timings[1] - timings[0], timings[1] / 10) / (_TRIAL_ITERATIONS - 1)
+    return (timings[0] + _USUAL_ITERATIONS * per_iteration) * len(y) / len(rows) + sum(timings) < seconds

@@ -1,0 +1,324 @@
+"""Nested cross-validation: the whole search inside each outer fold, beside plain baselines."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.base import clone
+
+from mlprga.engines.placement import workers_for
+from mlprga.engines.workers import n_cores
+from mlprga.estimators.table_estimator import TableEstimator
+from mlprga.evaluation import baselines, metrics
+from mlprga.evaluation.routing import final_step, fit_with, set_everywhere, transformed
+from mlprga.evolution.base import check_count
+from mlprga.search.plan import TimeLimitError
+from mlprga.search.progress import Progress
+from mlprga.search.scoring import may_read_rows
+from mlprga.tables.dependence import Dependence
+from mlprga.tables.folds import checked_splits, k_folds, latest_rows
+from mlprga.tables.frames import as_frame
+from mlprga.tables.inference import LeftOut
+from mlprga.tables.leakage import find_leaks
+from mlprga.tables.schema import Schema, typed_table
+from mlprga.tables.totals import refuse_totals
+
+OURS = "mlprga"
+ON_TIME = "each fold is a span of the later half, predicted from the rows before it."
+_TESTED_SHARE = 0.5  # of rows in order of time; the earlier ones have too little before them to learn from
+_SEARCHES_SHARE, _BASELINES_SHARE = 0.85, 0.1  # of a time limit
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """What `evaluate` found. Printing it gives the summary.
+
+    Attributes
+    ----------
+    scores
+        A row per model and repeat; each metric is taken over that repeat's held-out predictions together.
+        For rows in order of time it is the mean of the folds, since a drift between them would flatter R² and AUC.
+    intervals
+        Half the width of a 95% interval, a row per model.
+    folds
+        A row per model, repeat and fold, with the search's own score and whatever `describe` gave.
+    confusion
+        Held-out rows by true class (down) and predicted class (across), summed over the repeats.
+    positive
+        The class that sensitivity, specificity and F1 are about; None for means over all classes.
+    notes
+        What was done about copied rows or an order of time, and any column that gives the target away.
+    """
+
+    scores: pd.DataFrame
+    intervals: pd.DataFrame
+    folds: pd.DataFrame
+    confusion: pd.DataFrame | None
+    positive: Any
+    notes: list[str]
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row per model, a column per metric."""
+        return self.scores.groupby("model", sort=False).mean().drop(columns="repeat")
+
+    def __repr__(self) -> str:
+        cells = self.summary.map(metrics.shown) + " ± " + self.intervals.map(metrics.shown)
+        ours = self.folds[self.folds["model"] == OURS]
+        lines = [
+            f"Held out: {len(ours)} outer folds, with 95% intervals",
+            cells.T.rename_axis(columns=None).to_string(),
+        ]
+        if self.confusion is not None:
+            lines.append(
+                "Sensitivity, specificity, F1 and AUC are "
+                + ("means over the classes." if self.positive is None else f"for the class {self.positive!r}.")
+            )
+        if "search_score" in ours:
+            own, held_out = (metrics.shown(ours[name].mean()) for name in ("search_score", "search_score_held_out"))
+            lines.append(f"The search's own score: {own}, which is no estimate; the same score held out: {held_out}.")
+        return "\n".join([*lines, *(f"note: {note}" for note in self.notes)])
+
+
+class _Outcome(NamedTuple):
+    model: str
+    repeat: int
+    fold: int
+    rows: np.ndarray
+    answers: metrics.Answers
+    facts: dict[str, Any]
+
+
+def evaluate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 5,
+    n_repeats: int = 1,
+    groups: Any = None,
+    time: Any = "auto",
+    keep_copies_together: bool = True,
+    positive: Any = None,
+    with_baselines: bool = True,
+    describe: Callable[[Any], dict[str, Any]] | None = None,
+    time_limit: float | None = None,
+    n_jobs: int | None = -1,
+    random_state: int | None = 0,
+    verbose: int = 1,
+) -> Evaluation:
+    """Estimate how `estimator`, search and all, does on new rows.
+
+    Parameters
+    ----------
+    cv : int or splitter
+        The outer folds. A number gives shuffled, stratified folds, drawn anew for each of `n_repeats`.
+    groups
+        Rows of one group never score each other, in the outer folds or in the search's own.
+    time : "auto", a column's name, a time for each row, or None
+        Rows in order of time are predicted only from earlier ones. "auto" finds a date that they are sorted by.
+        None shuffles them, and a splitter in `cv` overrules this for the outer folds.
+    keep_copies_together
+        False gives the plain outer folds of a published protocol, in which a row's copy may score it.
+    positive
+        The class that sensitivity, specificity and F1 are about. By default it is the rarer of two
+        classes, and with more they are averaged; the result says which.
+    with_baselines
+        Also score the majority class or the mean, a linear model and gradient boosting, on the same folds.
+    describe
+        Given each fitted estimator, returns more columns for `folds`.
+    time_limit
+        Seconds for all the training, shared out among the searches. A baseline that is too slow is left out.
+    n_jobs
+        Outer folds at a time, in joblib's processes, or on its Dask backend. It never changes a result.
+    random_state
+        Seeds the folds, and each search whose own `random_state` is None.
+    """
+    check_count("n_repeats", n_repeats, 1)
+    frame = as_frame(X)
+    task = metrics.task_for(estimator, y, len(frame), positive)
+    if isinstance(task, metrics.Regression):
+        refuse_totals(frame, task.targets)
+    typed, schema = typed_table(frame)  # and a bad cell is reported now, not from inside a worker
+    found = Dependence.of(frame, task.targets, schema, groups, time)
+    outer = replace(found, copies=found.copies if keep_copies_together else None)
+    outer = replace(outer, order=None) if hasattr(cv, "split") else outer
+    # Another library's estimator gets the table as it was given, since it may have its own way to read it.
+    given = typed if isinstance(estimator, TableEstimator) else _with_categories_fixed(frame, schema)
+    data = _Data(
+        given, typed, task.truth, found, seeks_time=isinstance(time, str) and time == "auto" and not found.order
+    )
+    splits = list(_splits(cv, n_repeats, data, outer, task.strata, np.random.default_rng(random_state)))
+    models = {OURS: estimator, **(baselines.like(estimator) if with_baselines else {})}
+    if time_limit is not None:
+        models = _within(time_limit / len(splits), models, data, splits[-1])
+        n_jobs = 1  # the searches take turns, each on its own threads, so that no process has to be started
+    jobs = {
+        (name, split.repeat, split.fold): partial(_hold_out, name, model, split, task, describe)
+        for name, model in models.items()
+        for split in splits
+    }
+    try:
+        outcomes = _run(list(jobs.values()), data, len(splits), hasattr(estimator, "engine"), n_jobs, verbose)
+    except TimeLimitError as error:
+        limit = time_limit or error.time_limit
+        raise TimeLimitError(limit, error.needed * limit / error.time_limit) from error
+    notes = outer.notes(f"{ON_TIME} time=None shuffles them.")
+    if ids := [name for name, reason in schema.left_out.items() if reason == LeftOut.ID]:
+        if given is typed:
+            notes.append(f"Left out as a row counter or id: {', '.join(map(repr, ids))}.")
+        else:  # it has learnt from them
+            schema = typed_table(frame, kept=ids)[1]
+    leaks = find_leaks(frame, task.targets, isinstance(task, metrics.Classification), schema, found)
+    notes += [leak.message() for leak in leaks]
+    test_to_train = fmean(len(split.test) / len(split.train) for split in splits)
+    return _gather([outcomes[key] for key in jobs], task, test_to_train, outer.order is not None, notes)
+
+
+def _with_categories_fixed(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    return frame.astype({column.name: "category" for column in schema.columns if column.kind == "category"})
+
+
+class _Data(NamedTuple):
+    X: pd.DataFrame
+    typed: pd.DataFrame  # for the baselines
+    y: np.ndarray
+    dependence: Dependence
+    seeks_time: bool  # whether a search is left to look for an order of time itself
+
+
+class _Split(NamedTuple):
+    repeat: int
+    fold: int
+    train: np.ndarray
+    test: np.ndarray
+    seed: int
+
+
+def _splits(
+    cv: Any, n_repeats: int, data: _Data, dependence: Dependence, strata: np.ndarray, random: np.random.Generator
+) -> Iterator[_Split]:
+    if not hasattr(cv, "split"):
+        check_count("cv", cv, 2)
+    elif n_repeats > 1:
+        raise ValueError("n_repeats needs a number for cv; a splitter would give the same folds again.")
+    for repeat in range(n_repeats):
+        seed = int(random.integers(2**30))
+        if hasattr(cv, "split"):
+            folds = checked_splits(cv.split(data.X, data.y, dependence.groups), len(strata), dependence)
+        elif dependence.order:
+            folds = latest_rows(cv, _TESTED_SHARE, dependence.order.times, dependence)
+        else:
+            folds = k_folds(strata, cv, seed, dependence)
+        for fold, (train, test) in enumerate(folds):
+            yield _Split(repeat, fold, train, test, seed + fold)
+
+
+def _within(seconds: float, models: dict[str, Any], data: _Data, split: _Split) -> dict[str, Any]:
+    """The models for a fold of so many seconds."""
+    ours, rows = clone(models[OURS]), (data.typed.iloc[split.train], data.y[split.train])
+    set_everywhere(ours, "time_limit", seconds * _SEARCHES_SHARE)
+    plain = ((name, model) for name, model in models.items() if name != OURS)
+    return {OURS: ours} | {
+        name: model for name, model in plain if baselines.would_fit_in(seconds * _BASELINES_SHARE, model, *rows)
+    }
+
+
+def _run(
+    tasks: list[Any], data: _Data, n_splits: int, can_spread: bool, n_jobs: int | None, verbose: int
+) -> dict[tuple[Any, ...], _Outcome]:
+    """The first `n_splits` tasks are the searches."""
+    outcomes = {}
+    n_jobs = min(n_cores(n_jobs), n_splits)  # cores beyond that go to the searches' own threads
+    with Progress(len(tasks), verbose, "Evaluating") as progress, workers_for(data, n_jobs, "processes") as workers:
+        # With more of a cluster than outer folds, the searches take turns here, and each spreads its own networks.
+        has_room = workers.is_cluster and workers.count > n_splits and can_spread
+        n_here = len(tasks) if n_jobs == 1 and not workers.is_cluster else n_splits * has_room
+        for outcome in chain((each(data) for each in tasks[:n_here]), workers.run(tasks[n_here:])):
+            outcomes[outcome[:3]] = outcome
+            progress.advance(1)
+    return outcomes
+
+
+def _hold_out(name: str, model: Any, split: _Split, task: metrics.Task, describe: Any, data: _Data) -> _Outcome:
+    model, dependence = clone(model), data.dependence.take(split.train)
+    set_everywhere(model, "verbose", False)
+    set_everywhere(model, "checkpoint", None)
+    set_everywhere(model, "random_state", split.seed, only_if_none=True)
+    offered: dict[str, Any] = {} if dependence.groups is None else {"groups": dependence.groups}
+    if not data.seeks_time:
+        offered["time"] = dependence.order and dependence.order.times
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # they would come once per fold
+        X = data.X if name == OURS else data.typed
+        fit_with(model, X.iloc[split.train], data.y[split.train], **offered)
+        answers, facts = task.answers(model, X.iloc[split.test]), {}
+        if name == OURS:
+            facts = _own_scores(model, split, task, answers, data) | (describe(model) if describe else {})
+    return _Outcome(name, split.repeat, split.fold, split.test, answers, facts)
+
+
+def _own_scores(
+    model: Any, split: _Split, task: metrics.Task, answers: metrics.Answers, data: _Data
+) -> dict[str, float]:
+    """The score that the search went by, and the same measure on the held-out rows."""
+    search, held_out = final_step(model), (data.X.iloc[split.test], data.y[split.test])
+    # Evolved weights, and models without a search, are chosen on their training rows.
+    own = (
+        search.best_score_
+        if hasattr(search, "best_score_")
+        else model.score(data.X.iloc[split.train], data.y[split.train])
+    )
+    try:
+        if not hasattr(search, "scoring_"):
+            score = model.score(*held_out)  # for `GridSearchCV`, by its own scorer
+        elif may_read_rows(search.scoring_):
+            score = search.scoring_(search, transformed(model, held_out[0]), held_out[1])
+        else:
+            score = task.score(search.scoring_, split.test, answers)
+    except ValueError:  # these few rows lack a class that the scorer needs, or it rejects a prediction
+        score = np.nan
+    return {"search_score": own, "search_score_held_out": score}
+
+
+def _gather(
+    outcomes: list[_Outcome], task: metrics.Task, test_to_train: float, by_time: bool, notes: list[str]
+) -> Evaluation:
+    keys = ["model", "repeat", "fold"]
+    folds = pd.DataFrame(
+        [dict(zip(keys, each, strict=False)) | task.measure(each.rows, each.answers) | each.facts for each in outcomes]
+    )
+    pooled = {key: _pooled([outcomes[i] for i in part.index]) for key, part in folds.groupby(keys[:2], sort=False)}
+    scores = pd.DataFrame(
+        [dict(zip(keys, key, strict=False)) | task.measure(*together) for key, together in pooled.items()]
+    )
+    names, independent = list(scores.columns[2:]), folds
+    if by_time:
+        scores = folds.groupby(keys[:2], sort=False)[names].mean().reset_index()
+        independent = folds.groupby(["model", "fold"], sort=False)[names].mean().reset_index()  # repeats share folds
+    by_model = independent.groupby("model", sort=False)[names]
+    intervals = by_model.agg(lambda values: half_interval(values.dropna().to_numpy(), test_to_train))
+    confusion = task.confusion(*_pooled([each for each in outcomes if each.model == OURS]))
+    return Evaluation(scores, intervals, folds, confusion, task.positive, notes)
+
+
+def _pooled(outcomes: list[_Outcome]) -> tuple[np.ndarray, metrics.Answers]:
+    parts = zip(*(each.answers for each in outcomes), strict=True)
+    return np.concatenate([each.rows for each in outcomes]), metrics.Answers(*map(np.concatenate, parts))
+
+
+def half_interval(fold_scores: np.ndarray, test_to_train: float) -> float:
+    """Half of a 95% interval for the mean, by Nadeau and Bengio's (2003) corrected variance.
+
+    Folds share training rows, so repeating them cannot shrink the interval to nothing.
+    """
+    if len(fold_scores) < 2:
+        return np.nan
+    variance = (1 / len(fold_scores) + test_to_train) * fold_scores.var(ddof=1)
+    return float(stats.t.ppf(0.975, len(fold_scores) - 1) * np.sqrt(variance))

@@ -1,0 +1,200 @@
+"""A whole hyperparameter search: evolve, choose the ensemble, and train the best on all rows."""
+
+import time
+import warnings
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from deap.tools import Logbook
+
+from mlprga.engines.dataset import EncodedDataset
+from mlprga.evolution import evolve
+from mlprga.networks.model import Ensemble, Model
+from mlprga.search.budget import MODEST_SPEED, Budget, default_work, share_of_one, share_of_time
+from mlprga.search.candidates import Candidate, Candidates
+from mlprga.search.ensemble import Member, Pool
+from mlprga.search.final import FinalNetworks
+from mlprga.search.plan import Plan, TimeLimitError
+from mlprga.search.progress import Progress
+from mlprga.search.scoring import Scorer
+from mlprga.search.training import Training
+
+_MOST_GENERATIONS = 30  # where the budget is work, and the networks are too cheap to use it up
+# Of a time limit: when a search ends, by how much training is still to come, and when its first candidate is due.
+_WITH_FOLD_NETWORKS, _WITHOUT_FOLD_NETWORKS, _ON_A_SAMPLE, _FIRST_CANDIDATE = 0.85, 0.6, 0.4, 0.55
+_ROWS_TO_CHECK = 2000
+
+
+class TrainingDiverged(RuntimeError):
+    """No candidate could be trained."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(
+            "Training diverged for every candidate: their weights overflowed. "
+            "Lower 'learning_rate_init' or 'alpha' in the space, or let it choose another solver."
+        )
+
+
+class Found(NamedTuple):
+    """`front` and `front_models` go from the smallest to the winner. No `members` means the winner alone."""
+
+    front: pd.DataFrame
+    front_models: list[Model]
+    members: pd.DataFrame | None
+    ensemble: Ensemble
+    leanings: np.ndarray | None
+    history: pd.DataFrame
+    logbook: Logbook
+    interrupted: bool
+
+
+def tune(plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int], progress: Progress) -> Found:
+    plan = warmed_up(plan, training, progress)
+    search = _Search(plan, training, scorer, seeds, plan.time_limit and plan.time_limit * MODEST_SPEED)
+    search.run(_FIRST_CANDIDATE, progress)
+    if not search.candidates.ranked() and plan.time_limit:  # a slower machine or engine than was reckoned with
+        affordable = search.speed * max(plan.time_limit - plan.elapsed, 0)
+        search = _Search(plan, training, scorer, seeds, affordable)
+        search.run(_WITH_FOLD_NETWORKS, progress)
+        if not search.candidates.ranked():
+            raise TimeLimitError(plan.time_limit, search.time_limit_needed(1))
+    return search.conclude(progress)
+
+
+def warmed_up(plan: Plan, training: Training, progress: Progress) -> Plan:
+    """A time limit does not count the compiling, which happens once and is no part of the search."""
+    if not plan.time_limit:
+        return plan
+    warming = time.monotonic()
+    training.engine.warm_up(plan.space.solvers())
+    return replace(plan, started=plan.started + time.monotonic() - warming) if progress.has_compiled else plan
+
+
+class _Search:
+    """`affordable` is the work that the time limit allows, if there is one."""
+
+    def __init__(
+        self, plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int], affordable: float | None
+    ) -> None:
+        self._plan, self._training, self._scorer, self._seed = plan, training, scorer, seeds[1]
+        # A calibration holds for the networks that it was fitted on, and not for those of other rows.
+        self._pool = Pool(scorer, plan.ensemble_size, calibrates=plan.keeps_fold_networks)
+        self._budget = _budget(plan, training.dataset, affordable)
+        self.candidates = Candidates(plan.space, training, scorer, self._budget, self._pool, plan.prune, self._seed)
+        self._run = plan.algorithm.start(plan.space.bounds, plan.population_size, seeds[0], plan.space.starts)
+        self._interrupted, self._seconds_before, self.speed = False, plan.elapsed, MODEST_SPEED
+
+    def run(self, first_candidate_by: float, progress: Progress) -> None:
+        plan, candidates, training = self._plan, self.candidates, self._training
+        share = _ON_A_SAMPLE if plan.ranks_on_sample else _WITHOUT_FOLD_NETWORKS
+        deadline = plan.deadline(_WITH_FOLD_NETWORKS if plan.keeps_fold_networks else share)
+        candidates.on_first_score = lambda: training.move_deadline(deadline)
+
+        def losses(genes: np.ndarray) -> list[tuple[float, int]]:
+            return candidates.losses(genes, self._run.generation, progress)
+
+        generations = _MOST_GENERATIONS if plan.n_generations is None else plan.n_generations
+        try:
+            with training.until(plan.deadline_with_grace(first_candidate_by)):
+                evolve(self._run, losses, generations, lambda: candidates.finished)
+                self._ran_out_of_time = bool(training.engine.halt)
+        except KeyboardInterrupt:
+            if not candidates.ranked():
+                raise
+            self._interrupted, self._ran_out_of_time = True, False
+        if not candidates.ranked() and not self._ran_out_of_time:
+            raise TrainingDiverged
+        self.speed = candidates.work_done / (plan.elapsed - self._seconds_before) or self.speed
+
+    def time_limit_needed(self, n_candidates: int) -> float:
+        """For so many like the first, at the measured speed. `share_of_time` leaves the rest of the time free."""
+        work = n_candidates * self._budget.work(self.candidates.first.spec, range(len(self._training.dataset.folds)))
+        return 2 * self._seconds_before + work / share_of_time(self._training.dataset) / self.speed
+
+    def conclude(self, progress: Progress) -> Found:
+        plan, pool, front = self._plan, self._pool, self.candidates.front()
+        shares = pool.choose(self.candidates.ranked())
+        chosen = {each.spec: each for each in (*front, *(member.candidate for member in shares))}
+        by_spec = {Member(member.candidate.spec, member.sharpness): share for member, share in shares.items()}
+        final = FinalNetworks([each.spec for each in front], by_spec if plan.ensemble_size > 1 else {})
+        self._train(final, {spec: pool.models[each] for spec, each in chosen.items()}, progress)
+        front, members = [each for each in front if each.spec in final.on_all_rows], None
+        self._check_result(final.ensemble() if front else None)
+        if trained := final.trained_shares():
+            members = _described([chosen[member.candidate] for member in trained])
+            members = members.assign(sharpness=[member.sharpness for member in trained], share=list(trained.values()))
+        leanings = None
+        if self._scorer.classes is not None:
+            used = {Member(chosen[spec], sharpness): share for (spec, sharpness), share in trained.items()}
+            probabilities = pool.probabilities(used or {Member(front[-1], 1.0): 1.0})
+            leanings = self._scorer.best_leanings(probabilities, pool.models[front[-1]])
+        history, logbook = self.candidates.history(), _as_scores(self._run.logbook)
+        models = final.front_models()
+        return Found(
+            _described(front), models, members, final.ensemble(), leanings, history, logbook, self._interrupted
+        )
+
+    def _train(self, final: FinalNetworks, fold_networks: dict[Any, list[Model]], progress: Progress) -> None:
+        if self._plan.keeps_fold_networks:
+            final.of_members = dict(fold_networks)
+        try:
+            if not self._interrupted:
+                final.train(self._plan, self._training, self._seed, progress)
+        except KeyboardInterrupt:
+            self._interrupted = True
+        if self._interrupted:  # `fit` raises, so nobody takes what stands in here for a finished model
+            fullest = np.argmax([len(fold.train) for fold in self._training.dataset.folds])
+            final.on_all_rows = {spec: models[fullest] for spec, models in fold_networks.items()} | final.on_all_rows
+            final.of_members = fold_networks | final.of_members
+
+    def _check_result(self, model: Ensemble | None) -> None:
+        if model is None:
+            raise TrainingDiverged
+        if self.candidates.rejection and not np.isfinite(self.candidates.ranked()[0].score):
+            warnings.warn(
+                f"scoring could score no candidate, so they were ranked by their loss. {self.candidates.rejection}",
+                stacklevel=5,
+            )
+        # A few random candidates may all be useless, where a whole population would not be.
+        has_few = self._ran_out_of_time and len(self.candidates.history()) < self._plan.population_size
+        if has_few and self._plan.time_limit and not _has_learnt(model, self._training.dataset):
+            raise TimeLimitError(self._plan.time_limit, self.time_limit_needed(self._plan.population_size))
+
+
+def _budget(plan: Plan, dataset: EncodedDataset, affordable: float | None) -> Budget:
+    is_default = plan.space.name == "default"
+    return Budget(
+        dataset,
+        total=default_work(dataset) if plan.n_generations is None else np.inf,
+        per_candidate=share_of_one(dataset) if is_default else np.inf,
+        in_time=np.inf if affordable is None else affordable * share_of_time(dataset),
+        may_drop_bins=is_default,
+        max_weights=plan.max_weights,
+    )
+
+
+def _has_learnt(model: Ensemble, dataset: EncodedDataset) -> bool:
+    """Whether its squared error on its own training rows is below that of one answer for all of them."""
+    rows = slice(None, None, len(dataset.targets) // _ROWS_TO_CHECK + 1)
+    targets, weights = dataset.targets[rows], dataset.weights[rows]
+    truth = np.eye(dataset.n_classes)[targets] if dataset.n_classes else targets[:, None]
+    answers = model.predict(dataset.matrix[rows]), np.average(truth, axis=0, weights=weights)
+    ours, constant = (weights @ np.square(answer - truth).sum(axis=1) for answer in answers)
+    return bool(ours < constant)
+
+
+def _described(candidates: list[Candidate]) -> pd.DataFrame:
+    rows: list[dict[str, Any]] = [
+        {"score": each.score, "n_weights": each.n_weights, **each.params} for each in candidates
+    ]
+    return pd.DataFrame(rows)
+
+
+def _as_scores(losses: Logbook) -> Logbook:
+    scores = Logbook()
+    scores.header = losses.header
+    for row in losses:
+        scores.record(**{**row, "min": -row["max"], "mean": -row["mean"], "max": -row["min"]})
+    return scores

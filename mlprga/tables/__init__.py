@@ -1,0 +1,1 @@
+"""From files and DataFrames to a network's inputs, with every fitted step; and folds."""

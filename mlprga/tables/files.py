@@ -1,0 +1,130 @@
+"""A user's file as a DataFrame of its cells, indexed by line number so that errors can point into the file.
+
+Cells stay text unless the format has types of its own. What they mean is the schema's business.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet
+
+from mlprga.tables import sheets
+from mlprga.tables.cells import GAPS, Texts
+from mlprga.tables.conventions import Context, Conventions
+from mlprga.tables.frames import columns_named, row_name
+from mlprga.tables.limits import MOST_CELLS, MOST_COLUMNS, MOST_FILE_BYTES, check_limit
+from mlprga.tables.numbers import WrittenNumbers
+from mlprga.tables.totals import is_labelled_total, n_summary_rows
+from mlprga.tables.workbooks import read_workbook
+
+WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What settles an ambiguous file. None is to tell from the file itself."""
+
+    header: bool | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    path: Path
+    frame: pd.DataFrame
+    conventions: Conventions
+    has_own_names: bool = False  # as Parquet has, whatever is said of a header
+
+    def without_totals(self, needs_label: bool = False) -> tuple["Cells", list[str]]:
+        """And the names of the rows that went, as in "line 12"."""
+        count = n_summary_rows(self.frame, Context(self.frame, self.conventions), needs_label)
+        names = [row_name(self.frame.iloc[:, 0], row) for row in range(-count, 0)]
+        if not count and is_labelled_total(self.frame):
+            raise ValueError(
+                f"In {self.path}, {row_name(self.frame.iloc[:, 0], -1)} looks like a row of totals. Remove it."
+            )
+        return replace(self, frame=self.frame.iloc[: len(self.frame) - count]), names
+
+
+def read_cells(path: Path, options: FileOptions) -> Cells:
+    conventions, has_header = Conventions(options.decimal, options.day_first), options.header is not False
+    try:
+        check_limit(path.stat().st_size, MOST_FILE_BYTES, "bytes")
+        if path.suffix.lower() in PARQUET:
+            return Cells(path, _read_parquet(path), conventions, has_own_names=True)
+        if path.suffix.lower() in WORKBOOKS:
+            grid, has_points = read_workbook(path, options.sheet, has_header)
+            return Cells(
+                path, _named(grid, options.header), replace(conventions, decimal=".") if has_points else conventions
+            )
+        grid, separator = sheets.read_delimited(path, options.separator, has_header)
+        return Cells(path, _named(grid, options.header), replace(conventions, separator=separator))
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path}: {error}") from error
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    facts = pyarrow.parquet.read_metadata(path)
+    check_limit(facts.num_columns, MOST_COLUMNS, "columns")
+    check_limit(facts.num_rows * facts.num_columns, MOST_CELLS, "cells")
+    if not facts.num_rows:
+        raise ValueError("it has no rows.")
+    frame = pd.read_parquet(path)
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)).rename(columns=lambda name: str(name).strip())
+
+
+def _named(grid: pd.DataFrame, header: bool | None) -> pd.DataFrame:
+    """A column without a name goes by its number, from 1. Under a header, it is dropped if it is empty."""
+    if header is None and _first_row_is_data(grid):
+        raise ValueError(
+            f"line {grid.index[0]} looks like data, not column names. Say which with --no-header or --header."
+        )
+    if header is False:
+        return grid.rename(columns=lambda position: str(position + 1))
+    grid = grid.loc[:, (grid != "").any()]
+    names, body = grid.iloc[0], grid.iloc[1:]
+    if body.empty:
+        raise ValueError("it has a header but no rows.")
+    for line in body.index[_copies_of_first(grid)]:
+        raise ValueError(f"line {line} repeats the header.")
+    body = body.set_axis([name or str(position + 1) for position, name in names.items()], axis=1)
+    if body.columns.has_duplicates:
+        raise ValueError(f"line {grid.index[0]} names two columns {body.columns[body.columns.duplicated()][0]!r}.")
+    return body
+
+
+def _copies_of_first(grid: pd.DataFrame) -> np.ndarray:
+    return np.all([(column.iloc[1:] == column.iloc[0]).to_numpy(bool) for _, column in grid.items()], axis=0)
+
+
+def _first_row_is_data(grid: pd.DataFrame) -> bool:
+    def fits(column: pd.Series) -> bool:
+        first, rest = column.iloc[0], others[column.name]
+        is_bare = not any(map(str.isalpha, first.replace("e", "").replace("E", "")))  # "5km" may well be a name
+        return (
+            first in GAPS
+            or (is_bare and WrittenNumbers(Texts.of(column.iloc[:1])).is_number[0])
+            or (rest == first).any()
+        )
+
+    # Copies of the first row prove nothing: two files that were joined have them.
+    others = grid.iloc[1:][~_copies_of_first(grid)]
+    return len(grid) > 1 and all(fits(column) for _, column in grid.items())
+
+
+def find_column(frame: pd.DataFrame, name: str) -> Hashable:
+    for place in columns_named(frame, [name]).values():
+        return frame.columns[place]
+    raise ValueError(f"There is no column {name!r}. The columns are: {list_columns(frame)}.")
+
+
+def list_columns(frame: pd.DataFrame) -> str:
+    names = [repr(name) for name in frame.columns]
+    return ", ".join(names if len(names) <= 40 else [*names[:30], "...", *names[-10:]])

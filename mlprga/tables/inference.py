@@ -1,0 +1,108 @@
+"""Deciding what one column is: numbers, dates, categories, or nothing to learn from."""
+
+import re
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mlprga.tables.categories import CategoryColumn, count_categories
+from mlprga.tables.cells import Texts
+from mlprga.tables.columns import Column, DateColumn, NumberColumn
+from mlprga.tables.conventions import Context
+from mlprga.tables.dates import DateSpelling, WrittenDates, has_dates, learn_dates
+from mlprga.tables.frames import words_of
+from mlprga.tables.numbers import NumberSpelling, WrittenNumbers, has_numbers, learn_numbers
+
+_FEWEST_NAMES, _FEWEST_IDS, _MOSTLY_DIFFERENT = 10, 20, 0.7
+_OFTEN = 0.1  # of the rows: blank, or with one same text, in a column of names
+_NAME_OF_AN_ID = r"(.* )?(id|uid)|id .*|(row )?index( .*)?|unnamed.*"
+_NAME_OF_A_SERIAL_NUMBER = r"(.* )?(no|nr|num|number|key|code|serial|ticket|index)"
+_NAME_OF_A_TIME = r"year|quarter|month|week|day|hour|time|age"
+
+
+class LeftOut(StrEnum):
+    EMPTY = "empty"
+    CONSTANT = "constant"
+    NAME = "different in nearly every row"
+    ID = "a row counter or id"
+
+
+class Inferred(NamedTuple):
+    column: Column
+    values: pd.Series  # in a dtype that leaves no doubt of what they are
+    has_gaps: bool
+    varies: bool  # apart from its gaps
+
+
+def infer_column(values: pd.Series, context: Context) -> Inferred | LeftOut:
+    """Looks at no label."""
+    if has_numbers(values):
+        return _numbers(values, *learn_numbers(values, context))
+    if has_dates(values):
+        return _dates(values, *learn_dates(values, context))
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        if not len(texts := Texts.of(values)):
+            return LeftOut.EMPTY
+        if texts.nearly_all((numbers := WrittenNumbers(texts)).is_number):
+            return _numbers(values, *numbers.learn(context))
+        if (dates := WrittenDates(texts)).are_dates:
+            return _dates(values, *dates.learn(context))
+    return _categories(values)
+
+
+def _numbers(values: pd.Series, numbers: np.ndarray, spelling: NumberSpelling) -> Inferred | LeftOut:
+    is_gap = np.isnan(numbers)
+    if not len(known := numbers[~is_gap]):
+        return LeftOut.EMPTY
+    column, typed = NumberColumn.fit(values.name, known, spelling), pd.arrays.FloatingArray(numbers, is_gap)
+    return Inferred(column, pd.Series(typed, values.index), bool(is_gap.any()), bool(known.min() < known.max()))
+
+
+def _dates(values: pd.Series, dates: pd.DatetimeIndex, spelling: DateSpelling) -> Inferred | LeftOut:
+    if not len(known := dates.dropna()):
+        return LeftOut.EMPTY
+    column = DateColumn.fit(values.name, known, spelling)
+    return Inferred(column, pd.Series(dates, values.index), dates.hasnans, known.min() < known.max())
+
+
+def _categories(values: pd.Series) -> Inferred | LeftOut:
+    counts = count_categories(values)
+    if counts.empty:
+        return LeftOut.EMPTY
+    n_gaps = len(values) - int(counts.sum())
+    column = CategoryColumn.fit(values.name, counts, n_gaps > 0)
+    if len(counts) >= _FEWEST_NAMES and len(counts) > _MOSTLY_DIFFERENT * counts.sum():
+        # Its texts tell nothing, but having one may, as with the number of a cabin.
+        common = counts.index[counts >= max(_OFTEN * len(values), _FEWEST_NAMES)]
+        if n_gaps < _OFTEN * len(values) and common.empty:
+            return LeftOut.NAME
+        column = CategoryColumn(values.name, tuple(sorted(common)), has_rare=True, had_gaps=n_gaps > 0)
+    return Inferred(column, values.astype("category"), n_gaps > 0, len(column.categories) + column.has_rare > 1)
+
+
+def is_id(given: pd.Series, inferred: Inferred) -> bool:
+    """A row counter or a numeric id. In a table sorted by class, it would give the class away.
+
+    A measurement can be whole, sorted and different in every row, but it does not take every number in its range.
+    """
+    column = inferred.column
+    if not isinstance(column, NumberColumn) or column.spelling.symbol or given.dtype.kind == "m":
+        return False
+    if isinstance(given.dtype, pd.Float64Dtype):  # the way to keep one: pandas never gives whole numbers this dtype
+        return False
+    known, name = inferred.values.dropna().to_numpy(float), words_of(given.name)
+    if len(known) < _FEWEST_IDS or (known[:_FEWEST_IDS] % 1).any() or (known % 1).any():
+        return False
+    n_different = len(pd.unique(known))
+    if re.fullmatch(_NAME_OF_AN_ID, name):
+        return n_different > _MOSTLY_DIFFERENT * len(known) or bool(known.min() > 2**53)  # too long to tell apart
+    if n_different < len(known) or re.fullmatch(_NAME_OF_A_TIME, name):
+        return False
+    steps = np.diff(known)
+    if re.fullmatch(_NAME_OF_A_SERIAL_NUMBER, name) and ((steps > 0).all() or (steps < 0).all()):
+        return True
+    # A counter from 0 or 1 is still one after a share of its rows has been held back.
+    is_from_the_start = 0 <= known.min() < _FEWEST_IDS and known.max() < 2 * len(known)
+    return bool(is_from_the_start or np.ptp(known) < 1.02 * len(known))

@@ -1,0 +1,132 @@
+"""Columns that alone give the target away. They are named and not removed: only the user knows which are fair."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from mlprga.tables.cells import distinct_texts
+from mlprga.tables.conventions import Context
+from mlprga.tables.dates import has_dates
+from mlprga.tables.dependence import Dependence
+from mlprga.tables.numbers import has_numbers
+from mlprga.tables.schema import Schema
+
+_FEWEST_ROWS, _MOST_ROWS = 30, 20_000
+_SPANS = 40  # of time, for a table in that order
+# The share of a blind guess's error that a column must remove. Iris's petal width, a fair one, removes 0.93.
+_OF_WRONG_CLASSES, _OF_SQUARED_ERROR = 0.95, 0.99
+_BY_AN_ID, _FEWEST_IDS = 0.9, 10
+
+
+class TargetLeakWarning(UserWarning):
+    """One column alone gives the target away, so scores may not hold on new rows."""
+
+
+class Leak(NamedTuple):
+    column: Hashable
+    is_id: bool  # the target goes with its values but not with their order, as with a patient's number
+
+    def message(self, on_command_line: bool = False) -> str:
+        if self.is_id:
+            remedy = f"add --groups {_quoted(self.column)}" if on_command_line else "pass it as groups, and drop it"
+            return (
+                f"Rows with the same {self.column!r} have the same target, which gives it away. "
+                f"If new rows will have other values there, as new patients do, the score is too good: {remedy}."
+            )
+        remedy = f"add --drop {_quoted(self.column)}" if on_command_line else "drop it from X"
+        return (
+            f"The column {self.column!r} alone gives the target away. If it is not known before the target is, "
+            f"or only follows the order of the rows, the score is too good: {remedy}."
+        )
+
+
+def _quoted(name: Hashable) -> str:
+    return str(name) if str(name).isidentifier() else f'"{name}"'
+
+
+def find_leaks(
+    frame: pd.DataFrame, y: np.ndarray, has_classes: bool, schema: Schema, dependence: Dependence
+) -> list[Leak]:
+    """Among the columns that the schema uses. Half of the rows predict the other half, and the other way round."""
+    rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
+    is_first = _halves(dependence, len(y))[rows]
+    y = pd.factorize(y[rows])[0] if has_classes else rankdata(y[rows])  # so that no few rows hold all the error
+    if len(y) < _FEWEST_ROWS or is_first.all() or not is_first.any() or np.ptp(y) == 0:
+        return []
+    leaks, context = [], Context(frame)
+    for column in schema.columns:
+        if column.kind == "date" and dependence.order:  # the folds have dealt with it
+            continue
+        values, is_ordered = frame[column.name].iloc[rows], column.kind != "category"
+        if not is_ordered:
+            codes = distinct_texts(values)[0] + 1
+        else:
+            is_text = not (has_numbers(values) or has_dates(values))
+            numbers = column.encode(values, context)[:, 0] if is_text else values
+            codes = pd.factorize(numbers, sort=True, use_na_sentinel=False)[0]
+        if leak := _leak(column.name, codes, is_ordered, y, has_classes, is_first):
+            leaks.append(leak)
+    return leaks
+
+
+def _halves(dependence: Dependence, n_rows: int) -> np.ndarray:
+    """Whether each row is in the first. What the folds keep together is no leak, so it stays together here."""
+    if (clusters := dependence.clusters()) is None or (dependence.order and dependence.groups is None):
+        clusters = rankdata(dependence.order.times, "min") * _SPANS // (n_rows + 1) if dependence.order else None
+    clusters = np.arange(n_rows) if clusters is None else clusters.astype(int)
+    return np.random.default_rng(1).permutation(clusters.max() + 1)[clusters] % 2 == 0
+
+
+def _leak(
+    name: Hashable, codes: np.ndarray, is_ordered: bool, y: np.ndarray, has_classes: bool, is_first: np.ndarray
+) -> Leak | None:
+    guesses, is_seen = np.empty(len(y)), np.empty(len(y), bool)
+    for known in (is_first, ~is_first):
+        seen, targets = _target_by_value(codes[known], y[known], has_classes)
+        guesses[~known], is_seen[~known] = _look_up(codes[~known], seen, targets, is_ordered, has_classes)
+    blind_guess = np.bincount(y).argmax() if has_classes else y.mean()
+    errors, blind_errors = ((guess != y) if has_classes else np.square(guess - y) for guess in (guesses, blind_guess))
+    fewest_ids = max(_FEWEST_IDS, 2 * (y.max() + 1) * has_classes)  # one value a class is a copy of the target
+    if (
+        is_seen.mean() > 1 / 3
+        and len(np.unique(codes[is_seen])) >= fewest_ids
+        and errors[is_seen].sum() < (1 - _BY_AN_ID) * blind_errors[is_seen].sum()
+        and not (is_ordered and _follows_the_order(codes, y, has_classes))
+    ):
+        return Leak(name, is_id=True)
+    allowed = (1 - (_OF_WRONG_CLASSES if has_classes else _OF_SQUARED_ERROR)) * blind_errors.sum()
+    return Leak(name, is_id=False) if errors.sum() <= allowed else None
+
+
+def _target_by_value(codes: np.ndarray, y: np.ndarray, has_classes: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The codes that occur, in order, and the commonest class or the mean at each."""
+    if not has_classes:
+        seen, places = np.unique(codes, return_inverse=True)
+        return seen, np.bincount(places, y) / np.bincount(places)
+    n_classes = y.max() + 1
+    pairs, counts = np.unique(codes * n_classes + y, return_counts=True)
+    pairs = pairs[np.argsort(-counts, kind="stable")]
+    seen, commonest = np.unique(pairs // n_classes, return_index=True)
+    return seen, pairs[commonest] % n_classes
+
+
+def _look_up(
+    codes: np.ndarray, seen: np.ndarray, targets: np.ndarray, is_ordered: bool, has_classes: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """A guess for each code, and whether it was seen. One that was not goes by its neighbour, or by most values."""
+    nearest = np.rint(np.interp(codes, seen, np.arange(len(seen)))).astype(int)
+    is_seen = seen[nearest] == codes
+    usual = np.bincount(targets).argmax() if has_classes else targets.mean()
+    return np.where(is_seen | is_ordered, targets[nearest], usual), is_seen
+
+
+def _follows_the_order(codes: np.ndarray, y: np.ndarray, has_classes: bool) -> bool:
+    """Whether neighbouring values differ in their targets less than half as much as any two values do."""
+    targets = _target_by_value(codes, y, has_classes)[1]
+    if not has_classes:
+        return bool(np.square(np.diff(targets)).mean() < targets.var())
+    shares = np.bincount(targets) / len(targets)
+    return bool(np.mean(np.diff(targets) != 0) < (1 - np.square(shares).sum()) / 2)

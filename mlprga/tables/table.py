@@ -1,0 +1,83 @@
+"""The user's X, y and weights, checked and encoded: what every estimator learns from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlprga.tables.labels import class_factors, read_labels, read_sample_weight, read_values
+from mlprga.tables.schema import Schema, infer_schema
+from mlprga.tables.totals import refuse_totals
+
+_MOST_COPIES = 4  # on average; more would slow training down for nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    schema: Schema
+    classes: np.ndarray | None  # None for a numeric target
+    units: tuple[float, float]  # the mean and spread of a numeric target
+    matrix: np.ndarray  # float32, NaN for gaps
+    targets: np.ndarray  # class numbers, or standardised values
+    weights: np.ndarray  # all above zero
+    sources: np.ndarray  # for each row here, its position in the user's X
+    given_targets: np.ndarray  # class numbers or values, for every row of the user's X
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    def rows_from(self, positions: np.ndarray) -> np.ndarray:
+        """The rows here that stand for these positions in the user's X."""
+        return np.repeat(
+            np.arange(len(self.sources)), np.bincount(positions, minlength=len(self.given_targets))[self.sources]
+        )
+
+
+def read_table(
+    frame: pd.DataFrame,
+    y: Any,
+    sample_weight: Any,
+    class_weight: Any,
+    *,
+    has_classes: bool = True,
+    flag_gaps: bool = False,
+) -> Table:
+    """Rows come out sorted by content, with small whole weights turned into copies.
+
+    That makes a weight of 2 the same as giving the row twice, and a weight of 0 as leaving it out.
+    """
+    classes, targets = read_labels(y, len(frame)) if has_classes else (None, read_values(y, len(frame)))
+    weights, factors = read_sample_weight(sample_weight, len(frame)), np.ones(len(frame))
+    if classes is not None:
+        factors = class_factors(class_weight, classes, np.bincount(targets, weights))[targets]
+    copies, weights = _as_copies(weights)
+    kept = np.flatnonzero(copies * factors > 0)
+    if has_classes and len(np.unique(targets[kept])) < 2:
+        raise ValueError("Only one class has rows with a weight above zero; at least two are needed.")
+    used = frame if len(kept) == len(frame) else frame.iloc[kept]
+    if not has_classes:
+        refuse_totals(used, targets[kept])
+    schema = infer_schema(used, flag_gaps)
+    matrix = schema.encode(used)
+    order = _by_content(matrix, targets[kept])
+    order = order.repeat(copies[kept][order])
+    sources = kept[order]
+    given, targets, units = targets, targets[sources], (0.0, 1.0)
+    if not has_classes:
+        units = float(targets.mean()), float(targets.std()) or 1.0
+        targets = (targets - units[0]) / units[1]
+    return Table(schema, classes, units, matrix[order], targets, (weights * factors)[sources], sources, given)
+
+
+def _as_copies(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How often each row is repeated, and the weight of each copy."""
+    if (weights % 1).any() or weights.mean() > _MOST_COPIES:
+        return (weights > 0).astype(int), weights
+    return weights.astype(int), np.ones(len(weights))
+
+
+def _by_content(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    order = np.argsort(matrix.view(f"V{matrix.strides[0]}").ravel(), kind="stable")
+    return order[np.argsort(targets[order], kind="stable")]

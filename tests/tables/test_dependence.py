@@ -1,0 +1,160 @@
+"""Finding copies, an order of time, and columns that give the target away; and cutting folds by them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.model_selection import KFold
+
+from mlprga import datasets
+from mlprga.tables.copies import find_copies
+from mlprga.tables.dependence import Dependence
+from mlprga.tables.folds import checked_splits, k_folds, latest_rows
+from mlprga.tables.leakage import find_leaks
+from mlprga.tables.schema import infer_schema
+from mlprga.tables.time_order import TimeOrder
+
+N = 200
+ROWS = np.arange(N)
+DAYS = pd.date_range("2020-01-01", periods=N)
+TABLES = {
+    "measurements": lambda random: random.normal(size=(N, 8)).round(3),
+    "one measurement": lambda random: random.normal(size=(N, 1)),
+    "ratings": lambda random: random.integers(5, size=(N, 8)),
+    "ticks": lambda random: random.integers(2, size=(N, 6)),
+    "words": lambda random: random.choice(["a", "b", "c", "d"], (N, 3)),
+    "counts that go together": lambda random: random.poisson(random.gamma(0.5, 1, (N, 1)), (N, 8)),
+}
+
+
+def table_of(name, seed):
+    random = np.random.default_rng(seed)
+    return pd.DataFrame(TABLES[name](random)), (random.random(N) < 0.2) * 1
+
+
+def found(frame, y=None, groups=None, time="auto"):
+    y = np.arange(len(frame)) % 2 if y is None else y
+    return Dependence.of(frame, y, infer_schema(frame), groups, time)
+
+
+@given(st.sampled_from(list(TABLES)), st.integers(0, 1000))
+def test_rows_that_only_coincide_are_no_copies(name, seed):
+    assert find_copies(*table_of(name, seed)) is None
+
+
+@given(st.sampled_from(list(TABLES)), st.integers(0, 1000), st.integers(2, 3))
+def test_a_table_that_was_exported_again(name, seed, times):
+    (X, y), rows = table_of(name, seed), np.tile(ROWS, times)
+    copies = find_copies(X.iloc[rows], y[rows]).reshape(times, N)
+    assert (copies == copies[0]).all()
+
+
+@given(st.sampled_from(list(TABLES)[:3]), st.integers(0, 1000), st.booleans())
+def test_oversampling_and_an_overlapping_export(name, seed, oversampled):
+    X, y = table_of(name, seed)
+    rows = np.r_[ROWS, np.random.default_rng(seed).choice(ROWS[y == 1], 120) if oversampled else ROWS[:30]]
+    copies = find_copies(X.iloc[rows], y[rows])
+    assert (copies == copies[rows]).all()
+
+
+@pytest.mark.parametrize("name", ["smoke-ban", "solar-flare", "arrests"])
+def test_public_tables_of_few_values_have_no_copies(data_folder, name):
+    if not (path := data_folder.parent / "practice" / f"{name}.csv.gz").exists():
+        pytest.skip("there is no folder practice beside MLPRGA_DATA")
+    X = pd.read_csv(path)
+    y = X.pop(pd.read_csv(path.with_name("index.tsv"), sep="\t", index_col="name").loc[name, "target"]).to_numpy()
+    assert X.duplicated().mean() > 0.4 and find_copies(X, y) is None and find_copies(pd.get_dummies(X), y) is None
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"when": DAYS},
+        {"when": DAYS.tz_localize("Asia/Tokyo")},
+        {"when": DAYS.strftime("%Y-%m-%d")},
+        {"when": DAYS.to_period("M")},
+        {"when": DAYS.where(ROWS % 9 > 0)},
+        {"when": DAYS + pd.to_timedelta(ROWS * 7 % 5, "D")},
+        {"order_date": DAYS.strftime("%Y%m%d").astype(int)},
+        {"createdAt": 1_600_000_000 + 3600 * ROWS},
+        {"Year": 2020 + ROWS // 96, "Month": ROWS // 8 % 12 + 1},
+    ],
+    ids=["dates", "zoned", "text", "months", "gaps", "entered late", "yyyymmdd", "unix", "calendar"],
+)
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_order_of_time_is_found_in_either_direction(columns, step):
+    frame = pd.DataFrame({"x": ROWS * 37 % 101 / 7, **columns})
+    assert np.corrcoef(found(frame[::step]).order.times, ROWS[::step])[0, 1] > 0.95
+    assert found(frame.sample(frac=1, random_state=0)).order is None
+
+
+def test_time_in_the_index_in_a_panel_or_by_name():
+    frame = pd.DataFrame({"x": ROWS * 37 % 101 / 7})
+    assert found(frame.set_axis(DAYS)).order.source == "the index"
+    assert found(frame.assign(day=np.tile(DAYS[:50], 4))).order.times.tolist() == [*range(50)] * 4
+    assert found(frame.assign(waiting_time=ROWS / 3, years=ROWS // 10)).order is None
+    assert found(frame.assign(t=-ROWS), time="t").order.times.tolist() == ROWS[::-1].tolist()
+    with pytest.raises(ValueError, match="no column 'when'"):
+        found(frame, time="when")
+
+
+@given(st.integers(0, 1000), st.integers(2, 6), st.integers(2, 60), st.booleans(), st.booleans())
+def test_no_fold_parts_a_time_a_group_or_a_copy(seed, n_folds, n_times, has_groups, has_order):
+    random = np.random.default_rng(seed)
+    copies = random.integers(100, size=N)
+    times, groups, strata = (random.integers(size, size=100)[copies] for size in (n_times, 30, 3))
+    dependence = Dependence(groups if has_groups else None, copies, TimeOrder("", times) if has_order else None)
+    folds = k_folds(strata, n_folds, seed, dependence)
+    assert sorted(np.concatenate([test for _, test in folds])) == list(ROWS)
+    forward = latest_rows(n_folds, 0.5, times, dependence) if has_order else []
+    for train, test in folds + forward:
+        for labels in (copies, *[groups] * has_groups, *[times] * (has_order and not has_groups)):
+            assert not set(labels[train]) & set(labels[test])
+    if not has_groups:
+        assert all(times[train].max() < times[test].min() for train, test in forward)
+        assert not forward or times[forward[-1][1]].max() == times.max()
+
+
+def test_with_groups_too_the_test_is_of_other_groups_and_later_rows():
+    times, shops = np.tile(np.arange(20), 10), ROWS // 20
+    ((train, test),) = latest_rows(1, 0.2, times, Dependence(shops, None, TimeOrder("", times)))
+    assert times[train].max() < times[test].min() and len(set(shops[test]) - set(shops[train])) == 2
+
+
+def test_a_users_splitter_keeps_copies_together_too():
+    splits = checked_splits(KFold(4, shuffle=True, random_state=0).split(ROWS), N, Dependence(copies=ROWS % 100))
+    assert all(not set(train % 100) & set(test % 100) for train, test in splits)
+    assert sorted(np.concatenate([test for _, test in splits])) == list(ROWS)
+
+
+def leaks_of(frame, y, groups=None):
+    dependence = found(frame, y, groups)
+    return [tuple(leak) for leak in find_leaks(frame, y, y.dtype.kind == "i", infer_schema(frame), dependence)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_columns_that_give_the_target_away(seed):
+    random = np.random.default_rng(seed)
+    frame, patients = pd.DataFrame({"x": random.normal(size=N)}), random.integers(60, size=N)
+    labels, values = random.integers(2, size=N), random.lognormal(size=N)
+    for y, column in (
+        (labels, np.where(labels, "yes", "no")),
+        (labels, np.where(labels, random.normal(size=N), np.nan)),
+        (np.sort(labels), 9000 - np.cumsum(random.integers(1, 9, N)) + 0.5),
+        (values, (values * 1.19).round(2)),
+        (values, -np.log(values)),
+    ):
+        assert leaks_of(frame.assign(c=column), y) == [("c", False)]
+    for y in (labels[patients], values[patients]):
+        for column in (patients, [f"P{each}" for each in patients]):
+            assert leaks_of(frame.assign(c=column), y) == [("c", True)]
+            assert leaks_of(frame.assign(c=column), y, groups=patients) == []
+    assert leaks_of(pd.concat([frame] * 2), np.tile(labels, 2)) == []
+    assert leaks_of(frame.assign(day=DAYS), random.normal(size=N).cumsum()) == []
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "wdbc"])
+def test_a_strong_column_is_no_leak(name):
+    X, y, _, _ = datasets.load(name)
+    assert leaks_of(X, pd.factorize(y)[0]) == []

@@ -1,0 +1,235 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mlprga.tables.conventions import Context
+from mlprga.tables.files import FileOptions, read_cells
+from mlprga.tables.inference import Inferred, infer_column
+from mlprga.tables.totals import n_summary_rows
+
+CLEAN = "price,café,day,kind\n1234.5,none,2024-01-31,a\n0.25,crème,2024-02-03,b\n,None,2024-03-04,a\n"
+EXPECTED = {
+    "price": [1234.5, 0.25, None],
+    "café": ["none", "crème", "None"],
+    "day": [pd.Timestamp(day) for day in ("2024-01-31", "2024-02-03", "2024-03-04")],
+    "kind": ["a", "b", "a"],
+}
+
+
+def read_file(path, options):
+    """Each column as the schema reads it."""
+    cells = read_cells(path, options).without_totals()[0]
+    found = {
+        name: infer_column(values, Context(cells.frame, cells.conventions)) for name, values in cells.frame.items()
+    }
+    frame = pd.DataFrame(
+        {name: each.values if isinstance(each, Inferred) else cells.frame[name] for name, each in found.items()}
+    )
+    return frame.astype(object).mask(cells.frame.isin(["", "?", "NA"]))
+
+
+def with_dates(*dates):
+    return CLEAN.replace("2024-01-31", dates[0]).replace("2024-02-03", dates[1]).replace("2024-03-04", dates[2])
+
+
+SAVED = {
+    "clean": CLEAN.encode(),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16-tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old-mac": CLEAN.replace("\n", "\r").encode(),
+    "european": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("0.25", "0,25").encode(),
+    "thousands": CLEAN.replace("1234.5", '"1,234.5"').encode(),
+    "units": CLEAN.replace("1234.5", "1234.5 kg").replace("0.25", "0.25 kg").encode(),
+    "decomposed": CLEAN.replace("é", "e\u0301").replace("è", "e\u0300").encode(),
+    "money": CLEAN.replace("1234.5", '"$1,234.50"').replace("0.25", "$.25").encode(),
+    "spaces": CLEAN.replace(",", " , ").encode(),
+    "empty-rows": CLEAN.replace("\n", "\n,,,\n\n").encode(),
+    "trailing": CLEAN.replace("\n", ",\n").encode(),
+    "title": ("Prices, by day\n\n" + CLEAN).encode(),
+    "padded-title": ("Prices,,,\n" + CLEAN).encode(),
+    "excel-hint": ("sep=|\n" + CLEAN.replace(",", "|")).encode(),
+    "question-mark": CLEAN.replace("\n,", "\n?,").encode(),
+    "NA": CLEAN.replace("\n,", "\nNA,").encode(),
+    "day-first": with_dates("31/01/2024", "3/2/2024", "04/03/2024").encode(),
+    "month-first": with_dates("1/31/24", "2/3/24", "3/4/24").encode(),
+    "with-clock": with_dates("01/31/24 0:00", "2/3/2024 12:00 AM", "03/04/2024 00:00:00").encode(),
+    "month-names": with_dates("31 Jan 2024", '"February 3, 2024"', "04-Mar-24").encode(),
+}
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    def read(content, **options):
+        path = tmp_path_factory.mktemp("files") / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        frame = read_file(path, FileOptions(**options)).astype(object)
+        return frame.where(frame.notna(), None).to_dict("list")
+
+    return read
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_files_as_people_save_them(read, content):
+    assert read(content) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "expected"),
+    [
+        ("1,a\n2,a\n", "line 1 looks like data.*--no-header", {"header": False}, {"1": [1, 2], "2": ["a", "a"]}),
+        ("x;y\n1,250;a\n", "column 'x', line 2 has '1,250'.*--decimal", {"decimal": ","}, {"x": [1.25], "y": ["a"]}),
+        ("x;y\n1.250;a\n", "column 'x', line 2 has '1.250'.*--decimal", {"decimal": ","}, {"x": [1250], "y": ["a"]}),
+        (
+            "x,y\n24/01/13,a\n24/02/28,b\n",
+            "may begin with its year",
+            {"day_first": True},
+            {"x": [pd.Timestamp("2013-01-24"), pd.Timestamp("2028-02-24")], "y": ["a", "b"]},
+        ),
+        (
+            "x,y\n01/02/2024,a\n",
+            "line 2.*--dates",
+            {"day_first": True},
+            {"x": [pd.Timestamp("2024-02-01")], "y": ["a"]},
+        ),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, message, options, expected):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+    assert read(content, **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,b,c\n1,2,3\n4,5\n", "line 3 has 2 cells"),
+        ("a,b,c\n1,2,3\n1,2,3\n4,5,6,7\n", "line 4 has 4 cells"),
+        ("a,a\n1,2\n", "two columns 'a'"),
+        ("a,b\n1,2\na,b\n", "line 3 repeats the header"),
+        ('a,b\n1,"x\n2,y\n3,z\n', "line 2 opens a quote"),
+        ("a,b\n" + "," * 30_000, "columns are more than the limit of 20,000"),
+        ('a,b\n1,"\n2,x\n3,"\n4,y\n', "line 2 opens a quote"),
+        ("a\tb\n950\tx\n1.200\ty\n", "--decimal"),
+        ("a,b\nx,1\ny,2\nTotal,4\n", "line 4 looks like a row of totals"),
+        ("a;b\n1,5;x\n2.5;y\n", "mixes decimal"),
+        ("a,b\n$5,x\n$6,x\n€7,y\n", "line 4 has '€7', but other cells are in '\\$'"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "not text"),
+    ],
+)
+def test_a_broken_file_names_the_cause(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8))
+def test_what_pandas_writes_reads_back_exactly(read, numbers):
+    assert read(pd.DataFrame({"x": numbers, "y": "a"}).to_csv(index=False))["x"] == numbers
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])
+def test_other_formats_give_the_same_table(tmp_path, suffix):
+    clean, path = pd.DataFrame(EXPECTED), tmp_path / f"table{suffix}"
+    clean.to_parquet(path) if suffix == ".parquet" else clean.to_excel(path, index=False, startrow=2, startcol=1)
+    frame = read_file(path, FileOptions()).astype(object)
+    assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED
+
+
+def test_a_workbook_of_two_tables_asks_which(tmp_path):
+    with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
+        for name in ("north", "south"):
+            pd.DataFrame({"x": [1, 2], "sheet": name}).to_excel(book, sheet_name=name, index=False)
+    with pytest.raises(ValueError, match=r"--sheet: 'north', 'south'"):
+        read_file(tmp_path / "two.xlsx", FileOptions())
+    assert read_file(tmp_path / "two.xlsx", FileOptions(sheet="south"))["sheet"].tolist() == ["south"] * 2
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.csv").open("wb") as file:
+        file.truncate(2**30 + 1)
+    with pytest.raises(ValueError, match="bytes are more than the limit"):
+        read_file(tmp_path / "huge.csv", FileOptions())
+
+
+def test_public_files_read_as_pandas_reads_them_when_told_how(data_folder):
+    paths = [*data_folder.glob("*.data"), *data_folder.glob("*.csv"), *data_folder.parent.glob("bench/*.csv")]
+    assert len(paths) >= 7
+    for path in paths:
+        header, separator = path.suffix == ".csv", ";" if path.stem in ("bank", "winequality-white") else ","
+        gaps = {"na_values": ["?", "NA", ""], "keep_default_na": False}
+        expected = pd.read_csv(path, sep=separator, header=0 if header else None, skipinitialspace=True, **gaps)
+        frame = read_file(path, FileOptions(header=None if header else False))
+        assert (
+            frame.astype(object).fillna("").to_numpy().tolist()
+            == expected.astype(object).fillna("").to_numpy().tolist()
+        ), path
+
+
+@pytest.mark.parametrize("text", ["€", "≥5", "°C", "½"])
+def test_utf_8_is_never_taken_for_windows_1252(read, text):
+    assert read(f"x,c\n0.5,{text}\n1.5,ab\n")["c"] == [text, "ab"]
+
+
+def test_without_a_header_decimal_commas_do_not_split_and_a_sparse_first_row_stays(read):
+    assert read(";;a\n0,5;1,25;b\n", header=False) == {"1": [None, 0.5], "2": [None, 1.25], "3": ["a", "b"]}
+    assert read("0,5;1,25;b\n", header=False) == {"1": [0.5], "2": [1.25], "3": ["b"]}
+
+
+def test_a_workbooks_numbers_are_numbers_whatever_the_decimal_mark(tmp_path):
+    pd.DataFrame({"x": [1.234], "y": "a"}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert read_file(tmp_path / "t.xlsx", FileOptions(decimal=","))["x"].tolist() == [1.234]
+
+
+def test_a_parquet_files_named_index_is_a_column(tmp_path):
+    pd.DataFrame({"shop": ["a", "b"], "x": [1, 2]}).set_index("shop").to_parquet(tmp_path / "t.parquet")
+    assert list(read_file(tmp_path / "t.parquet", FileOptions())) == ["shop", "x"]
+
+
+def test_a_quoted_cell_full_of_commas_is_one_cell(read):
+    assert read('x,note\n1,"' + "a," * 25_000 + '"\n2,b\n')["x"] == [1, 2]
+
+
+@pytest.mark.parametrize("corner", ["Z1048576", "XFD1048576"])
+def test_a_stray_space_far_down_a_sheet_costs_nothing(tmp_path, corner, monkeypatch):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame(EXPECTED).to_excel(book, index=False, startrow=2)
+        book.book.active[corner] = " "
+    monkeypatch.setattr("mlprga.tables.workbooks.CalamineWorkbook", None)  # which would hold every cell up to there
+    frame = read_file(tmp_path / "t.xlsx", FileOptions())
+    assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED and frame.index.tolist() == [4, 5, 6]
+
+
+SALES = pd.DataFrame(np.random.default_rng(0).uniform(1, 90, (40, 3)).round(2), columns=["a", "b", "y"])
+SALES.insert(0, "shop", [f"shop {i % 5}" for i in range(40)])
+
+
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}])
+@pytest.mark.parametrize(
+    "foot",
+    [
+        [("Average", "mean")],
+        [("Total sales", "sum")],
+        [("", "sum")],
+        [("", "mean")],
+        [("Alle Filialen", "sum"), ("", "mean")],
+        [],
+    ],
+)
+def test_rows_of_totals_are_known_by_their_arithmetic(tmp_path, foot, style):
+    rows = [[label, *SALES.iloc[:, 1:].agg(how).round(2)] for label, how in foot]
+    pd.DataFrame([*SALES.to_numpy().tolist(), *rows], columns=SALES.columns).to_csv(
+        tmp_path / "t.csv", index=False, **style
+    )
+    cells, gone = read_cells(tmp_path / "t.csv", FileOptions()).without_totals()
+    assert len(cells.frame) == 40 and gone == [f"line {42 + i}" for i in range(len(foot))]
+
+
+@given(st.integers(0, 10_000), st.integers(5, 60), st.integers(1, 12), st.sampled_from([2, 5, 100]))
+def test_an_ordinary_last_row_stays(seed, n_rows, n_columns, n_values):
+    frame = pd.DataFrame(np.random.default_rng(seed).integers(n_values, size=(n_rows, n_columns)))
+    frame = frame.assign(rating=["average", "good"] * (n_rows // 2) + ["average"] * (n_rows % 2))
+    assert n_summary_rows(frame, Context(frame)) == 0
