@@ -97,9 +97,8 @@ def whole_search():
         search = MLPRGAClassifier(random_state=0, verbose=0).fit(X[50_000:], y[50_000:])
         took = time.perf_counter() - start
         predictions.append(search.predict_proba(X[:50_000]))
-        print(
-            f"{search.engine_}: {took:.1f} s, {len(search.history_)} candidates, {log_loss(y[:50_000], predictions[-1]):.4f}"
-        )
+        loss = log_loss(y[:50_000], predictions[-1])
+        print(f"{search.engine_}: {took:.1f} s, {len(search.history_)} candidates, {loss:.4f}")
     print("the same predictions both times:", np.array_equal(*predictions))
 
 

@@ -30,11 +30,13 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return _library().function(function, jit_compile=True, autograph=False)
 
 
-def value_and_gradient(function: Callable[[list[Any]], Any], arrays: list[Any]) -> tuple[Any, list[Any]]:
+def result_and_gradient(function: Callable[[list[Any]], tuple[Any, Any]], arrays: list[Any]) -> tuple[Any, list[Any]]:
+    """`function` gives a number to differentiate, and a result to hand back."""
     tensors = [keras.ops.convert_to_tensor(array) for array in arrays]
     if _IS_JAX:
-        return _library().value_and_grad(function)(tensors)
+        gradient, result = _library().grad(function, has_aux=True)(tensors)
+        return result, gradient
     with _library().GradientTape() as tape:
         tape.watch(tensors)
-        value = function(tensors)
-    return value, tape.gradient(value, tensors)
+        number, result = function(tensors)
+    return result, tape.gradient(number, tensors)

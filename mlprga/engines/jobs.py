@@ -60,7 +60,7 @@ def as_trained(spec: NetworkSpec, network: Network) -> NetworkSpec:
 
 def undo_target_scale(network: Network, mean: float, spread: float) -> None:
     if network.output == "identity":
-        kernel, biases = network.layers()[-1]
+        kernel, biases = network.dense_weights()[-1]
         with np.errstate(all="ignore"):  # it may have diverged
             kernel *= spread
             biases[:] = biases * spread + mean

@@ -9,13 +9,21 @@ import numpy as np
 from keras import ops
 from scipy.optimize import minimize
 
-from mlprga.engines.backend import value_and_gradient
+from mlprga.engines.backend import result_and_gradient
 from mlprga.engines.cpu.maths import shuffle
+from mlprga.engines.schedule import after_epoch, rate_at, schedule_for
 from mlprga.engines.training_set import Halt, TrainingSet
-from mlprga.networks.keras_models import layers_to_logits
+from mlprga.networks.keras_layers import layers_to_logits
 from mlprga.networks.keras_settings import stock_settings
-from mlprga.networks.network import Network
-from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LEAST_SQUARED_NORM, LOWEST_RATE, WARM_UP, NetworkSpec
+from mlprga.networks.network import Network, check_for_lbfgs
+from mlprga.networks.spec import (
+    ADAM_BETA_1,
+    ADAM_EPSILON,
+    LEAST_SQUARED_NORM,
+    RMSPROP_EPSILON,
+    RMSPROP_RHO,
+    NetworkSpec,
+)
 
 Objective = Callable[[Any, Any], Any]
 
@@ -23,14 +31,17 @@ Objective = Callable[[Any, Any], Any]
 @stock_settings()
 def train(network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt) -> int:
     """Train `network.weights` in place and return the iterations run."""
-    model = _trainable(network, spec, seed)
+    layers = layers_to_logits(network, dropout_seed=seed)  # no output function: losses are exact only from logits
+    model = keras.Sequential([keras.Input((network.n_inputs,)), *layers])
     objective = _objective(model, network, spec, len(training_set.rows))
     if spec.solver == "lbfgs":
+        check_for_lbfgs(network)
         iterations = _minimise(model, objective, spec, _batch(training_set, training_set.rows), halt)
     else:
-        model.compile(_optimizer(spec, len(training_set.rows)), objective, jit_compile=keras.backend.backend() == "jax")
+        model.compile(_optimizer(spec), objective, jit_compile=keras.backend.backend() == "jax")
         iterations = _descend(model, spec, training_set, seed, halt)
-    network.weights[:] = _flat(model.trainable_weights)
+    statistics = [weight for layer in layers for weight in layer.non_trainable_weights]
+    network.weights[:] = _flat([*model.trainable_weights, *statistics])
     return iterations
 
 
@@ -38,15 +49,6 @@ def _batch(training_set: TrainingSet, rows: np.ndarray) -> tuple[np.ndarray, np.
     """The weights ride with the targets: Keras's `sample_weight` would multiply the penalty too."""
     inputs, *truth = training_set.examples(rows)
     return inputs, np.column_stack(truth)
-
-
-def _trainable(network: Network, spec: NetworkSpec, seed: int) -> keras.Sequential:
-    """The network with its dropout, and without its output function: losses are exact only from logits."""
-    *hidden, logits = layers_to_logits(network)
-    layers = [keras.Input((network.widths[0],))]
-    for depth, layer in enumerate(hidden):
-        layers += [layer, keras.layers.Dropout(spec.dropout, seed=(seed + depth) % 2**31)] if spec.dropout else [layer]
-    return keras.Sequential([*layers, logits])
 
 
 def _flat(arrays: list[Any]) -> np.ndarray:
@@ -78,49 +80,37 @@ def _objective(model: keras.Sequential, network: Network, spec: NetworkSpec, n_r
     return objective
 
 
-class _Cosine(keras.optimizers.schedules.CosineDecay):
-    """Keras's warm-up and cosine decay, read at the middle of each step so that none has a rate of zero."""
-
-    def __call__(self, step: Any) -> Any:
-        return super().__call__(ops.cast(step, "float32") + 0.5)
-
-
-def _optimizer(spec: NetworkSpec, n_rows: int) -> keras.optimizers.Optimizer:
-    rate, decay = float(spec.learning_rate_init), float(spec.weight_decay) or None
-    if spec.learning_rate == "cosine":
-        n_steps = spec.max_iter * -(-n_rows // spec.rows_per_batch(n_rows))
-        rate = _Cosine(0.0, (1 - WARM_UP) * n_steps, warmup_target=rate, warmup_steps=WARM_UP * n_steps)
+def _optimizer(spec: NetworkSpec) -> keras.optimizers.Optimizer:
+    """`_descend` sets its learning rate."""
+    decay = float(spec.weight_decay) or None
     if spec.solver == "adam":
-        return keras.optimizers.Adam(rate, ADAM_BETA_1, float(spec.beta_2), ADAM_EPSILON, weight_decay=decay)
-    return keras.optimizers.SGD(rate, float(spec.momentum), nesterov=True, weight_decay=decay)
+        return keras.optimizers.Adam(0.0, ADAM_BETA_1, float(spec.beta_2), ADAM_EPSILON, weight_decay=decay)
+    if spec.solver == "rmsprop":
+        return keras.optimizers.RMSprop(0.0, RMSPROP_RHO, epsilon=RMSPROP_EPSILON, weight_decay=decay)
+    if spec.solver == "sgd":
+        return keras.optimizers.SGD(0.0, float(spec.momentum), nesterov=True, weight_decay=decay)
+    raise ValueError(f"The keras engine does not know the solver {spec.solver!r}.")
 
 
 def _descend(model: keras.Model, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt) -> int:
     order, stream = training_set.rows.astype(np.int64), np.array([seed], np.uint64)
-    batch_size = spec.rows_per_batch(len(order))
-    rate, best, stalled = spec.learning_rate_init, np.inf, 0
-    for epoch in range(1, spec.max_iter + 1):
+    (schedule, standing), epoch, step = schedule_for(spec, len(order)), 0, 0
+    while not standing.is_over:
+        epoch += 1
         shuffle(order, stream)
-        if spec.learning_rate != "cosine":
-            model.optimizer.learning_rate = rate
         loss = 0.0
-        for rows in np.split(order, range(batch_size, len(order), batch_size)):
+        for rows in np.split(order, range(schedule.batch_size, len(order), schedule.batch_size)):
             if halt:
                 return epoch
+            step += 1
+            model.optimizer.learning_rate = rate_at(schedule, standing, step)
             model.reset_metrics()
             loss += float(model.train_on_batch(*_batch(training_set, rows))) * len(rows) / len(order)
         if not np.isfinite(loss):
             model.set_weights([array * np.nan for array in model.get_weights()])
             return epoch
-        stalled = stalled + 1 if loss > best - spec.tol else 0
-        best = min(best, loss)
-        if spec.learning_rate == "invscaling":
-            rate = spec.learning_rate_init / (epoch * len(order) + 1) ** 0.5
-        if stalled > spec.n_iter_no_change and spec.learning_rate != "cosine":
-            if spec.learning_rate != "adaptive" or rate <= LOWEST_RATE:
-                return epoch
-            rate, stalled = rate / 5, 0
-    return spec.max_iter
+        standing = after_epoch(schedule, standing, epoch, loss)
+    return epoch
 
 
 def _minimise(
@@ -136,10 +126,11 @@ def _minimise(
 
     def loss_at(weights: list[Any]) -> Any:
         with keras.StatelessScope(list(zip(model.trainable_weights, weights, strict=True))):
-            return objective(truth, model(inputs))
+            loss = objective(truth, model(inputs)) + sum(model.losses)  # with the layers' own penalties
+        return loss, loss
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = value_and_gradient(loss_at, as_layers(flat))
+        loss, gradient = result_and_gradient(loss_at, as_layers(flat))
         return float(loss), _flat(gradient).astype(np.float64)
 
     def stop_if_halted(flat: np.ndarray) -> None:

@@ -102,7 +102,7 @@ class TableEstimator(BaseEstimator):
             names, network = [names[i] for i in network.meta.inputs], network.meta.network
         elif model.scaler and model.scaler.ramps:
             names += [f"{names[i]} (a bin)" for i in model.scaler.ramps.source[len(names) :]]
-        return names, [kernel.copy() for kernel, _ in network.layers()]
+        return names, [kernel.copy() for kernel, _ in network.dense_weights()]
 
     def remember_file(self, schema: Schema, reading: dict[str, Any]) -> None:
         """For the command line, which trains on typed columns: how the file wrote them, and how it was laid out."""

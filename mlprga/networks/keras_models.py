@@ -5,6 +5,7 @@ from typing import Any, cast
 import keras
 import numpy as np
 
+from mlprga.networks.keras_layers import fixed_product, holding, layers_to_logits
 from mlprga.networks.keras_settings import stock_settings
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
@@ -14,25 +15,7 @@ from mlprga.tables.scaling import Scaler
 
 Units = tuple[float, float] | None  # a numeric target's mean and spread
 
-_KERAS_NAMES = {"logistic": "sigmoid"}
 _FARTHEST_MEAN, _WIDEST_SPREAD = 1000, 1e30  # of a target in float32; the mean is counted in spreads
-
-
-def dense(kernel: np.ndarray, biases: np.ndarray | None, name: str, activation: str | None = None) -> keras.Layer:
-    """A layer that holds these weights. Without biases it is a fixed part of the wiring, and is frozen."""
-    learns = biases is not None
-    # Keras's own initialiser would draw its seed from the user's global random state.
-    layer = keras.layers.Dense(kernel.shape[1], activation, learns, "zeros", name=name, trainable=learns)
-    layer.build((None, len(kernel)))
-    layer.set_weights([kernel, biases] if learns else [kernel])
-    return layer
-
-
-def layers_to_logits(network: Network, prefix: str = "") -> list[keras.Layer]:
-    *hidden, last = network.layers()
-    activation = _KERAS_NAMES.get(network.activation, network.activation)
-    layers = [dense(*layer, f"{prefix}hidden_{i}", activation) for i, layer in enumerate(hidden, 1)]
-    return [*layers, dense(*last, f"{prefix}logits")]
 
 
 def _squash(output: Output, prefix: str = "") -> list[keras.Layer]:
@@ -68,9 +51,7 @@ def _to_target_units(mean: float, spread: float) -> keras.Layer:
         return keras.layers.Rescaling(spread, mean, name="target_units")
     # Not `Rescaling`, which takes its numbers through float32 whatever its dtype.
     layer = keras.layers.Dense(1, kernel_initializer="zeros", name="target_units", dtype="float64", trainable=False)
-    layer.build((None, 1))
-    layer.set_weights([np.array([[spread]]), np.array([mean])])
-    return layer
+    return holding(layer, 1, [np.array([[spread]]), np.array([mean])])
 
 
 def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
@@ -86,7 +67,7 @@ def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
         picks[ramps.source, np.arange(len(ramps.source))] = ramps.slope
         layers += [
             keras.layers.Activation("softsign", name=f"{prefix}smooth_clip"),
-            dense(picks, None, f"{prefix}bin_slopes"),
+            fixed_product(picks, f"{prefix}bin_slopes"),
             keras.layers.Rescaling(1.0, ramps.start.tolist(), name=f"{prefix}bin_starts"),
             keras.layers.ReLU(max_value=1.0, name=f"{prefix}bins"),
             *per_column(f"{prefix}bins_centred", ramps.gain, ramps.shift),
@@ -134,7 +115,7 @@ def from_ensemble(ensemble: Ensemble, units: Units) -> keras.Model:
 
 def _read(reader: Reader, tensor: Any, prefix: str) -> Any:
     picks = np.eye(tensor.shape[1], dtype=np.float32)[:, reader.inputs]
-    return through([dense(picks, None, f"{prefix}features"), *layers_to_logits(reader.network, prefix)], tensor)
+    return through([fixed_product(picks, f"{prefix}features"), *layers_to_logits(reader.network, prefix)], tensor)
 
 
 def _stacked(stack: Stack) -> keras.Model:

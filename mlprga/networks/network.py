@@ -1,28 +1,48 @@
-"""A network's weights, and its forward pass in NumPy: predicting needs neither Keras nor a compiler."""
+"""A list of layers with its weights, and its forward pass in NumPy: predicting needs neither Keras nor a compiler."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
-from mlprga.networks.spec import NetworkSpec, Output, count_weights, output_for
+from mlprga.networks.layers import Activation, BatchNormalization, Dense, Layer, perceptron
+from mlprga.networks.spec import NetworkSpec, Output, output_for
 
-_ACTIVATE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "tanh": np.tanh,
-    "relu": lambda z: np.maximum(z, 0),
-    "logistic": expit,
-    "silu": lambda z: z * expit(z),
-}
+
+class _Layout(NamedTuple):
+    places: list[list[tuple[slice, tuple[int, ...]]]]  # of each array of each layer, with its shape
+    n_trainable: int
+    n_weights: int
+
+
+@lru_cache(maxsize=4096)
+def _layout(n_inputs: int, layers: tuple[Layer, ...]) -> _Layout:
+    places: list[list[tuple[slice, tuple[int, ...]]]] = [[] for _ in layers]
+    ends = [0]
+    for is_trainable in (True, False):
+        start, width = ends[-1], n_inputs
+        for layer, own in zip(layers, places, strict=True):
+            for shape in layer.trainable_shapes(width) if is_trainable else layer.statistics_shapes(width):
+                own.append((slice(start, start + prod(shape)), shape))
+                start += prod(shape)
+            width = layer.n_outputs(width)
+        ends.append(start)
+    return _Layout(places, n_trainable=ends[1], n_weights=ends[2])
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """`weights` is one float32 vector in Keras's order: each layer's kernel (in × out), then its biases."""
+    """`layers` end in the logits, and `output` makes probabilities or values of those.
 
-    widths: tuple[int, ...]
-    activation: str
+    `weights` is one float32 vector: every layer's trainable weights in Keras's order, and after all of them the
+    moving statistics. A solver can then step through the first part in one loop.
+    """
+
+    n_inputs: int
+    layers: tuple[Layer, ...]
     output: Output
     weights: np.ndarray
 
@@ -30,14 +50,25 @@ class Network:
     def n_weights(self) -> int:
         return len(self.weights)
 
-    def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Views of each layer's (kernel, biases)."""
-        layers, start = [], 0
-        for n_in, n_out in pairwise(self.widths):
-            block = self.weights[start : start + (n_in + 1) * n_out].reshape(n_in + 1, n_out)
-            layers.append((block[:-1], block[-1]))
-            start += block.size
-        return layers
+    @property
+    def n_trainable(self) -> int:
+        return _layout(self.n_inputs, self.layers).n_trainable
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """Of the inputs, and of each dense layer."""
+        return self.n_inputs, *(layer.units for layer in self.layers if isinstance(layer, Dense))
+
+    def weights_by_layer(self) -> list[list[np.ndarray]]:
+        """Views of `weights`, as each Keras layer's `get_weights` would list them."""
+        places = _layout(self.n_inputs, self.layers).places
+        return [[self.weights[place].reshape(shape) for place, shape in own] for own in places]
+
+    def dense_weights(self) -> list[list[np.ndarray]]:
+        """Views of each dense layer's kernel (inputs × units) and biases."""
+        return [
+            own for layer, own in zip(self.layers, self.weights_by_layer(), strict=True) if isinstance(layer, Dense)
+        ]
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         """(rows, inputs) -> (rows, classes) probabilities, or (rows, 1) values."""
@@ -45,35 +76,47 @@ class Network:
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         """In float64, so that a row's answer does not depend on the rows that come with it."""
-        *hidden, (kernel, biases) = self.layers()
         values = inputs.astype(np.float64)
-        for hidden_kernel, hidden_biases in hidden:
-            values = _ACTIVATE[self.activation](values @ hidden_kernel + hidden_biases)
-        return values @ kernel + biases
+        for layer, weights in zip(self.layers, self.weights_by_layer(), strict=True):
+            values = layer.predict(values, weights)
+        return values
 
 
 def from_logits(logits: np.ndarray, output: Output) -> np.ndarray:
     if output == "identity":
         return logits
-    if output == "sigmoid":
-        return expit(logits * (-1.0, 1.0))
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+    return expit(logits * (-1.0, 1.0)) if output == "sigmoid" else softmax(logits, axis=1)
+
+
+def check_for_lbfgs(network: Network) -> None:
+    """Its line search needs a loss that is the same whenever the weights are, and reads the same inputs again."""
+    if not isinstance(network.layers[0], Dense) or not all(
+        isinstance(each, Dense | Activation) for each in network.layers
+    ):
+        raise ValueError("L-BFGS trains only dense layers with activations between them. Choose another solver.")
 
 
 def initial_network(spec: NetworkSpec, n_inputs: int, n_classes: int, seed: int) -> Network:
-    """The weights that every engine starts from."""
+    """The layers that the hyperparameters describe, with the weights that every engine starts from."""
     output, n_outputs = output_for(n_classes)
-    widths = spec.widths(n_inputs, n_outputs)
-    weights = np.random.default_rng(seed).random(count_weights(widths), dtype=np.float32)
-    network = Network(widths, spec.activation, output, weights)
-    if spec.init != "uniform01":
-        weights *= 2
-        weights -= 1
-        for depth, (kernel, biases) in enumerate(network.layers(), 1):
-            bound = np.float32(_bound(spec, len(kernel), len(biases), is_last=depth == len(widths) - 1))
-            kernel *= bound
-            biases *= bound
+    layers = perceptron((*spec.hidden_layer_sizes, n_outputs), spec.activation, spec.dropout)
+    return initialised(n_inputs, layers, output, spec, seed)
+
+
+def initialised(n_inputs: int, layers: tuple[Layer, ...], output: Output, spec: NetworkSpec, seed: int) -> Network:
+    """Any layers, with random weights by `spec.init`."""
+    weights = np.random.default_rng(seed).random(_layout(n_inputs, layers).n_weights, dtype=np.float32)
+    network = Network(n_inputs, layers, output, weights)
+    for place, (layer, arrays) in enumerate(zip(layers, network.weights_by_layer(), strict=True), 1):
+        if isinstance(layer, BatchNormalization):
+            for array, value in zip(arrays, (1, 0, 0, 1), strict=True):  # so that it changes nothing yet
+                array.fill(value)
+        elif isinstance(layer, Dense) and spec.init != "uniform01":
+            bound = np.float32(_bound(spec, len(arrays[0]), layer.units, is_last=place == len(layers)))
+            for array in arrays:
+                array *= 2
+                array -= 1
+                array *= bound
     return network
 
 

@@ -7,18 +7,18 @@ from math import inf, log2
 from numbers import Integral, Real
 from typing import Any, Literal
 
-ACTIVATIONS = ("tanh", "relu", "logistic", "silu")
-SOLVERS = ("sgd", "adam", "lbfgs")
+from mlprga.networks.activations import ACTIVATIONS
+
+SOLVERS = ("sgd", "adam", "rmsprop", "lbfgs")
 SCHEDULES = ("constant", "invscaling", "adaptive", "cosine")
 LOSSES = ("log_loss", "squared_error", "absolute_error")
 INITS = ("glorot", "uniform01", "he")
 SCALINGS = ("standard", "robust")
 
 ADAM_BETA_1, ADAM_EPSILON = 0.9, 1e-8
-LOWEST_RATE = 1e-6  # where the adaptive schedule gives up
+RMSPROP_RHO, RMSPROP_EPSILON = 0.9, 1e-7  # Keras's
 LEAST_SQUARED_NORM = 1e-8  # rounds off the corner that the sparsity penalty has at zero
 MOST_WEIGHTS = 50_000_000
-WARM_UP = 0.1  # the share of steps over which the cosine schedule first rises
 
 Output = Literal["sigmoid", "softmax", "identity"]
 
@@ -51,7 +51,7 @@ class NetworkSpec:
     def canonical(self) -> "NetworkSpec":
         """Reset what the solver ignores, so that specs that train alike are equal."""
         ignored = _IGNORED_BY[self.solver]
-        if self.solver == "adam" and self.learning_rate != "cosine":
+        if self.solver in ("adam", "rmsprop") and self.learning_rate != "cosine":
             ignored += ("learning_rate",)
         return replace(self, **{name: DEFAULTS[name] for name in ignored})
 
@@ -70,6 +70,7 @@ DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Networ
 _IGNORED_BY: dict[str, tuple[str, ...]] = {
     "sgd": ("beta_2",),
     "adam": ("momentum",),
+    "rmsprop": ("momentum", "beta_2"),
     "lbfgs": (
         "learning_rate",
         "learning_rate_init",
@@ -103,7 +104,7 @@ _RULES: dict[str, Rule] = {
         "one or more whole numbers of at least 1",
         lambda sizes: isinstance(sizes, tuple) and len(sizes) > 0 and all(map(_is_count, sizes)),
     ),
-    "activation": _one_of(ACTIVATIONS),
+    "activation": _one_of(tuple(ACTIVATIONS)),
     "solver": _one_of(SOLVERS),
     "alpha": _NOT_NEGATIVE,
     "learning_rate": _one_of(SCHEDULES),

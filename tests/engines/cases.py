@@ -18,6 +18,10 @@ CASES = {
     "sgd-constant": (replace(SMALL, solver="sgd", activation="logistic", init="uniform01"), 2),
     "sgd-invscaling": (replace(SMALL, solver="sgd", learning_rate="invscaling", loss="squared_error"), 4),
     "sgd-adaptive": (replace(SMALL, solver="sgd", learning_rate="adaptive", tol=9, n_iter_no_change=1), 3),
+    **{
+        f"adam-{name}": (replace(SMALL, activation=name), 3) for name in ("gelu", "elu", "selu", "leaky_relu", "linear")
+    },
+    "rmsprop": (replace(SMALL, solver="rmsprop", activation="tanh", learning_rate_init=0.003, weight_decay=0.5), 2),
     "lbfgs": (replace(SMALL, solver="lbfgs", activation="tanh"), 3),
     "lbfgs-binary": (replace(SMALL, solver="lbfgs", activation="logistic"), 2),
     "lbfgs-squared": (replace(SMALL, solver="lbfgs", activation="relu", loss="squared_error"), 3),

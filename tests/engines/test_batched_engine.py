@@ -41,7 +41,7 @@ def run(name, dataset, jobs):
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3, 4])
 def test_takes_the_same_steps_as_keras_in_any_company(n_classes):
-    specs = [spec for spec, count in CASES.values() if count == n_classes]
+    specs = [spec for spec, count in CASES.values() if count == n_classes and spec.solver != "rmsprop"]
     specs += [BINNED] * (n_classes == 0) + [DEEP] * (n_classes == 2)
     jobs = [Job(replace(spec, max_iter=steps).canonical(), 0, 3) for spec in specs for steps in (1, 2, 7)]
     jobs = [job for job in jobs if job.spec.solver != "lbfgs" or job.spec.max_iter == 1]
@@ -49,6 +49,11 @@ def test_takes_the_same_steps_as_keras_in_any_company(n_classes):
     for job in jobs:
         np.testing.assert_allclose(ours[job].weights, theirs[job].weights, atol=5e-5, err_msg=str(job))
         np.testing.assert_allclose(ours[job].predictions, theirs[job].predictions, atol=2e-4)
+
+
+def test_it_refuses_a_solver_that_it_does_not_know():
+    with pytest.raises(ValueError, match="does not know the solver 'rmsprop'"):
+        run("batched", dataset_of(2), [Job(CASES["rmsprop"][0], 0, 3)])
 
 
 def test_each_member_stops_when_its_own_loss_stalls():
@@ -96,8 +101,9 @@ def test_a_search_repeats_resumes_and_agrees_with_the_cpu_engine(tmp_path):
 def test_a_time_limit_ends_training_that_would_never_end():
     X, y = load_wine(return_X_y=True)
     endless = {"max_iter": 10**9, "n_iter_no_change": 10**9, "hidden_layer_sizes": (8,)}
-    cut = MLPRGAClassifier(endless, engine="batched", time_limit=1, verbose=0).fit(X, y)
-    assert cut.history_.empty and np.isfinite(cut.predict_proba(X)).all()
+    slow = endless | {"learning_rate_init": 1e-12}  # so that no epochs are cut
+    with pytest.raises(RuntimeError, match="time ran out"):
+        MLPRGAClassifier(slow, engine="batched", time_limit=1, population_size=2, verbose=0).fit(X, y)
 
 
 widths = st.lists(st.integers(1, 3000), min_size=2, max_size=4).map(tuple)

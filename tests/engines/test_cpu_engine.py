@@ -16,8 +16,9 @@ from sklearn.preprocessing import StandardScaler
 from mlprga import MLPRGAClassifier
 from mlprga.engines.cpu import cpu_engine as cpu
 from mlprga.engines.training_set import Halt, TrainingSet
+from mlprga.networks.activations import ACTIVATIONS
 from mlprga.networks.network import initial_network
-from mlprga.networks.spec import ACTIVATIONS, LOSSES, NetworkSpec
+from mlprga.networks.spec import LOSSES, NetworkSpec
 
 
 def trained(engine, spec, rows, n_classes):
@@ -49,17 +50,6 @@ def test_stops_where_scikit_learn_and_keras_do(schedule, epochs):
     assert trained(cpu, spec, rows, 2)[1] == trained(keras_engine, spec, rows, 2)[1] == peer.n_iter_ == epochs
 
 
-def test_dropout_gives_the_same_expected_step_as_keras():
-    from mlprga.engines import keras_engine
-
-    rows, spec = (
-        examples(16_000, 4, 3),
-        NetworkSpec((7, 5), solver="sgd", learning_rate_init=1.0, batch_size=16_000, max_iter=1),
-    )
-    ours, theirs = (trained(engine, replace(spec, dropout=0.5), rows, 3)[0] for engine in (cpu, keras_engine))
-    assert np.linalg.norm(ours - theirs) < 0.15 * np.linalg.norm(trained(cpu, spec, rows, 3)[0] - theirs)
-
-
 def objective(network, spec, rows):
     """The loss, from the NumPy forward pass in float64."""
     probabilities = network.predict(rows.inputs)
@@ -70,14 +60,14 @@ def objective(network, spec, rows):
         losses = 1 - (probabilities * truth).sum(axis=1)
     else:
         losses = 0.5 * np.square(probabilities - truth)[:, -network.widths[-1] :].sum(axis=1)
-    penalty = spec.alpha / 2 * sum(np.square(kernel).sum() for kernel, _ in network.layers())
-    lengths = np.linalg.norm(network.layers()[0][0], axis=1)
+    penalty = spec.alpha / 2 * sum(np.square(kernel).sum() for kernel, _ in network.dense_weights())
+    lengths = np.linalg.norm(network.dense_weights()[0][0], axis=1)
     group_lasso = spec.sparsity / len(losses) ** 0.5 * np.sqrt(lengths**2 + 1e-8).sum()
     return (rows.weights @ losses + penalty) / len(losses) + group_lasso
 
 
 @given(
-    st.lists(st.integers(1, 19), min_size=1, max_size=3), st.sampled_from(ACTIVATIONS), st.sampled_from(LOSSES),
+    st.lists(st.integers(1, 19), min_size=1, max_size=3), st.sampled_from(list(ACTIVATIONS)), st.sampled_from(LOSSES),
     st.integers(1, 70), st.integers(1, 20), st.integers(2, 8),
 )  # fmt: skip
 def test_gradient_matches_finite_differences_at_any_shape(sizes, activation, loss, n_rows, n_inputs, n_classes):

@@ -27,6 +27,7 @@ class BatchedEngine(Engine):
         arrays = matrix, targets.astype("f4"), weights.astype("f4")
         self._table = DeviceTable(*map(ops.convert_to_tensor, arrays))
         self.shapes: set[Shape] = set()
+        self._activations: tuple[str, ...] = ()  # all so far, so that a program serves later generations too
         self._threads = ThreadPoolExecutor(_GROUPS_AT_ONCE)
         return super().__enter__()
 
@@ -43,6 +44,7 @@ class BatchedEngine(Engine):
         # Known members are arranged like the rest, so that a resumed search rounds as it would have.
         arranged = arrange([trainee.demand() for trainee in trainees], self.shapes)
         self.shapes.update(arranged)
+        self._activations = tuple(sorted({*self._activations, *(job.spec.activation for job in own)}))
         results: SimpleQueue[tuple[Job, Trained] | Future[None]] = SimpleQueue()
         for shape, places in arranged.items():
             weights = {trainees[place]: known(own[place]) for place in places}
@@ -55,7 +57,7 @@ class BatchedEngine(Engine):
                 yield result
 
     def _work(self, shape: Shape, known: dict[Trainee, np.ndarray | None], halt: Halt, results: SimpleQueue) -> None:
-        group = Group(shape, self.dataset, self._table)
+        group = Group(shape, self.dataset, self._table, self._activations)
         for trainee, weights in known.items():
             if weights is not None:
                 trainee.network.weights[:] = weights

@@ -1,26 +1,17 @@
-"""The forward and backward pass of every lane at once. Values are lanes × units × rows.
+"""The forward pass and the losses of every lane at once. Values are lanes × units × rows."""
 
-The gradient is written out, since `keras.ops` cannot differentiate.
-"""
+from typing import Any
 
-from typing import Any, NamedTuple
-
+import keras
 import numpy as np
 from keras import ops
 
-from mlprga.engines.batched.padding import Numbers, Settings, Weights
-from mlprga.networks.spec import ACTIVATIONS, LOSSES, Output
+from mlprga.engines.batched.padding import ACTIVATION_NAMES, Numbers, Settings, Weights
+from mlprga.networks.activations import ACTIVATIONS
+from mlprga.networks.spec import LOSSES, Output
 from mlprga.tables.scaling import FARTHEST
 
-_TANH, _RELU, _SILU = map(ACTIVATIONS.index, ("tanh", "relu", "silu"))
 _LOG_LOSS, _SQUARED_ERROR = map(LOSSES.index, ("log_loss", "squared_error"))
-
-
-class Pass(NamedTuple):
-    values: list[Any]  # the inputs, and each hidden layer's outputs
-    slopes: list[Any]  # of each hidden layer, with its dropout
-    last: Any  # each lane's last hidden layer
-    logits: Any
 
 
 def numbers_of(settings: Settings) -> Numbers:
@@ -40,49 +31,35 @@ def inputs_of(matrix: Any, rows: Any, settings: Settings) -> Any:
     return ops.where(has_ramps, ops.clip(risen, 0.0, 1.0), risen) * gain + shift
 
 
-def forward(inputs: Any, weights: Weights, settings: Settings, dropout_keys: Any = None) -> Pass:
-    trainee, values, slopes, last = numbers_of(settings), [inputs], [], 0.0
+def forward(
+    inputs: Any, weights: Weights, settings: Settings, activations: tuple[str, ...], dropout_keys: Any = None
+) -> Any:
+    """The logits. `activations` are those that some lane may have."""
+    numbers, values, last = numbers_of(settings), inputs, 0.0
     for layer, (kernel, biases) in enumerate(zip(weights[:-2:2], weights[1:-2:2], strict=True)):
-        value, slope = _activate(ops.einsum("lio,lir->lor", kernel, values[-1]) + biases, trainee.activation)
-        is_live = _count(value.shape[1])[:, None] < settings.widths[:, layer, None, None]
-        boost = 1.0
+        values = _activate(ops.einsum("lio,lir->lor", kernel, values) + biases, numbers.activation, activations)
+        is_live = _count(values.shape[1])[:, None] < settings.widths[:, layer, None, None]
         if dropout_keys is not None:
-            is_live = is_live & _is_kept(dropout_keys, layer, value.shape, trainee.dropout)
-            boost = 1 / (1 - trainee.dropout)
-        values.append(ops.where(is_live, value * boost, 0.0))
-        slopes.append(ops.where(is_live, slope * boost, 0.0))
-        widened = ops.pad(values[-1], ((0, 0), (0, weights[-2].shape[1] - value.shape[1]), (0, 0)))
-        last = ops.where(ops.equal(trainee.depth, layer + 1), widened, last)
-    return Pass(values, slopes, last, ops.einsum("lio,lir->lor", weights[-2], last) + weights[-1])
+            is_live = is_live & _is_kept(dropout_keys, layer, values.shape, numbers.dropout)
+            values = values / (1 - numbers.dropout)
+        values = ops.where(is_live, values, 0.0)
+        widened = ops.pad(values, ((0, 0), (0, weights[-2].shape[1] - values.shape[1]), (0, 0)))
+        last = ops.where(ops.equal(numbers.depth, layer + 1), widened, last)  # each lane's last hidden layer
+    return ops.einsum("lio,lir->lor", weights[-2], last) + weights[-1]
 
 
-def backward(done: Pass, errors: Any, weights: Weights, settings: Settings) -> Weights:
-    """From the gradient of the logits, that of the weights."""
-    gradient, depth = _layer_gradient(done.last, errors), numbers_of(settings).depth
-    from_logits, from_above = ops.einsum("lio,lor->lir", weights[-2], errors), 0.0
-    for layer, slope in reversed(list(enumerate(done.slopes))):
-        errors = slope * ops.where(ops.equal(depth, layer + 1), from_logits[:, : slope.shape[1]], from_above)
-        gradient = _layer_gradient(done.values[layer], errors) + gradient
-        if layer:
-            from_above = ops.einsum("lio,lor->lir", weights[2 * layer], errors)
-    return gradient
-
-
-def row_losses(logits: Any, targets: Any, output: Output, loss: Any) -> tuple[Any, Any]:
-    """Each row's loss (lanes × 1 × rows), and its gradient in the logits."""
+def row_losses(logits: Any, targets: Any, output: Output, loss: Any) -> Any:
+    """Lanes × 1 × rows."""
     if output == "softmax":
         wanted = ops.cast(ops.equal(targets, _count(logits.shape[1])[:, None].astype("f4")), "float32")
-        log_predictions = ops.log_softmax(logits, axis=1)
-        predictions, log_loss, weight = ops.exp(log_predictions), -_over_units(wanted * log_predictions), 0.5
+        logarithms = ops.log_softmax(logits, axis=1)
+        errors, log_loss = ops.exp(logarithms) - wanted, -_over_units(wanted * logarithms)
     else:
-        predictions = ops.sigmoid(logits) if output == "sigmoid" else logits
-        wanted, log_loss, weight = targets, ops.softplus(logits) - logits * targets, 1.0
-    errors, is_log, is_squared = predictions - wanted, ops.equal(loss, _LOG_LOSS), ops.equal(loss, _SQUARED_ERROR)
-    other_loss = _over_units(ops.where(is_squared, 0.5 * errors * errors, weight * ops.abs(errors)))
-    slopes = ops.where(is_squared, errors, weight * ops.sign(errors))
-    if output != "identity":
-        slopes = predictions * (slopes - _over_units(predictions * slopes))
-    return ops.where(is_log, log_loss, other_loss), ops.where(is_log, errors, slopes)
+        errors = (ops.sigmoid(logits) if output == "sigmoid" else logits) - targets
+        log_loss = ops.softplus(logits) - logits * targets
+    absolute = ops.abs(errors) / (2 if output == "softmax" else 1)
+    other_loss = _over_units(ops.where(ops.equal(loss, _SQUARED_ERROR), 0.5 * errors * errors, absolute))
+    return ops.where(ops.equal(loss, _LOG_LOSS), log_loss, other_loss)
 
 
 def _over_units(values: Any) -> Any:
@@ -93,18 +70,11 @@ def _count(size: int) -> np.ndarray:
     return np.arange(size, dtype=np.int32)
 
 
-def _layer_gradient(below: Any, errors: Any) -> Weights:
-    return [ops.einsum("lir,lor->lio", below, errors), ops.sum(errors, axis=2, keepdims=True)]
-
-
-def _activate(sums: Any, activation: Any) -> tuple[Any, Any]:
-    """The values and their slopes. One sigmoid serves three activations."""
-    is_tanh, is_relu, is_silu = (ops.equal(activation, kind) for kind in (_TANH, _RELU, _SILU))
-    smooth = ops.sigmoid(ops.where(is_tanh, 2 * sums, sums))
-    gate, bend = ops.where(is_relu, ops.cast(sums > 0, "float32"), smooth), smooth * (1 - smooth)
-    values = ops.where(is_relu | is_silu, sums * gate, ops.where(is_tanh, 2 * gate - 1, gate))
-    slopes = ops.where(is_silu, gate + sums * bend, ops.where(is_tanh, 4 * bend, bend))
-    return values, ops.where(is_relu, gate, slopes)
+def _activate(sums: Any, each_lanes: Any, names: tuple[str, ...]) -> Any:
+    values, *others = (keras.activations.get(ACTIVATIONS[name].keras_name)(sums) for name in names)
+    for name, other in zip(names[1:], others, strict=True):
+        values = ops.where(ops.equal(each_lanes, ACTIVATION_NAMES.index(name)), other, values)
+    return values
 
 
 def _is_kept(keys: Any, layer: int, shape: tuple[int, ...], rate: Any) -> Any:

@@ -28,6 +28,8 @@ class Trainee:
 
     @staticmethod
     def of(dataset: EncodedDataset, job: Job) -> "Trainee":
+        if job.spec.solver not in ("sgd", "adam"):
+            raise ValueError(f"The batched engine does not know the solver {job.spec.solver!r}. Use engine='cpu'.")
         state = TrainingState(job.spec, dataset.fold(job.fold).train, job.seed)
         return Trainee(job, dataset.scaler(job.fold, job.spec), untrained(dataset, job), state)
 
@@ -39,8 +41,11 @@ class Trainee:
 
 
 class Group:
-    def __init__(self, shape: Shape, dataset: EncodedDataset, table: programs.DeviceTable) -> None:
-        self._shape, self._problem, self._table = shape, dataset, table
+    def __init__(
+        self, shape: Shape, dataset: EncodedDataset, table: programs.DeviceTable, activations: tuple[str, ...]
+    ) -> None:
+        self._activations = activations
+        self._shape, self._dataset, self._table = shape, dataset, table
 
     def train(self, trainees: list[Trainee], halt: Halt) -> Iterator[Trainee]:
         """Each member once its network holds what it learnt. The longest start first, so that all end together."""
@@ -60,19 +65,19 @@ class Group:
 
     def predict(self, trainee: Trainee) -> np.ndarray:
         """For the held-out rows of its fold."""
-        rows = self._problem.fold(trainee.job.fold).test
+        rows = self._dataset.fold(trainee.job.fold).test
         logits = np.empty((0, self._shape.size.n_outputs))
         if len(rows):
             on_device = tree.map_structure(ops.convert_to_tensor, self._padded(trainee))
             pieces = np.resize(rows.astype("i4"), (-(-len(rows) // _ROWS_AT_ONCE), 1, _ROWS_AT_ONCE))
-            parts = [programs.logits_of(self._table.matrix, piece, *on_device) for piece in pieces]
+            parts = [programs.predictor(self._activations)(self._table.matrix, piece, *on_device) for piece in pieces]
             logits = np.hstack([np.asarray(part)[0] for part in parts], dtype=float).T[: len(rows)]
         return from_logits(logits, trainee.network.output)
 
     def _padded(self, trainee: Trainee) -> tuple[Settings, list[np.ndarray]]:
         (spec, fold, _), size = trainee.job, self._shape.size
-        rows = self._problem.fold(fold).train
-        units = (*self._problem.target_scale(fold), self._problem.weights[rows].mean())
+        rows = self._dataset.fold(fold).train
+        units = (*self._dataset.target_scale(fold), self._dataset.weights[rows].mean())
         settings = padded_settings(as_trained(spec, trainee.network), trainee.scaler, len(rows), units, size)
         return settings, padded_weights(trainee.network, size)
 
@@ -102,7 +107,7 @@ class Group:
         for lane, trainee in seated.items():
             for every, own in zip(steps, trainee.state.next_steps(size.steps), strict=True):
                 every[:, lane][tuple(map(slice, own.shape))] = own
-        advance = programs.trainer(trainee.network.output, size.watches_loss)
+        advance = programs.trainer(trainee.network.output, self._activations)
         learnt, losses = advance(self._table, self._lanes, steps)
         self._lanes = self._lanes._replace(learnt=learnt)
         for trainee in seated.values():

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlprga.engines.batched.shapes import Size
+from mlprga.networks.activations import ACTIVATIONS
 from mlprga.networks.network import Network
-from mlprga.networks.spec import ACTIVATIONS, LOSSES, NetworkSpec
+from mlprga.networks.spec import LOSSES, NetworkSpec
 from mlprga.tables.scaling import Ramps, Scaler
 
+ACTIVATION_NAMES = tuple(ACTIVATIONS)  # a lane has its activation's position
 Weights = list[Any]  # each layer's kernel (lanes × in × out), then its biases (lanes × out × 1)
 
 
@@ -47,7 +49,7 @@ def padded_settings(
     spec: NetworkSpec, scaler: Scaler, n_rows: int, units: tuple[float, float, float], size: Size
 ) -> Settings:
     """`units` are the fold's target mean, target spread and mean weight."""
-    kinds = ACTIVATIONS.index(spec.activation), LOSSES.index(spec.loss), spec.solver == "adam", bool(scaler.ramps)
+    kinds = ACTIVATION_NAMES.index(spec.activation), LOSSES.index(spec.loss), spec.solver == "adam", bool(scaler.ramps)
     penalties = spec.alpha, spec.sparsity / n_rows**0.5, spec.weight_decay, spec.dropout
     numbers = Numbers(*kinds, len(spec.hidden_layer_sizes), *penalties, spec.momentum, spec.beta_2, *units)
     ones = np.ones(len(scaler.scale))
@@ -63,8 +65,8 @@ def padded_settings(
 
 def padded_weights(network: Network, size: Size) -> Weights:
     """The output layer has room for the widest hidden one, since any of them may be a member's last."""
-    *hidden, last = network.layers()
-    hidden += [(np.empty((0, 0)), np.empty(0))] * (len(size.widths) - 1 - len(hidden))
+    *hidden, last = network.dense_weights()
+    hidden += [[np.empty((0, 0)), np.empty(0)]] * (len(size.widths) - 1 - len(hidden))
     rooms = [*pairwise(size.widths), (max(size.widths[1:]), size.n_outputs)]
     return [
         array
@@ -75,7 +77,9 @@ def padded_weights(network: Network, size: Size) -> Weights:
 
 def copy_back(weights: Weights, network: Network) -> None:
     arrays = [*weights[: 2 * (len(network.widths) - 2)], *weights[-2:]]
-    for (kernel, biases), new_kernel, new_biases in zip(network.layers(), arrays[::2], arrays[1::2], strict=True):
+    for (kernel, biases), new_kernel, new_biases in zip(
+        network.dense_weights(), arrays[::2], arrays[1::2], strict=True
+    ):
         kernel[:], biases[:] = new_kernel[0, : len(kernel), : len(biases)], new_biases[0, : len(biases), 0]
 
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from keras import ops, tree
 
-from mlprga.engines.backend import compiled
-from mlprga.engines.batched.forward import backward, forward, inputs_of, numbers_of, row_losses
+from mlprga.engines.backend import compiled, result_and_gradient
+from mlprga.engines.batched.forward import forward, inputs_of, numbers_of, row_losses
 from mlprga.engines.batched.padding import Numbers, Settings, Weights
 from mlprga.engines.batched.training_state import NO_ROW, Steps
 from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, LEAST_SQUARED_NORM, Output
@@ -46,20 +46,23 @@ def unload(weights: Weights, lane: Any) -> Weights:
     return [ops.take(array, lane, axis=0)[None] for array in weights]
 
 
-@compiled
-def logits_of(matrix: Any, rows: Any, settings: Settings, weights: Weights) -> Any:
-    return forward(inputs_of(matrix, rows, settings), weights, settings).logits
+@cache
+def predictor(activations: tuple[str, ...]) -> Any:
+    def logits_of(matrix: Any, rows: Any, settings: Settings, weights: Weights) -> Any:
+        return forward(inputs_of(matrix, rows, settings), weights, settings, activations)
+
+    return compiled(logits_of)
 
 
 @cache
-def trainer(output: Output, watches_loss: bool) -> Any:
+def trainer(output: Output, activations: tuple[str, ...]) -> Any:
     def advance(table: DeviceTable, lanes: Lanes, steps: Steps) -> tuple[Learnt, Any]:
         """Take every lane through `steps` (steps × lanes × ...), and give the loss of each."""
         numbers = ops.arange(steps.rates.shape[0], dtype="int32")[:, None]
 
         def body(i: Any, carried: tuple[Learnt, Any]) -> tuple[Learnt, Any]:
             step = Steps(*(part[i] for part in steps))
-            learnt, loss = _step(table, Lanes(lanes.settings, carried[0]), step, output, watches_loss)
+            learnt, loss = _step(table, Lanes(lanes.settings, carried[0]), step, output, activations)
             return learnt, ops.where(ops.equal(numbers, i), loss[:, 0, 0], carried[1])
 
         return ops.fori_loop(0, steps.rates.shape[0], body, (lanes.learnt, ops.zeros_like(steps.rates)))
@@ -67,33 +70,37 @@ def trainer(output: Output, watches_loss: bool) -> Any:
     return compiled(advance)
 
 
-def _step(table: DeviceTable, lanes: Lanes, step: Steps, output: Output, watches_loss: bool) -> tuple[Learnt, Any]:
+def _step(
+    table: DeviceTable, lanes: Lanes, step: Steps, output: Output, activations: tuple[str, ...]
+) -> tuple[Learnt, Any]:
     (settings, learnt), trainee = lanes, numbers_of(lanes.settings)
     rows, is_row = ops.maximum(step.rows, 0), ops.not_equal(step.rows, NO_ROW)[:, None]
     n_rows = ops.maximum(_total(ops.cast(is_row, "float32")), 1.0)
     targets = (ops.take(table.targets, rows, axis=0)[:, None] - trainee.target_mean) / trainee.target_spread
     shares = ops.take(table.weights, rows, axis=0)[:, None] / (trainee.mean_weight * n_rows)
-    done = forward(inputs_of(table.matrix, rows, settings), learnt.weights, settings, step.dropout_keys)
-    losses, errors = (
-        ops.where(is_row, shares * part, 0.0) for part in row_losses(done.logits, targets, output, trainee.loss)
-    )
-    gradient = backward(done, errors, learnt.weights, settings)
-    penalty = _penalise(gradient, lanes, trainee.alpha / n_rows, trainee.sparsity)
+    inputs = inputs_of(table.matrix, rows, settings)
+
+    def total_loss(weights: Weights) -> tuple[Any, Any]:
+        """Lanes share no weights, so the gradient of their sum is each one's own."""
+        logits = forward(inputs, weights, settings, activations, step.dropout_keys)
+        losses = _total(ops.where(is_row, shares * row_losses(logits, targets, output, trainee.loss), 0.0))
+        losses += _penalty(weights[::2], settings, trainee.alpha / n_rows, trainee.sparsity)
+        return ops.sum(losses), losses
+
+    losses, gradient = result_and_gradient(total_loss, learnt.weights)
     moved = zip(*(_descend(*parts, trainee, step) for parts in zip(gradient, *learnt, strict=True)), strict=True)
     new = tree.map_structure(lambda a, b: ops.where(is_row[:, :, :1], a, b), Learnt(*map(list, moved)), learnt)
-    return new, _total(losses) + penalty if watches_loss else _total(losses)
+    return new, losses
 
 
 def _total(values: Any) -> Any:
     return ops.sum(values, axis=(1, 2), keepdims=True)
 
 
-def _penalise(gradient: Weights, lanes: Lanes, alpha: Any, sparsity: Any) -> Any:
-    """Add the gradients of the L2 penalty and the group lasso, and return their value."""
-    kernels, is_input = lanes.learnt.weights[::2], lanes.settings.ramps[:, 2, :, None] > 0
+def _penalty(kernels: Weights, settings: Settings, alpha: Any, sparsity: Any) -> Any:
+    """The L2 penalty and the group lasso."""
+    is_input = settings.ramps[:, 2, :, None] > 0  # an input that only pads the lane has no gain
     lengths = ops.sqrt(ops.sum(ops.square(kernels[0]), axis=2, keepdims=True) + LEAST_SQUARED_NORM)
-    gradient[::2] = [slopes + alpha * kernel for slopes, kernel in zip(gradient[::2], kernels, strict=True)]
-    gradient[0] += sparsity / lengths * kernels[0]
     squares = sum(_total(ops.square(kernel)) for kernel in kernels)
     return alpha / 2 * squares + sparsity * _total(ops.where(is_input, lengths, 0.0))
 

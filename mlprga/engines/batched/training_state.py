@@ -1,11 +1,12 @@
-"""One member's rows, rates and stopping. They are decided on the host, which keeps the compiled program small."""
+"""One network's rows, rates and stopping. They are decided on the host, which keeps the compiled program small."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from mlprga.engines.cpu.maths import shuffle
-from mlprga.networks.spec import ADAM_BETA_1, LOWEST_RATE, WARM_UP, NetworkSpec
+from mlprga.engines.schedule import ScheduleKind, after_epoch, rate_at, schedule_for
+from mlprga.networks.spec import ADAM_BETA_1, NetworkSpec
 
 NO_ROW = -1
 
@@ -23,18 +24,18 @@ class TrainingState:
     """Alternate `next_steps` and `report` until it `is_over`."""
 
     def __init__(self, spec: NetworkSpec, rows: np.ndarray, seed: int) -> None:
-        self._spec, self._rows, self._rate = spec, rows, float(spec.learning_rate_init)
+        self._spec, self._rows = spec, rows
+        self._schedule, self._standing = schedule_for(spec, len(rows))
         self._stream, self._keys = np.array([seed], np.uint64), np.random.default_rng([seed, 1])
-        self.batch_size = spec.rows_per_batch(len(rows))
-        self.steps_an_epoch = -(-len(rows) // self.batch_size)
-        self.n_steps = spec.max_iter * self.steps_an_epoch
-        self.watches_loss, self.diverged = spec.learning_rate != "cosine", False
+        self.batch_size, self.n_steps = self._schedule.batch_size, self._schedule.n_steps
+        self.steps_an_epoch = self.n_steps // spec.max_iter
+        self.watches_loss, self.diverged = self._schedule.kind != ScheduleKind.COSINE, False
         self._ahead: np.ndarray = np.empty((0, self.batch_size), np.int32)
-        self._step, self._loss, self._best, self._stalled = 0, 0.0, np.inf, 0
+        self._step, self._loss = 0, 0.0
 
     @property
     def is_over(self) -> bool:
-        return self.diverged or self._step == self.n_steps
+        return self.diverged or self._standing.is_over or self._step == self.n_steps
 
     @property
     def epochs_run(self) -> float:
@@ -59,7 +60,7 @@ class TrainingState:
         self._given, self._ahead = self._ahead[:count], self._ahead[count:]
         numbers = self._step + np.arange(1.0, count + 1)
         self._step += count
-        rates = self._rate * (np.ones(count) if self.watches_loss else _cosine((numbers - 0.5) / self.n_steps))
+        rates = np.array([rate_at(self._schedule, self._standing, step) for step in numbers.tolist()])
         corrections = np.sqrt(1 - self._spec.beta_2**numbers) / (1 - ADAM_BETA_1**numbers)
         return Steps(self._given, rates, rates * corrections, self._keys.random(count) * 2**31)
 
@@ -70,24 +71,9 @@ class TrainingState:
         if self.watches_loss and not self.diverged:
             self._loss += float((losses * (self._given != NO_ROW).sum(axis=1)).sum()) / len(self._rows)
             if self._step % self.steps_an_epoch == 0:
-                self._end_epoch()
+                self._standing = after_epoch(self._schedule, self._standing, int(self.epochs_run), self._loss)
+                self._loss = 0.0
 
     def release(self) -> None:
-        """A generation's members outlive their courses, whose rows would add up."""
+        """A generation's networks are kept after their training, and their shuffled rows would add up."""
         self._rows = self._ahead = self._given = np.empty(0, np.int32)
-
-    def _end_epoch(self) -> None:
-        spec = self._spec
-        self._stalled = self._stalled + 1 if self._loss > self._best - spec.tol else 0
-        self._best, self._loss = min(self._best, self._loss), 0.0
-        if spec.learning_rate == "invscaling":
-            self._rate = spec.learning_rate_init / (self._step // self.steps_an_epoch * len(self._rows) + 1) ** 0.5
-        if self._stalled > spec.n_iter_no_change:
-            if spec.learning_rate != "adaptive" or self._rate <= LOWEST_RATE:
-                self.n_steps = self._step
-            self._rate, self._stalled = self._rate / 5, 0
-
-
-def _cosine(progress: np.ndarray) -> np.ndarray:
-    falling = 0.5 + 0.5 * np.cos(np.pi * (progress - WARM_UP) / (1 - WARM_UP))
-    return np.where(progress < WARM_UP, progress / WARM_UP, falling)

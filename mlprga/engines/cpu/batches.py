@@ -28,7 +28,8 @@ class Source(NamedTuple):
 class Batch(NamedTuple):
     """Whole blocks: the rows that only fill up the last one have a share of zero."""
 
-    inputs: np.ndarray  # blocks × (padded inputs × BLOCK)
+    inputs: np.ndarray  # one block after another
+    block_step: int  # cells from one to the next
     targets: np.ndarray
     shares: np.ndarray  # each row's part in the loss
 
@@ -54,11 +55,10 @@ def source_of(training_set: TrainingSet) -> Source:
 
 
 def empty_batch(n_inputs: int, n_rows: int) -> Batch:
-    """The inputs are followed by the ones that the biases multiply, and go on to a whole number of vectors."""
-    size = whole(n_rows, BLOCK)
-    inputs = aligned_zeros(size // BLOCK, whole(n_inputs + 1, LANES) * BLOCK)
-    inputs[:, n_inputs * BLOCK : (n_inputs + 1) * BLOCK] = 1
-    return Batch(inputs, np.zeros(size, f32), np.zeros(size, f32))
+    """With room for the ones that the biases multiply, and on to a whole number of vectors."""
+    size, block_step = whole(n_rows, BLOCK), whole(n_inputs + 1, LANES) * BLOCK
+    inputs = aligned_zeros(1, size // BLOCK * block_step)[0]
+    return Batch(inputs, block_step, np.zeros(size, f32), np.zeros(size, f32))
 
 
 def whole_batch(training_set: TrainingSet) -> Batch:
@@ -83,15 +83,14 @@ def _scale(out: np.ndarray, source: Source) -> None:
 
 
 @kernel
-def gather(batch: Batch, source: Source, rows: np.ndarray, n_rows: int) -> int:
-    """Fill `batch` from the first `n_rows` of `rows`, and return its number of blocks."""
+def gather(batch: Batch, source: Source, rows: np.ndarray, n_rows: int) -> None:
+    """Fill `batch` from the first `n_rows` of `rows`."""
     n_blocks, width, share = -(-n_rows // BLOCK), source.matrix.shape[1], f32(1 / n_rows)
     for block in range(n_blocks):
         for start in range(0, BLOCK, LANES):
             gather_tile((source.scratch, start, source.matrix, width, rows, block * BLOCK + start))
-        _scale(batch.inputs[block], source)
+        _scale(batch.inputs[block * batch.block_step :], source)
     for i in range(n_blocks * BLOCK):
         row = np.uint64(rows[i])
         batch.targets[i] = source.targets[row]
         batch.shares[i] = source.weights[row] * share if i < n_rows else ZERO
-    return n_blocks

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from mlprga.engines.cpu.backprop import Workspace, backpropagate, penalise
+from mlprga.engines.cpu.backprop import backpropagate, penalise
 from mlprga.engines.cpu.batches import Batch
 from mlprga.engines.cpu.compiling import kernel, piece
 from mlprga.engines.cpu.line_search import next_step
 from mlprga.engines.cpu.maths import ONE, accumulate, add_scaled, copy, dot
 from mlprga.engines.cpu.simd import BLOCK
+from mlprga.engines.cpu.workspace import Workspace
 from mlprga.networks.spec import NetworkSpec
 
 CHUNK = 256  # rows at a time, so that the layers stay in cache
@@ -44,14 +45,14 @@ def lbfgs(spec: NetworkSpec, net: Workspace, batch: Batch, n_rows: int) -> Lbfgs
 
 @piece
 def _evaluate(net: Workspace, solver: Lbfgs) -> float:
-    loss, n_blocks, chunk = 0.0, len(solver.batch.inputs), CHUNK // BLOCK
-    for first in range(0, n_blocks, chunk):
+    loss = 0.0
+    for first in range(0, solver.n_rows, CHUNK):
         if first:
             copy(solver.gradient_so_far, net.gradient)
-        loss += backpropagate(net, solver.batch, first, min(chunk, n_blocks - first))
+        loss += backpropagate(net, solver.batch, first // BLOCK, min(CHUNK, solver.n_rows - first))
         if first:
             accumulate(net.gradient, ONE, solver.gradient_so_far)
-    return loss + penalise(net, solver.n_rows)
+    return loss + penalise(net, solver.n_rows, 0.0)
 
 
 @piece

@@ -1,10 +1,44 @@
 """Output functions and losses. Each turns logits (outputs × rows) into their gradient, in place."""
 
+from enum import IntEnum
+
 import numpy as np
 from numpy import float32 as f32
 
 from mlprga.engines.cpu.compiling import piece
 from mlprga.engines.cpu.maths import HALF, ONE, ZERO, copy, exp, fill, log, sigmoid
+
+
+class KnownLoss(IntEnum):
+    """An output function, and the loss after it."""
+
+    SIGMOID_LOG_LOSS = 0
+    SOFTMAX_LOG_LOSS = 1
+    SIGMOID_SQUARED_ERROR = 2
+    SOFTMAX_SQUARED_ERROR = 3
+    SIGMOID_ABSOLUTE_ERROR = 4
+    SOFTMAX_ABSOLUTE_ERROR = 5
+    IDENTITY_SQUARED_ERROR = 6
+    IDENTITY_ABSOLUTE_ERROR = 7
+
+
+@piece
+def loss_and_gradient(
+    loss: int, logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
+) -> f32:
+    if loss == KnownLoss.SIGMOID_LOG_LOSS:
+        return sigmoid_log_loss(logits, targets, shares)
+    if loss == KnownLoss.SOFTMAX_LOG_LOSS:
+        return softmax_log_loss(logits, targets, shares, scratch)
+    if loss == KnownLoss.SIGMOID_SQUARED_ERROR:
+        return sigmoid_squared_error(logits, targets, shares)
+    if loss == KnownLoss.SOFTMAX_SQUARED_ERROR:
+        return softmax_squared_error(logits, targets, shares, scratch)
+    if loss == KnownLoss.SIGMOID_ABSOLUTE_ERROR:
+        return sigmoid_absolute_error(logits, targets, shares)
+    if loss == KnownLoss.SOFTMAX_ABSOLUTE_ERROR:
+        return softmax_absolute_error(logits, targets, shares, scratch)
+    return regression_error(logits, targets, shares, loss == KnownLoss.IDENTITY_SQUARED_ERROR)
 
 
 @piece

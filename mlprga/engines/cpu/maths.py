@@ -9,6 +9,7 @@ ZERO, HALF, ONE, TWO = f32(0), f32(0.5), f32(1), f32(2)
 _LN2 = f32(np.log(2))
 _LOG2E = f32(1 / np.log(2))
 _EXP_LIMIT = f32(40)
+_PEAK_DENSITY = f32(1 / np.sqrt(2 * np.pi))
 _TINY = f32(1e-18)
 
 
@@ -38,6 +39,15 @@ def log(x: f32) -> f32:
 @piece
 def sigmoid(x: f32) -> f32:
     return ONE / (ONE + exp(-x))
+
+
+@piece
+def normal_cdf_and_density(x: f32) -> tuple[f32, f32]:
+    """The first to within 1e-7, by formula 26.2.17 of Abramowitz and Stegun."""
+    density, t = _PEAK_DENSITY * exp(-HALF * x * x), ONE / (ONE + f32(0.2316419) * abs(x))
+    series = f32(1.781477937) + t * (f32(-1.821255978) + t * f32(1.330274429))
+    tail = density * t * (f32(0.319381530) + t * (f32(-0.356563782) + t * series))
+    return (ONE - tail if x > ZERO else tail), density
 
 
 @piece
@@ -71,6 +81,13 @@ def accumulate(total: np.ndarray, factor: f32, values: np.ndarray) -> None:
     """total += factor × values. Apart from `add_scaled`, whose loop turns scalar when its arrays overlap."""
     for i in range(len(total)):
         total[i] += factor * values[i]
+
+
+@piece
+def multiply(values: np.ndarray, factors: np.ndarray) -> None:
+    """values *= factors"""
+    for i in range(len(values)):
+        values[i] *= factors[i]
 
 
 @piece

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from mlprga.engines.cpu.backprop import Workspace, measure, workspace
+from mlprga.engines.cpu.backprop import measure
 from mlprga.engines.cpu.batches import Batch, empty_batch, whole_batch
 from mlprga.engines.cpu.compiling import kernel, piece
 from mlprga.engines.cpu.lbfgs import CHUNK, Lbfgs, lbfgs, minimise
-from mlprga.engines.cpu.simd import BLOCK, move_unit
+from mlprga.engines.cpu.simd import move_unit
+from mlprga.engines.cpu.workspace import Workspace, workspace
 from mlprga.engines.training_set import Examples, Halt, TrainingSet
-from mlprga.networks.network import Network
 from mlprga.networks.spec import NetworkSpec
 from mlprga.networks.supernet import SubNetworks, Supernet
 
@@ -30,7 +30,7 @@ class PopulationScorer:
     def __init__(self, supernet: Supernet, examples: Examples, spec: NetworkSpec, limit: float) -> None:
         """`spec` gives the loss, the penalty and the iterations of a polish, which keeps weights within ±limit."""
         table, (n_rows, n_inputs) = whole_batch(TrainingSet.of(examples)), examples.inputs.shape
-        largest = Network(supernet.widths, "relu", supernet.output, np.zeros(supernet.n_slots, f32))
+        largest = supernet.largest(np.zeros(supernet.n_slots, f32))
         self._net = workspace(largest, spec, min(n_rows, CHUNK))
         live = table._replace(inputs=empty_batch(n_inputs, n_rows).inputs)
         self._solver = lbfgs(spec, self._net, live, n_rows)
@@ -44,15 +44,15 @@ class PopulationScorer:
 
 @piece
 def _take_inputs(is_live: np.ndarray, scratch: _Scratch, out: np.ndarray) -> int:
-    """Copy the live inputs, and then the unit of ones, to the front of every block; return how many."""
+    """Copy the live inputs to the front of every block; return how many."""
     count = 0
     for column in range(len(is_live)):
         scratch.live_inputs[count] = column
         count += is_live[column]
-    scratch.live_inputs[count] = len(is_live)
-    for block in range(len(out)):
-        for i in range(count + 1):
-            move_unit((out[block], i, scratch.table.inputs[block], scratch.live_inputs[i]))
+    scratch.live_inputs[count] = len(is_live)  # the biases' slots come after the last input's
+    for start in range(0, len(out), scratch.table.block_step):
+        for i in range(count):
+            move_unit((out[start:], i, scratch.table.inputs[start:], scratch.live_inputs[i]))
     return count
 
 
@@ -80,10 +80,10 @@ def _find_slots(sizes: np.ndarray, n_inputs: int, scratch: _Scratch, widths: np.
 
 @piece
 def _narrowed(full: Workspace, solver: Lbfgs, size: int, depth: int) -> tuple[Workspace, Lbfgs]:
-    """The largest network's buffers, cut down to a smaller one."""
+    """The largest network's buffers, cut down to a smaller one. Dense layers and activations alternate."""
     net = Workspace(
-        full.widths[:depth], full.activation, full.loss, full.alpha, full.weights[:size], full.gradient[:size],
-        full.values[: depth - 1], full.slopes[: depth - 1], full.masks, full.stream,
+        full.layers[: 2 * depth - 3], full.widths[:depth], full.loss, full.alpha, full.weights[:size],
+        full.gradient[:size], full.statistics, full.values[: depth - 1], full.saved, full.masks, full.stream,
     )  # fmt: skip
     return net, Lbfgs(
         solver.batch, solver.n_rows, solver.iterations, solver.tol, solver.steps, solver.changes,
@@ -108,4 +108,4 @@ def _score(
             minimise(net, solver, halt)
             for i in range(size):
                 net.weights[i] = weights[scratch.slots[i]] = min(max(net.weights[i], -scratch.limit), scratch.limit)
-        results[0, row], results[1, row] = measure(net, solver.batch, solver.n_rows, CHUNK // BLOCK), size
+        results[0, row], results[1, row] = measure(net, solver.batch, solver.n_rows, np.int64(CHUNK)), size

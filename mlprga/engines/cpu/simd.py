@@ -1,12 +1,13 @@
-"""The innermost loops of the matrix products, as portable LLVM vector code.
+"""The means to write innermost loops as portable LLVM vector code.
 
 BLAS copies both operands into a layout of its own on every call, which for a layer of 10 units costs
 four times the arithmetic. Here a batch stays in that kind of layout throughout: *blocks* of 16 rows,
-in which each unit's 16 values lie together. A `Layer` is (array, step between units, step between blocks).
+in which each unit's 16 values lie together.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from llvmlite import ir
@@ -16,18 +17,21 @@ from numba.extending import intrinsic
 
 from mlprga.tables.scaling import FARTHEST
 
-Layer = tuple[np.ndarray, int | np.int64, int | np.int64]
-
 BLOCK = 16
-LANES = 8
-# Each tile has 12 running sums, which with its operands fill AVX2's 16 registers.
-COMBINE_UNITS = 6
-CORRELATE_INPUTS, CORRELATE_UNITS = 3, 4
+LANES = 8  # numbers that a row of the table is read in
 
-_INDEX, _FUSE = ir.IntType(64), ("contract",)
+index, _FUSE = ir.IntType(64), ("contract",)
 _ZIP = ([0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15])
 _ZIP_PAIRS = ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15])
 _ZIP_HALVES = ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])
+
+
+class Blocks(NamedTuple):
+    """A layer's values for a batch. The steps are in cells."""
+
+    cells: np.ndarray
+    unit_step: int | np.int64
+    block_step: int | np.int64
 
 
 def _vector(lanes: int) -> ir.VectorType:
@@ -38,7 +42,7 @@ def _constant(value: float) -> ir.Constant:
     return ir.Constant(_vector(BLOCK), [float(value)] * BLOCK)
 
 
-class _Emitter:
+class Emitter:
     """Vector operations on float32 pointers, over an LLVM builder."""
 
     def __init__(self, context: Any, builder: ir.IRBuilder) -> None:
@@ -53,7 +57,7 @@ class _Emitter:
         return self.context.cast(self.ir, value, kind, types.int64)
 
     def at(self, pointer: Any, count: Any, step: Any = 1) -> Any:
-        count, step = (_INDEX(x) if isinstance(x, int) else x for x in (count, step))
+        count, step = (index(x) if isinstance(x, int) else x for x in (count, step))
         return self.ir.gep(pointer, [self.ir.mul(count, step)], inbounds=True)
 
     def load(self, pointer: Any, lanes: int) -> Any:
@@ -84,7 +88,11 @@ class _Emitter:
         self.ir.store(self.ir.fadd(self.ir.load(total), self.ir.fmul(a, b, flags=_FUSE), flags=_FUSE), total)
 
     def sums(self, vectors: list[Any]) -> Any:
-        """One to four vectors of 8 -> the vector of their sums."""
+        """One to four vectors of 8 or 16 -> the vector of their sums."""
+        if vectors[0].type.count > LANES:
+            vectors = [
+                self.ir.fadd(*(self.pick(each, each, range(at, at + LANES)) for at in (0, LANES))) for each in vectors
+            ]
         count, vectors = len(vectors), (vectors * 4)[:4]
         for masks in (_ZIP, _ZIP_PAIRS):
             pairs = zip(vectors[::2], vectors[1::2], strict=True)
@@ -97,19 +105,27 @@ class _Emitter:
         rows = [self.pick(rows[i], rows[i + 2], mask) for i in (0, 1, 4, 5) for mask in _ZIP_PAIRS]
         return [self.pick(rows[i], rows[i + 4], mask) for mask in _ZIP_HALVES for i in range(4)]
 
-    def each_size(self, size: Any, largest: int) -> Iterator[int]:
-        """Emit the caller's loop body once per size, so that a narrow layer wastes no arithmetic."""
-        for known in range(1, largest + 1):
-            with self.ir.if_then(self.ir.icmp_signed("==", size, _INDEX(known))):
+    def least(self, a: Any, b: Any) -> Any:
+        return self.ir.select(self.ir.icmp_signed("<", a, b), a, b)
+
+    @contextmanager
+    def loop(self, count: Any) -> Iterator[Any]:
+        with cgutils.for_range(self.ir, count) as loop:
+            yield loop.index
+
+    def each_of(self, size: Any, sizes: Iterable[int]) -> Iterator[int]:
+        """Emit the caller's loop body once for each size, so that a narrow layer wastes no arithmetic."""
+        for known in sizes:
+            with self.ir.if_then(self.ir.icmp_signed("==", size, index(known))):
                 yield known
 
 
-def _emitted(emit: Callable[..., None]) -> Any:
+def emitted(emit: Callable[..., None]) -> Any:
     """Make `emit(emitter, *arguments)` callable from kernels, as `emit((arguments))`."""
 
     def typed(typing_context: Any, arguments: Any) -> Any:
         def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-            emitter = _Emitter(context, builder)
+            emitter = Emitter(context, builder)
             emit(emitter, *emitter.unwrap(arguments, values[0]))
 
         return types.void(arguments), generate
@@ -117,76 +133,37 @@ def _emitted(emit: Callable[..., None]) -> Any:
     return intrinsic(typed)
 
 
-@_emitted
-def combine_tile(
-    e: _Emitter, out: Any, source: Any, matrix: Any, block: Any, first: Any, size: Any, depth: Any
-) -> None:
-    """out[first + u] = Σ_k matrix[first + u, k] × source[k], in one block, for u below `size`."""
-    weights, start, unit_step, depth_step = matrix
-    weights = e.at(e.at(weights, start), first, unit_step)
-    values, target = e.at(source[0], block, source[2]), e.at(e.at(out[0], block, out[2]), first, out[1])
-    for n_units in e.each_size(size, COMBINE_UNITS):
-        totals = [e.zeros(BLOCK) for _ in range(n_units)]
-        with cgutils.for_range(e.ir, depth) as k:
-            value = e.load(e.at(values, k.index, source[1]), BLOCK)
-            for unit, total in enumerate(totals):
-                e.add_product(total, e.spread(e.at(e.at(weights, k.index, depth_step), unit, unit_step), 0), value)
-        for unit, total in enumerate(totals):
-            e.store(e.ir.load(total), e.at(target, unit, out[1]))
-
-
-@_emitted
-def correlate_tile(
-    e: _Emitter, out: Any, below: Any, above: Any, inputs: Any, first: Any, size: Any, n_blocks: Any
-) -> None:
-    """out[i, first + u] = Σ_rows below[i] × above[first + u], for i in `inputs` and u below `size`."""
-    matrix, start, input_step = out
-    for n_units in e.each_size(size, CORRELATE_UNITS):
-        totals = [[e.zeros(LANES) for _ in range(n_units)] for _ in inputs]
-        with cgutils.for_range(e.ir, n_blocks) as block:
-            for half in range(0, BLOCK, LANES):
-                lower, upper = (e.at(e.at(layer[0], block.index, layer[2]), half) for layer in (below, above))
-                values = [e.load(e.at(lower, i, below[1]), LANES) for i in inputs]
-                for unit in range(n_units):
-                    delta = e.load(e.at(e.at(upper, first, above[1]), unit, above[1]), LANES)
-                    for value, row in zip(values, totals, strict=True):
-                        e.add_product(row[unit], value, delta)
-        for i, row in zip(inputs, totals, strict=True):
-            target = e.at(e.at(e.at(matrix, start), i, input_step), first)
-            e.store(e.sums([e.ir.load(total) for total in row]), target)
-
-
-@_emitted
-def gather_tile(e: _Emitter, out: Any, start: Any, table: Any, width: Any, rows: Any, first: Any) -> None:
+@emitted
+def gather_tile(e: Emitter, out: Any, start: Any, table: Any, width: Any, rows: Any, first: Any) -> None:
     """Copy the table's rows[first : first + 8] into half a block. `width` is a multiple of 8."""
     sources = [e.at(table, e.ir.load(e.at(e.at(rows, first), i)), width) for i in range(LANES)]
-    with cgutils.for_range_slice(e.ir, _INDEX(0), width, _INDEX(LANES)) as (column, _):
+    with cgutils.for_range_slice(e.ir, index(0), width, index(LANES)) as (column, _):
         columns = e.transposed([e.load(e.at(source, column), LANES) for source in sources])
         for i, values in enumerate(columns):
             e.store(values, e.at(e.at(e.at(out, start), column, BLOCK), i, BLOCK))
 
 
-@_emitted
-def scale_block(e: _Emitter, out: Any, block: Any, n_units: Any, centre: Any, fill: Any, scale: Any) -> None:
+@emitted
+def scale_block(e: Emitter, out: Any, block: Any, n_units: Any, centre: Any, fill: Any, scale: Any) -> None:
     """`Scaler.transform` without its ramps, to the same bits."""
-    with cgutils.for_range(e.ir, n_units) as unit:
-        values = e.load(e.at(block, unit.index, BLOCK), BLOCK)
-        values = e.ir.select(e.ir.fcmp_unordered("uno", values, values), e.spread(fill, unit.index), values)
-        values = e.ir.fmul(e.ir.fsub(values, e.spread(centre, unit.index)), e.spread(scale, unit.index))
-        e.store(e.clipped(values, -FARTHEST, FARTHEST), e.at(out, unit.index, BLOCK))
+    with e.loop(n_units) as unit:
+        values = e.load(e.at(block, unit, BLOCK), BLOCK)
+        values = e.ir.select(e.ir.fcmp_unordered("uno", values, values), e.spread(fill, unit), values)
+        values = e.ir.fmul(e.ir.fsub(values, e.spread(centre, unit)), e.spread(scale, unit))
+        e.store(e.clipped(values, -FARTHEST, FARTHEST), e.at(out, unit, BLOCK))
 
 
-@_emitted
-def ramp_block(e: _Emitter, out: Any, block: Any, n_units: Any, ramps: Any) -> None:
+@emitted
+def ramp_block(e: Emitter, out: Any, block: Any, n_units: Any, ramps: Any) -> None:
     """`Ramps.apply`."""
-    with cgutils.for_range(e.ir, n_units) as unit:
-        slope, start, gain, shift = (e.spread(numbers, unit.index) for numbers in ramps[1:])
-        values = e.load(e.at(block, e.ir.load(e.at(ramps[0], unit.index)), BLOCK), BLOCK)
+    with e.loop(n_units) as unit:
+        slope, start, gain, shift = (e.spread(numbers, unit) for numbers in ramps[1:])
+        values = e.load(e.at(block, e.ir.load(e.at(ramps[0], unit)), BLOCK), BLOCK)
         values = e.clipped(e.ir.fadd(e.ir.fmul(values, slope), start), 0, 1)
-        e.store(e.ir.fadd(e.ir.fmul(values, gain), shift), e.at(out, unit.index, BLOCK))
+        e.store(e.ir.fadd(e.ir.fmul(values, gain), shift), e.at(out, unit, BLOCK))
 
 
-@_emitted
-def move_unit(e: _Emitter, out: Any, to: Any, block: Any, unit: Any) -> None:
+@emitted
+def move_unit(e: Emitter, out: Any, to: Any, block: Any, unit: Any) -> None:
     """Copy one unit's values from a block to another."""
     e.store(e.load(e.at(block, unit, BLOCK), BLOCK), e.at(out, to, BLOCK))

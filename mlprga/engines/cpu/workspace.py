@@ -1,0 +1,98 @@
+"""A network as the plain arrays that kernels take. What they could not train is refused here."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from mlprga.engines.cpu.activation import KnownActivation
+from mlprga.engines.cpu.batches import aligned_zeros, whole
+from mlprga.engines.cpu.dropout import masks_for
+from mlprga.engines.cpu.losses import KnownLoss
+from mlprga.engines.cpu.simd import BLOCK, LANES
+from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout
+from mlprga.networks.network import Network
+from mlprga.networks.spec import NetworkSpec
+
+
+class KnownLayer(IntEnum):
+    DENSE = 0
+    ACTIVATION = 1
+    DROPOUT = 2
+    BATCH_NORMALIZATION = 3
+
+
+# One record for each layer. It uses the fields of its kind. `row` is its own in `saved`, or for dropout in `masks`.
+_LAYER = np.dtype(
+    [(name, "i8") for name in ("kind", "row", "activation", "mask_place")]
+    + [(name, "f8") for name in ("l1", "l2", "momentum", "epsilon")],
+    align=True,
+)
+
+
+class Workspace(NamedTuple):
+    """One network, and the buffers for a batch of it. A dense layer has values of its own; others work in place."""
+
+    layers: np.ndarray
+    widths: np.ndarray  # of the inputs, and of each dense layer
+    loss: int
+    alpha: float
+    weights: np.ndarray  # the trainable ones
+    gradient: np.ndarray
+    statistics: np.ndarray
+    values: np.ndarray  # a row for each dense layer
+    saved: np.ndarray  # rows of what the backward pass needs from the forward one; the last is the loss's
+    masks: np.ndarray
+    stream: np.ndarray
+
+
+def workspace(network: Network, spec: NetworkSpec, batch_size: int, seed: int = 0) -> Workspace:
+    if not isinstance(network.layers[-1], Dense):
+        raise ValueError(f"The cpu engine needs a network that ends in a dense layer; got {network.layers[-1]}.")
+    rates = sorted({layer.rate for layer in network.layers if isinstance(layer, Dropout)})
+    layers, n_saved = _records(network, rates)
+    in_place = (
+        network.widths[1:]
+        if isinstance(network.layers[0], Dense)
+        else (whole(network.n_inputs + 1, LANES), *network.widths)
+    )
+    # One more unit for the ones; with batch normalisation, one more row for each unit's scale.
+    has_scales = any(isinstance(layer, BatchNormalization) for layer in network.layers)
+    n_cells = (max(in_place) + 1) * (whole(batch_size, BLOCK) + BLOCK * has_scales)
+    weights = network.weights[: network.n_trainable]
+    return Workspace(
+        layers=layers,
+        widths=np.array(network.widths, np.int64),
+        loss=known(KnownLoss, f"{network.output}_{spec.loss}"),
+        alpha=float(spec.alpha),
+        weights=weights,
+        gradient=np.empty_like(weights),
+        statistics=network.weights[network.n_trainable :],
+        values=aligned_zeros(len(network.widths) - 1, n_cells),
+        saved=aligned_zeros(n_saved + 1, n_cells),
+        masks=masks_for(rates, n_cells, seed),
+        stream=np.array([seed + 1], np.uint64),
+    )
+
+
+def _records(network: Network, rates: list[float]) -> tuple[np.ndarray, int]:
+    """And how many rows of `saved` they take."""
+    records, n_saved = np.zeros(len(network.layers), _LAYER), 0
+    for record, layer in zip(records, network.layers, strict=True):
+        record["kind"] = known(KnownLayer, layer.kind)
+        if isinstance(layer, Dense):
+            record["l1"], record["l2"] = layer.l1, layer.l2
+        elif isinstance(layer, Dropout):
+            record["row"] = rates.index(layer.rate)
+        elif isinstance(layer, Activation):
+            record["row"], record["activation"] = n_saved, known(KnownActivation, layer.name)
+        elif isinstance(layer, BatchNormalization):
+            record["row"], record["momentum"], record["epsilon"] = n_saved, layer.momentum, layer.epsilon
+        n_saved += isinstance(layer, Activation | BatchNormalization)
+    return records, n_saved
+
+
+def known(options: type[IntEnum], name: str) -> int:
+    if name.upper() not in options.__members__:
+        raise ValueError(f"The cpu engine does not know {name!r}. Use engine='keras'.")
+    return options[name.upper()].value
