@@ -66,11 +66,13 @@ def keras_fit(params):
 
 
 def against_keras():
-    """per network, against Keras `fit` on a sample of the candidates"""
-    import keras  # noqa: F401  (off the clock)
+    """per network, against Keras `fit` on a sample of the candidates; one thread each"""
+    import tensorflow as tf
 
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
     trained = candidates()
-    ours = seconds(search, 3) / (len(trained) * FOLDS.n_splits)
+    ours = seconds(lambda: search(n_jobs=1), 3) / (len(trained) * FOLDS.n_splits)
     sample = [params for params in trained if params["solver"] != "lbfgs"][:3]
     theirs = np.mean([seconds(lambda params=params: keras_fit(params)) for params in sample])
     print(f"ours {ours * 1e3:.2f} ms, Keras {theirs:.1f} s: {theirs / ours:.0f}x")
@@ -80,7 +82,7 @@ def against_sgemm():
     """Adam on 8,192 x 32, batches of 256, 20 epochs, every core"""
     random, rows = np.random.default_rng(0), np.arange(8192)
     square = random.random((3000, 3000), "f4")
-    peak = 2 * 3000**3 / seconds(lambda: square @ square, 4) / 1e9
+    peak = 2 * 3000**3 / seconds(lambda: square @ square, 8) / 1e9
     matrix = random.normal(size=(8192, 32)).astype("f4")
     dataset = EncodedDataset(matrix, random.integers(2, size=8192), np.ones(8192), 2, [Fold(rows, rows[:1])])
     for width, n_jobs in ((64, 8 * cpu_count()), (256, cpu_count())):
@@ -89,7 +91,7 @@ def against_sgemm():
         work = 8192 * 20 * (6 * sum(a * b for a, b in pairwise(spec.widths(32, 1))) - 2 * 32 * width)
         jobs = [Job(spec, 0, seed) for seed in range(n_jobs)]
         with Engine("cpu", dataset, -1) as engine:
-            rate = n_jobs * work / seconds(lambda jobs=jobs: list(engine.run(jobs)), 3) / 1e9
+            rate = n_jobs * work / seconds(lambda jobs=jobs: list(engine.run(jobs)), 6) / 1e9
         print(f"{width}-{width}: {rate:.0f} GFLOP/s, {rate / peak:.0%} of sgemm's {peak:.0f}")
 
 

@@ -113,6 +113,20 @@ def load(name: str, *, with_time: bool = False) -> Dataset:
 
     wpbc's `time` is the time to recurrence or the time free of it, so it gives the class away. It is
     left out unless `with_time` is set.
+
+    Parameters
+    ----------
+    name : "iris", "wine", "wdbc", "wbcd", "wpbc", "bccd" or "hypothyroid"
+    with_time : bool
+
+    Returns
+    -------
+    Dataset
+        `X`, `y`, the `positive` class where there are two, and the `credit`.
+
+    Examples
+    --------
+    >>> X, y, positive, credit = datasets.load("wdbc")
     """
     if name not in NAMES:
         raise ValueError(f"There is no data set {name!r}. The names are: {', '.join(NAMES)}.")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import contextmanager
 from importlib import import_module
 from itertools import count
 
@@ -25,14 +26,20 @@ X, y = load_wine(return_X_y=True)
 SEARCH = MLPRGAClassifier(population_size=6, n_generations=2, cv=3, random_state=0, verbose=0)
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextmanager
+def started_cluster(**scheduler):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
-        distributed.LocalCluster(**options, scheduler_kwargs={"allowed_failures": 1}) as cluster,
+        distributed.LocalCluster(**options, scheduler_kwargs=scheduler) as cluster,
         distributed.Client(cluster) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with started_cluster() as client:
         yield client
 
 
@@ -147,15 +154,20 @@ def test_a_failed_delivery_is_an_error_and_leaves_nothing_behind(client):
     assert "mlprga" not in str(client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins)))
 
 
-def test_a_task_that_kills_every_worker_is_an_error_and_no_endless_wait(client):
-    with pytest.raises(Exception, match="workers died"):
+# These two have clusters of their own. On one whose workers are still being restarted, a listed worker may be dead.
+def test_a_task_that_kills_every_worker_is_an_error_and_no_endless_wait():
+    with started_cluster(allowed_failures=1), pytest.raises(Exception, match="workers died"):
         spread(1, os._exit)
-    client.wait_for_workers(2, timeout=60)
 
 
-def test_a_worker_killed_mid_generation_changes_nothing(client, local, monkeypatch):
-    victim, results = next(iter(client.run(os.getpid).values())), count()
-    monkeypatch.setattr(Progress, "advance", lambda *unused: next(results) == 2 and os.kill(victim, signal.SIGKILL))
-    assert_same(on_dask(lambda: clone(SEARCH).fit(X, y)), local)
-    client.wait_for_workers(2, timeout=60)
-    assert victim not in client.run(os.getpid).values()
+def test_a_worker_killed_mid_generation_changes_nothing(local, monkeypatch):
+    with started_cluster() as client:
+        victim, results, killed = next(iter(client.run(os.getpid).values())), count(), []
+
+        def kill_at_the_third(*unused):
+            if next(results) == 2:
+                killed.append(os.kill(victim, signal.SIGKILL))
+
+        monkeypatch.setattr(Progress, "advance", kill_at_the_third)
+        assert_same(on_dask(lambda: clone(SEARCH).fit(X, y)), local)
+    assert killed

@@ -143,3 +143,12 @@ def test_repeats_of_the_same_spans_of_time_do_not_narrow_the_interval():
     once, thrice = (evaluate(model, X, walk, n_repeats=n, with_baselines=False, **QUIET) for n in (1, 3))
     pd.testing.assert_frame_equal(once.intervals, thrice.intervals)
     assert once.summary.loc["mlprga", "r2"] < 0
+
+
+def test_time_order_with_few_groups_or_a_class_that_comes_late():
+    X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=210), "day": pd.date_range("2020", periods=210)})
+    search, rows = SMALL, np.arange(210)
+    assert len(evaluate(search, X, X["x"] > 0, cv=3, groups=rows % 3, with_baselines=False, **QUIET).folds) == 2
+    assert len(evaluate(search, X, rows > 120, cv=3, with_baselines=False, **QUIET).folds) == 2
+    with pytest.raises(ValueError, match=r"earlier ones all have the same target.*time=None"):
+        evaluate(search, X, rows > 200, cv=3, **QUIET)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from mlprga import EvolvedMLPClassifier
-from mlprga.papers import PUBLISHED, drawings, runs
+from mlprga.papers import PUBLISHED, drawings, ensemble_runs, mlprga_runs, runs
 from mlprga.papers.results import verdict
 
 ROOT = Path(__file__).parent.parent
@@ -58,12 +58,20 @@ def test_the_crossover_picture_follows_eq_20():
     np.testing.assert_allclose(inside["η = 2"], 0.5 * 3 * (abs(inside["gene"] - 0.5) / 0.2) ** 2 / 0.4, atol=0.25)
 
 
-def test_the_committed_results_meet_the_first_papers_accuracies_and_show_no_leak():
-    winners = pd.read_csv(ROOT / "figures/mlprga/table-8-winners.csv", index_col="data")
-    for data, row in winners.iterrows():
-        assert row["published"] == PUBLISHED["mlprga"][data]["accuracy"] <= row["paper's protocol"] + 1
-    stack = pd.read_csv(ROOT / "figures/ensemble/algorithms.csv")
-    assert stack[stack["data"].str.contains("wpbc|bccd")]["unseen rows"].max() < 85
+@pytest.mark.parametrize("data", ["wine", "iris"])
+def test_the_first_papers_protocol_comes_near_its_accuracy_and_holds_on_unseen_rows(data):
+    plan = [each for each in mlprga_runs.plan(quick=True) if (each.data, each.variant) == (data, "search")]
+    record = runs.search_and_nest(plan[0], plan[0].table())
+    published = PUBLISHED["mlprga"][data]["accuracy"]
+    assert 100 * record["search_score"] > published - 2 and 100 * record["scores"]["accuracy"] > published - 5
+
+
+def test_the_second_papers_stack_learns_wdbc_and_finds_nothing_in_shuffled_labels():
+    plan = [each for each in ensemble_runs.plan(quick=True) if (each.data, each.variant) == ("wdbc", "ODMA")]
+    table = plan[0].table()
+    shuffled = table._replace(y=table.y.sample(frac=1, random_state=0))
+    real, noise = (runs.cross_validate_evolved(plan[0], each)["scores"] for each in (table, shuffled))
+    assert real["accuracy"] > 0.94 and noise["balanced_accuracy"] == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)

@@ -52,7 +52,9 @@ def _add_fit(command: ArgumentParser) -> None:
 def _add_predict(command: ArgumentParser) -> None:
     command.add_argument("model", type=Path, help="a .mlprga file, or the folder that fit wrote")
     command.add_argument("data", type=Path, help="a CSV, TSV, Excel or Parquet file")
-    command.add_argument("--out", type=Path, metavar="FILE", help="a CSV file; default: standard output")
+    command.add_argument(
+        "--out", type=Path, metavar="FILE", help=".csv, .tsv, .xlsx, .parquet or .json; default: standard output"
+    )
     command.add_argument("--overwrite", action="store_true", help="replace that file")
     _add_file_options(command)
 

@@ -70,13 +70,7 @@ def _test_and_train(data: Inputs, options: Namespace, folder: Path) -> Holdout:
 def _split(data: Inputs, seed: int) -> Split:
     if not (order := data.dependence.order):
         return k_folds(data.task.strata, _PARTS, seed, data.dependence)[-1]
-    (searched, held_back), *_ = latest_rows(1, 1 / _PARTS, order.times, data.dependence)
-    if data.y.iloc[searched].nunique() < 2:
-        raise ValueError(
-            f"The rows are in order of time, by {order.source}, and the earlier ones all have the same target. "
-            "If that order means nothing, add --shuffle."
-        )
-    return searched, held_back
+    return latest_rows(1, 1 / _PARTS, data.task.targets, order, data.dependence)[0]
 
 
 def _learn(method: Callable[..., Any], data: Inputs, rows: np.ndarray, checkpoint: Path, seconds: float | None) -> None:

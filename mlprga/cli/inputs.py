@@ -61,7 +61,7 @@ def file_options(options: Namespace) -> FileOptions:
 def without_totals(cells: Cells, needs_label: bool = False) -> Cells:
     cells, rows = cells.without_totals(needs_label)
     if rows:
-        warnings.warn(f"Left out, as totals or averages of the rows above: {', '.join(rows)}.", stacklevel=1)
+        warnings.warn(f"Left out, as totals or averages of the other rows: {', '.join(rows)}.", stacklevel=1)
     return cells
 
 

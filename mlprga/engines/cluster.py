@@ -7,6 +7,8 @@ from typing import Any, Self
 from uuid import uuid4
 
 from distributed import Client, WorkerPlugin
+
+# Private, and used only here: joblib has no other way to mend the two faults that `_Backend` does.
 from joblib._dask import DaskDistributedBackend
 
 from mlprga.engines.training_set import Halt

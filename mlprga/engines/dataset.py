@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
@@ -40,11 +40,12 @@ class EncodedDataset:
     weights: np.ndarray
     n_classes: int
     folds: list[Fold]
+    target_units: tuple[float, float] | None = None  # the mean and spread that values were standardised by
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _locks: dict[Hashable, Lock] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EncodedDataset, (self.matrix, self.targets, self.weights, self.n_classes, self.folds)
+        return EncodedDataset, (self.matrix, self.targets, self.weights, self.n_classes, self.folds, self.target_units)
 
     def fold(self, number: int) -> Fold:
         return Fold(np.arange(len(self.targets)), np.arange(0)) if number == ALL_ROWS else self.folds[number]
@@ -67,6 +68,16 @@ class EncodedDataset:
         """
         settings = spec.scaling, spec.n_bins, spec.cuts
         return self._once(("scaler", fold, settings), lambda: made or self._statistics(fold).scaler(*settings))
+
+    def encoder(self, has_pieces: bool) -> Scaler:
+        """The filling and scaling that all of an estimator's Keras models come after."""
+        standard = self.scaler(ALL_ROWS, NetworkSpec())
+        # Around a mean that an outlier has dragged away, float32 could not tell the values in one bin apart.
+        return (
+            replace(standard, centre=self.scaler(ALL_ROWS, NetworkSpec(scaling="robust")).centre)
+            if has_pieces
+            else standard
+        )
 
     def training_set(self, fold: int, spec: NetworkSpec) -> TrainingSet:
         matrix = self._once("widened", lambda: widened(self.matrix))

@@ -20,27 +20,34 @@ from mlprga.networks.spec import NetworkSpec
 
 
 class Engine:
-    """Trains a network per job, "cpu" or "keras". Its workers last for the `with` block, and leaving stops them."""
+    """Trains a network per job, "cpu" or "keras". Its workers last for the outermost `with` block."""
 
     def __init__(self, name: str, dataset: EncodedDataset, n_jobs: int | None) -> None:
         self.name, self.dataset = name, dataset
         self._trainer = import_module(f"mlprga.engines.{'keras_engine' if name == 'keras' else 'cpu.cpu_engine'}").train
-        self._n_jobs = n_jobs
+        self._n_jobs, self._depth = n_jobs, 0
 
     def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            stack.enter_context(one_blas_thread)
-            workers = workers_for(self.dataset, self._n_jobs, "threads")
-            if self.name == "keras" and not workers.is_cluster:
-                workers = Workers(self.dataset, 1, "threading")  # Keras has threads of its own
-            self.workers = stack.enter_context(workers)
-            self.halt = workers.new_halt()
-            stack.callback(lambda: self.halt.set())
-            self._exit = stack.pop_all()
+        if not self._depth:
+            with ExitStack() as stack:
+                self._start(stack)
+                self._stop = stack.pop_all()
+        self._depth += 1
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._exit.close()
+        self._depth -= 1
+        if not self._depth:
+            self._stop.close()
+
+    def _start(self, stack: ExitStack) -> None:
+        stack.enter_context(one_blas_thread)
+        workers = workers_for(self.dataset, self._n_jobs, "threads")
+        if self.name == "keras" and not workers.is_cluster:
+            workers = Workers(self.dataset, 1, "threading")  # Keras has threads of its own
+        self.workers = stack.enter_context(workers)
+        self.halt = workers.new_halt()
+        stack.callback(lambda: self.halt.set())
 
     def __str__(self) -> str:
         return f"{self.name} engine" + (f", {self.workers.count} Dask threads" if self.workers.is_cluster else "")

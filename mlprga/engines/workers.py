@@ -22,6 +22,7 @@ def dask_client() -> Any:
 
 
 def is_in_dask_worker() -> bool:
+    """Only a task's own thread has this private state. `get_worker` answers in any thread of a worker's process."""
     return "distributed" in sys.modules and hasattr(sys.modules["distributed"].worker.thread_state, "execution_state")
 
 

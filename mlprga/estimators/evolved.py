@@ -16,6 +16,7 @@ from mlprga.networks.spec import MOST_WEIGHTS, NetworkSpec, check_setting, count
 from mlprga.networks.stack import Stack
 from mlprga.search.evolved_weights import Recipe, ScaledColumns, evolve_network
 from mlprga.search.progress import Progress
+from mlprga.storage.fitted import Fitted
 from mlprga.tables.dependence import Dependence
 from mlprga.tables.frames import as_frame
 from mlprga.tables.limits import check_limit
@@ -64,6 +65,11 @@ class EvolvedMLPClassifier(TableClassifier):
         and the population's `mean_score`. These are on the training rows.
     model_ : keras.Sequential
         Just the live weights, over `encode(X)`.
+
+    Examples
+    --------
+    >>> network = EvolvedMLPClassifier(max_features=5, random_state=0).fit(X, y)
+    >>> network.selected_features_, network.n_connections_
     """
 
     def __init__(
@@ -104,11 +110,12 @@ class EvolvedMLPClassifier(TableClassifier):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Evolve the network on all of X and y, and return the estimator."""
         self._check_parameters()
         frame = as_frame(X)
         table = read_table(frame, y, sample_weight, self.class_weight)
         scaler, inputs = self._inputs(table)
-        with self._begin(table, 1) as (checkpoint, (seed,)):
+        with self._begin(table, self.checkpoint, n_seeds=1) as (checkpoint, (seed,)):
             self._tie_to_rows(checkpoint, table)
             with Progress(self.n_generations + 1, self.verbose) as progress:
                 evolved = evolve_network(self._recipe(table, _AUTO_COMPLEXITY), inputs, seed, checkpoint, progress)
@@ -163,8 +170,8 @@ class EvolvedMLPClassifier(TableClassifier):
     def _adopt_selection(
         self, table: Table, scaler: Scaler, network: Network | Stack, columns: np.ndarray, importances: np.ndarray
     ) -> None:
-        self._adopt(table, scaler.only(columns[table.schema.owners()]), Ensemble((Model(None, network),), (1.0,)))
-        self._schema = table.schema.only(columns)
-        self.selected_features_ = [column.name for column in self._schema.columns]
+        schema, encoder = table.schema.only(columns), scaler.only(columns[table.schema.owners()])
+        self._adopt(table, Fitted(schema, encoder, Ensemble((Model(None, network),), (1.0,))))
+        self.selected_features_ = [column.name for column in schema.columns]
         by_name = {column.name: share for column, share in zip(table.schema.columns, importances, strict=True)}
         self.feature_importances_ = np.array([by_name.get(name, 0.0) for name in table.schema.names])

@@ -56,6 +56,11 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         A row per `network` and generation.
     model_ : keras.Model
         The whole stack as one functional model, over `encode(X)`.
+
+    Examples
+    --------
+    >>> stack = EvolvedStackingClassifier(random_state=0).fit(X, y)
+    >>> stack.networks_
     """
 
     def __init__(
@@ -110,7 +115,7 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
             interrupted |= evolved.interrupted
             return evolved
 
-        with self._begin(table, 2) as (checkpoint, (fold_seed, seed)):
+        with self._begin(table, self.checkpoint, n_seeds=2) as (checkpoint, (fold_seed, seed)):
             self._tie_to_rows(checkpoint, table)
             blocks = as_blocks(make_folds(cv, table, frame, y, dependence, fold_seed), len(table.targets))
             folds = [Fold(*block) for block in blocks]

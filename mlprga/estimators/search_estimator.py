@@ -1,34 +1,36 @@
 """What `MLPRGAClassifier` and `MLPRGARegressor` share: from their parameters to a search, and on to a model."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Real
 from time import monotonic
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from deap.base import Toolbox
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from mlprga.engines.choice import ENGINES, engine_named
-from mlprga.engines.dataset import ALL_ROWS, EncodedDataset, Fold
-from mlprga.estimators.table_estimator import TableClassifier, TableEstimator
-from mlprga.evolution import Algorithm, as_algorithm
+from mlprga.engines.dataset import EncodedDataset, Fold
+from mlprga.estimators.table_estimator import TableEstimator
+from mlprga.evolution import Algorithm, RealCodedGA, as_algorithm
 from mlprga.evolution.base import check_count
 from mlprga.networks.model import Ensemble, Model
-from mlprga.networks.spec import NetworkSpec, check_size
+from mlprga.networks.spec import check_size
 from mlprga.search.held_out import HeldOutRows
-from mlprga.search.hyperparameters import tune
-from mlprga.search.plan import Plan
-from mlprga.search.presets import DEFAULT_GA
+from mlprga.search.hyperparameters import Search, tune
+from mlprga.search.plan import Plan, Seeds
 from mlprga.search.progress import Progress
 from mlprga.search.retraining import retrain, settings_of
 from mlprga.search.scoring import Scorer, Scoring, check_scoring, may_read_rows
 from mlprga.search.space import Space
 from mlprga.search.training import Training
+from mlprga.storage.fitted import Fitted
 from mlprga.tables.dependence import Dependence
 from mlprga.tables.folds import is_shuffled, make_folds, subsampled
 from mlprga.tables.frames import as_frame
@@ -37,15 +39,24 @@ from mlprga.tables.table import Table, read_table
 if TYPE_CHECKING:
     import keras
 
-_ENSEMBLE_SIZE = 16
-_SMALL_TABLE = 10_000  # rows; below it, an ensemble gains from networks that have each seen more of them
+_SMALL_TABLE = 10_000  # rows
 _LEAST = {"population_size": 2, "n_generations": 0, "subsample": 100, "ensemble_size": 1, "max_weights": 1}
 
 
-class TuningEstimator(TableEstimator):
-    """docs/search.md says what each parameter left at None comes to, for each space."""
+class _Task(NamedTuple):
+    """The arguments of `fit`, read and checked."""
 
-    _SCORINGS: ClassVar[tuple[str, str]]  # in the paper's space, and in any other
+    plan: Plan
+    frame: pd.DataFrame
+    y: Any
+    has_names: bool  # X was no plain array
+    table: Table
+    found: Dependence  # among the rows
+    dependence: Dependence  # as much of that as the folds go by
+
+
+class SearchEstimator(TableEstimator):
+    """docs/search.md says what each parameter left at None comes to, for each space."""
 
     def __init__(
         self,
@@ -89,65 +100,114 @@ class TuningEstimator(TableEstimator):
 
         Parameters
         ----------
+        X : DataFrame or array of shape (rows, columns)
+            Numbers, text, dates and gaps, as they come.
+        y : a label or a number for each row
+        sample_weight : a number for each row, or None
         groups : a value for each row, or None
             Rows of one group never score each other. Nor do copies of a row, which are found without it.
         time : "auto", a column's name, a time for each row, or None
             Folds keep neighbours in time together. "auto" does so if the rows are in order of a date.
             None shuffles them, and a splitter in `cv` overrules this.
+
+        Returns
+        -------
+        self
         """
-        plan, frame = self._plan(), as_frame(X)
-        scoring = self._SCORINGS[plan.space.name != "paper"] if self.scoring is None else self.scoring
-        check_scoring(scoring)
-        table = self._read(frame, y, sample_weight, plan)
+        task = self._task(X, y, sample_weight, groups, time)
+        plan, table = task.plan, task.table
+        check_scoring(self._scoring(plan))
         if not self.max_weights:
-            check_size(_largest(plan, table))
-        found = Dependence.of(frame, table.given_targets, table.schema, groups, time)
-        plan, dependence = self._plan_for(plan, table, found, time)
-        folds = partial(self._folds, plan, table, frame, y, dependence)
-        with self._training(table, folds) as (training, seeds):
-            scorer = self._scorer(
-                scoring, table, training.dataset, frame if hasattr(X, "columns") else frame.to_numpy()
-            )
+            check_size((table.matrix.shape[1], *plan.space.largest_layers(), table.n_classes or 1))
+        with self._training(task, self.checkpoint) as (training, seeds), training.engine:
+            scorer = self._scorer(task, training.dataset)
             n_steps = 1 if plan.n_generations is None else plan.n_generations + 1
             with Progress(n_steps, self.verbose, f"Evolving ({training.engine})") as progress:
-                self._say_how_rows_depend(dependence, time, progress)
+                self._say_how_rows_depend(task.dependence, time, progress)
                 result = tune(plan, training, scorer, seeds, progress)
-        self._adopt_models(table, training.dataset, result.ensemble, result.front_models, result.leanings)
+        self._adopt_models(table, training.dataset, result.ensemble, result.front_models, result.class_factors)
         self._adopt_choice(result.front, result.members)
         self.best_score_ = float(result.front["score"].iloc[-1])
-        self.scoring_, self.engine_ = scoring, training.engine.name
+        self.scoring_, self.engine_ = scorer.scoring, training.engine.name
         self.history_, self.logbook_ = result.history, result.logbook
         if result.interrupted:
             raise KeyboardInterrupt
-        self._warn_of_leaks(table, frame, found)
+        self._warn_of_leaks(table, task.frame, task.found)
         return self
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto") -> Self:
         """Train what the search chose on other rows, such as those held back to test it, without searching.
 
         `time_limit` and `max_weights` hold as in `fit`: where new categories add inputs, layers are narrowed.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups, time
+            As in `fit`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> search.fit(X_train, y_train).score(X_test, y_test)
+        >>> search.refit(X, y)
         """
         check_is_fitted(self)
-        plan, frame = self._plan(), as_frame(X)
-        table = self._read(frame, y, sample_weight, plan)
-        found = Dependence.of(frame, table.given_targets, table.schema, groups, time)
-        plan, dependence = self._plan_for(plan, table, found, time)
-
-        def folds(seed: int) -> list[Fold]:
-            """Only an ensemble of fold networks needs any, so a splitter need not suit the new rows."""
-            return self._folds(plan, table, frame, y, dependence, seed) if plan.keeps_fold_networks else []
-
+        task = self._task(X, y, sample_weight, groups, time)
+        # Only an ensemble of fold networks needs folds, so a splitter need not suit the new rows.
         with (
-            self._training(table, folds) as (training, seeds),
+            self._training(task, self.checkpoint, with_folds=task.plan.keeps_fold_networks) as (training, seeds),
+            training.engine,
             Progress(1, self.verbose, f"Training ({training.engine})") as progress,
         ):
-            front, members, final = retrain(plan, self.pareto_front_, self.ensemble_, training, seeds[1], progress)
-        leanings = None
-        if table.classes is not None and self._leanings is not None:  # a class that is new gets no leaning
-            leanings = pd.Series(self._leanings, self.classes_).reindex(table.classes, fill_value=1.0).to_numpy()
-        self._adopt_models(table, training.dataset, final.ensemble(), final.front_models(), leanings)
+            front, members, final = retrain(
+                task.plan, self.pareto_front_, self.ensemble_, training, seeds.weights, progress
+            )
+        table, before = task.table, self._fitted.class_factors
+        class_factors = None
+        if table.classes is not None and before is not None:  # a class that is new gets the factor 1
+            class_factors = pd.Series(before, self.classes_).reindex(table.classes, fill_value=1.0).to_numpy()
+        self._adopt_models(table, training.dataset, final.ensemble(), final.front_models(), class_factors)
         self._adopt_choice(front, members)
         return self
+
+    def toolbox(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto") -> Toolbox:
+        """The DEAP toolbox that `fit` would search with, for a loop of your own. The estimator is not changed.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups, time
+            As in `fit`. The space, folds, scoring, `max_weights` and engine are the estimator's.
+
+        Returns
+        -------
+        deap.base.Toolbox
+            `individual()` and `population(n)` give chromosomes: lists of genes in [0, 1], with a `fitness` to maximise.
+            `describe(chromosome)` gives its hyperparameters, and `evaluate(chromosome)` its `(score,)` on the folds.
+            `decode(chromosome, trained=False)` gives a `keras.Sequential` over `encode(X)`.
+            `map(toolbox.evaluate, chromosomes)` trains a whole generation at once.
+            `select`, `mate` and `mutate` are DEAP's tournament, bounded SBX and polynomial mutation.
+
+        Examples
+        --------
+        >>> toolbox = MLPRGAClassifier("paper").toolbox(X, y)
+        >>> population, logbook = deap.algorithms.eaSimple(toolbox.population(20), toolbox, 0.9, 0.3, ngen=5)
+        >>> model = toolbox.decode(deap.tools.selBest(population, 1)[0], trained=True)
+        >>> model(toolbox.encode(X))
+        """
+        task = self._task(X, y, sample_weight, groups, time)
+        check_scoring(self._scoring(task.plan))
+        # Every chromosome gets its score on all folds, however many are asked for.
+        plan = replace(task.plan, prune=False, n_generations=0, ensemble_size=1, time_limit=None)
+        with self._training(task, checkpoint=None) as (training, seeds):
+            toolbox = Search(plan, training, self._scorer(task, training.dataset), seeds, Progress(1, 0), None).toolbox
+        algorithm = plan.algorithm if isinstance(plan.algorithm, RealCodedGA) else plan.space.preset.rga
+        algorithm.start(plan.space.bounds, plan.population_size, seeds.genes, toolbox=toolbox)  # for its operators
+        encoder = training.dataset.encoder(has_pieces=True)
+        toolbox.register("encode", lambda rows: encoder.transform(self._unscaled(task.table.schema, rows)))
+        return toolbox
 
     @cached_property
     def best_model_(self) -> "keras.Sequential":
@@ -156,14 +216,31 @@ class TuningEstimator(TableEstimator):
         return self.model_ if self.ensemble_ is None else self.pareto_model(-1)
 
     def pareto_model(self, row: int) -> "keras.Sequential":
-        """The network in this row of `pareto_front_`, trained on all rows, over `encode(X)`."""
+        """The network in this row of `pareto_front_`, trained on all rows, over `encode(X)`.
+
+        Parameters
+        ----------
+        row : int
+            0 is the smallest network, and −1 the winner.
+
+        Returns
+        -------
+        keras.Sequential
+
+        Examples
+        --------
+        >>> search.pareto_model(0)(search.encode(X))
+        """
         check_is_fitted(self)
         from mlprga.networks.keras_models import from_model
 
-        return from_model(self._front[row], self._units)
+        return from_model(self._front()[row], self._fitted.target_units)
 
     def _winner(self) -> Model:
-        return self._front[-1]
+        return self._front()[-1]
+
+    def _front(self) -> list[Model]:
+        return self._fitted.front or []
 
     def _plan(self) -> Plan:
         started, space = monotonic(), Space(self.space)
@@ -175,52 +252,59 @@ class TuningEstimator(TableEstimator):
             raise ValueError(f"time_limit must be None or a number of seconds above 0; got {self.time_limit!r}.")
         if self.engine not in ENGINES:
             raise ValueError(f"engine must be one of {', '.join(map(repr, ENGINES))}; got {self.engine!r}.")
-        is_default, is_paper = space.name == "default", space.name == "paper"
+        preset = space.preset
         return Plan(
-            space,
-            DEFAULT_GA if is_default and self.algorithm == "rga" else as_algorithm(self.algorithm),
-            self.population_size or (len(space.starts or ()) if is_default else 30),
-            10 if self.n_generations is None and not is_default else self.n_generations,
-            self.ensemble_size or (1 if is_paper or self.max_weights else _ENSEMBLE_SIZE),
-            self.max_weights,
-            not is_paper if self.prune is None else self.prune,
-            self.time_limit,
-            started,
+            space=space,
+            algorithm=as_algorithm(self.algorithm, rga=preset.rga),
+            population_size=self.population_size or preset.population_size,
+            n_generations=preset.n_generations if self.n_generations is None else self.n_generations,
+            ensemble_size=self.ensemble_size or (1 if self.max_weights else preset.ensemble_size),
+            max_weights=self.max_weights,
+            prune=preset.prunes if self.prune is None else self.prune,
+            time_limit=self.time_limit,
+            started=started,
         )
 
-    def _read(self, frame: pd.DataFrame, y: Any, sample_weight: Any, plan: Plan) -> Table:
-        options = {"has_classes": isinstance(self, TableClassifier), "flag_gaps": plan.space.name != "paper"}
-        return read_table(frame, y, sample_weight, getattr(self, "class_weight", None), **options)
+    def _scoring(self, plan: Plan) -> Scoring:
+        usual = plan.space.preset.classifier_scoring if is_classifier(self) else "neg_root_mean_squared_error"
+        return usual if self.scoring is None else self.scoring
 
-    def _plan_for(self, plan: Plan, table: Table, found: Dependence, time: Any) -> tuple[Plan, Dependence]:
-        dependence = self._for_folds(found, self.cv, time, follows_paper=plan.space.name == "paper")
+    def _task(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> _Task:
+        plan, frame = self._plan(), as_frame(X)
+        options = {"has_classes": is_classifier(self), "flag_gaps": plan.space.preset.flags_gaps}
+        table = read_table(frame, y, sample_weight, getattr(self, "class_weight", None), **options)
+        found = Dependence.of(frame, table.given_targets, table.schema, groups, time)
+        dependence = self._for_folds(found, self.cv, time, follows_paper=plan.space.preset.has_plain_folds)
         is_long = self.subsample is not None and len(table.targets) > self.subsample
-        return replace(plan, ranks_on_sample=is_long, has_shuffled_folds=is_shuffled(self.cv, dependence)), dependence
+        plan = replace(plan, ranks_on_sample=is_long, has_shuffled_folds=is_shuffled(self.cv, dependence))
+        return _Task(plan, frame, y, hasattr(X, "columns"), table, found, dependence)
 
     @contextmanager
-    def _training(self, table: Table, folds: Callable[[int], list[Fold]]) -> Iterator[tuple[Training, tuple[int, int]]]:
-        """`folds` takes their seed, which a checkpoint may have."""
-        with self._begin(table, 3) as (checkpoint, (fold_seed, gene_seed, weight_seed)):
-            dataset = EncodedDataset(table.matrix, table.targets, table.weights, table.n_classes, folds(fold_seed))
-            self._tie_to_rows(checkpoint, table, dataset)
-            with engine_named(self.engine, dataset, self.n_jobs) as engine:
-                yield Training(engine, checkpoint), (gene_seed, weight_seed)
+    def _training(self, task: _Task, checkpoint: Any, with_folds: bool = True) -> Iterator[tuple[Training, Seeds]]:
+        table = task.table
+        with self._begin(table, checkpoint, n_seeds=3) as (opened, (fold_seed, *seeds)):
+            folds = self._folds(task, fold_seed) if with_folds else []
+            units = None if table.n_classes else table.units
+            dataset = EncodedDataset(table.matrix, table.targets, table.weights, table.n_classes, folds, units)
+            self._tie_to_rows(opened, table, dataset)
+            yield Training(engine_named(self.engine, dataset, self.n_jobs), opened), Seeds(*seeds)
 
-    def _folds(
-        self, plan: Plan, table: Table, frame: pd.DataFrame, y: Any, dependence: Dependence, seed: int
-    ) -> list[Fold]:
-        usual = 8 if plan.space.name == "default" and len(table.targets) <= _SMALL_TABLE else 5
-        folds = make_folds(usual if self.cv is None else self.cv, table, frame, y, dependence, seed)
-        if self.subsample and plan.ranks_on_sample:
+    def _folds(self, task: _Task, seed: int) -> list[Fold]:
+        preset, table = task.plan.space.preset, task.table
+        usual = preset.n_folds_if_small if len(table.targets) <= _SMALL_TABLE else preset.n_folds
+        folds = make_folds(usual if self.cv is None else self.cv, table, task.frame, task.y, task.dependence, seed)
+        if self.subsample and task.plan.ranks_on_sample:
             folds = subsampled(folds, table, self.subsample, seed)
         return [Fold(*fold) for fold in folds]
 
-    def _scorer(self, scoring: Scoring, table: Table, dataset: EncodedDataset, X: pd.DataFrame | np.ndarray) -> Scorer:
+    def _scorer(self, task: _Task, dataset: EncodedDataset) -> Scorer:
+        table, scoring = task.table, self._scoring(task.plan)
         scored = np.concatenate([fold.test for fold in dataset.folds])
         sources, rows = table.sources[scored], None
         if may_read_rows(scoring):
+            X = task.frame.iloc[sources]
             folds = np.repeat(np.arange(len(dataset.folds)), [len(fold.test) for fold in dataset.folds])
-            rows = HeldOutRows(X.take(sources, axis=0), folds, partial(self._unscaled, table.schema))
+            rows = HeldOutRows(X if task.has_names else X.to_numpy(), folds, partial(self._unscaled, table.schema))
         values = None if table.n_classes else table.given_targets[sources]
         targets, weights = table.targets[scored], table.weights[scored]
         return Scorer(scoring, table.classes, targets, weights, table.units, values, rows).checked()
@@ -229,22 +313,23 @@ class TuningEstimator(TableEstimator):
         self.pareto_front_, self.ensemble_, self.best_params_ = front, members, settings_of(front)[-1]
 
     def _adopt_models(
-        self, table: Table, dataset: EncodedDataset, ensemble: Ensemble, front: list[Model], leanings: np.ndarray | None
+        self,
+        table: Table,
+        dataset: EncodedDataset,
+        ensemble: Ensemble,
+        front: list[Model],
+        class_factors: np.ndarray | None,
     ) -> None:
         """Restate every model's scaling on top of one encoder, so that all take the same `encode(X)`."""
-        encoder = dataset.scaler(ALL_ROWS, NetworkSpec())
         scalers = {model.scaler for model in (*ensemble.members, *front) if model.scaler}
-        if any(scaler.ramps for scaler in scalers):
-            # Around a mean that an outlier has dragged away, float32 could not tell ordinary values apart.
-            encoder = replace(encoder, centre=dataset.scaler(ALL_ROWS, NetworkSpec(scaling="robust")).centre)
-        after = {scaler: scaler.after(encoder) for scaler in scalers if scaler is not encoder}
+        encoder = dataset.encoder(has_pieces=any(scaler.pieces for scaler in scalers))
+        after = {scaler: scaler.after(encoder) for scaler in scalers if scaler is not encoder}  # still shared
 
         def restated(model: Model) -> Model:
             return Model(model.scaler and after.get(model.scaler), model.network)
 
-        self._adopt(table, encoder, Ensemble(tuple(map(restated, ensemble.members)), ensemble.shares), leanings)
-        self._front, self.n_weights_ = list(map(restated, front)), front[-1].network.n_weights
-
-
-def _largest(plan: Plan, table: Table) -> tuple[int, ...]:
-    return table.matrix.shape[1], *plan.space.largest_layers(), table.n_classes or 1
+        ensemble = Ensemble(tuple(map(restated, ensemble.members)), ensemble.shares)
+        self._adopt(
+            table, Fitted(table.schema, encoder, ensemble, class_factors, dataset.target_units, [*map(restated, front)])
+        )
+        self.n_weights_ = front[-1].network.n_weights

@@ -18,17 +18,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlprga.engines.dataset import EncodedDataset, digest
 from mlprga.evolution.base import check_count
-from mlprga.networks.model import Ensemble, Model
+from mlprga.networks.model import Model
 from mlprga.networks.stack import Stack
 from mlprga.search.checkpoint import Checkpoint, open_checkpoint
 from mlprga.search.progress import Progress
+from mlprga.storage.fitted import Fitted
 from mlprga.tables.cells import GAPS
 from mlprga.tables.conventions import Conventions
 from mlprga.tables.dependence import FOLDS_ON_TIME, Dependence
 from mlprga.tables.frames import as_frame
 from mlprga.tables.inference import LeftOut
 from mlprga.tables.leakage import TargetLeakWarning, find_leaks
-from mlprga.tables.scaling import Scaler
 from mlprga.tables.schema import Schema
 from mlprga.tables.table import Table
 
@@ -49,19 +49,33 @@ class ColumnLeftOutWarning(UserWarning):
 
 
 class TableEstimator(BaseEstimator):
-    """Fitted, it is a chain: `_schema` reads columns, `_encoder` fills and scales, `_ensemble` predicts."""
+    """What it predicts with is in `_fitted`."""
 
     checkpoint: str | os.PathLike[str] | None
     random_state: Any
     n_jobs: int | None
     verbose: int
-    _schema: Schema
+    _fitted: Fitted
     _conventions = Conventions()
 
     def encode(self, X: Any) -> np.ndarray:
-        """The filled and scaled float32 matrix that the Keras models take."""
+        """The filled and scaled float32 matrix that the Keras models take.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            With the columns that the estimator was trained on.
+
+        Returns
+        -------
+        ndarray of shape (rows, inputs)
+
+        Examples
+        --------
+        >>> search.model_(search.encode(X))
+        """
         check_is_fitted(self)
-        return self._encoder.transform(self._unscaled(self._schema, X, tells=True))
+        return self._fitted.encoder.transform(self._unscaled(self._fitted.schema, X, tells=True))
 
     @cached_property
     def model_(self) -> "keras.Model":
@@ -69,12 +83,25 @@ class TableEstimator(BaseEstimator):
         check_is_fitted(self)
         from mlprga.networks.keras_models import from_ensemble
 
-        return from_ensemble(self._ensemble, self._units)
+        return from_ensemble(self._fitted.ensemble, self._fitted.target_units)
 
     def export_keras(self, path: str | os.PathLike[str]) -> dict[Any, str]:
         """Write one `.keras` file that takes the raw columns and needs only TensorFlow.
 
-        Returns each column's name in that model: its own, with `_` for all but ASCII letters and digits.
+        Parameters
+        ----------
+        path : str or path
+            It must end in `.keras`.
+
+        Returns
+        -------
+        dict
+            Each column's name in that model: its own, with `_` for all but ASCII letters and digits.
+
+        Examples
+        --------
+        >>> names = search.export_keras("model.keras")
+        >>> keras.models.load_model("model.keras")({name: X[column].to_numpy() for column, name in names.items()})
         """
         check_is_fitted(self)
         import keras
@@ -83,35 +110,33 @@ class TableEstimator(BaseEstimator):
             raise NotImplementedError("A model that reads text needs TensorFlow: set KERAS_BACKEND=tensorflow.")
         from mlprga.storage.export import export_keras
 
-        return export_keras(
-            self._schema, self._encoder, self.model_, getattr(self, "classes_", None), self._leanings, path
-        )
+        return export_keras(self._fitted, self.model_, getattr(self, "classes_", None), path)
 
     def column_kinds(self) -> dict[Any, str]:
-        """The columns that `predict` needs, each with how it is read: "number", "category" or "date"."""
+        """Returns the columns that `predict` needs, each with how it is read: "number", "category" or "date"."""
         check_is_fitted(self)
-        return {column.name: column.kind for column in self._schema.columns}
+        return {column.name: column.kind for column in self._fitted.schema.columns}
 
     def wiring(self) -> tuple[list[str], list[np.ndarray]]:
-        """The input names and layer kernels of the winner, the evolved network, or a stack's meta-learner."""
+        """Returns the input names and layer kernels of the winner, the evolved network, or a stack's meta-learner."""
         check_is_fitted(self)
-        model, names = self._winner(), self._schema.features()
+        model, names = self._winner(), self._fitted.schema.features()
         network = model.network
         if isinstance(network, Stack):
             names += [f"prediction {i}" for i in range(1, network.meta.inputs[-1] + 2 - len(names))]
             names, network = [names[i] for i in network.meta.inputs], network.meta.network
-        elif model.scaler and model.scaler.ramps:
-            names += [f"{names[i]} (a bin)" for i in model.scaler.ramps.source[len(names) :]]
+        elif model.scaler and model.scaler.pieces:
+            names += [f"{names[i]} (a bin)" for i in model.scaler.pieces.source[len(names) :]]
         return names, [kernel.copy() for kernel, _ in network.dense_weights()]
 
     def remember_file(self, schema: Schema, reading: dict[str, Any]) -> None:
         """For the command line, which trains on typed columns: how the file wrote them, and how it was laid out."""
-        self._schema, self.file_reading_ = self._schema.spelt_as(schema), reading
+        self._fitted, self.file_reading_ = replace(self._fitted, schema=self._fitted.schema.spelt_as(schema)), reading
 
     def expect_file(self, cells: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
         """For the command line: read by a file's conventions from now on. Returns its cells, to predict from."""
         self._conventions = conventions
-        is_format_1 = any(getattr(column, "is_exact", False) for column in self._schema.columns)
+        is_format_1 = any(getattr(column, "is_exact", False) for column in self._fitted.schema.columns)
         is_text = cells.index.name == "line"
         return cells.mask(cells.isin(GAPS)) if is_format_1 and is_text else cells  # to which a file's "NA" is a gap
 
@@ -119,11 +144,11 @@ class TableEstimator(BaseEstimator):
         return schema.encode(schema.named(as_frame(X), type(self).__name__), self._conventions, tells)
 
     def _winner(self) -> Model:
-        return self._ensemble.members[0]
+        return self._fitted.ensemble.members[0]
 
     def _outputs(self, X: Any) -> np.ndarray:
         encoded = self.encode(X)
-        return self._ensemble.predict(encoded)
+        return self._fitted.ensemble.predict(encoded)
 
     def _check_shared_parameters(self) -> None:
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
@@ -134,14 +159,14 @@ class TableEstimator(BaseEstimator):
             raise ValueError(f"checkpoint must be None or a file's path; got {self.checkpoint!r}.")
 
     @contextmanager
-    def _begin(self, table: Table, n_seeds: int) -> Iterator[tuple[Checkpoint, list[int]]]:
+    def _begin(self, table: Table, path: Any, n_seeds: int) -> Iterator[tuple[Checkpoint, list[int]]]:
         """The checkpoint and the seeds. Without a `random_state` they are fresh, or those that the checkpoint has."""
         for name, reason in table.schema.left_out.items():
             if reason in _WHY_LEFT_OUT:
                 warnings.warn(f"Column {name!r} is left out: {_WHY_LEFT_OUT[reason]}", ColumnLeftOutWarning, 4)
         state = self.random_state
         state = state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state
-        with open_checkpoint(self.checkpoint) as checkpoint:
+        with open_checkpoint(path) as checkpoint:
             seeds = checkpoint.recall("seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist())
             if checkpoint:
                 checkpoint.insist({"estimator": type(self).__name__})
@@ -178,12 +203,11 @@ class TableEstimator(BaseEstimator):
         settings = {name: value for name, value in self.get_params(deep=False).items() if name not in _FREE_TO_CHANGE}
         return {name: re.sub(r" at 0x\w+", "", repr(value)) for name, value in settings.items()}
 
-    def _adopt(self, table: Table, encoder: Scaler, ensemble: Ensemble, leanings: np.ndarray | None = None) -> None:
+    def _adopt(self, table: Table, fitted: Fitted) -> None:
         """Called only once training has succeeded, so that a failed `fit` leaves the last model whole."""
         for stale in (*_KERAS_MODELS, "feature_names_in_"):
             self.__dict__.pop(stale, None)
-        self._schema, self._encoder, self._ensemble, self._leanings = (table.schema, encoder, ensemble, leanings)
-        self._units = table.units if table.classes is None else None
+        self._fitted = fitted
         if table.classes is not None:
             self.classes_ = table.classes
         self.n_features_in_, self.left_out_ = len(table.schema.names), dict(table.schema.left_out)
@@ -207,13 +231,14 @@ class TableEstimator(BaseEstimator):
 
 class TableClassifier(ClassifierMixin, TableEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A row per row of X, and a column per class of `classes_`."""
+        """Returns the probabilities: a row per row of X, and a column per class of `classes_`."""
         return self._outputs(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class; with a score such as balanced accuracy or F1, the class that serves it best."""
+        """Returns each row's likeliest class; with a score such as balanced accuracy, the class that serves it best."""
         return self.classes_for(self.predict_proba(X))
 
     def classes_for(self, probabilities: np.ndarray) -> np.ndarray:
         """What `predict` says, given what `predict_proba` said, so that having both takes one pass."""
-        return self.classes_[(probabilities * (1 if self._leanings is None else self._leanings)).argmax(axis=1)]
+        factors = self._fitted.class_factors
+        return self.classes_[(probabilities * (1 if factors is None else factors)).argmax(axis=1)]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from mlprga.estimators.search_estimator import TuningEstimator
+from mlprga.estimators.search_estimator import SearchEstimator
 from mlprga.estimators.table_estimator import TableClassifier
 from mlprga.evolution import Algorithm
 from mlprga.search.scoring import Scoring
 
 
-class MLPRGAClassifier(TableClassifier, TuningEstimator):
+class MLPRGAClassifier(TableClassifier, SearchEstimator):
     """Evolves multilayer perceptrons' hyperparameters by cross-validation, and averages the best.
 
     Parameters
@@ -68,16 +68,19 @@ class MLPRGAClassifier(TableClassifier, TuningEstimator):
     pareto_front_ : DataFrame
         The best candidate at each size, smallest first; see `pareto_model`.
     ensemble_ : DataFrame or None
-        The members, each with its `share` and the `sharpness` that its logits are multiplied by.
+        The members, each with its `share` and its `sharpness`, the inverse temperature of its logits.
     best_model_, model_ : keras.Model
         The winner trained on all rows, and what `predict` uses. Both take `encode(X)`.
     engine_ : str
         The engine that ran.
     left_out_ : dict
         The columns that are not used, each with the reason.
-    """
 
-    _SCORINGS = ("accuracy", "neg_log_loss")
+    Examples
+    --------
+    >>> search = MLPRGAClassifier(random_state=0).fit(X_train, y_train)
+    >>> search.score(X_test, y_test), search.best_params_
+    """
 
     def __init__(
         self,
@@ -109,16 +112,19 @@ class MLPRGAClassifier(TableClassifier, TuningEstimator):
         self.class_weight = class_weight
 
 
-class MLPRGARegressor(RegressorMixin, TuningEstimator):
+class MLPRGARegressor(RegressorMixin, SearchEstimator):
     """`MLPRGAClassifier` for a numeric target, with the same parameters and attributes.
 
     The target is scaled inside: `predict`, the Keras models and all scores are in its own units.
     `scoring=None` is the root mean squared error, negated.
+
+    Examples
+    --------
+    >>> MLPRGARegressor(random_state=0).fit(X_train, prices).predict(X_test)
     """
 
-    _SCORINGS = ("neg_root_mean_squared_error", "neg_root_mean_squared_error")
-
     def predict(self, X: Any) -> np.ndarray:
+        """Returns a value for each row of X, in the target's own units."""
         values = self._outputs(X)[:, 0]
-        mean, spread = self._units or (0.0, 1.0)
+        mean, spread = self._fitted.target_units or (0.0, 1.0)
         return values * spread + mean

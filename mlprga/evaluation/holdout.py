@@ -29,7 +29,8 @@ class Holdout:
 
     def sentence(self) -> str:
         ours, count = self.scores.iloc[0], f"{'the latest ' * self.is_latest}{len(self.truth):,} rows"
-        rows = f"on {count}{f' of {self.n_groups:,} groups' if self.n_groups else ''} that the search never saw"
+        groups = f" of {self.n_groups:,} group{'s' * (self.n_groups > 1)}" if self.n_groups else ""
+        rows = f"on {count}{groups} that the search never saw"
         if self.confusion is None:
             return f"RMSE {rows}: {ours['rmse']:.4g} (R² {ours['r2']:.3f})"
         low, high = wilson_interval(ours["accuracy"], self.n_independent)
@@ -90,7 +91,7 @@ def _importances(fitted: Any, X: pd.DataFrame, task: metrics.Task, test: np.ndar
         changed = sample.copy()
         for name, values in changes.items():
             changed[name] = values
-        return task.measure(rows, task.answers(fitted, changed))[loss]
+        return task.loss(rows, task.answers(fitted, changed))
 
     if len(used) > 300:  # each column would need a pass over all the others
         return pd.Series(dtype=float, name=loss)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
+from sklearn import metrics
 from sklearn.base import is_regressor
 
 from mlprga.search.scoring import Scorer
@@ -43,49 +43,48 @@ class Classification:
         labels = model.classes_for(predictions) if hasattr(model, "classes_for") else model.predict(X)
         return Answers(position(labels), probabilities)
 
+    def loss(self, rows: np.ndarray, answers: Answers) -> float:
+        """The log loss, with a floor far above scikit-learn's."""
+        given = answers.probabilities[np.arange(len(rows)), self.targets[rows]]
+        return float(-np.log(np.maximum(given, _LOWEST_PROBABILITY)).mean())
+
     def confusion(self, rows: np.ndarray, answers: Answers) -> pd.DataFrame:
         names = pd.Index(self.classes)
-        return pd.DataFrame(self._counts(rows, answers), names.rename("true"), names.rename("predicted"))
+        counts = metrics.confusion_matrix(self.targets[rows], answers.predictions, labels=range(len(names)))
+        return pd.DataFrame(counts, names.rename("true"), names.rename("predicted"))
 
     def measure(self, rows: np.ndarray, answers: Answers) -> dict[str, float]:
         """NaN where the rows lack a class that a metric needs."""
-        counts, truth = self._counts(rows, answers), self.targets[rows]
-        hits, actual, predictions = np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)
-        recall = _ratio(hits, actual)
-        given = answers.probabilities[np.arange(len(rows)), truth]
+        truth, chosen, judged = self.targets[rows], answers.predictions, self._judged
+        options: dict[str, Any] = {"labels": range(len(self.classes)), "zero_division": np.nan}
+        _, recall, f1, _ = metrics.precision_recall_fscore_support(truth, chosen, **options)
+        others = metrics.multilabel_confusion_matrix(truth, chosen, labels=judged)[
+            :, 0
+        ]  # true negatives, false positives
+        aucs = [
+            metrics.roc_auc_score(truth == label, answers.probabilities[:, label])
+            for label in judged
+            if 0 < np.sum(truth == label) < len(rows)
+        ]
         return {
-            "accuracy": hits.sum() / len(rows),
+            "accuracy": metrics.accuracy_score(truth, chosen),
             "balanced_accuracy": _mean(recall),
-            "sensitivity": _mean(recall[self._judged]),
-            "specificity": _mean(1 - _ratio(predictions - hits, len(rows) - actual)[self._judged]),
-            "f1": _mean(_ratio(2 * hits, actual + predictions)[self._judged]),
-            "auc": _mean(np.array([_auc(truth == label, answers.probabilities[:, label]) for label in self._judged])),
-            "log_loss": -np.log(np.maximum(given, _LOWEST_PROBABILITY)).mean(),
+            "sensitivity": _mean(recall[judged]),
+            "specificity": _mean(np.array([right / (right + wrong) for right, wrong in others if right + wrong])),
+            "f1": _mean(f1[judged]),
+            "auc": _mean(np.array(aucs)),
+            "log_loss": self.loss(rows, answers),
         }
 
     def score(self, scoring: Any, rows: np.ndarray, answers: Answers) -> float:
         scorer = Scorer(scoring, self.classes, self.targets[rows], np.ones(len(rows)))
-        # Leanings for each row that leave it only the class that the model chose.
-        return scorer(answers.probabilities, leanings=np.eye(len(self.classes))[answers.predictions])
-
-    def _counts(self, rows: np.ndarray, answers: Answers) -> np.ndarray:
-        size = len(self.classes)
-        return np.bincount(self.targets[rows] * size + answers.predictions, minlength=size**2).reshape(size, size)
-
-
-def _ratio(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
-    return parts / np.where(wholes > 0, wholes, np.nan)
+        # Factors for each row that leave it only the class that the model chose.
+        return scorer(answers.probabilities, class_factors=np.eye(len(self.classes))[answers.predictions])
 
 
 def _mean(values: np.ndarray) -> float:
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else np.nan
-
-
-def _auc(is_positive: np.ndarray, scores: np.ndarray) -> float:
-    """Mann and Whitney's U, which unlike `roc_auc_score` takes a fold without positives quietly."""
-    n, pairs = is_positive.sum(), is_positive.sum() * (~is_positive).sum()
-    return (rankdata(scores)[is_positive].sum() - n * (n + 1) / 2) / pairs if pairs else np.nan
 
 
 class Regression:
@@ -99,16 +98,18 @@ class Regression:
     def answers(self, model: Any, X: pd.DataFrame) -> Answers:
         return Answers(model.predict(X), np.empty((len(X), 0)))
 
+    def loss(self, rows: np.ndarray, answers: Answers) -> float:
+        return float(metrics.root_mean_squared_error(self.truth[rows], answers.predictions))
+
     def confusion(self, rows: np.ndarray, answers: Answers) -> None:
         return None
 
     def measure(self, rows: np.ndarray, answers: Answers) -> dict[str, float]:
-        errors, variance = answers.predictions - self.truth[rows], self.truth[rows].var()
-        squared = np.square(errors).mean()
+        truth, predictions = self.truth[rows], answers.predictions
         return {
-            "rmse": squared**0.5,
-            "mae": np.abs(errors).mean(),
-            "r2": 1 - squared / variance if variance else np.nan,
+            "rmse": self.loss(rows, answers),
+            "mae": metrics.mean_absolute_error(truth, predictions),
+            "r2": metrics.r2_score(truth, predictions) if np.ptp(truth) else np.nan,
         }
 
     def score(self, scoring: Any, rows: np.ndarray, answers: Answers) -> float:

@@ -118,6 +118,10 @@ def evaluate(
 
     Parameters
     ----------
+    estimator
+        Any scikit-learn classifier or regressor. It is cloned for each fold.
+    X, y
+        As for `fit`.
     cv : int or splitter
         The outer folds. A number gives shuffled, stratified folds, drawn anew for each of `n_repeats`.
     groups
@@ -140,6 +144,15 @@ def evaluate(
         Outer folds at a time, in joblib's processes, or on its Dask backend. It never changes a result.
     random_state
         Seeds the folds, and each search whose own `random_state` is None.
+
+    Returns
+    -------
+    Evaluation
+        Printing it gives each model's scores with their intervals.
+
+    Examples
+    --------
+    >>> print(evaluate(MLPRGAClassifier(), X, y, groups=patients))
     """
     check_count("n_repeats", n_repeats, 1)
     frame = as_frame(X)
@@ -214,7 +227,7 @@ def _splits(
         if hasattr(cv, "split"):
             folds = checked_splits(cv.split(data.X, data.y, dependence.groups), len(strata), dependence)
         elif dependence.order:
-            folds = latest_rows(cv, _TESTED_SHARE, dependence.order.times, dependence)
+            folds = latest_rows(cv, _TESTED_SHARE, strata, dependence.order, dependence)
         else:
             folds = k_folds(strata, cv, seed, dependence)
         for fold, (train, test) in enumerate(folds):

@@ -19,19 +19,47 @@ class Algorithm(ABC):
     """An algorithm's settings. They hold no state, so one instance can start any number of runs."""
 
     def start(
-        self, bounds: Bounds, population_size: int, seed: int | None = None, first: ArrayLike | None = None
+        self,
+        bounds: Bounds,
+        population_size: int,
+        seed: int | None = None,
+        first: ArrayLike | None = None,
+        toolbox: base.Toolbox | None = None,
     ) -> "Run":
-        """Begin a run. Rows of `first` take the first places of an otherwise random population."""
+        """Begin a run.
+
+        Parameters
+        ----------
+        bounds : Bounds
+        population_size : int
+        seed : int or None
+            Of the run's own random stream.
+        first : (individuals, genes) or None
+            They take the first places of an otherwise random population.
+        toolbox : deap.base.Toolbox or None
+            In which to register the operators, if not in a new one.
+
+        Returns
+        -------
+        Run
+            To `ask` and `tell`, or to hand to `evolve`.
+
+        Examples
+        --------
+        >>> run = PSO().start(Bounds([-5, -5], [5, 5]), population_size=30, seed=0)
+        """
         check_count("population_size", population_size, 2)
         random = np.random.default_rng(seed)
         population = random.random((population_size, len(bounds)), bounds.low.dtype)
         if first is not None:
             given = bounds.to_unit(first)[:population_size]
             population[: len(given)] = given
-        return self._run(bounds, population, Uniform(int(random.integers(2**63)), population.dtype))
+        return self._run(
+            bounds, population, Uniform(int(random.integers(2**63)), population.dtype), toolbox or base.Toolbox()
+        )
 
     @abstractmethod
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform) -> "Run": ...
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: base.Toolbox) -> "Run": ...
 
     def _check_between(self, low: float, high: float, *names: str) -> None:
         for name in names:
@@ -60,12 +88,19 @@ class Run(ABC):
     """One search in progress: `ask` for genes, `tell` their losses, and repeat.
 
     `population` is (individuals × genes) on the unit cube, and `losses` is (individuals × values).
+
+    Examples
+    --------
+    >>> genes = run.ask()
+    >>> run.tell((genes**2).sum(axis=1))
     """
 
-    def __init__(self, bounds: Bounds, population: np.ndarray, random: Uniform, n_kept: int = 1) -> None:
+    def __init__(
+        self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: base.Toolbox, n_kept: int = 1
+    ) -> None:
         self.bounds, self.population, self.random = bounds, population, random
         self.losses = np.empty((0, 1))
-        self.toolbox = base.Toolbox()
+        self.toolbox = toolbox
         self.hall_of_fame = tools.HallOfFame(n_kept)
         self.logbook = tools.Logbook()
         self.logbook.header = ("generation", "evaluations", "min", "mean", "max", "std")

@@ -11,6 +11,15 @@ class Bounds:
 
     `whole` marks genes that their reader rounds. ODMA rounds them too, and PSO takes those with just
     two values as binary. A float32 `low` makes the genes float32, which is faster for long genomes.
+
+    Parameters
+    ----------
+    low, high : a number for each gene
+    whole : bool, or one for each gene
+
+    Examples
+    --------
+    >>> Bounds([0, -1], [10, 1], whole=[True, False])
     """
 
     def __init__(self, low: ArrayLike, high: ArrayLike, whole: ArrayLike = False) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from deap.base import Toolbox
 
 from mlprga.evolution.base import Algorithm, Run, ranking
 from mlprga.evolution.bounds import Bounds
@@ -22,6 +23,10 @@ class GA(Algorithm):
         α in the dynamic factor F.
     step
         The largest mutation Δ, as a share of a gene's range. The paper gives none.
+
+    Examples
+    --------
+    >>> MLPRGAClassifier(algorithm=GA())
     """
 
     crossover_rate: float = 0.8
@@ -32,8 +37,8 @@ class GA(Algorithm):
     def __post_init__(self) -> None:
         self._check_between(0, 1, "crossover_rate", "mutation_rate", "scale", "step")
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform) -> Run:
-        return _GARun(self, bounds, population, random)
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+        return _GARun(self, bounds, population, random, toolbox)
 
 
 def dynamic_factor(first: np.ndarray, second: np.ndarray, scale: float, random: Uniform) -> np.ndarray:
@@ -59,8 +64,8 @@ def step_mutation(genes: np.ndarray, rate: float, step: float, random: Uniform) 
 
 
 class _GARun(Run):
-    def __init__(self, settings: GA, bounds: Bounds, population: np.ndarray, random: Uniform) -> None:
-        super().__init__(bounds, population, random)
+    def __init__(self, settings: GA, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> None:
+        super().__init__(bounds, population, random, toolbox)
         register = self.toolbox.register
         register("select", roulette, random=random)
         register("mate", differential_crossover, rate=settings.crossover_rate, scale=settings.scale, random=random)

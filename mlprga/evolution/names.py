@@ -16,10 +16,26 @@ ALGORITHMS: dict[str, Algorithm] = {
 }
 
 
-def as_algorithm(algorithm: str | Algorithm) -> Algorithm:
+def as_algorithm(algorithm: str | Algorithm, rga: Algorithm = ALGORITHMS["rga"]) -> Algorithm:
+    """The algorithm that a name stands for; an instance comes back as it is.
+
+    Parameters
+    ----------
+    algorithm : "rga", "ga", "pso", "odma", "random" or an Algorithm
+    rga : Algorithm
+        The real-coded GA with the settings that suit the caller's budget. By default they are the paper's.
+
+    Returns
+    -------
+    Algorithm
+
+    Examples
+    --------
+    >>> as_algorithm("pso")
+    """
     if isinstance(algorithm, Algorithm):
         return algorithm
     if isinstance(algorithm, str) and algorithm in ALGORITHMS:
-        return ALGORITHMS[algorithm]
+        return rga if algorithm == "rga" else ALGORITHMS[algorithm]
     names = ", ".join(map(repr, ALGORITHMS))
     raise ValueError(f"algorithm must be one of {names}, or an instance such as RealCodedGA(); got {algorithm!r}.")

@@ -6,6 +6,7 @@ As the ensemble paper restates it (doi:10.1080/08839514.2022.2031820), Eq. 10-12
 from dataclasses import dataclass
 
 import numpy as np
+from deap.base import Toolbox
 
 from mlprga.evolution.base import Algorithm, Run, is_better, ranking
 from mlprga.evolution.bounds import Bounds
@@ -27,6 +28,10 @@ class ODMA(Algorithm):
         The shares of the population that lead and that are replaced. The paper gives neither.
     noise
         The largest R, as a share of a gene's range. The paper's would span a weight's whole range.
+
+    Examples
+    --------
+    >>> MLPRGAClassifier(algorithm=ODMA(noise=0.1))
     """
 
     copy_rate: float = 0.35
@@ -38,8 +43,8 @@ class ODMA(Algorithm):
         self._check_between(0, 1, "copy_rate", "noise")
         self._check_between(0, 0.5, "leader_share", "fork_share")
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform) -> Run:
-        return _ODMARun(self, bounds, population, random)
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+        return _ODMARun(self, bounds, population, random, toolbox)
 
 
 def follow(followers: np.ndarray, leaders: np.ndarray, rate: float, random: Uniform) -> np.ndarray:
@@ -60,8 +65,10 @@ def develop(current: np.ndarray, previous: np.ndarray, noise: float, bounds: Bou
 
 
 class _ODMARun(Run):
-    def __init__(self, settings: ODMA, bounds: Bounds, population: np.ndarray, random: Uniform) -> None:
-        super().__init__(bounds, population, random)
+    def __init__(
+        self, settings: ODMA, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+    ) -> None:
+        super().__init__(bounds, population, random, toolbox)
         self._n_leaders = max(1, int(settings.leader_share * len(population)))
         self._n_kept = max(self._n_leaders, len(population) - round(settings.fork_share * len(population)))
         self._previous = population.copy()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from deap.base import Toolbox
 
 from mlprga.evolution.base import Algorithm, Run, is_better, ranking
 from mlprga.evolution.bounds import Bounds
@@ -19,6 +20,10 @@ class PSO(Algorithm):
         ω, c1 and c2: the pull of the old velocity, of a particle's own best, and of the swarm's.
     gated
         False moves every gene at every step (Eq. 7), in place of Eq. 8 and 9.
+
+    Examples
+    --------
+    >>> MLPRGAClassifier(algorithm=PSO(gated=False))
     """
 
     inertia: float = 0.7
@@ -30,8 +35,8 @@ class PSO(Algorithm):
         self._check_between(0, 1, "inertia")
         self._check_between(0, 4, "cognitive", "social")
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform) -> Run:
-        return _PSORun(self, bounds, population, random)
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+        return _PSORun(self, bounds, population, random, toolbox)
 
 
 def accelerate(
@@ -54,8 +59,10 @@ def gated_move(genes: np.ndarray, velocity: np.ndarray, binary: np.ndarray, rand
 
 
 class _PSORun(Run):
-    def __init__(self, settings: PSO, bounds: Bounds, population: np.ndarray, random: Uniform) -> None:
-        super().__init__(bounds, population, random)
+    def __init__(
+        self, settings: PSO, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+    ) -> None:
+        super().__init__(bounds, population, random, toolbox)
         self._velocity = random.random(population.shape) - population  # towards a random point
         self.toolbox.register("accelerate", accelerate, settings=settings, random=random)
         if settings.gated:

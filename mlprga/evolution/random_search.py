@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from deap.base import Toolbox
 
 from mlprga.evolution.base import Algorithm, Run
 from mlprga.evolution.bounds import Bounds
@@ -11,10 +12,15 @@ from mlprga.evolution.uniform import Uniform
 
 @dataclass(frozen=True)
 class RandomSearch(Algorithm):
-    """Uniform draws within the bounds."""
+    """Uniform draws within the bounds.
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform) -> Run:
-        return _RandomRun(bounds, population, random)
+    Examples
+    --------
+    >>> MLPRGAClassifier(algorithm=RandomSearch())
+    """
+
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+        return _RandomRun(bounds, population, random, toolbox)
 
 
 class _RandomRun(Run):

@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 from deap import algorithms, tools
+from deap.base import Toolbox
 
 from mlprga.evolution.base import Algorithm, Run, check_count
 from mlprga.evolution.bounds import Bounds
@@ -26,6 +27,10 @@ class RealCodedGA(Algorithm):
         The distribution index of both operators: the higher, the nearer children stay to their parents.
     tournament_size, n_elites
         Individuals per tournament, and how many of the best ever seen join every generation unchanged.
+
+    Examples
+    --------
+    >>> MLPRGAClassifier(algorithm=RealCodedGA(mutation_probability=0.3))
     """
 
     crossover_probability: float = 0.9
@@ -43,13 +48,15 @@ class RealCodedGA(Algorithm):
         check_count("tournament_size", self.tournament_size, 1)
         check_count("n_elites", self.n_elites, 1)
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform) -> Run:
-        return _RealCodedRun(self, bounds, population, random)
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+        return _RealCodedRun(self, bounds, population, random, toolbox)
 
 
 class _RealCodedRun(Run):
-    def __init__(self, settings: RealCodedGA, bounds: Bounds, population: np.ndarray, random: Uniform) -> None:
-        super().__init__(bounds, population, random, n_kept=min(settings.n_elites, len(population) // 2))
+    def __init__(
+        self, settings: RealCodedGA, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+    ) -> None:
+        super().__init__(bounds, population, random, toolbox, n_kept=min(settings.n_elites, len(population) // 2))
         stream = Random(random.seed())
         box = {"eta": settings.eta, "low": 0.0, "up": 1.0}
         per_gene = 1 / max(len(bounds), 1) if settings.gene_probability is None else settings.gene_probability

@@ -9,8 +9,9 @@ from numpy.typing import DTypeLike
 class Uniform:
     """Numbers in (0, 1), in 65,536 steps.
 
-    Operators draw a number or three for every gene. Cutting each 64-bit word into four makes that
-    several times cheaper than `Generator.random`, and no operator needs finer steps.
+    Operators draw a number or three for every gene. Cutting each 64-bit word into four is cheaper
+    than `Generator.random`, by a twentieth of the paper's whole stack. And checkpoints of evolved weights can be
+    replayed only with this very stream.
     """
 
     def __init__(self, seed: int, dtype: DTypeLike) -> None:

@@ -55,22 +55,22 @@ def _to_target_units(mean: float, spread: float) -> keras.Layer:
 
 
 def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
-    """The same float32 steps as `Scaler.transform`, since a steep ramp would magnify any other rounding."""
+    """The same float32 steps as `Scaler.transform`, since a steep piece would magnify any other rounding."""
     if scaler is None:
         return []
     layers = [
         keras.layers.Rescaling(1.0, (-scaler.centre).tolist(), name=f"{prefix}centre"),
         *per_column(f"{prefix}scale", scaler.scale),
     ]
-    if ramps := scaler.ramps:
-        picks = np.zeros((len(scaler.scale), len(ramps.source)), np.float32)
-        picks[ramps.source, np.arange(len(ramps.source))] = ramps.slope
+    if pieces := scaler.pieces:
+        picks = np.zeros((len(scaler.scale), len(pieces.source)), np.float32)
+        picks[pieces.source, np.arange(len(pieces.source))] = pieces.slope
         layers += [
             keras.layers.Activation("softsign", name=f"{prefix}smooth_clip"),
             fixed_product(picks, f"{prefix}bin_slopes"),
-            keras.layers.Rescaling(1.0, ramps.start.tolist(), name=f"{prefix}bin_starts"),
+            keras.layers.Rescaling(1.0, pieces.start.tolist(), name=f"{prefix}bin_starts"),
             keras.layers.ReLU(max_value=1.0, name=f"{prefix}bins"),
-            *per_column(f"{prefix}bins_centred", ramps.gain, ramps.shift),
+            *per_column(f"{prefix}bins_centred", pieces.gain, pieces.shift),
         ]
     return layers
 

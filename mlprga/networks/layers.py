@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -91,7 +92,8 @@ class BatchNormalization(Layer):
 LAYERS: dict[str, type[Layer]] = {each.kind: each for each in (Dense, Activation, Dropout, BatchNormalization)}
 
 
-def perceptron(widths: Sequence[int], activation: str, dropout: float = 0.0) -> tuple[Layer, ...]:
+@lru_cache(maxsize=256)
+def perceptron(widths: tuple[int, ...], activation: str, dropout: float = 0.0) -> tuple[Layer, ...]:
     """The layers of a plain network. `widths` are those of its hidden layers, and then its outputs."""
     after_each = (Activation(activation), Dropout(dropout)) if dropout else (Activation(activation),)
     hidden = (layer for units in widths[:-1] for layer in (Dense(int(units)), *after_each))

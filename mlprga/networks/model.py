@@ -18,6 +18,10 @@ class Model:
     scaler: Scaler | None
     network: Network | Stack
 
+    def after(self, encoder: Scaler) -> "Model":
+        """The same function, of a matrix that `encoder` has filled and scaled."""
+        return Model(None if self.scaler in (None, encoder) else self.scaler.after(encoder), self.network)  # type: ignore[union-attr]
+
     def predict(self, matrix: np.ndarray) -> np.ndarray:
         return Ensemble((self,), (1.0,)).predict(matrix)
 

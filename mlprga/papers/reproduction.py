@@ -61,6 +61,24 @@ def reproduce(
 
     Finished runs are kept in its `runs` folder, so a stopped call goes on where it was. `quick` takes
     one seed and fewer folds, and writes under `folder`/quick.
+
+    Parameters
+    ----------
+    paper : "mlprga" or "ensemble"
+    folder : str or path
+    quick : bool
+    n_jobs : int or None
+        Runs at a time; -1 is every core.
+    verbose : int
+
+    Returns
+    -------
+    Reproduction
+        Its tables, by name.
+
+    Examples
+    --------
+    >>> reproduce("mlprga", quick=True)["table-8-winners"]
     """
     if paper not in _PARTS:
         raise ValueError(f"paper must be one of {', '.join(map(repr, PAPERS))}; got {paper!r}.")

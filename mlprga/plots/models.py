@@ -16,7 +16,23 @@ _MOST_CELLS_LABELLED = 12
 
 
 def feature_importance(source: Any, ax: Axes | None = None, top: int = 10) -> Axes:
-    """The `top` columns of an evolved estimator, or of a Series or DataFrame that is indexed by column."""
+    """The `top` columns of an evolved estimator, or of a Series or DataFrame that is indexed by column.
+
+    Parameters
+    ----------
+    source : evolved estimator, Series or DataFrame
+    ax : Axes or None
+        To draw on. None makes a new figure.
+    top : int
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> plots.feature_importance(EvolvedMLPClassifier().fit(X, y))
+    """
     label = "importance"
     if not isinstance(source, pd.Series | pd.DataFrame):
         label = "share of the search's individuals that read it"
@@ -35,7 +51,22 @@ def feature_importance(source: Any, ax: Axes | None = None, top: int = 10) -> Ax
 
 
 def network(estimator: Any, ax: Axes | None = None) -> Axes:
-    """The winner, the evolved network, or a stack's meta-learner. Thick lines are large weights."""
+    """The winner, the evolved network, or a stack's meta-learner. Thick lines are large weights.
+
+    Parameters
+    ----------
+    estimator : any fitted estimator of this package
+    ax : Axes or None
+        To draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> plots.network(EvolvedMLPClassifier().fit(X, y))
+    """
     inputs, kernels = estimator.wiring()
     ax, classes = axes(ax, (7.5, 4.6)), list(getattr(estimator, "classes_", ["value"]))
     # Of a wide layer, the units with the most weight going out.
@@ -72,7 +103,22 @@ def _connect(ax: Axes, depth: int, left: np.ndarray, right: np.ndarray, kernel: 
 
 
 def confusion_matrix(result: Any, ax: Axes | None = None) -> Axes:
-    """Of an `Evaluation`, or of a DataFrame of counts with the true classes down and the predicted across."""
+    """Of an `Evaluation`, or of a DataFrame of counts with the true classes down and the predicted across.
+
+    Parameters
+    ----------
+    result : Evaluation or DataFrame
+    ax : Axes or None
+        To draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> plots.confusion_matrix(evaluate(search, X, y))
+    """
     counts = result if isinstance(result, pd.DataFrame) else result.confusion
     ax, shares = axes(ax, (5.6, 4.8)), counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy()
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
@@ -95,7 +141,22 @@ def confusion_matrix(result: Any, ax: Axes | None = None) -> Axes:
 
 
 def residuals(truth: Any, predictions: Any, ax: Axes | None = None) -> Axes:
-    """A regressor's errors against its predictions."""
+    """A regressor's errors against its predictions.
+
+    Parameters
+    ----------
+    truth, predictions : a number for each row
+    ax : Axes or None
+        To draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> plots.residuals(y_test, regressor.predict(X_test))
+    """
     ax, predictions = axes(ax), np.asarray(predictions, float)
     ax.scatter(predictions, np.asarray(truth, float) - predictions, s=10, color=DARK, alpha=0.5, linewidths=0)
     ax.axhline(0, color=MID, linestyle="--")
@@ -104,7 +165,22 @@ def residuals(truth: Any, predictions: Any, ax: Axes | None = None) -> Axes:
 
 
 def published_against_measured(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """A row per method or data set, with the columns of the reproductions' result tables."""
+    """A row per method or data set, with the columns of the reproductions' result tables.
+
+    Parameters
+    ----------
+    table : DataFrame
+    ax : Axes or None
+        To draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> plots.published_against_measured(reproduce("ensemble")["algorithms"])
+    """
     ax, places = axes(ax, (6.4, 1.4 + 0.34 * len(table))), np.arange(len(table))
     ax.plot(table["published"], places, "D", color=MID, label="published")
     ax.plot(

@@ -29,7 +29,22 @@ def _show_contenders(ax: Axes, scores: pd.Series) -> None:
 
 
 def convergence(search: Any, ax: Axes | None = None) -> Axes:
-    """The best score so far, by generation. `search` is a fitted estimator or tuner, or its `history_`."""
+    """The best score so far, by generation.
+
+    Parameters
+    ----------
+    search : fitted estimator, tuner, or its `history_`
+    ax : Axes or None
+        To draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> plots.convergence(search)
+    """
     history, ax = _history(search), axes(ax)
     if "network" in history:  # a stack
         for (name, rows), style in zip(history.groupby("network", sort=False), cycle(SERIES)):
@@ -55,7 +70,22 @@ def _one_search(history: pd.DataFrame, ax: Axes) -> None:
 
 
 def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
-    """Every candidate's score against its number of weights, and the best at each size."""
+    """Every candidate's score against its number of weights, and the best at each size.
+
+    Parameters
+    ----------
+    search : fitted estimator, tuner, or its `history_`
+    ax : Axes or None
+        To draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> plots.accuracy_against_size(search)
+    """
     history, ax = _history(search), axes(ax)
     # A dropped candidate's score is only an estimate.
     complete = history[history["n_folds"] == history["n_folds"].max()] if "n_folds" in history else history
@@ -70,7 +100,24 @@ def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
 
 
 def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axes:
-    """Scores against one hyperparameter. Others vary too, so this shows association and not cause."""
+    """Scores against one hyperparameter. Others vary too, so this shows association and not cause.
+
+    Parameters
+    ----------
+    search : fitted estimator, tuner, or its `history_`
+    name : str
+        A column of `history_`.
+    ax : Axes or None
+        To draw on. None makes a new figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> plots.hyperparameter_effect(search, "dropout")
+    """
     history = _history(search)
     if name not in history:
         raise ValueError(f"The history has no column {name!r}. It has: {', '.join(map(str, history.columns))}.")

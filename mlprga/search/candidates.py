@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 
 from mlprga.engines.jobs import Job, Trained
+from mlprga.evolution.pruning import N_RIVALS, Rival, estimate_if_losing, most_early_folds
 from mlprga.networks.model import Model
 from mlprga.networks.spec import NetworkSpec, count_weights
 from mlprga.search.budget import Budget
 from mlprga.search.ensemble import Pool
 from mlprga.search.progress import Progress
 from mlprga.search.scoring import Scorer
-from mlprga.search.space import Space
 from mlprga.search.training import Training
 
-_RIVALS = 5  # a candidate is hopeless if this many of the best all beat it on its first folds
 _TELLING_ROWS = 250  # with fewer held-out rows, the first fold alone is mostly luck
 
 
@@ -46,15 +45,17 @@ class Candidates:
     """Owns the count, the failures and the memory of what has been scored. Weights go to the `Pool`."""
 
     def __init__(
-        self, space: Space, training: Training, scorer: Scorer, budget: Budget, pool: Pool, prune: bool, seed: int
+        self, training: Training, scorer: Scorer, budget: Budget, pool: Pool, prune: bool, seed: int, progress: Progress
     ) -> None:
-        self._space, self._training, self._scorer, self._budget = space, training, scorer, budget
+        self._progress, self._training, self._scorer, self._budget = progress, training, scorer, budget
         self._pool, self._seed, self._n_folds = pool, seed, len(training.dataset.folds)
         self._n_early, self._early_scorer = self._early_folds() if prune else (0, scorer)
         self._known: dict[NetworkSpec, Candidate] = {}
         self._proposed: list[tuple[int, dict[str, Any], Candidate]] = []
         self._complete: list[Candidate] = []
         self._best, self.spent, self._out_of_work = np.nan, 0.0, False
+        self.generation = 0  # that the history gives to the next candidates
+        self.latest: list[Candidate] = []
         self._rejected: list[Candidate] = []
         self.rejection = ""  # the scorer's reason, if it has rejected a candidate's predictions
         self.work_done = 0.0  # unlike `spent`, by the epochs that were really run
@@ -68,20 +69,26 @@ class Candidates:
     def finished(self) -> bool:
         return self._out_of_work or bool(self._training.engine.halt)
 
-    def losses(self, chromosomes: np.ndarray, generation: int, progress: Progress) -> list[tuple[float, int]]:
+    def affordable(self, params: dict[str, Any]) -> dict[str, Any]:
+        return self._budget.fit_in(params)
+
+    def scores(self, generation: list[dict[str, Any]]) -> list[float]:
+        """The score of each one's hyperparameters. `latest` then holds their candidates."""
         before = len(self._known)
-        asked = [self._propose(genes, generation) for genes in chromosomes.tolist()]
-        new, rivals = list(self._known.values())[before:], self.ranked()[:_RIVALS]
-        if self._n_early and len(self._complete) >= _RIVALS:
-            self._train(new, range(self._n_early), progress, 0.5)
-            hopeful = [candidate for candidate in new if self._survives(candidate, rivals)]
-            self._train(hopeful, range(self._n_early, self._n_folds), progress, 0.5)
+        self.latest = asked = list(map(self._propose, generation))
+        new, best = list(self._known.values())[before:], self.ranked()[:N_RIVALS]
+        if self._n_early and len(self._complete) >= N_RIVALS:
+            self._train(new, range(self._n_early), 0.5)
+            rivals = [Rival(each.early_score, each.score) for each in best]
+            self._train(
+                [each for each in new if self._survives(each, rivals)], range(self._n_early, self._n_folds), 0.5
+            )
         else:
-            self._train(new, range(self._n_folds), progress, 1)
+            self._train(new, range(self._n_folds), 1)
         for candidate in new:
             candidate.results.clear()
         self._pool.trim(self.ranked(), self.front())
-        return [candidate.rank() for candidate in asked]
+        return [candidate.score for candidate in asked]
 
     def ranked(self) -> list[Candidate]:
         """Those with a score from every fold, best first. While the scorer has rejected all, they go by loss."""
@@ -108,20 +115,19 @@ class Candidates:
 
     def _early_folds(self) -> tuple[int, Scorer]:
         sizes = np.cumsum([len(fold.test) for fold in self._training.dataset.folds])
-        count = min(int(sizes.searchsorted(_TELLING_ROWS)) + 1, self._n_folds * 2 // 5 or self._n_folds // 3)
+        count = min(int(sizes.searchsorted(_TELLING_ROWS)) + 1, most_early_folds(self._n_folds) or self._n_folds // 3)
         try:
             with warnings.catch_warnings(action="ignore"):
                 return (count, self._scorer.first(sizes[count - 1]).checked()) if count else (0, self._scorer)
         except ValueError:  # those rows lack a class that the score needs
             return 0, self._scorer
 
-    def _propose(self, genes: list[float], generation: int) -> Candidate:
-        params = self._budget.fit_in(self._space.decode(genes))
+    def _propose(self, params: dict[str, Any]) -> Candidate:
         spec = NetworkSpec(**params).canonical()
         if spec not in self._known:
             seed = self._seed + len(self._known) * self._n_folds
             self._known[spec] = Candidate(params, spec, seed, count_weights(self._budget.widths(spec)))
-        self._proposed.append((generation, params, self._known[spec]))
+        self._proposed.append((self.generation, params, self._known[spec]))
         return self._known[spec]
 
     def _paid_for(self, candidates: list[Candidate], folds: range) -> list[Candidate]:
@@ -134,7 +140,7 @@ class Candidates:
             self.spent += work
         return candidates
 
-    def _train(self, candidates: list[Candidate], folds: range, progress: Progress, generations: float) -> None:
+    def _train(self, candidates: list[Candidate], folds: range, generations: float) -> None:
         candidates = self._paid_for(candidates, folds)
         jobs = [Job(candidate.spec, fold, candidate.seed + fold) for candidate in candidates for fold in folds]
         for job, trained in self._training.run(jobs):
@@ -144,7 +150,7 @@ class Candidates:
                 self._score(candidate)
             work = self._budget.work(job.spec, range(job.fold, job.fold + 1))
             self.work_done += work * trained.epochs / job.spec.max_iter
-            progress.advance(work / self._budget.total or generations / len(jobs), self._best)
+            self._progress.advance(work / self._budget.total or generations / len(jobs), self._best)
 
     def _score(self, candidate: Candidate) -> None:
         """Over all held-out rows at once, so that a fold may be one row, or lack a class."""
@@ -184,13 +190,9 @@ class Candidates:
             self.rejection = f"It gave {score}."
         return score
 
-    def _survives(self, candidate: Candidate, rivals: list[Candidate]) -> bool:
-        """A dropped candidate's score is carried over to all folds by what the rivals' did."""
-        if candidate.early_score >= min(rival.early_score for rival in rivals):
+    def _survives(self, candidate: Candidate, rivals: list[Rival]) -> bool:
+        if (estimate := estimate_if_losing(candidate.early_score, rivals)) is None:
             return True
-        if all(trained.predictions is not None for trained in candidate.results.values()) and candidate.results:
-            candidate.n_folds = self._n_early
-        if np.isfinite(candidate.early_score):
-            shift = np.mean([rival.score - rival.early_score for rival in rivals])
-            candidate.score = candidate.early_score + float(shift)
+        if candidate.results and all(trained.predictions is not None for trained in candidate.results.values()):
+            candidate.score, candidate.n_folds = estimate, self._n_early
         return False

@@ -10,7 +10,17 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Real:
-    """A number from `low` to `high`; with `log=True`, every factor of ten gets the same share."""
+    """A number from `low` to `high`; with `log=True`, every factor of ten gets the same share.
+
+    Parameters
+    ----------
+    low, high : float
+    log : bool
+
+    Examples
+    --------
+    >>> space = {"learning_rate_init": Real(0.001, 0.03, log=True)}
+    """
 
     low: float
     high: float
@@ -31,7 +41,18 @@ class Real:
 
 @dataclass(frozen=True)
 class Integer:
-    """A whole number from `low` to `high`, both included and as likely as any between."""
+    """A whole number from `low` to `high`, both included and as likely as any between.
+
+    Parameters
+    ----------
+    low, high : int
+    log : bool
+        Give every factor of ten the same share.
+
+    Examples
+    --------
+    >>> space = {"hidden_layer_sizes": [Integer(8, 256, log=True), Integer(-32, 64)]}
+    """
 
     low: int
     high: int
@@ -53,7 +74,17 @@ class Integer:
 
 @dataclass(frozen=True, init=False)
 class Choice:
-    """One of some values, in equal shares: `Choice(["relu", "tanh"])` or `Choice("relu", "tanh")`."""
+    """One of some values, in equal shares.
+
+    Parameters
+    ----------
+    *options
+        The values, or one list of them.
+
+    Examples
+    --------
+    >>> space = {"activation": Choice("relu", "tanh"), "hidden_layer_sizes": Choice([(8,), (16, 8)])}
+    """
 
     options: tuple[Any, ...]
 
@@ -68,7 +99,8 @@ class Choice:
         return self.options[min(int(gene * len(self.options)), len(self.options) - 1)]
 
     def encode(self, value: Any) -> float:
-        return (self.options.index(value) + 0.5) / len(self.options)
+        """NaN for a value that is none of the options."""
+        return (self.options.index(value) + 0.5) / len(self.options) if value in self.options else math.nan
 
     def extremes(self) -> tuple[Any, ...]:
         return self.options
@@ -82,6 +114,10 @@ def _between(low: float, high: float, share: float, log: bool) -> float:
 
 
 def _share(low: float, high: float, value: float, log: bool) -> float:
+    """Of the nearest value within the range."""
+    if not (isinstance(value, numbers.Real) and low < high):
+        return math.nan
+    value = min(max(value, low), high)
     return math.log(value / low) / math.log(high / low) if log else (value - low) / (high - low)
 
 

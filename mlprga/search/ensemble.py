@@ -16,17 +16,17 @@ from mlprga.search.scoring import Scorer
 
 _BEST_KEPT = 12
 _LOWEST_PROBABILITY = 1e-6  # so that one hopeless row cannot decide the choice
-_SHARPNESSES = (0.25, 0.35, 0.5, 0.65, 0.8, 1.25, 1.6)
+_INVERSE_TEMPERATURES = (0.25, 0.35, 0.5, 0.65, 0.8, 1.25, 1.6)
 
 
 class Member(NamedTuple):
-    """A candidate whose logits are multiplied by `sharpness`.
+    """A candidate whose logits are multiplied by `inverse_temperature`.
 
     Each is on offer as it is and calibrated: overconfident networks can suit an average either way.
     """
 
     candidate: Any
-    sharpness: float
+    inverse_temperature: float
 
 
 class Pool:
@@ -44,7 +44,8 @@ class Pool:
         self._offers[candidate] = offers = {1.0: self._on_the_truth(predictions)}
         if self._calibrates:
             tried = {
-                each: self._on_the_truth(_sharpened(self._predictions[candidate], each)) for each in _SHARPNESSES
+                each: self._on_the_truth(_calibrated(self._predictions[candidate], each))
+                for each in _INVERSE_TEMPERATURES
             } | offers
             calibrated = min(tried, key=lambda each: self._loss(tried[each]))
             offers[calibrated] = tried[calibrated]
@@ -64,11 +65,13 @@ class Pool:
         Those judge every row, where a score such as accuracy would pick by a few lucky ones.
         """
         options = [
-            Member(candidate, sharpness) for candidate in ranked for sharpness in self._offers.get(candidate, ())
+            Member(candidate, inverse_temperature)
+            for candidate in ranked
+            for inverse_temperature in self._offers.get(candidate, ())
         ]
         if self._size == 1 or len(options) < 2:
             return dict.fromkeys(options[:1], 1.0)
-        predictions = [self._offers[candidate][sharpness] for candidate, sharpness in options]
+        predictions = [self._offers[candidate][inverse_temperature] for candidate, inverse_temperature in options]
         picks, total = [0], predictions[0].astype(float)
         for count in range(2, self._size + 1):
             picks.append(int(np.argmin([self._loss((total + each) / count) for each in predictions])))
@@ -77,7 +80,7 @@ class Pool:
 
     def probabilities(self, shares: dict[Member, float]) -> np.ndarray:
         parts = [
-            share * _sharpened(self._predictions[member.candidate], member.sharpness)
+            share * _calibrated(self._predictions[member.candidate], member.inverse_temperature)
             for member, share in shares.items()
         ]
         return np.sum(parts, axis=0, dtype=float)
@@ -100,23 +103,23 @@ class Pool:
         return float((losses * self._scorer.weights).sum())
 
 
-def _sharpened(probabilities: np.ndarray, sharpness: float) -> np.ndarray:
-    odds = probabilities**sharpness
+def _calibrated(probabilities: np.ndarray, inverse_temperature: float) -> np.ndarray:
+    odds = probabilities**inverse_temperature
     return odds / odds.sum(axis=1, keepdims=True)
 
 
 def as_ensemble(shares: dict[Member, float], models: dict[Any, list[Model]]) -> Ensemble:
     """Each member's share is split among its candidate's networks."""
     pairs = [
-        (_with_sharpness(model, sharpness), share / len(models[candidate]))
-        for (candidate, sharpness), share in shares.items()
+        (_with_logits_scaled(model, inverse_temperature), share / len(models[candidate]))
+        for (candidate, inverse_temperature), share in shares.items()
         for model in models[candidate]
     ]
     return Ensemble(*zip(*pairs, strict=True))
 
 
-def _with_sharpness(model: Model, sharpness: float) -> Model:
+def _with_logits_scaled(model: Model, inverse_temperature: float) -> Model:
     network = cast(Network, model.network)
     weights = network.weights.copy()
-    weights[-(network.widths[-2] + 1) * network.widths[-1] :] *= sharpness
+    weights[-(network.widths[-2] + 1) * network.widths[-1] :] *= inverse_temperature
     return Model(model.scaler, replace(network, weights=weights))

@@ -13,15 +13,17 @@ from mlprga.networks.model import Model
 
 
 class StandInClassifier(ClassifierMixin, BaseEstimator):
-    def __init__(self, classes: np.ndarray, probabilities: Callable[[Any], np.ndarray], leanings: np.ndarray) -> None:
+    def __init__(
+        self, classes: np.ndarray, probabilities: Callable[[Any], np.ndarray], class_factors: np.ndarray
+    ) -> None:
         self.classes = self.classes_ = classes
-        self.probabilities, self.leanings = probabilities, leanings
+        self.probabilities, self.class_factors = probabilities, class_factors
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.probabilities(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[(self.probabilities(X) * self.leanings).argmax(axis=1)]
+        return self.classes_[(self.probabilities(X) * self.class_factors).argmax(axis=1)]
 
 
 class StandInRegressor(RegressorMixin, BaseEstimator):

@@ -16,9 +16,10 @@ from mlprga.search.budget import MODEST_SPEED, Budget, default_work, share_of_on
 from mlprga.search.candidates import Candidate, Candidates
 from mlprga.search.ensemble import Member, Pool
 from mlprga.search.final import FinalNetworks
-from mlprga.search.plan import Plan, TimeLimitError
+from mlprga.search.plan import Plan, Seeds, TimeLimitError
 from mlprga.search.progress import Progress
 from mlprga.search.scoring import Scorer
+from mlprga.search.toolbox import make_toolbox
 from mlprga.search.training import Training
 
 _MOST_GENERATIONS = 30  # where the budget is work, and the networks are too cheap to use it up
@@ -44,23 +45,23 @@ class Found(NamedTuple):
     front_models: list[Model]
     members: pd.DataFrame | None
     ensemble: Ensemble
-    leanings: np.ndarray | None
+    class_factors: np.ndarray | None
     history: pd.DataFrame
     logbook: Logbook
     interrupted: bool
 
 
-def tune(plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int], progress: Progress) -> Found:
+def tune(plan: Plan, training: Training, scorer: Scorer, seeds: Seeds, progress: Progress) -> Found:
     plan = warmed_up(plan, training, progress)
-    search = _Search(plan, training, scorer, seeds, plan.time_limit and plan.time_limit * MODEST_SPEED)
-    search.run(_FIRST_CANDIDATE, progress)
+    search = Search(plan, training, scorer, seeds, progress, plan.time_limit and plan.time_limit * MODEST_SPEED)
+    search.run(_FIRST_CANDIDATE)
     if not search.candidates.ranked() and plan.time_limit:  # a slower machine or engine than was reckoned with
         affordable = search.speed * max(plan.time_limit - plan.elapsed, 0)
-        search = _Search(plan, training, scorer, seeds, affordable)
-        search.run(_WITH_FOLD_NETWORKS, progress)
+        search = Search(plan, training, scorer, seeds, progress, affordable)
+        search.run(_WITH_FOLD_NETWORKS)
         if not search.candidates.ranked():
             raise TimeLimitError(plan.time_limit, search.time_limit_needed(1))
-    return search.conclude(progress)
+    return search.conclude()
 
 
 def warmed_up(plan: Plan, training: Training, progress: Progress) -> Plan:
@@ -72,33 +73,34 @@ def warmed_up(plan: Plan, training: Training, progress: Progress) -> Plan:
     return replace(plan, started=plan.started + time.monotonic() - warming) if progress.has_compiled else plan
 
 
-class _Search:
+class Search:
     """`affordable` is the work that the time limit allows, if there is one."""
 
     def __init__(
-        self, plan: Plan, training: Training, scorer: Scorer, seeds: tuple[int, int], affordable: float | None
+        self, plan: Plan, training: Training, scorer: Scorer, seeds: Seeds, progress: Progress, affordable: float | None
     ) -> None:
-        self._plan, self._training, self._scorer, self._seed = plan, training, scorer, seeds[1]
+        self._plan, self._training, self._scorer, self._seed = plan, training, scorer, seeds.weights
+        self._progress = progress
         # A calibration holds for the networks that it was fitted on, and not for those of other rows.
         self._pool = Pool(scorer, plan.ensemble_size, calibrates=plan.keeps_fold_networks)
         self._budget = _budget(plan, training.dataset, affordable)
-        self.candidates = Candidates(plan.space, training, scorer, self._budget, self._pool, plan.prune, self._seed)
-        self._run = plan.algorithm.start(plan.space.bounds, plan.population_size, seeds[0], plan.space.starts)
+        self.candidates = Candidates(training, scorer, self._budget, self._pool, plan.prune, seeds.weights, progress)
+        self.toolbox = make_toolbox(plan.space, self.candidates, training, seeds.genes)
+        self._gene_seed = seeds.genes
         self._interrupted, self._seconds_before, self.speed = False, plan.elapsed, MODEST_SPEED
 
-    def run(self, first_candidate_by: float, progress: Progress) -> None:
+    def run(self, first_candidate_by: float) -> None:
         plan, candidates, training = self._plan, self.candidates, self._training
         share = _ON_A_SAMPLE if plan.ranks_on_sample else _WITHOUT_FOLD_NETWORKS
         deadline = plan.deadline(_WITH_FOLD_NETWORKS if plan.keeps_fold_networks else share)
         candidates.on_first_score = lambda: training.move_deadline(deadline)
 
-        def losses(genes: np.ndarray) -> list[tuple[float, int]]:
-            return candidates.losses(genes, self._run.generation, progress)
-
+        population = self.toolbox.population(plan.population_size)
+        self._run = plan.algorithm.start(plan.space.bounds, len(population), self._gene_seed, population, self.toolbox)
         generations = _MOST_GENERATIONS if plan.n_generations is None else plan.n_generations
         try:
             with training.until(plan.deadline_with_grace(first_candidate_by)):
-                evolve(self._run, losses, generations, lambda: candidates.finished)
+                evolve(self._run, self._losses, generations, lambda: candidates.finished)
                 self._ran_out_of_time = bool(training.engine.halt)
         except KeyboardInterrupt:
             if not candidates.ranked():
@@ -108,40 +110,51 @@ class _Search:
             raise TrainingDiverged
         self.speed = candidates.work_done / (plan.elapsed - self._seconds_before) or self.speed
 
+    def _losses(self, chromosomes: np.ndarray) -> list[tuple[float, int]]:
+        """Algorithms minimise, and ties go to the smaller network."""
+        self.candidates.generation = self._run.generation
+        scores = self.toolbox.map(self.toolbox.evaluate, chromosomes.tolist())
+        return [(-score, each.n_weights) for (score,), each in zip(scores, self.candidates.latest, strict=True)]
+
     def time_limit_needed(self, n_candidates: int) -> float:
         """For so many like the first, at the measured speed. `share_of_time` leaves the rest of the time free."""
         work = n_candidates * self._budget.work(self.candidates.first.spec, range(len(self._training.dataset.folds)))
         return 2 * self._seconds_before + work / share_of_time(self._training.dataset) / self.speed
 
-    def conclude(self, progress: Progress) -> Found:
+    def conclude(self) -> Found:
         plan, pool, front = self._plan, self._pool, self.candidates.front()
         shares = pool.choose(self.candidates.ranked())
         chosen = {each.spec: each for each in (*front, *(member.candidate for member in shares))}
-        by_spec = {Member(member.candidate.spec, member.sharpness): share for member, share in shares.items()}
+        by_spec = {Member(member.candidate.spec, member.inverse_temperature): share for member, share in shares.items()}
         final = FinalNetworks([each.spec for each in front], by_spec if plan.ensemble_size > 1 else {})
-        self._train(final, {spec: pool.models[each] for spec, each in chosen.items()}, progress)
+        self._train(final, {spec: pool.models[each] for spec, each in chosen.items()})
         front, members = [each for each in front if each.spec in final.on_all_rows], None
         self._check_result(final.ensemble() if front else None)
         if trained := final.trained_shares():
             members = _described([chosen[member.candidate] for member in trained])
-            members = members.assign(sharpness=[member.sharpness for member in trained], share=list(trained.values()))
-        leanings = None
+            members = members.assign(
+                sharpness=[member.inverse_temperature for member in trained], share=list(trained.values())
+            )
+        class_factors = None
         if self._scorer.classes is not None:
-            used = {Member(chosen[spec], sharpness): share for (spec, sharpness), share in trained.items()}
+            used = {
+                Member(chosen[spec], inverse_temperature): share
+                for (spec, inverse_temperature), share in trained.items()
+            }
             probabilities = pool.probabilities(used or {Member(front[-1], 1.0): 1.0})
-            leanings = self._scorer.best_leanings(probabilities, pool.models[front[-1]])
+            class_factors = self._scorer.best_class_factors(probabilities, pool.models[front[-1]])
         history, logbook = self.candidates.history(), _as_scores(self._run.logbook)
         models = final.front_models()
         return Found(
-            _described(front), models, members, final.ensemble(), leanings, history, logbook, self._interrupted
+            _described(front), models, members, final.ensemble(), class_factors, history, logbook, self._interrupted
         )
 
-    def _train(self, final: FinalNetworks, fold_networks: dict[Any, list[Model]], progress: Progress) -> None:
+    def _train(self, final: FinalNetworks, fold_networks: dict[Any, list[Model]]) -> None:
         if self._plan.keeps_fold_networks:
             final.of_members = dict(fold_networks)
         try:
             if not self._interrupted:
-                final.train(self._plan, self._training, self._seed, progress)
+                final.train(self._plan, self._training, self._seed, self._progress)
         except KeyboardInterrupt:
             self._interrupted = True
         if self._interrupted:  # `fit` raises, so nobody takes what stands in here for a finished model
@@ -164,13 +177,13 @@ class _Search:
 
 
 def _budget(plan: Plan, dataset: EncodedDataset, affordable: float | None) -> Budget:
-    is_default = plan.space.name == "default"
+    is_limited = plan.space.preset.limits_candidates
     return Budget(
         dataset,
         total=default_work(dataset) if plan.n_generations is None else np.inf,
-        per_candidate=share_of_one(dataset) if is_default else np.inf,
+        per_candidate=share_of_one(dataset) if is_limited else np.inf,
         in_time=np.inf if affordable is None else affordable * share_of_time(dataset),
-        may_drop_bins=is_default,
+        may_drop_bins=is_limited,
         max_weights=plan.max_weights,
     )
 

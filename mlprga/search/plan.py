@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mlprga.evolution import Algorithm
 from mlprga.search.space import Space
@@ -23,6 +24,11 @@ class TimeLimitError(RuntimeError):
             f"The time ran out before a network had learnt from this table. One needs about {self.needed} seconds "
             f"here: raise {self._option} from {self.time_limit:g} to that."
         )
+
+
+class Seeds(NamedTuple):
+    genes: int
+    weights: int
 
 
 @dataclass(frozen=True)

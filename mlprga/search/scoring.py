@@ -60,9 +60,9 @@ class Scorer:
         return replace(self, targets=self.targets[:n_rows], weights=self.weights[:n_rows], values=values, rows=rows)
 
     def __call__(
-        self, predictions: np.ndarray, models: Sequence[Model] = (), leanings: np.ndarray | None = None
+        self, predictions: np.ndarray, models: Sequence[Model] = (), class_factors: np.ndarray | None = None
     ) -> float:
-        """`models` are the folds', in case the scorer asks about other rows. `leanings` replace the usual ones."""
+        """`models` are the folds', in case the scorer asks about other rows. `class_factors` replace the usual ones."""
 
         def predict(X: Any) -> np.ndarray:
             return self.rows.predict(X, predictions, models) if self.rows else predictions
@@ -77,8 +77,8 @@ class Scorer:
         if self.scoring == "neg_log_loss":
             given = predictions[np.arange(len(self.targets)), self.targets]
             return self._mean(np.log(np.maximum(given, LOWEST_PROBABILITY)))
-        leanings = self.leanings if leanings is None else leanings
-        is_right = (predictions * leanings).argmax(axis=1) == self.targets
+        class_factors = self.class_factors if class_factors is None else class_factors
+        is_right = (predictions * class_factors).argmax(axis=1) == self.targets
         if self.scoring == "accuracy":
             return self._mean(is_right)  # Eq. 18
         if self.scoring == "balanced_accuracy":
@@ -87,17 +87,17 @@ class Scorer:
         # Named scorers such as "f1" take the label 1 as positive; without one, the later class is.
         keeps_labels = callable(self.scoring) or (self.classes.dtype.kind in "iuf" and 1 in self.classes)
         labels = self.classes if keeps_labels else np.arange(len(self.classes))
-        return self._ask(StandInClassifier(labels, predict, leanings), labels[self.targets])
+        return self._ask(StandInClassifier(labels, predict, class_factors), labels[self.targets])
 
     @cached_property
-    def leanings(self) -> np.ndarray:
+    def class_factors(self) -> np.ndarray:
         """What probabilities are multiplied by to choose a class. Balanced accuracy is best served by 1 / prior."""
         return self._against_priors(1.0 if self.scoring == "balanced_accuracy" else 0.0)
 
-    def best_leanings(self, probabilities: np.ndarray, models: Sequence[Model]) -> np.ndarray:
-        """For scores such as F1, whose best threshold is not known beforehand. Ties go to the weakest leaning."""
+    def best_class_factors(self, probabilities: np.ndarray, models: Sequence[Model]) -> np.ndarray:
+        """For scores such as F1, whose best threshold is not known beforehand. Ties go to the factors nearest to 1."""
         if self.scoring in ("accuracy", "balanced_accuracy", "neg_log_loss"):
-            return self.leanings
+            return self.class_factors
         if len(self._totals) == 2:
             options = [np.array([1, np.exp(shift)]) for shift in sorted(np.arange(-16, 17) / 4, key=abs)]
         else:

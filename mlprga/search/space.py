@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
-from itertools import takewhile, zip_longest
+from itertools import chain, repeat, takewhile
 from numbers import Real as Number
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from mlprga.evolution import Bounds
 from mlprga.networks.spec import DEFAULTS, check_setting
 from mlprga.search.dimensions import Choice, Dimension
-from mlprga.search.presets import DEFAULT_SPACE, DEFAULT_STARTS, PAPER_SPACE
+from mlprga.search.presets import preset_of
 
 LAYERS = "hidden_layer_sizes"
 
-_NAMED = {"default": DEFAULT_SPACE, "paper": PAPER_SPACE}
 _NO_LAYER = -40  # a start's missing layers are given this size, within a mutation's reach of existing
 
 
@@ -23,15 +22,12 @@ class Space:
     """A gene per `Real`, `Integer` or `Choice`, in the order of the dict. Other values are fixed."""
 
     def __init__(self, space: str | Mapping[str, Any]) -> None:
-        if isinstance(space, str) and space in _NAMED:
-            space = _NAMED[space]
-        if not isinstance(space, Mapping):
-            raise ValueError(f"space must be {', '.join(map(repr, _NAMED))} or a dict; got {space!r}.")
-        self._entries = {name: _checked(name, entry) for name, entry in space.items()}
+        self.preset = preset_of(space)
+        entries = self.preset.space if isinstance(space, str) else space
+        self._entries = {str(name): _checked(name, entry) for name, entry in entries.items()}
         n_genes = sum(isinstance(part, Dimension) for entry in self._entries.values() for part in _parts(entry))
         self.bounds = Bounds(np.zeros(n_genes), np.ones(n_genes))
-        self.name = next((name for name, named in _NAMED.items() if list(named.items()) == list(space.items())), None)
-        self.starts = [self._encode(start) for start in DEFAULT_STARTS] if self.name == "default" else None
+        self.starts = [self._encode(start) for start in self.preset.starts]
 
     def largest_layers(self) -> tuple[int, ...]:
         entry = self._entries.get(LAYERS, DEFAULTS[LAYERS])
@@ -42,11 +38,15 @@ class Space:
         return set(_extremes(self._entries.get("solver", DEFAULTS["solver"])))
 
     def _encode(self, params: dict[str, Any]) -> list[float]:
-        return [
-            cast(Dimension, part).encode(value)
-            for name, values in params.items()
-            for part, value in zip_longest(_parts(self._entries[name]), _parts(values), fillvalue=_NO_LAYER)
-        ]
+        """The nearest chromosome, in a space that may have been changed. NaN for a gene that `params` leave open."""
+        genes = []
+        for name, entry in self._entries.items():
+            is_whole_choice = isinstance(entry, Choice) and params.get(name) in entry.options
+            values = [params[name]] if is_whole_choice else _parts(params.get(name))
+            for part, value in zip(_parts(entry), chain(values, repeat(_NO_LAYER)), strict=False):
+                if isinstance(part, Dimension):
+                    genes.append(np.nan if value is None else part.encode(value))
+        return genes
 
     def decode(self, chromosome: Iterable[float]) -> dict[str, Any]:
         genes = iter(chromosome)

@@ -11,11 +11,11 @@ from keras import layers, ops
 
 from mlprga.networks.keras_models import per_column, through
 from mlprga.networks.keras_settings import stock_settings
+from mlprga.storage.fitted import Fitted
 from mlprga.tables.atomic import replacing
 from mlprga.tables.categories import CategoryColumn
 from mlprga.tables.columns import EPOCH, Column, DateColumn, NumberColumn
-from mlprga.tables.scaling import FARTHEST, Scaler
-from mlprga.tables.schema import Schema
+from mlprga.tables.scaling import FARTHEST
 
 _DAY = 86_400.0
 _NO_TEXT = "\x1funknown"  # in place of Keras's "[UNK]", which a category or a class may be called
@@ -27,9 +27,10 @@ _NAMES_OF_OPERATIONS = (  # that Keras gives to the model's own, and will not ha
 
 @stock_settings()
 def export_keras(
-    schema: Schema, encoder: Scaler, model: keras.Model, classes: np.ndarray | None, leanings: np.ndarray | None,
-    path: str | os.PathLike[str],
-) -> dict[Any, str]:  # fmt: skip
+    fitted: Fitted, model: keras.Model, classes: np.ndarray | None, path: str | os.PathLike[str]
+) -> dict[Any, str]:
+    """`model` is the ensemble, over the encoder's outputs. Returns each column's name among the inputs."""
+    schema, encoder, class_factors = fitted.schema, fitted.encoder, fitted.class_factors
     if Path(path).suffix != ".keras":
         raise ValueError(f"Keras needs a file name that ends in .keras; got {path}.")
     inputs, blocks = {}, []
@@ -45,7 +46,7 @@ def export_keras(
     outputs = (
         {"value": predictions[:, 0]}
         if classes is None
-        else {"probabilities": predictions, "label": _label(predictions, classes, leanings)}
+        else {"probabilities": predictions, "label": _label(predictions, classes, class_factors)}
     )
     with replacing(path) as draft:
         keras.Model(inputs, outputs, name="mlprga").save(draft)
@@ -105,8 +106,10 @@ def _date_parts(column: DateColumn, seconds: Any) -> list[Any]:
     return [(seconds - EPOCH.timestamp()) / _DAY - column.origin, *(parts[part] for part in column.parts)]
 
 
-def _label(probabilities: Any, classes: np.ndarray, leanings: np.ndarray | None) -> Any:
-    favoured = probabilities if leanings is None else through(per_column("class_factors", leanings), probabilities)
+def _label(probabilities: Any, classes: np.ndarray, class_factors: np.ndarray | None) -> Any:
+    favoured = (
+        probabilities if class_factors is None else through(per_column("class_factors", class_factors), probabilities)
+    )
     names = layers.StringLookup(
         vocabulary=[str(label) for label in classes], num_oov_indices=0, oov_token=_NO_TEXT, invert=True, name="classes"
     )

@@ -16,6 +16,7 @@ GAPS = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL"
 AS_CATEGORIES = "to train on the column as categories, give it the dtype 'category' (on the command line, --categories)"
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")  # how a column of codes is written once it has a gap
 _FEW_VALUES = 10
+_MOST_SLIPS = 4  # among few numbers; a word in more rows, such as "other" among grades, is a category
 
 
 def as_text(value: Any) -> str:
@@ -78,7 +79,7 @@ class Texts:
     def nearly_all(self, parsed: np.ndarray) -> bool:
         """A stray cell must not turn numbers into categories; but "2", "3", "4", "5more" are categories."""
         n_strays, n_rows, n_distinct = self.counts[~parsed].sum(), self.counts.sum(), parsed.sum()
-        allowed = 0.1 * n_rows if n_distinct >= _FEW_VALUES else max(0.02 * n_rows, n_distinct > 3)
+        allowed = 0.1 * n_rows if n_distinct >= _FEW_VALUES else max(min(0.02 * n_rows, _MOST_SLIPS), n_distinct > 3)
         has_placeholder = n_distinct >= 2 * _FEW_VALUES and (~parsed).sum() <= 2  # such as "-", however often
         return bool(n_strays == 0 or has_placeholder or (n_distinct > 1 and n_strays <= allowed))
 
@@ -89,7 +90,8 @@ class Texts:
             raise kind(f"In column {self.values.name!r}, {row} has {self.distinct[position].as_py()!r}{why}")
 
     def refuse_strays(self, is_stray: np.ndarray, kind: str) -> None:
-        self.refuse(is_stray, f", but the column holds {kind}. Correct or empty that cell; or, {AS_CATEGORIES}.")
+        remedy = f"Convert it to {kind}" if is_stray.all() else f"Correct or empty that cell; or, {AS_CATEGORIES}"
+        self.refuse(is_stray, f", but the column holds {kind}. {remedy}.")
 
 
 def is_true(flags: pa.Array) -> np.ndarray:

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 _MOST_PARTS = 8  # that the columns are cut into, so that a wide table takes no more work than a narrow one
+_EXACT_IN_FLOAT32 = 2**24  # whole numbers up to this
+_MOST_EXPORTS, _ROWS_TO_SCAN = 5, 1000
 _MOST_CLASSES = 20  # with more values, the target is not judged class by class
 # A class has copies if its rarer rows repeat this many times as often as chance would have it, and by a margin.
 _BEYOND_CHANCE, _MARGIN, _FEWEST_COPIES = 1.5, 3, 4  # the margin is in standard deviations
@@ -17,6 +19,19 @@ _FEWEST_KINDS, _NEARLY_ALL = 15, 0.9  # of distinct rows, to say that a whole ta
 
 def find_copies(X: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
     """A number for each row, which it shares with its copies alone. None if the table has no copies."""
+    if (copies := _copies(X, y, may_have_few_values=True)) is not None:
+        return copies
+    # Each export may have a stamp of its own, such as its file's name. In a designed experiment, a factor looks so too.
+    is_stamp = np.array([_is_in_few_runs(column) for _, column in X.items()])
+    return _copies(X.loc[:, ~is_stamp], y, may_have_few_values=False) if 0 < is_stamp.sum() < len(is_stamp) else None
+
+
+def _is_in_few_runs(column: pd.Series) -> bool:
+    codes = pd.factorize(column.iloc[:: len(column) // _ROWS_TO_SCAN + 1])[0]
+    return 0 < int(np.count_nonzero(np.diff(codes))) == len(np.unique(codes)) - 1 < _MOST_EXPORTS
+
+
+def _copies(X: pd.DataFrame, y: np.ndarray, may_have_few_values: bool) -> np.ndarray | None:
     parts = np.array_split(range(X.shape[1]), min(X.shape[1], _MOST_PARTS))
     hashes = pd.DataFrame(dict(enumerate([*(_hashed(X.iloc[:, part]) for part in parts), _hashed(pd.DataFrame(y))])))
     # Equal rows are of one kind. `first` is each kind's first row.
@@ -39,8 +54,8 @@ def find_copies(X: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
     is_copied = _are_copied(counts - 1, by_chance)
     for in_class in each_class:  # oversampling copies one class
         is_copied[in_class] |= _are_copied(counts[in_class] - 1, by_chance[in_class])
-        is_copied[in_class] |= _is_oversampled(counts[in_class], counts[~in_class])
-    set_sizes = np.where(is_copied, counts, _times_repeated(counts))
+        is_copied[in_class] |= may_have_few_values and _is_oversampled(counts[in_class], counts[~in_class])
+    set_sizes = np.where(is_copied, counts, _times_repeated(counts) if may_have_few_values else 1)
     if set_sizes.max() == 1:
         return None
     # The rows of a kind are dealt to its sets in turn, since a second export follows the whole of the first.
@@ -75,6 +90,9 @@ def _times_repeated(counts: np.ndarray) -> int:
 
 
 def _hashed(frame: pd.DataFrame) -> np.ndarray:
+    """Fractions count to float32's digits, as a network sees them: one of the exports may have been through that."""
+    largest = {name: column.astype(float).abs().max() for name, column in frame.items() if column.dtype.kind == "f"}
+    frame = frame.astype({name: "float32" for name, size in largest.items() if 1e-30 < size < _EXACT_IN_FLOAT32})
     return pd.util.hash_pandas_object(frame, index=False).to_numpy()
 
 

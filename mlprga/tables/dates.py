@@ -144,7 +144,7 @@ class WrittenDates:
             self.texts.refuse(self._has_zone != spelling.has_zone, why)
         order = context.conventions.day_first
         if order is None and spelling.years:
-            self._refuse_years_first(spelling.years)
+            self._refuse_years_first(spelling)
         dates = self._in_order(self._remembered_order(spelling, context) if order is None else order)
         dates = self._in_century(dates, spelling.years) if spelling.years else dates
         return pd.DatetimeIndex(self.texts.for_each_row(np.where(self._is_date, dates, from_numbers)))
@@ -181,16 +181,17 @@ class WrittenDates:
         self.texts.refuse(self._shows(not day_first), why)
         return self._readings[bool(day_first)]
 
-    def _refuse_years_first(self, trained: tuple[int, int] | None = None) -> None:
+    def _refuse_years_first(self, trained: DateSpelling | None = None) -> None:
         """24/01/31 is a date either way, but days that are taken for years scatter over three decades."""
         if not len(self.texts) or not matches(self.texts.distinct, r"\d\d[-/.]\d\d?[-/.]\d\d(?:\D.*)?").all():
             return
         slashed = self._cells.str.extract(r"(\d+\D\d+\D\d+)")[0].str.replace("[-.]", "/", regex=True)
         other = pd.to_datetime(slashed, format="%y/%m/%d", errors="coerce")
         usual = pd.Series(self._readings[bool(self.shown_order())])
-        if trained:  # the few rows to predict have no span to go by
-            near = np.arange(trained[0] - 1, trained[1] + 3) % 100
-            is_likelier = (other.dt.year % 100).isin(near).all() and not (usual.dt.year % 100).isin(near).all()
+        if trained and trained.years:  # the few rows to predict have no span to go by
+            near = np.arange(trained.years[0] - 1, trained.years[1] + 3) % 100
+            is_as_trained = trained.separator is not None and (usual.dt.year % 100).isin(near).all()
+            is_likelier = (other.dt.year % 100).isin(near).all() and not is_as_trained
         else:
             is_likelier = other.max() - other.min() < (usual.max() - usual.min()) / 2
         if not other.hasnans and is_likelier:

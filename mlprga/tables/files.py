@@ -17,7 +17,7 @@ from mlprga.tables.conventions import Context, Conventions
 from mlprga.tables.frames import columns_named, row_name
 from mlprga.tables.limits import MOST_CELLS, MOST_COLUMNS, MOST_FILE_BYTES, check_limit
 from mlprga.tables.numbers import WrittenNumbers
-from mlprga.tables.totals import is_labelled_total, n_summary_rows
+from mlprga.tables.totals import is_labelled_total, summary_rows
 from mlprga.tables.workbooks import read_workbook
 
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
@@ -43,13 +43,14 @@ class Cells:
 
     def without_totals(self, needs_label: bool = False) -> tuple["Cells", list[str]]:
         """And the names of the rows that went, as in "line 12"."""
-        count = n_summary_rows(self.frame, Context(self.frame, self.conventions), needs_label)
-        names = [row_name(self.frame.iloc[:, 0], row) for row in range(-count, 0)]
-        if not count and is_labelled_total(self.frame):
-            raise ValueError(
-                f"In {self.path}, {row_name(self.frame.iloc[:, 0], -1)} looks like a row of totals. Remove it."
-            )
-        return replace(self, frame=self.frame.iloc[: len(self.frame) - count]), names
+        rows, first = (
+            summary_rows(self.frame, Context(self.frame, self.conventions), needs_label),
+            self.frame.iloc[:, 0],
+        )
+        if not rows and is_labelled_total(self.frame):
+            raise ValueError(f"In {self.path}, {row_name(first, -1)} looks like a row of totals. Remove it.")
+        rest = self.frame.drop(self.frame.index[rows]) if rows else self.frame
+        return replace(self, frame=rest), [row_name(first, row) for row in rows]
 
 
 def read_cells(path: Path, options: FileOptions) -> Cells:

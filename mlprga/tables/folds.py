@@ -15,6 +15,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 from mlprga.tables.dependence import Dependence
 from mlprga.tables.labels import per_row, strata_of
 from mlprga.tables.table import Table
+from mlprga.tables.time_order import TimeOrder
 
 Split = tuple[np.ndarray, np.ndarray]
 
@@ -58,19 +59,27 @@ def k_folds(strata: np.ndarray, n_folds: int, seed: int, dependence: Dependence)
     return _holding_out_each(folds)
 
 
-def latest_rows(n_folds: int, share: float, times: np.ndarray, dependence: Dependence) -> list[Split]:
+def latest_rows(
+    n_folds: int, share: float, targets: np.ndarray, order: TimeOrder, dependence: Dependence
+) -> list[Split]:
     """The latest `share` of the rows in `n_folds` spans of time, each with the rows before it to train on."""
-    places, splits = _place_in_time(times, dependence), []
+    times, places, splits = order.times, _place_in_time(order.times, dependence), []
     for start, end in pairwise(np.linspace(min(1 - share, places.max()), 1, n_folds + 1)):
         train, test = places < start, (start <= places) & (places < end)
         if not test.any():  # many rows are of one time
             continue
         # A group's rows may lie on both sides of the start. Those on the wrong side sit this fold out.
         is_early = times < np.sort(times)[train.sum()]
-        if (train & is_early).any() and (test & ~is_early).any():
-            train, test = train & is_early, test & ~is_early
-        splits.append((np.flatnonzero(train), np.flatnonzero(test)))
-    return _usable(splits)
+        if (~test & is_early).any() and (test & ~is_early).any():
+            train, test = ~test & is_early, test & ~is_early
+        if len(np.unique(targets[train])) > 1:  # or there is nothing to learn yet
+            splits.append((np.flatnonzero(train), np.flatnonzero(test)))
+    if not splits:
+        raise ValueError(
+            f"The rows are in order of time, by {order.source}, and the earlier ones all have the same target. "
+            "If that order means nothing, give time=None (on the command line, --shuffle)."
+        )
+    return splits
 
 
 def _place_in_time(times: np.ndarray, dependence: Dependence) -> np.ndarray:

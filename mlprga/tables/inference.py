@@ -49,6 +49,8 @@ def infer_column(values: pd.Series, context: Context) -> Inferred | LeftOut:
             return _numbers(values, *numbers.learn(context))
         if (dates := WrittenDates(texts)).are_dates:
             return _dates(values, *dates.learn(context))
+        if len(texts) > max(_FEWEST_NAMES, _MOSTLY_DIFFERENT * texts.counts.sum()) and numbers.have_spaced_units:
+            numbers.refuse_other_units()  # they are no names
     return _categories(values)
 
 
@@ -88,7 +90,7 @@ def is_id(given: pd.Series, inferred: Inferred) -> bool:
     A measurement can be whole, sorted and different in every row, but it does not take every number in its range.
     """
     column = inferred.column
-    if not isinstance(column, NumberColumn) or column.spelling.symbol or given.dtype.kind == "m":
+    if not isinstance(column, NumberColumn) or column.spelling.symbol:
         return False
     if isinstance(given.dtype, pd.Float64Dtype):  # the way to keep one: pandas never gives whole numbers this dtype
         return False

@@ -101,7 +101,7 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """What each class's rows are multiplied by. `totals` is each class's weight so far."""
     if class_weight is None:
         return np.ones(len(classes))

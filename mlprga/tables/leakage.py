@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from mlprga.tables.cells import distinct_texts
+from mlprga.tables.cells import Texts
 from mlprga.tables.conventions import Context
 from mlprga.tables.dates import has_dates
 from mlprga.tables.dependence import Dependence
@@ -15,6 +15,7 @@ from mlprga.tables.numbers import has_numbers
 from mlprga.tables.schema import Schema
 
 _FEWEST_ROWS, _MOST_ROWS = 30, 20_000
+_MOST_GAPS = 0.7  # with more, a few rows could fit by chance
 _SPANS = 40  # of time, for a table in that order
 # The share of a blind guess's error that a column must remove. Iris's petal width, a fair one, removes 0.93.
 _OF_WRONG_CLASSES, _OF_SQUARED_ERROR = 0.95, 0.99
@@ -54,21 +55,26 @@ def find_leaks(
     rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
     is_first = _halves(dependence, len(y))[rows]
     y = pd.factorize(y[rows])[0] if has_classes else rankdata(y[rows])  # so that no few rows hold all the error
-    if len(y) < _FEWEST_ROWS or is_first.all() or not is_first.any() or np.ptp(y) == 0:
-        return []
     leaks, context = [], Context(frame)
     for column in schema.columns:
         if column.kind == "date" and dependence.order:  # the folds have dealt with it
             continue
+        name = column.name.item() if isinstance(column.name, np.generic) else column.name
         values, is_ordered = frame[column.name].iloc[rows], column.kind != "category"
         if not is_ordered:
-            codes = distinct_texts(values)[0] + 1
+            codes = Texts.of(values).codes + 1
+            is_gap = codes == 0
         else:
             is_text = not (has_numbers(values) or has_dates(values))
             numbers = column.encode(values, context)[:, 0] if is_text else values
             codes = pd.factorize(numbers, sort=True, use_na_sentinel=False)[0]
-        if leak := _leak(column.name, codes, is_ordered, y, has_classes, is_first):
-            leaks.append(leak)
+            is_gap = np.asarray(pd.isna(numbers))
+        # Its gaps may be what gives the target away, or else the only rows where it does not.
+        is_filled = np.ones(len(y), bool) if is_gap.mean() > _MOST_GAPS else ~is_gap
+        for these in [np.ones(len(y), bool), *[is_filled] * (not is_filled.all())]:
+            if leak := _leak(name, codes[these], is_ordered, y[these], has_classes, is_first[these]):
+                leaks.append(leak)
+                break
     return leaks
 
 
@@ -83,6 +89,8 @@ def _halves(dependence: Dependence, n_rows: int) -> np.ndarray:
 def _leak(
     name: Hashable, codes: np.ndarray, is_ordered: bool, y: np.ndarray, has_classes: bool, is_first: np.ndarray
 ) -> Leak | None:
+    if len(y) < _FEWEST_ROWS or is_first.all() or not is_first.any() or np.ptp(y) == 0:
+        return None
     guesses, is_seen = np.empty(len(y)), np.empty(len(y), bool)
     for known in (is_first, ~is_first):
         seen, targets = _target_by_value(codes[known], y[known], has_classes)

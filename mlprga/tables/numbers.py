@@ -19,8 +19,10 @@ _PARTS = (
     rf"^(?P<front>[-+−(]?[{_SPACE}]?[{_MONEY}]?[{_SPACE}]?[-(]?)(?P<digits>[\d.,](?:[\d.{_GROUPING['.']}]*\d)?[.,]?)"
     rf"(?P<power>[eE][-+]?\d+)?(?P<back>[-)]?[{_SPACE}]?(?:[{_MONEY}%]|[A-Za-z°µ][A-Za-z/²³]{{0,7}})?[-)]?)$"
 )
-_DURATION = r"(?:-?\d+ days?,? \+?)?\d+:\d\d:\d\d(?:\.\d+)?"
+_DURATION = r"(?:-?\d+ days?,? \+?)?\d+:[0-5]\d:[0-5]\d(?:\.\d+)?"
+_SECONDS = "duration"  # as the symbol of durations, which are read as seconds
 _SAY_THE_MARK = "Say which with --decimal; in Python, convert the column to numbers."
+_FEWEST_MEASUREMENTS = 10
 _SLACK = 10  # how many times smaller or larger than any in training a number can plausibly be
 
 
@@ -45,13 +47,14 @@ def learn_numbers(values: pd.Series, context: Context) -> tuple[np.ndarray, Numb
     """Float64 with NaN for gaps, and how they were written."""
     if has_numbers(values):
         numbers = _as_floats(values)
-        return numbers, _with_sizes(NumberSpelling(""), numbers)
+        return numbers, _with_sizes(NumberSpelling(_SECONDS if is_typed(values, "m") else ""), numbers)
     return WrittenNumbers(Texts.of(values)).learn(context)
 
 
 def read_numbers(values: pd.Series, spelling: NumberSpelling, context: Context) -> np.ndarray:
     """Float64 with NaN for gaps, meaning what they did in training."""
-    if has_numbers(values) and spelling.symbol != "%" and not spelling.is_assumed:
+    is_same_kind = spelling.symbol is None or is_typed(values, "m") == (spelling.symbol == _SECONDS)
+    if has_numbers(values) and is_same_kind and spelling.symbol != "%" and not spelling.is_assumed:
         return _as_floats(values)
     if has_numbers(values):
         context = Context(conventions=replace(context.conventions, decimal="."))
@@ -95,7 +98,9 @@ class WrittenNumbers:
         signs = pc.replace_substring_regex(around, r"[^-+−()]", "")
         self._is_negative = matches(signs, r"[-−]|\(\)")
         self._digits = pc.if_else(matches(signs, r"[-+−]?|\(\)"), self._digits, "")
-        self._symbols = np.array(pc.replace_substring_regex(around, rf"[-+−(){_SPACE}]", "").to_pylist(), object)
+        symbols = pc.replace_substring_regex(around, rf"[-+−(){_SPACE}]", "")
+        symbols = pc.replace_substring_regex(symbols, r"^([a-z]{2,})s$", r"\1")  # 1 year, 2 years
+        self._symbols = np.array(symbols.to_pylist(), object)
 
     @cached_property
     def _fits(self) -> dict[str, np.ndarray]:
@@ -112,7 +117,22 @@ class WrittenNumbers:
         """A word counts as a unit only if most cells have it: "12A" among "12" and "13" is a code."""
         rows = pd.Series(self.texts.counts * (self._fits["."] | self._fits[","])).groupby(self._symbols).sum()
         symbol = rows.drop("", errors="ignore").idxmax() if (self._symbols != "").any() else ""
-        return symbol if symbol in f"{_MONEY}%" or rows[symbol] > rows.sum() / 2 else ""
+        if symbol in (*_MONEY, "%", "", _SECONDS):
+            return symbol
+        could_be_codes = len(self.texts) < _FEWEST_MEASUREMENTS and not self.have_spaced_units  # 3G, 4G and 5G
+        return symbol if rows[symbol] > rows.sum() / 2 and not could_be_codes else ""
+
+    @property
+    def have_spaced_units(self) -> bool:
+        """Whether all are like "850 g" and "1.2 kg", in one unit or not."""
+        is_spaced = matches(self.texts.distinct, rf".*\d[{_SPACE}]\D+")
+        return bool((is_spaced & (self._fits["."] | self._fits[","])).all())
+
+    def refuse_other_units(self) -> None:
+        units = pd.Series(self._symbols[self._symbols != ""], dtype=object)
+        for usual in units.mode()[:1]:
+            why = f", but other cells are in {usual!r}. Write the whole column in one unit."
+            self.texts.refuse(~np.isin(self._symbols, ["", usual]), why)
 
     @property
     def is_number(self) -> np.ndarray:
@@ -122,8 +142,7 @@ class WrittenNumbers:
     def learn(self, context: Context) -> tuple[np.ndarray, NumberSpelling]:
         self.texts.refuse_strays(~self.is_number, "numbers")
         symbol = self._usual_symbol
-        other = f", but other cells are in {symbol!r}. Write the whole column in one unit."
-        self.texts.refuse(~np.isin(self._symbols, ["", symbol]), other)
+        self.refuse_other_units()
         mark = context.conventions.decimal or self._shown_mark()
         if mark is None and self._is_doubtful.any():
             mark = context.shown_elsewhere(decimal_mark_of)
@@ -212,10 +231,10 @@ class WrittenNumbers:
         if spelling.symbol is None:
             self.texts.refuse_strays(~self.is_number, "numbers")
             return
-        allowed = ["", spelling.symbol]
+        allowed = [spelling.symbol] if spelling.symbol == _SECONDS else ["", spelling.symbol]
         if not spelling.symbol:  # plain numbers may have been any one currency, or else shares
             allowed += [self._usual_symbol] * (self._usual_symbol in _MONEY) + ["%"] * (spelling.largest <= 1.5)
-        then = f"were in {spelling.symbol!r}" if spelling.symbol else "had no unit"
+        then = {"": "had no unit", _SECONDS: "were durations"}.get(spelling.symbol, f"were in {spelling.symbol!r}")
         why = f", but in training the numbers {then}. Convert the column, and write it as it was then."
         self.texts.refuse(~np.isin(self._symbols, allowed), why)
 
@@ -237,9 +256,10 @@ def _with_words_as_numbers(cells: pa.Array) -> pa.Array:
     """True and false as 1 and 0, and durations as seconds, which is what their dtypes come to."""
     for word, number in (("true", "1"), ("false", "0")):
         cells = pc.replace_substring_regex(cells, f"(?i)^{word}$", number)
+    cells = pc.replace_substring_regex(cells, r"^(\d\d?:[0-5]\d)$", r"\1:00")  # as a spreadsheet reads 12:30
     if (is_duration := matches(cells, _DURATION)).any():
         seconds = pd.to_timedelta(cells.filter(is_duration).to_pylist(), errors="coerce").total_seconds()
-        cells = pc.replace_with_mask(cells, is_duration, pa.array([f"{each:.6f}" for each in seconds]))
+        cells = pc.replace_with_mask(cells, is_duration, pa.array([f"{each:.6f} {_SECONDS}" for each in seconds]))
     return cells
 
 

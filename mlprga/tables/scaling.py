@@ -10,8 +10,11 @@ FARTHEST = 1e6
 SOFT_LIMIT = 3.0  # the smooth clip nears this, in units of the scale
 
 
-class Ramps(NamedTuple):
-    """Output i is clip(input[source] × slope + start, 0, 1) × gain + shift."""
+class PiecewiseLinear(NamedTuple):
+    """A piecewise-linear encoding (Gorishniy et al., 2022).
+
+    Output i is clip(input[source] × slope + start, 0, 1) × gain + shift.
+    """
 
     source: np.ndarray
     slope: np.ndarray
@@ -33,17 +36,17 @@ class Ramps(NamedTuple):
 class Scaler:
     """(value − centre) × scale, with `fill` for a gap. A column that did not vary has scale 0.
 
-    With `ramps`, that goes through softsign, x / (1 + |x|), and then through them.
+    With `pieces`, that goes through softsign, x / (1 + |x|), and then through them.
     """
 
     fill: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
-    ramps: Ramps | None = None
+    pieces: PiecewiseLinear | None = None
 
     @property
     def n_outputs(self) -> int:
-        return len(self.ramps.source if self.ramps else self.scale)
+        return len(self.pieces.source if self.pieces else self.scale)
 
     def transform(self, matrix: np.ndarray) -> np.ndarray:
         scaled = matrix - self.centre
@@ -51,7 +54,7 @@ class Scaler:
         with np.errstate(over="ignore"):
             scaled *= self.scale
         scaled.clip(-FARTHEST, FARTHEST, out=scaled)
-        return self.ramps.apply(softsign(scaled)) if self.ramps else scaled
+        return self.pieces.apply(softsign(scaled)) if self.pieces else scaled
 
     def only(self, inputs: np.ndarray) -> "Scaler":
         return Scaler(self.fill[inputs], self.centre[inputs], self.scale[inputs])
@@ -60,7 +63,7 @@ class Scaler:
         """The same function, for a matrix that `first` has already filled and scaled."""
         centre = (self.centre - first.centre) * first.scale
         scale = np.divide(self.scale, first.scale, out=np.zeros_like(self.scale), where=first.scale > 0)
-        return Scaler(centre, centre, scale, self.ramps)
+        return Scaler(centre, centre, scale, self.pieces)
 
 
 def softsign(values: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ from itertools import pairwise
 import numpy as np
 
 from mlprga.tables.cuts import Cut, coarse_labels, find_cuts
-from mlprga.tables.scaling import SOFT_LIMIT, Ramps, Scaler, softsign
+from mlprga.tables.scaling import SOFT_LIMIT, PiecewiseLinear, Scaler, softsign
 
-# Of the clipped range [−1, 1]. A steep ramp magnifies float32's rounding, but few rows lie on a cut's.
+# Of the clipped range [−1, 1]. A steep piece magnifies float32's rounding, but few rows lie on a cut's.
 _NARROWEST_BIN, _NARROWEST_CUT = 0.01, 0.001
 _MOST_BINS, _MOST_CUTS = 1024, 256  # in all; a wide table gets fewer for each column
 _GRID = 192  # steps between a column's least and greatest value, from which its bins are taken
@@ -59,10 +59,12 @@ class ColumnStatistics:
         spans += self._cut_spans(scaler) if cuts else []
         source, low, high = np.transpose(spans)
         slope, gain = 1 / (high - low), np.where(np.arange(len(spans)) < len(scaler.scale), 2 * SOFT_LIMIT, 1)
-        ramps = Ramps(source.astype(int), *(part.astype("f4") for part in (slope, -low * slope, gain, 0 * gain)))
+        pieces = PiecewiseLinear(
+            source.astype(int), *(part.astype("f4") for part in (slope, -low * slope, gain, 0 * gain))
+        )
         some = self._matrix[self._sample[:: len(self._sample) // _CENTRING_ROWS + 1]]
-        means = replace(scaler, ramps=ramps).transform(some).mean(axis=0)
-        return replace(scaler, ramps=ramps._replace(shift=-means))
+        means = replace(scaler, pieces=pieces).transform(some).mean(axis=0)
+        return replace(scaler, pieces=pieces._replace(shift=-means))
 
     def _bin_spans(self, scaler: Scaler, n_bins: int) -> list[tuple[int, float, float]]:
         numbers, grid = self._grid

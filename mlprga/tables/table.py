@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlprga.tables.labels import class_factors, read_labels, read_sample_weight, read_values
+from mlprga.tables.labels import class_weights, read_labels, read_sample_weight, read_values
 from mlprga.tables.schema import Schema, infer_schema
 from mlprga.tables.totals import refuse_totals
 
@@ -51,7 +51,7 @@ def read_table(
     classes, targets = read_labels(y, len(frame)) if has_classes else (None, read_values(y, len(frame)))
     weights, factors = read_sample_weight(sample_weight, len(frame)), np.ones(len(frame))
     if classes is not None:
-        factors = class_factors(class_weight, classes, np.bincount(targets, weights))[targets]
+        factors = class_weights(class_weight, classes, np.bincount(targets, weights))[targets]
     copies, weights = _as_copies(weights)
     kept = np.flatnonzero(copies * factors > 0)
     if has_classes and len(np.unique(targets[kept])) < 2:

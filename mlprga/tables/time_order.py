@@ -20,6 +20,7 @@ _FEWEST_TIMES, _FEWEST_ROWS = 4, 20  # with fewer, folds cannot be cut, or the o
 _MOST_STEPS, _HIGH_CORRELATION = 0.9, 0.95
 _CALENDAR = ("year", "quarter", "month", "week", "day", "hour", "minute")  # columns that make one time together
 _NAME_OF_A_TIME = r"(time|ts|epoch|period)|(.* )?(date|datetime|timestamp)( .*)?"
+_NAME_OF_A_BIRTHDAY = r"birth|\b(born|dob)\b"  # which sorts people by age, not rows by when they came
 _UNIX_SECONDS = (1e9, 4e9)  # the years 2001 to 2096
 
 
@@ -78,14 +79,16 @@ def _ranks(times: pd.Series) -> np.ndarray:
 
 def _possible_times(frame: pd.DataFrame, schema: Schema | None, context: Context) -> Iterator[tuple[str, pd.Series]]:
     for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
-        if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) and level.notna().any():
-            yield "the index", _as_times(level.to_series(), context)
+        if level.dtype.kind not in "biuf":
+            with suppress(ValueError, TypeError):  # it holds no dates
+                if (times := _as_times(level.to_series(), context)).dtype.kind == "M":
+                    yield "the index", times
     dates = {column.name for column in schema.columns if column.kind == "date"} if schema else set()
     dates |= {name for name, dtype in frame.dtypes.items() if dtype.kind == "M"}
     numbers = {words_of(name): name for name, dtype in frame.dtypes.items() if dtype.kind in "iuf"}
     named = {name for words, name in numbers.items() if _holds_times(words, frame, name)}
     for name in frame:
-        if name in dates or name in named:
+        if (name in dates or name in named) and not re.search(_NAME_OF_A_BIRTHDAY, words_of(name)):
             with suppress(ValueError):  # it is empty
                 yield repr(name), _as_times(frame[name], context)
     if set(_CALENDAR[:5]) & set(numbers):

@@ -1,4 +1,4 @@
-"""Rows of totals or averages at the foot of a table. They are known by their arithmetic, whatever their label."""
+"""Rows of totals or averages at the foot or the head of a table. They are known by their arithmetic."""
 
 import math
 import re
@@ -13,42 +13,64 @@ from mlprga.tables.conventions import Context
 from mlprga.tables.frames import row_name
 from mlprga.tables.numbers import WrittenNumbers, has_numbers, learn_numbers
 
-_MOST_ROWS, _FEWEST_ABOVE = 3, 3
-_LABEL = r"(?i)(.*\W)?((sub)?totals?|totale|sum|summe|somme|gesamt|average|avg|mean|overall)(\W.*)?"
+_MOST_ROWS, _FEWEST_OTHERS = 6, 3
+_LABEL = (
+    r"(?i)(.*\W)?((sub)?totals?|totale|sum|summe|somme|gesamt|average|avg|mean|overall"
+    r"|count|n|m(ax|in)(imum)?|median|std|stdev|sd)(\W.*)?"
+)
 _CERTAIN_LABEL = r"(?i)(grand )?totals?:?|sum:?"
 _ORDINARY = 0.05  # the share of rows that may have a mean's value for it still to stand out
 _SURE, _CHANCE_OF_A_TOTAL = 1e-4, 1e-5  # chances that an ordinary row would look so
 _TRIES = 4  # columns without any match, after which a row is an ordinary one
 
 
-def n_summary_rows(frame: pd.DataFrame, context: Context, needs_label: bool = False) -> int:
-    """How many of the last rows sum up those above them."""
-    counts = range(min(_MOST_ROWS, len(frame) - _FEWEST_ABOVE), 0, -1)
-    chances: dict[tuple[int, int], list[float | None]] = {(n, row): [] for n in counts for row in range(-n, 0)}
-    for tried, numbers in enumerate(_number_columns(frame, context), 1):
-        for (count, row), found in chances.items():
-            if not np.isnan(numbers[row]):
-                found.append(_chance_of_matching(numbers[row], numbers[:-count]))
-        if tried >= _TRIES and not any(chance for found in chances.values() for chance in found):
-            return 0
+def summary_rows(frame: pd.DataFrame, context: Context, needs_label: bool = False) -> list[int]:
+    """The positions of the first row, or of the last few, if they sum up the others.
 
-    def is_summary(count: int, row: int) -> bool:
-        matched = [chance for chance in chances[count, row] if chance]
-        if not matched or len(matched) < len(chances[count, row]) / 2:
+    A foot needs one row of sums or means. Its other rows may have just a label, such as "Max".
+    """
+    if not (blocks := _possible_blocks(len(frame))):
+        return []
+    chances: dict[tuple[range, int], list[float | None]] = {(block, row): [] for block in blocks for row in block}
+    for tried, numbers in enumerate(_number_columns(frame, context), 1):
+        for block in blocks:
+            others = _others(numbers, block)
+            for row in block:
+                if not np.isnan(numbers[row]):
+                    chances[block, row].append(others.chance_of_matching(numbers[row]))
+        if tried >= _TRIES and not any(chance for found in chances.values() for chance in found):
+            return []
+
+    def adds_up(block: range, row: int) -> bool:
+        matched = [chance for chance in chances[block, row] if chance]
+        if not matched or len(matched) < len(chances[block, row]) / 2:
             return False
         return _has_label(frame, row, _LABEL) or (not needs_label and math.prod(matched) < _SURE)
 
-    return next((count for count in counts if all(is_summary(count, row) for row in range(-count, 0))), 0)
+    for block in blocks:
+        if any(adding_up := [adds_up(block, row) for row in block]) and all(
+            is_sum or _has_label(frame, row, _LABEL) for row, is_sum in zip(block, adding_up, strict=True)
+        ):
+            return list(block)
+    return []
 
 
 def refuse_totals(X: pd.DataFrame, values: np.ndarray) -> None:
     """In Python, where rows are matched by position and none can be left out. Such a row has no class."""
-    ends = range(1, min(_MOST_ROWS, len(X) - _FEWEST_ABOVE) + 1)
-    if any(_chance_of_matching(values[-count], values[:-count]) for count in ends):
+    blocks = _possible_blocks(len(X))
+    rows = [len(X) - 1] if is_labelled_total(X) and len(X) > _FEWEST_OTHERS else []
+    if any(any(map(_others(values, block).chance_of_matching, values[block])) for block in blocks):
         table = X.set_axis(range(X.shape[1]), axis=1).assign(y=values)
-        if count := n_summary_rows(table, Context(table)):
-            row = row_name(table["y"], -count)
-            raise ValueError(f"From {row} on, X and y hold totals or averages of the rows above. Leave those out.")
+        rows = summary_rows(table, Context(table)) or rows
+    if rows:
+        names = ", ".join(row_name(X.iloc[:, 0], row) for row in rows)
+        raise ValueError(f"X and y hold totals or averages of the other rows, in {names}. Leave that out.")
+
+
+def _possible_blocks(n_rows: int) -> list[range]:
+    """The longest foot first, and last the head."""
+    counts = range(min(_MOST_ROWS, n_rows - _FEWEST_OTHERS), 0, -1)
+    return [*(range(n_rows - count, n_rows) for count in counts), *[range(1)] * bool(counts)]
 
 
 def is_labelled_total(frame: pd.DataFrame) -> bool:
@@ -65,26 +87,38 @@ def _has_label(frame: pd.DataFrame, row: int, pattern: str) -> bool:
 
 
 def _number_columns(frame: pd.DataFrame, context: Context) -> Iterator[np.ndarray]:
-    """Those that have a number in the last row, and cannot be read in two ways."""
+    """Those that hold numbers at both ends, and cannot be read in two ways."""
     for _, values in frame.items():
         with suppress(ValueError, TypeError):  # what is wrong with a column is said when it is read for training
             if has_numbers(values) or (
-                len(last := Texts.of(values.iloc[-1:])) and WrittenNumbers(last).is_number.all()
+                len(ends := Texts.of(values.iloc[[0, 1, -2, -1]])) and WrittenNumbers(ends).is_number.all()
             ):
                 yield learn_numbers(values, context)[0]
 
 
-def _chance_of_matching(value: float, above: np.ndarray) -> float | None:
-    """None unless the value is the sum or the mean, to the digits that it shows."""
-    above = above[~np.isnan(above)]
-    if np.count_nonzero(above) < _FEWEST_ABOVE or np.ptp(above) == 0:
-        return None
-    digits = next((digits for digits in range(7) if value == round(value, digits)), 7)
-    margin = min(0.51 * 10.0**-digits, above.std()) + 1e-9 * abs(value)
-    # The rows' own rounding adds up too, where the spreadsheet summed more digits than it wrote.
-    if abs(value - above.sum()) <= margin + 1e-4 * abs(value) and not above.min() <= value <= above.max():
-        return _CHANCE_OF_A_TOTAL
-    if min(abs(value - above.sum()), abs(value - above.mean())) > margin + 1e-5 * abs(value):
-        return None
-    alike = max(np.mean(np.abs(above - value) <= margin), margin / above.std())
-    return 1.0 if alike > _ORDINARY else float(alike)
+class _Column:
+    """The numbers that a row might sum up."""
+
+    def __init__(self, numbers: np.ndarray) -> None:
+        self._numbers = numbers = numbers[~np.isnan(numbers)]
+        self._spread = numbers.std() if np.count_nonzero(numbers) >= _FEWEST_OTHERS else 0.0
+        self._sum = numbers.sum()
+
+    def chance_of_matching(self, value: float) -> float | None:
+        """None unless the value is the sum or the mean, to the digits that it shows."""
+        if not self._spread:
+            return None
+        digits = next((digits for digits in range(7) if value == round(value, digits)), 7)
+        margin = min(0.51 * 10.0**-digits, self._spread) + 1e-9 * abs(value)
+        from_sum, from_mean = abs(value - self._sum), abs(value - self._sum / len(self._numbers))
+        # The rows' own rounding adds up too, where the spreadsheet summed more digits than it wrote.
+        if from_sum <= margin + 1e-4 * abs(value) and not self._numbers.min() <= value <= self._numbers.max():
+            return _CHANCE_OF_A_TOTAL
+        if min(from_sum, from_mean) > margin + 1e-5 * abs(value):
+            return None
+        alike = max(np.mean(np.abs(self._numbers - value) <= margin), margin / self._spread)
+        return 1.0 if alike > _ORDINARY else float(alike)
+
+
+def _others(numbers: np.ndarray, block: range) -> _Column:
+    return _Column(numbers[: block.start] if block.start else numbers[block.stop :])

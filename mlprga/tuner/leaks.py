@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def forgetting_graphs() -> Iterator[None]:
-    """Every traced training step registers a custom gradient, globally and for ever, that holds its whole graph."""
+    """Every traced training step registers a custom gradient, globally and for ever, that holds its whole graph.
+
+    TensorFlow has no public way to remove one.
+    """
     operations = sys.modules.get("tensorflow.python.framework.ops")
     registry = getattr(getattr(operations, "_gradient_registry", None), "_registry", {})
     before = set(registry)

@@ -36,6 +36,10 @@ class EvolutionOracle(kt.Oracle):
         None goes on past any number of failures, once one trial has succeeded.
 
     The other parameters are those of `keras_tuner.Oracle`; a `seed` of 0 counts as a seed.
+
+    Examples
+    --------
+    >>> keras_tuner.Tuner(EvolutionOracle("val_loss", max_trials=60), build_model)
     """
 
     def __init__(
@@ -59,7 +63,7 @@ class EvolutionOracle(kt.Oracle):
             allow_new_entries=allow_new_entries, tune_new_entries=tune_new_entries, seed=seed + 1,
             max_retries_per_trial=max_retries_per_trial, max_consecutive_failed_trials=max_consecutive_failed_trials,
         )  # fmt: skip
-        self.seed, self.algorithm = seed, as_algorithm(_LIVELY_GA if algorithm == "rga" else algorithm)
+        self.seed, self.algorithm = seed, as_algorithm(algorithm, rga=_LIVELY_GA)
         suited = min(max(round(1.3 * (max_trials or 500) ** 0.5), 4), 30)
         self.population_size = suited if population_size is None else population_size
         check_count("population_size", self.population_size, 2)

@@ -7,15 +7,17 @@ import keras
 import keras_tuner as kt
 import numpy as np
 import pandas as pd
+
+# Private, and used only here: it turns whatever a trial returns into metrics, exactly as KerasTuner will after us.
 from keras_tuner.src.engine import tuner_utils
 
 from mlprga.evolution import Algorithm
+from mlprga.evolution.pruning import N_RIVALS, Rival, estimate_if_losing, most_early_folds
 from mlprga.tables.dependence import FOLDS_ON_TIME
 from mlprga.tuner.cross_validation import Folds
 from mlprga.tuner.leaks import forgetting_graphs
 from mlprga.tuner.oracle import EvolutionOracle, save_whole
 
-_RIVALS = 5  # a trial is dropped if this many of the best all beat it on its first folds
 _EARLY = "first_folds_score"
 
 
@@ -32,6 +34,12 @@ class EvolutionTuner(kt.Tuner):
         With `cv` and one objective, drop trials that are clearly losing after their first folds.
 
     The other parameters are those of `EvolutionOracle` and `keras_tuner.Tuner`.
+
+    Examples
+    --------
+    >>> tuner = EvolutionTuner(build_model, "val_accuracy", max_trials=60, cv=5)
+    >>> tuner.search(x, y, epochs=30)
+    >>> tuner.get_best_hyperparameters()[0]
     """
 
     def __init__(
@@ -97,7 +105,7 @@ class EvolutionTuner(kt.Tuner):
     def run_trial(self, trial: Any, *args: Any, **kwargs: Any) -> Any:
         if self._folds is None:
             return super().run_trial(trial, *args, **kwargs)
-        objective, n_early, results = self.oracle.objective, max(1, len(self._folds) * 2 // 5), []
+        objective, n_early, results = self.oracle.objective, max(1, most_early_folds(len(self._folds))), []
         for fold_args, fold_kwargs in self._folds:
             runs = super().run_trial(trial, *fold_args, **fold_kwargs)
             best_epoch = tuner_utils.get_best_step(runs, objective) + 1
@@ -117,16 +125,13 @@ class EvolutionTuner(kt.Tuner):
         return mean
 
     def _estimate_if_losing(self, early: float) -> float | None:
-        """Its early score, carried over to all folds by what the rivals' did."""
-        best = self.oracle.get_best_trials(3 * _RIVALS) if self._prunes else []
+        best = self.oracle.get_best_trials(3 * N_RIVALS) if self._prunes else []
         finished = [trial for trial in best if trial.status == "COMPLETED" and trial.metrics.exists(_EARLY)]
-        rivals = [trial for trial in finished if trial.metrics.get_last_value("n_folds") == len(self._folds or ())][
-            :_RIVALS
-        ]
-        theirs = [trial.metrics.get_last_value(_EARLY) for trial in rivals]
-        if len(rivals) < _RIVALS or not all(self.oracle.objective.better_than(score, early) for score in theirs):
-            return None
-        return float(early + np.mean([trial.score for trial in rivals]) - np.mean(theirs))
+        whole = [trial for trial in finished if trial.metrics.get_last_value("n_folds") == len(self._folds or ())]
+        sign = 1 if self.oracle.objective.direction == "max" else -1
+        rivals = [Rival(sign * trial.metrics.get_last_value(_EARLY), sign * trial.score) for trial in whole[:N_RIVALS]]
+        estimate = estimate_if_losing(sign * early, rivals)
+        return None if estimate is None else float(sign * estimate)
 
     def _uses_keras_fit(self) -> bool:
         return type(self.hypermodel).fit is kt.HyperModel.fit if self.hypermodel else False

@@ -64,16 +64,16 @@ def test_reports_on_unseen_rows_and_saves_a_model_of_all_rows(table, people, cap
 
 
 @pytest.mark.parametrize(
-    ("options", "said"),
+    ("options", "expected"),
     [
         (["--target", "height"], "RMSE on 30 rows"),
         (["--target", "label", "--method", "network"], "features=height"),
         (["--target", "label", "--method", "stack", "--groups", "size"], "in 4 networks"),
     ],
 )
-def test_regression_and_other_methods(table, no_export, capsys, options, predictions):
+def test_regression_and_other_methods(table, no_export, capsys, options, expected):
     assert main(["fit", table, *options, *SHORT]) == 0
-    assert predictions in capsys.readouterr().out
+    assert expected in capsys.readouterr().out
 
 
 def test_evaluate(table, capsys):

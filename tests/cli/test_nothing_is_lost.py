@@ -123,5 +123,5 @@ def test_what_is_left_out_or_new_is_said_once(capsys):
 
 def test_in_python_a_row_of_totals_is_refused():
     frame = pd.concat([X + 9, (X + 9).sum().to_frame("Total").T])
-    with pytest.raises(ValueError, match="From row Total on"):
+    with pytest.raises(ValueError, match="totals or averages of the other rows, in row Total"):
         MLPRGARegressor().fit(frame[["a"]], frame["b"])

@@ -95,7 +95,8 @@ def test_the_cpu_engine_scales_a_batch_as_the_saved_model_will(seed, scaling, n_
     matrix = random.standard_cauchy((50, 1 + seed % 17)).astype("f4")
     matrix[random.random(matrix.shape) < 0.2] = np.nan
     scaler, rows = fit_scaler(matrix[:30], scaling, n_bins), random.permutation(50)[:n_rows]
-    blocks = whole_batch(TrainingSet(widened(matrix), rows, *np.ones((2, 50), "f4"), scaler)).inputs
+    batch = whole_batch(TrainingSet(widened(matrix), rows, *np.ones((2, 50), "f4"), scaler))
+    blocks = batch.inputs.reshape(-1, batch.block_step)
     inputs = blocks.reshape(len(blocks), -1, 16).transpose(0, 2, 1).reshape(len(blocks) * 16, -1)
-    rounding = 2e-5 if scaler.ramps else 0
+    rounding = 2e-5 if scaler.pieces else 0
     np.testing.assert_allclose(inputs[:n_rows, : scaler.n_outputs], scaler.transform(matrix[rows]), 0, rounding)

@@ -1,15 +1,20 @@
 """The default space: its budget, ensemble, front and regressor."""
 
+import pickle
+
 import keras
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import load_iris, make_classification, make_friedman1
 from sklearn.metrics import get_scorer
 
-from mlprga import Choice, MLPRGAClassifier, MLPRGARegressor, Real
+import mlprga
+from mlprga import DEFAULT_SPACE, PAPER_SPACE, Choice, Integer, MLPRGAClassifier, MLPRGARegressor, Real
+from mlprga.evaluation import baselines
 from mlprga.search import ensemble, training
-from mlprga.search.presets import DEFAULT_STARTS
+from mlprga.search.presets import DEFAULT_STARTS, preset_of
 
 X, y = load_iris(return_X_y=True)
 QUIET = {"random_state": 0, "verbose": 0}
@@ -157,3 +162,43 @@ def test_the_regressor_does_not_care_for_the_targets_units():
 def test_the_regressor_names_a_bad_target():
     with pytest.raises(ValueError, match="row 2 has 'tall'"):
         MLPRGARegressor().fit(X[:3], [1, 2, "tall"])
+
+
+def test_a_changed_copy_of_the_default_space_keeps_its_starts_folds_and_budget(monkeypatch, tmp_path):
+    monkeypatch.setattr("mlprga.search.hyperparameters.default_work", lambda dataset: 2e10)
+    changes = {"dropout": 0, "activation": Choice("relu", "gelu"), "max_iter": Integer(5, 20), "tol": Real(0, 0.1)}
+    search = clone(MLPRGAClassifier({**DEFAULT_SPACE, **changes}, **QUIET)).fit(X, y)
+    mlprga.save(search, tmp_path / "m")
+    for history in (search.history_, pickle.loads(pickle.dumps(mlprga.load(tmp_path / "m"))).fit(X, y).history_):
+        first = history.iloc[0]
+        assert (first["hidden_layer_sizes"], first["activation"], first["max_iter"]) == ((128, 64), "relu", 20)
+        assert first["n_folds"] == 8 and (history["dropout"] == 0).all() and history["tol"].nunique() > 1
+        assert 2e10 <= history["work"].sum() < 4e10
+
+
+@pytest.mark.parametrize(
+    ("space", "name"),
+    [
+        (dict(PAPER_SPACE), "paper"),
+        ({**PAPER_SPACE, "solver": "adam"}, None),
+        ({name: entry for name, entry in DEFAULT_SPACE.items() if name != "cuts"}, "default"),
+        ({"activation": DEFAULT_SPACE["activation"]}, None),
+    ],
+)
+def test_which_preset_a_dict_comes_from(space, name):
+    assert preset_of(space).name == name
+
+
+@pytest.mark.parametrize("is_regression", [False, True])
+def test_the_default_search_beats_boosted_trees_and_a_linear_model_on_new_rows(is_regression):
+    """Its budget, starts and ensemble as users get them. The margins are about half of what was measured."""
+    table, values = make_friedman1(2300, noise=1.0, random_state=0)
+    target, kind = (values, MLPRGARegressor) if is_regression else (values > np.median(values), MLPRGAClassifier)
+    table, ours = pd.DataFrame(table), kind(**QUIET)
+    loss = get_scorer("neg_root_mean_squared_error" if is_regression else "neg_log_loss")
+    own, *plain = (
+        -loss(model.fit(table[:300], target[:300]), table[300:], target[300:])
+        for model in (ours, *baselines.like(ours).values())
+    )
+    print(own, plain)
+    assert own < 0.88 * min(plain)

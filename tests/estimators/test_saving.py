@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -17,6 +18,7 @@ import mlprga
 from mlprga import PAPER_SPACE, EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
 from mlprga.cli import main
 from mlprga.evolution import ODMA
+from mlprga.search.presets import preset_of
 
 KEPT = Path(__file__).parent / "saved"
 SHORT = {"population_size": 3, "n_generations": 1, "random_state": 0, "verbose": 0}
@@ -52,12 +54,35 @@ def test_everything_comes_back(people, tmp_path, name):
             np.testing.assert_equal(getattr(loaded, attribute), value)
 
 
-@pytest.mark.parametrize("name", ["default", "stack"])
-def test_files_of_format_1_still_open(people, name):
-    expected = json.loads((KEPT / "answers.json").read_text())[name]
-    np.testing.assert_allclose(
-        mlprga.load(KEPT / f"{name}-1.mlprga").predict_proba(people[0][::30]), expected, atol=1e-6
+@pytest.mark.parametrize("name", ["default", "paper", "regressor", "network", "stack"])
+def test_files_of_format_1_still_open_and_can_be_saved_again(people, name, tmp_path):
+    """They and their answers were written by commit 926acde."""
+    expected, loaded = json.loads((KEPT / "answers.json").read_text())[name], mlprga.load(KEPT / f"{name}-1.mlprga")
+    mlprga.save(loaded, tmp_path / "again")
+    for model in (loaded, again := mlprga.load(tmp_path / "again")):
+        np.testing.assert_allclose(outputs(model, people[0][::30]), expected, atol=1e-6)
+    assert again.get_params() == loaded.get_params() and again.history_.equals(loaded.history_)
+    np.testing.assert_allclose(np.squeeze(again.model_(again.encode(people[0][::30]))), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_the_settings_in_a_file_of_format_1_come_back():
+    regressor, paper = (mlprga.load(KEPT / f"{name}-1.mlprga") for name in ("regressor", "paper"))
+    assert regressor.space["hidden_layer_sizes"] == [mlprga.Integer(2, 6), mlprga.Integer(-2, 4)]
+    assert (
+        regressor.algorithm == ODMA(noise=0.1)
+        and "KFold" in regressor.cv.was
+        and "make_scorer" in regressor.scoring_.was
     )
+    assert len(regressor.logbook_) == 2 and regressor.pareto_model(0).built
+    assert paper.space == PAPER_SPACE and preset_of(paper.space).name == "paper"
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_file_names_no_class_of_ours(people, tmp_path, name):
+    source = "".join(path.read_text("utf-8") for path in Path(mlprga.__file__).parent.rglob("*.py"))
+    mlprga.save(fit(name, *people), tmp_path / "model")
+    words = set(re.findall(r"\w+", zipfile.ZipFile(tmp_path / "model").read("model.json").decode()))
+    assert not words & set(re.findall(r"^class (\w+)", source, re.MULTILINE))
 
 
 @pytest.mark.parametrize("saved_again", [False, True])

@@ -24,7 +24,7 @@ def test_equals_the_scorer_on_a_real_classifier(scoring, labels):
             Scorer(scoring, classes, targets, weights).checked()
     else:
         scorer = Scorer(scoring, classes, targets, weights)
-        assert scorer(model.predict_proba(X), leanings=np.ones(2)) == pytest.approx(expected)
+        assert scorer(model.predict_proba(X), class_factors=np.ones(2)) == pytest.approx(expected)
 
 
 def test_with_text_labels_the_later_class_is_positive():

@@ -1,5 +1,7 @@
 """Finding copies, an order of time, and columns that give the target away; and cutting folds by them."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,6 +60,14 @@ def test_oversampling_and_an_overlapping_export(name, seed, oversampled):
     assert (copies == copies[rows]).all()
 
 
+def test_a_second_export_with_a_stamp_of_its_own_or_fewer_digits():
+    X, y = pd.DataFrame(np.random.default_rng(0).normal(size=(N, 4))), ROWS % 2
+    for exports in ([X.assign(file="jan.csv"), X.assign(file="feb.csv")], [X, X.astype("float32")]):
+        assert find_copies(pd.concat(exports), np.tile(y, 2)).tolist() == [*ROWS, *ROWS]
+    design = pd.DataFrame(itertools.product(range(2), range(4), range(5), range(5)))
+    assert find_copies(design, design[1].to_numpy() > 1) is None
+
+
 @pytest.mark.parametrize("name", ["smoke-ban", "solar-flare", "arrests"])
 def test_public_tables_of_few_values_have_no_copies(data_folder, name):
     if not (path := data_folder.parent / "practice" / f"{name}.csv.gz").exists():
@@ -74,13 +84,14 @@ def test_public_tables_of_few_values_have_no_copies(data_folder, name):
         {"when": DAYS.tz_localize("Asia/Tokyo")},
         {"when": DAYS.strftime("%Y-%m-%d")},
         {"when": DAYS.to_period("M")},
+        {"when": pd.period_range("1950", periods=N, freq="Q").astype(str)},
         {"when": DAYS.where(ROWS % 9 > 0)},
         {"when": DAYS + pd.to_timedelta(ROWS * 7 % 5, "D")},
         {"order_date": DAYS.strftime("%Y%m%d").astype(int)},
         {"createdAt": 1_600_000_000 + 3600 * ROWS},
         {"Year": 2020 + ROWS // 96, "Month": ROWS // 8 % 12 + 1},
     ],
-    ids=["dates", "zoned", "text", "months", "gaps", "entered late", "yyyymmdd", "unix", "calendar"],
+    ids=["dates", "zoned", "text", "months", "quarters", "gaps", "entered late", "yyyymmdd", "unix", "calendar"],
 )
 @pytest.mark.parametrize("step", [1, -1])
 def test_an_order_of_time_is_found_in_either_direction(columns, step):
@@ -91,7 +102,10 @@ def test_an_order_of_time_is_found_in_either_direction(columns, step):
 
 def test_time_in_the_index_in_a_panel_or_by_name():
     frame = pd.DataFrame({"x": ROWS * 37 % 101 / 7})
-    assert found(frame.set_axis(DAYS)).order.source == "the index"
+    assert (
+        found(frame.set_axis(DAYS)).order.source == found(frame.set_axis(DAYS.astype(str))).order.source == "the index"
+    )
+    assert found(frame.assign(date_of_birth=DAYS)).order is None
     assert found(frame.assign(day=np.tile(DAYS[:50], 4))).order.times.tolist() == [*range(50)] * 4
     assert found(frame.assign(waiting_time=ROWS / 3, years=ROWS // 10)).order is None
     assert found(frame.assign(t=-ROWS), time="t").order.times.tolist() == ROWS[::-1].tolist()
@@ -107,7 +121,7 @@ def test_no_fold_parts_a_time_a_group_or_a_copy(seed, n_folds, n_times, has_grou
     dependence = Dependence(groups if has_groups else None, copies, TimeOrder("", times) if has_order else None)
     folds = k_folds(strata, n_folds, seed, dependence)
     assert sorted(np.concatenate([test for _, test in folds])) == list(ROWS)
-    forward = latest_rows(n_folds, 0.5, times, dependence) if has_order else []
+    forward = latest_rows(n_folds, 0.5, ROWS, dependence.order, dependence) if has_order else []
     for train, test in folds + forward:
         for labels in (copies, *[groups] * has_groups, *[times] * (has_order and not has_groups)):
             assert not set(labels[train]) & set(labels[test])
@@ -118,7 +132,7 @@ def test_no_fold_parts_a_time_a_group_or_a_copy(seed, n_folds, n_times, has_grou
 
 def test_with_groups_too_the_test_is_of_other_groups_and_later_rows():
     times, shops = np.tile(np.arange(20), 10), ROWS // 20
-    ((train, test),) = latest_rows(1, 0.2, times, Dependence(shops, None, TimeOrder("", times)))
+    ((train, test),) = latest_rows(1, 0.2, ROWS, order := TimeOrder("", times), Dependence(shops, None, order))
     assert times[train].max() < times[test].min() and len(set(shops[test]) - set(shops[train])) == 2
 
 
@@ -144,6 +158,8 @@ def test_columns_that_give_the_target_away(seed):
         (np.sort(labels), 9000 - np.cumsum(random.integers(1, 9, N)) + 0.5),
         (values, (values * 1.19).round(2)),
         (values, -np.log(values)),
+        (values, np.where(ROWS % 10, values, np.nan)),
+        (labels, np.where(ROWS % 10, np.where(labels, "yes", "no"), None)),
     ):
         assert leaks_of(frame.assign(c=column), y) == [("c", False)]
     for y in (labels[patients], values[patients]):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from mlprga.tables.conventions import Context
 from mlprga.tables.files import FileOptions, read_cells
 from mlprga.tables.inference import Inferred, infer_column
-from mlprga.tables.totals import n_summary_rows
+from mlprga.tables.totals import summary_rows
 
 CLEAN = "price,café,day,kind\n1234.5,none,2024-01-31,a\n0.25,crème,2024-02-03,b\n,None,2024-03-04,a\n"
 EXPECTED = {
@@ -216,6 +216,7 @@ SALES.insert(0, "shop", [f"shop {i % 5}" for i in range(40)])
         [("", "sum")],
         [("", "mean")],
         [("Alle Filialen", "sum"), ("", "mean")],
+        [("Count", "count"), ("Total", "sum"), ("Average", "mean"), ("Max", "max")],
         [],
     ],
 )
@@ -232,4 +233,9 @@ def test_rows_of_totals_are_known_by_their_arithmetic(tmp_path, foot, style):
 def test_an_ordinary_last_row_stays(seed, n_rows, n_columns, n_values):
     frame = pd.DataFrame(np.random.default_rng(seed).integers(n_values, size=(n_rows, n_columns)))
     frame = frame.assign(rating=["average", "good"] * (n_rows // 2) + ["average"] * (n_rows % 2))
-    assert n_summary_rows(frame, Context(frame)) == 0
+    assert not summary_rows(frame, Context(frame))
+
+
+def test_a_total_may_head_the_table(tmp_path):
+    pd.concat([SALES.sum(numeric_only=True).to_frame().T, SALES]).round(2).to_csv(tmp_path / "t.csv", index=False)
+    assert read_cells(tmp_path / "t.csv", FileOptions()).without_totals()[1] == ["line 2"]

@@ -63,6 +63,7 @@ def test_a_category_is_the_same_in_another_dtype():
 
 def test_mixed_codes_are_categories_but_a_stray_cell_is_an_error():
     assert encoded(["2", "3", "4", "5more"] * 10).shape == (40, 4)
+    assert encoded(["9", "10", "11", "12"] * 200 + ["other"] * 6).shape == (806, 5)
     with pytest.raises(ValueError, match="column 'a', row 30 has 'twelve', but the column holds numbers"):
         encoded([*map(str, range(30)), "twelve"])
     with pytest.raises(ValueError, match="row 30 has '-'"):

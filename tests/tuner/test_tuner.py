@@ -1,3 +1,5 @@
+import shutil
+from pathlib import Path
 from typing import ClassVar
 
 import keras
@@ -149,3 +151,16 @@ def test_where_cv_cannot_apply_it_says_why_before_training(tmp_path, objective, 
 def test_a_broken_build_function_raises_its_own_error_at_once(tmp_path):
     with pytest.raises(ZeroDivisionError):
         EvolutionTuner(lambda hp: 1 / 0, "val_loss", directory=tmp_path)
+
+
+def test_a_directory_that_the_release_wrote_goes_on_as_it_would_have(tmp_path):
+    """The directory has six trials of commit 926acde, and the last three values are what that went on with."""
+
+    class Parabola(EvolutionTuner):
+        def run_trial(self, trial):
+            return (trial.hyperparameters.Float("x", -1, 1) - 0.3) ** 2
+
+    shutil.unpack_archive(Path(__file__).with_name("directory-1.zip"), tmp_path)
+    tuner = Parabola(max_trials=9, population_size=4, seed=1, directory=tmp_path, project_name="p")
+    tuner.search()
+    assert tuner.history_["x"].tolist()[5:] == pytest.approx([0.83600383, 0.93066967, 0.23309273, 0.07679861])

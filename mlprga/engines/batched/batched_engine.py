@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from queue import SimpleQueue
-from typing import Self
 
 import numpy as np
 from keras import ops
@@ -22,18 +22,14 @@ _GROUPS_AT_ONCE = 4  # they compile side by side, and one's bookkeeping hides be
 class BatchedEngine(Engine):
     """L-BFGS goes to the `cpu` engine: its line search takes each network its own number of passes."""
 
-    def __enter__(self) -> Self:
+    def _start(self, stack: ExitStack) -> None:
         matrix, targets, weights = self.dataset.matrix, self.dataset.targets, self.dataset.weights
         arrays = matrix, targets.astype("f4"), weights.astype("f4")
         self._table = DeviceTable(*map(ops.convert_to_tensor, arrays))
         self.shapes: set[Shape] = set()
         self._activations: tuple[str, ...] = ()  # all so far, so that a program serves later generations too
-        self._threads = ThreadPoolExecutor(_GROUPS_AT_ONCE)
-        return super().__enter__()
-
-    def __exit__(self, *error: object) -> None:
-        super().__exit__(*error)
-        self._threads.shutdown()
+        self._threads = stack.enter_context(ThreadPoolExecutor(_GROUPS_AT_ONCE))  # left last, after the halt
+        super()._start(stack)
 
     def warm_up(self, solvers: set[str]) -> None:
         super().warm_up(solvers & {"lbfgs"})

@@ -21,14 +21,14 @@ def numbers_of(settings: Settings) -> Numbers:
 
 def inputs_of(matrix: Any, rows: Any, settings: Settings) -> Any:
     """`Scaler.transform` of each lane's rows."""
-    (n_lanes, n_rows), n_columns, has_ramps = rows.shape, matrix.shape[1], numbers_of(settings).has_ramps > 0
+    (n_lanes, n_rows), n_columns, has_pieces = rows.shape, matrix.shape[1], numbers_of(settings).has_pieces > 0
     fill, centre, scale = (settings.scaling[:, i, :, None] for i in range(3))
-    slope, start, gain, shift = (settings.ramps[:, i, :, None] for i in range(4))
+    slope, start, gain, shift = (settings.pieces[:, i, :, None] for i in range(4))
     cells = ops.transpose(ops.take(matrix, rows, axis=0), (0, 2, 1))
     scaled = ops.clip((ops.where(ops.isnan(cells), fill, cells) - centre) * scale, -FARTHEST, FARTHEST)
-    scaled = ops.reshape(ops.where(has_ramps, ops.softsign(scaled), scaled), (n_lanes * n_columns, n_rows))
+    scaled = ops.reshape(ops.where(has_pieces, ops.softsign(scaled), scaled), (n_lanes * n_columns, n_rows))
     risen = ops.take(scaled, settings.sources + _count(n_lanes)[:, None] * n_columns, axis=0) * slope + start
-    return ops.where(has_ramps, ops.clip(risen, 0.0, 1.0), risen) * gain + shift
+    return ops.where(has_pieces, ops.clip(risen, 0.0, 1.0), risen) * gain + shift
 
 
 def forward(

@@ -10,7 +10,7 @@ from mlprga.engines.batched.shapes import Size
 from mlprga.networks.activations import ACTIVATIONS
 from mlprga.networks.network import Network
 from mlprga.networks.spec import LOSSES, NetworkSpec
-from mlprga.tables.scaling import Ramps, Scaler
+from mlprga.tables.scaling import PiecewiseLinear, Scaler
 
 ACTIVATION_NAMES = tuple(ACTIVATIONS)  # a lane has its activation's position
 Weights = list[Any]  # each layer's kernel (lanes × in × out), then its biases (lanes × out × 1)
@@ -22,7 +22,7 @@ class Numbers(NamedTuple):
     activation: Any
     loss: Any
     is_adam: Any
-    has_ramps: Any
+    has_pieces: Any
     depth: Any
     alpha: Any
     sparsity: Any
@@ -42,24 +42,24 @@ class Settings(NamedTuple):
     widths: Any  # of the hidden layers
     scaling: Any  # fill, centre and scale, for each column
     sources: Any  # for each input, its column
-    ramps: Any  # slope, start, gain and shift, for each input
+    pieces: Any  # slope, start, gain and shift, for each input
 
 
 def padded_settings(
     spec: NetworkSpec, scaler: Scaler, n_rows: int, units: tuple[float, float, float], size: Size
 ) -> Settings:
     """`units` are the fold's target mean, target spread and mean weight."""
-    kinds = ACTIVATION_NAMES.index(spec.activation), LOSSES.index(spec.loss), spec.solver == "adam", bool(scaler.ramps)
+    kinds = ACTIVATION_NAMES.index(spec.activation), LOSSES.index(spec.loss), spec.solver == "adam", bool(scaler.pieces)
     penalties = spec.alpha, spec.sparsity / n_rows**0.5, spec.weight_decay, spec.dropout
     numbers = Numbers(*kinds, len(spec.hidden_layer_sizes), *penalties, spec.momentum, spec.beta_2, *units)
     ones = np.ones(len(scaler.scale))
-    source, *ramps = scaler.ramps or Ramps(np.arange(len(ones)), ones, 0 * ones, ones, 0 * ones)
+    source, *pieces = scaler.pieces or PiecewiseLinear(np.arange(len(ones)), ones, 0 * ones, ones, 0 * ones)
     return Settings(
         np.array([numbers], "f4"),
         _padded(spec.hidden_layer_sizes, [len(size.widths) - 1], "i4"),
         np.array([[scaler.fill, scaler.centre, scaler.scale]], "f4"),
         _padded(source, size.widths[:1], "i4"),
-        _padded(ramps, [4, size.widths[0]], "f4"),
+        _padded(pieces, [4, size.widths[0]], "f4"),
     )
 
 

@@ -99,7 +99,7 @@ def _total(values: Any) -> Any:
 
 def _penalty(kernels: Weights, settings: Settings, alpha: Any, sparsity: Any) -> Any:
     """The L2 penalty and the group lasso."""
-    is_input = settings.ramps[:, 2, :, None] > 0  # an input that only pads the lane has no gain
+    is_input = settings.pieces[:, 2, :, None] > 0  # an input that only pads the lane has no gain
     lengths = ops.sqrt(ops.sum(ops.square(kernels[0]), axis=2, keepdims=True) + LEAST_SQUARED_NORM)
     squares = sum(_total(ops.square(kernel)) for kernel in kernels)
     return alpha / 2 * squares + sparsity * _total(ops.where(is_input, lengths, 0.0))

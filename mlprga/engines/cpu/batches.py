@@ -7,9 +7,9 @@ from numpy import float32 as f32
 
 from mlprga.engines.cpu.compiling import kernel, piece
 from mlprga.engines.cpu.maths import ONE, ZERO
-from mlprga.engines.cpu.simd import BLOCK, LANES, gather_tile, ramp_block, scale_block
+from mlprga.engines.cpu.simd import BLOCK, LANES, gather_tile, piecewise_block, scale_block
 from mlprga.engines.training_set import TrainingSet
-from mlprga.tables.scaling import Ramps
+from mlprga.tables.scaling import PiecewiseLinear
 
 
 class Source(NamedTuple):
@@ -21,7 +21,7 @@ class Source(NamedTuple):
     centre: np.ndarray
     fill: np.ndarray
     scale: np.ndarray
-    ramps: Ramps
+    pieces: PiecewiseLinear
     scratch: np.ndarray
 
 
@@ -48,10 +48,10 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 
 def source_of(training_set: TrainingSet) -> Source:
     scaler, scratch = training_set.scaler, aligned_zeros(1, training_set.matrix.shape[1] * BLOCK)[0]
-    ramps = scaler.ramps or Ramps(np.empty(0, np.int64), *np.empty((4, 0), f32))
-    ramps = ramps._replace(source=ramps.source.astype(np.int64))  # before NumPy 2, Windows's integers have 32 bits
+    pieces = scaler.pieces or PiecewiseLinear(np.empty(0, np.int64), *np.empty((4, 0), f32))
+    pieces = pieces._replace(source=pieces.source.astype(np.int64))  # before NumPy 2, Windows's integers have 32 bits
     numbers = scaler.centre, scaler.fill, scaler.scale
-    return Source(training_set.matrix, training_set.targets, training_set.weights, *numbers, ramps, scratch)
+    return Source(training_set.matrix, training_set.targets, training_set.weights, *numbers, pieces, scratch)
 
 
 def empty_batch(n_inputs: int, n_rows: int) -> Batch:
@@ -74,12 +74,12 @@ def row_order(rows: np.ndarray) -> np.ndarray:
 
 @piece
 def _scale(out: np.ndarray, source: Source) -> None:
-    block, n_columns, n_ramps = source.scratch, len(source.scale), len(source.ramps.source)
-    scale_block((block if n_ramps else out, block, n_columns, source.centre, source.fill, source.scale))
-    if n_ramps:
+    block, n_columns, n_pieces = source.scratch, len(source.scale), len(source.pieces.source)
+    scale_block((block if n_pieces else out, block, n_columns, source.centre, source.fill, source.scale))
+    if n_pieces:
         for i in range(n_columns * BLOCK):
             block[i] /= ONE + abs(block[i])
-        ramp_block((out, block, n_ramps, source.ramps))
+        piecewise_block((out, block, n_pieces, source.pieces))
 
 
 @kernel

@@ -145,7 +145,7 @@ def gather_tile(e: Emitter, out: Any, start: Any, table: Any, width: Any, rows: 
 
 @emitted
 def scale_block(e: Emitter, out: Any, block: Any, n_units: Any, centre: Any, fill: Any, scale: Any) -> None:
-    """`Scaler.transform` without its ramps, to the same bits."""
+    """`Scaler.transform` without its pieces, to the same bits."""
     with e.loop(n_units) as unit:
         values = e.load(e.at(block, unit, BLOCK), BLOCK)
         values = e.ir.select(e.ir.fcmp_unordered("uno", values, values), e.spread(fill, unit), values)
@@ -154,11 +154,11 @@ def scale_block(e: Emitter, out: Any, block: Any, n_units: Any, centre: Any, fil
 
 
 @emitted
-def ramp_block(e: Emitter, out: Any, block: Any, n_units: Any, ramps: Any) -> None:
-    """`Ramps.apply`."""
+def piecewise_block(e: Emitter, out: Any, block: Any, n_units: Any, pieces: Any) -> None:
+    """`PiecewiseLinear.apply`."""
     with e.loop(n_units) as unit:
-        slope, start, gain, shift = (e.spread(numbers, unit) for numbers in ramps[1:])
-        values = e.load(e.at(block, e.ir.load(e.at(ramps[0], unit)), BLOCK), BLOCK)
+        slope, start, gain, shift = (e.spread(numbers, unit) for numbers in pieces[1:])
+        values = e.load(e.at(block, e.ir.load(e.at(pieces[0], unit)), BLOCK), BLOCK)
         values = e.clipped(e.ir.fadd(e.ir.fmul(values, slope), start), 0, 1)
         e.store(e.ir.fadd(e.ir.fmul(values, gain), shift), e.at(out, unit, BLOCK))
 

@@ -1,6 +1,7 @@
 """A network as the plain arrays that kernels take. What they could not train is refused here."""
 
 from enum import IntEnum
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from mlprga.engines.cpu.batches import aligned_zeros, whole
 from mlprga.engines.cpu.dropout import masks_for
 from mlprga.engines.cpu.losses import KnownLoss
 from mlprga.engines.cpu.simd import BLOCK, LANES
-from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout
+from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer
 from mlprga.networks.network import Network
 from mlprga.networks.spec import NetworkSpec
 
@@ -49,36 +50,34 @@ class Workspace(NamedTuple):
 def workspace(network: Network, spec: NetworkSpec, batch_size: int, seed: int = 0) -> Workspace:
     if not isinstance(network.layers[-1], Dense):
         raise ValueError(f"The cpu engine needs a network that ends in a dense layer; got {network.layers[-1]}.")
-    rates = sorted({layer.rate for layer in network.layers if isinstance(layer, Dropout)})
-    layers, n_saved = _records(network, rates)
-    in_place = (
-        network.widths[1:]
-        if isinstance(network.layers[0], Dense)
-        else (whole(network.n_inputs + 1, LANES), *network.widths)
-    )
+    (layers, n_saved, rates), widths = _records(network.layers), network.widths
+    # Layers before the first dense one work on the inputs, which have spare units.
+    in_place = widths[1:] if isinstance(network.layers[0], Dense) else (whole(widths[0] + 1, LANES), *widths)
     # One more unit for the ones; with batch normalisation, one more row for each unit's scale.
     has_scales = any(isinstance(layer, BatchNormalization) for layer in network.layers)
     n_cells = (max(in_place) + 1) * (whole(batch_size, BLOCK) + BLOCK * has_scales)
     weights = network.weights[: network.n_trainable]
     return Workspace(
-        layers=layers,
-        widths=np.array(network.widths, np.int64),
+        layers=layers.copy(),
+        widths=np.array(widths, np.int64),
         loss=known(KnownLoss, f"{network.output}_{spec.loss}"),
         alpha=float(spec.alpha),
         weights=weights,
         gradient=np.empty_like(weights),
-        statistics=network.weights[network.n_trainable :],
-        values=aligned_zeros(len(network.widths) - 1, n_cells),
+        statistics=network.weights[len(weights) :],
+        values=aligned_zeros(len(widths) - 1, n_cells),
         saved=aligned_zeros(n_saved + 1, n_cells),
         masks=masks_for(rates, n_cells, seed),
         stream=np.array([seed + 1], np.uint64),
     )
 
 
-def _records(network: Network, rates: list[float]) -> tuple[np.ndarray, int]:
-    """And how many rows of `saved` they take."""
-    records, n_saved = np.zeros(len(network.layers), _LAYER), 0
-    for record, layer in zip(records, network.layers, strict=True):
+@lru_cache(maxsize=256)  # a small network trains in a millisecond, and each is trained on several folds
+def _records(layers: tuple[Layer, ...]) -> tuple[np.ndarray, int, list[float]]:
+    """And how many rows of `saved` they take, and the rate of each row of `masks`."""
+    rates = sorted({layer.rate for layer in layers if isinstance(layer, Dropout)})
+    records, n_saved = np.zeros(len(layers), _LAYER), 0
+    for record, layer in zip(records, layers, strict=True):
         record["kind"] = known(KnownLayer, layer.kind)
         if isinstance(layer, Dense):
             record["l1"], record["l2"] = layer.l1, layer.l2
@@ -89,9 +88,10 @@ def _records(network: Network, rates: list[float]) -> tuple[np.ndarray, int]:
         elif isinstance(layer, BatchNormalization):
             record["row"], record["momentum"], record["epsilon"] = n_saved, layer.momentum, layer.epsilon
         n_saved += isinstance(layer, Activation | BatchNormalization)
-    return records, n_saved
+    return records, n_saved, rates
 
 
+@cache
 def known(options: type[IntEnum], name: str) -> int:
     if name.upper() not in options.__members__:
         raise ValueError(f"The cpu engine does not know {name!r}. Use engine='keras'.")

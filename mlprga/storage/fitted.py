@@ -1,0 +1,132 @@
+"""What a fitted estimator predicts with, to and from the plain data that docs/saving.md describes.
+
+Each key of the file is spelt out here beside the field that it holds, so that classes and fields can be renamed freely.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from mlprga.networks.layers import LAYERS
+from mlprga.networks.model import Ensemble, Model
+from mlprga.networks.network import Network
+from mlprga.networks.stack import Reader, Stack
+from mlprga.tables.categories import CategoryColumn
+from mlprga.tables.columns import Column, DateColumn, NumberColumn
+from mlprga.tables.dates import DateSpelling
+from mlprga.tables.numbers import NumberSpelling
+from mlprga.tables.scaling import PiecewiseLinear, Scaler
+from mlprga.tables.schema import Schema
+
+Data = dict[str, Any]
+
+# The keys of each kind of record, in the order of its class's fields.
+_COLUMNS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "number": (NumberColumn, ("name", "origin", "unit", "spelling")),
+    "date": (DateColumn, ("name", "origin", "parts", "spelling")),
+    "category": (CategoryColumn, ("name", "categories", "has_rare", "rare", "had_gaps", "is_exact")),
+}
+_SPELLINGS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "number": (NumberSpelling, ("symbol", "decimal", "smallest", "largest", "has_three_decimals", "is_assumed")),
+    "date": (DateSpelling, ("day_first", "separator", "has_zone", "years")),
+}
+_PIECES = ("source", "slope", "start", "gain", "shift")
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    schema: Schema  # from cells to a matrix
+    encoder: Scaler  # on to `encode(X)`
+    ensemble: Ensemble  # on to probabilities, or standardised values
+    class_factors: np.ndarray | None = None  # that probabilities are multiplied by, to choose a class
+    target_units: tuple[float, float] | None = None  # a numeric target's mean and spread
+    front: list[Model] | None = None  # the models of `pareto_front_`
+
+
+def to_data(fitted: Fitted) -> Data:
+    """Models share scalers, so those are listed once and go by their position."""
+    models = [*fitted.ensemble.members, *(fitted.front or ())]
+    scalers = list(dict.fromkeys([fitted.encoder, *(model.scaler for model in models if model.scaler)]))
+    places = {scaler: place for place, scaler in enumerate(scalers)}
+
+    def of_model(model: Model) -> Data:
+        return {"scaler": model.scaler and places[model.scaler], "network": _of_network(model.network)}
+
+    schema, members = fitted.schema, zip(fitted.ensemble.members, fitted.ensemble.shares, strict=True)
+    return {
+        "names": list(schema.names),
+        "columns": [_of_column(column) | {"flags_gaps": column.name in schema.flagged} for column in schema.columns],
+        "left_out": schema.left_out,
+        "scalers": list(map(_of_scaler, scalers)),
+        "ensemble": [of_model(model) | {"share": share} for model, share in members],
+        "front": fitted.front and list(map(of_model, fitted.front)),
+        "class_factors": fitted.class_factors,
+        "target_units": fitted.target_units,
+    }
+
+
+def from_data(data: Data) -> Fitted:
+    scalers = list(map(_scaler, data["scalers"]))
+
+    def model(entry: Data) -> Model:
+        return Model(None if entry["scaler"] is None else scalers[entry["scaler"]], _network(entry["network"]))
+
+    flagged = tuple(entry["name"] for entry in data["columns"] if entry["flags_gaps"])
+    return Fitted(
+        Schema(tuple(data["names"]), tuple(map(_column, data["columns"])), flagged, data["left_out"]),
+        encoder=scalers[0],
+        ensemble=Ensemble(tuple(map(model, data["ensemble"])), tuple(entry["share"] for entry in data["ensemble"])),
+        class_factors=data["class_factors"],
+        target_units=data["target_units"],
+        front=data["front"] and list(map(model, data["front"])),
+    )
+
+
+def _of_record(record: Any, keys: tuple[str, ...]) -> Data:
+    return dict(zip(keys, (getattr(record, field) for field in record.__match_args__), strict=True))
+
+
+def _of_column(column: Column) -> Data:
+    entry = {"kind": column.kind} | _of_record(column, _COLUMNS[column.kind][1])
+    if column.kind in _SPELLINGS:
+        entry["spelling"] = _of_record(entry["spelling"], _SPELLINGS[column.kind][1])
+    return entry
+
+
+def _column(entry: Data) -> Column:
+    if entry["kind"] in _SPELLINGS:
+        kind, keys = _SPELLINGS[entry["kind"]]
+        entry = entry | {"spelling": kind(*(entry["spelling"][key] for key in keys))}
+    kind, keys = _COLUMNS[entry["kind"]]
+    return kind(*(entry[key] for key in keys))
+
+
+def _of_scaler(scaler: Scaler) -> Data:
+    pieces = scaler.pieces and _of_record(scaler.pieces, _PIECES)
+    return {"fill": scaler.fill, "centre": scaler.centre, "scale": scaler.scale, "pieces": pieces}
+
+
+def _scaler(entry: Data) -> Scaler:
+    pieces = entry["pieces"] and PiecewiseLinear(*(entry["pieces"][key] for key in _PIECES))
+    return Scaler(entry["fill"], entry["centre"], entry["scale"], pieces)
+
+
+def _of_network(network: Network | Stack) -> Data:
+    if isinstance(network, Stack):
+        bases, meta = [_of_reader(base) for base in network.bases], _of_reader(network.meta)
+        return {"n_inputs": network.n_inputs, "bases": bases, "meta": meta, "averages_logits": network.averaged}
+    layers = [{"kind": layer.kind} | asdict(layer) for layer in network.layers]  # whose settings have Keras's names
+    return {"n_inputs": network.n_inputs, "layers": layers, "output": network.output, "weights": network.weights}
+
+
+def _of_reader(reader: Reader) -> Data:
+    return {"reads": reader.inputs, "network": _of_network(reader.network)}
+
+
+def _network(entry: Data) -> Any:
+    if "bases" in entry:
+        *bases, meta = (Reader(each["reads"], _network(each["network"])) for each in (*entry["bases"], entry["meta"]))
+        return Stack(entry["n_inputs"], tuple(bases), meta, entry["averages_logits"])
+    layers = (LAYERS[each["kind"]](**{key: each[key] for key in each.keys() - {"kind"}}) for each in entry["layers"])
+    return Network(entry["n_inputs"], tuple(layers), entry["output"], entry["weights"])
