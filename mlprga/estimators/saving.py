@@ -10,7 +10,8 @@ from mlprga.estimators.evolved import EvolvedMLPClassifier
 from mlprga.estimators.evolved_stack import EvolvedStackingClassifier
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.estimators.tuned import MLPRGAClassifier, MLPRGARegressor
-from mlprga.storage import fitted, settings
+from mlprga.storage import fitted
+from mlprga.storage import parameters as plain
 from mlprga.storage.model_file import reading_model, write_model
 
 _ESTIMATORS: dict[str, Any] = {  # by their names in the file
@@ -41,8 +42,8 @@ def save(estimator: TableEstimator, path: str | os.PathLike[str]) -> None:
             f"save() takes one of {', '.join(kind.__name__ for kind in names)}; got {type(estimator).__name__}."
         )
     check_is_fitted(estimator)
-    parameters, code = settings.to_data(estimator.get_params(deep=False))
-    attributes, more_code = settings.to_data(
+    parameters, code = plain.to_data(estimator.get_params(deep=False))
+    attributes, more_code = plain.to_data(
         {name: value for name, value in estimator.__getstate__().items() if _is_attribute(name)}
     )
     document = {"estimator": names[type(estimator)], "parameters": parameters, "attributes": attributes}
@@ -65,7 +66,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> mlprga.load("wine.mlprga").predict(X)
     """
     with reading_model(path) as document:
-        values = settings.from_data(document["parameters"] | document["attributes"], document["not_saved"])
+        values = plain.from_data(document["parameters"] | document["attributes"], document["not_saved"])
         estimator = _ESTIMATORS[document["estimator"]](
             **{name: values[name] for name in values if not name.endswith("_")}
         )

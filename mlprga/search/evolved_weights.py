@@ -121,7 +121,7 @@ class Fitness:
     """Eq. 1 for a whole generation: the loss, plus `complexity_weight` for each live weight and bias."""
 
     def __init__(self, genome: Genome, examples: Examples, recipe: Recipe, checkpoint: Checkpoint) -> None:
-        from mlprga.engines.cpu.population import PopulationScorer  # predicting needs no Numba
+        from mlprga.engines.cpu.subnetworks import PopulationScorer  # predicting needs no Numba
 
         self._genome, self._recipe, self._halt = genome, recipe, Halt()
         spec = NetworkSpec(solver="lbfgs", loss=recipe.loss, alpha=recipe.alpha, max_iter=recipe.polish)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlprga.search.presets import PRESETS
-from mlprga.storage.settings import restored_entry
+from mlprga.storage.parameters import restored_entry
 from mlprga.storage.values import builders
 
 Data = dict[str, Any]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlprga.engines.cpu import cpu_engine as engine
-from mlprga.engines.cpu.population import PopulationScorer
+from mlprga.engines.cpu.subnetworks import PopulationScorer
 from mlprga.engines.training_set import Examples, Halt, TrainingSet
 from mlprga.networks.spec import NetworkSpec, output_for
 from mlprga.networks.supernet import SubNetworks, Supernet

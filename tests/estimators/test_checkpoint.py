@@ -15,7 +15,7 @@ from sklearn.datasets import load_iris
 
 from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, Real
 from mlprga.engines.cpu import cpu_engine as engine
-from mlprga.engines.cpu import population
+from mlprga.engines.cpu import subnetworks
 from mlprga.evolution import Run
 from mlprga.search.checkpoint import CheckpointError, open_checkpoint
 from mlprga.search.progress import Progress
@@ -45,7 +45,7 @@ def assert_same(one, other):
 def test_a_finished_search_is_replayed_without_training_even_without_a_seed(estimator, monkeypatch):
     first = estimator.set_params(random_state=None).fit(X, y)
     monkeypatch.setattr(engine, "train", None)
-    monkeypatch.setattr(population.PopulationScorer, "score", None)
+    monkeypatch.setattr(subnetworks.PopulationScorer, "score", None)
     assert_same(clone(estimator).fit(X, y), first)
 
 

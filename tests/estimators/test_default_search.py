@@ -200,5 +200,4 @@ def test_the_default_search_beats_boosted_trees_and_a_linear_model_on_new_rows(i
         -loss(model.fit(table[:300], target[:300]), table[300:], target[300:])
         for model in (ours, *baselines.like(ours).values())
     )
-    print(own, plain)
     assert own < 0.88 * min(plain)

@@ -9,7 +9,7 @@ from numpy import float32 as f32
 from mlprga.engines.cpu.activation import activate
 from mlprga.engines.cpu.batch_normalization import back_through_normalisation, normalise
 from mlprga.engines.cpu.batches import Batch
-from mlprga.engines.cpu.compiling import piece
+from mlprga.engines.cpu.compiling import inlined, piece
 from mlprga.engines.cpu.dense import back_through_dense, dense_gradient, group_lasso, penalise_kernel, through_dense
 from mlprga.engines.cpu.dropout import draw_place
 from mlprga.engines.cpu.losses import loss_and_gradient
@@ -80,7 +80,7 @@ def _backward(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> No
             return
 
 
-@piece
+@inlined
 def _loss(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> float:
     """Σ share × loss over `n_rows` rows from that block on. The logits become its gradient."""
     n_cells, start = -(-n_rows // BLOCK) * BLOCK, first_block * BLOCK
@@ -89,7 +89,7 @@ def _loss(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> float:
     return float(loss_and_gradient(net.loss, logits, targets, batch.shares[start:], net.saved[-1]))
 
 
-@piece
+@inlined
 def backpropagate(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> float:
     """Return Σ share × loss over `n_rows` rows from that block on, and put its gradient in `net.gradient`."""
     loss = _loss(net, batch, first_block, n_rows)
