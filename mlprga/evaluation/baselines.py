@@ -67,5 +67,5 @@ def would_fit_in(seconds: float, model: Any, X: pd.DataFrame, y: np.ndarray) -> 
         timings.append(time.monotonic() - started)
         if sum(timings) > seconds:
             return False
-    per_iteration = max(timings[1] - timings[0], timings[1] / 10) / (_TRIAL_ITERATIONS - 1)
+    per_iteration = max(timings[1] - timings[0], timings[1] / 30) / (_TRIAL_ITERATIONS - 1)
     return (timings[0] + _USUAL_ITERATIONS * per_iteration) * len(y) / len(rows) + sum(timings) < seconds

@@ -55,6 +55,8 @@ class Evaluation:
         The class that sensitivity, specificity and F1 are about; None for means over all classes.
     notes
         What was done about copied rows or an order of time, and any column that gives the target away.
+    too_slow
+        The baselines that a `time_limit` left out.
     """
 
     scores: pd.DataFrame
@@ -63,6 +65,7 @@ class Evaluation:
     confusion: pd.DataFrame | None
     positive: Any
     notes: list[str]
+    too_slow: tuple[str, ...] = ()
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -84,6 +87,8 @@ class Evaluation:
         if "search_score" in ours:
             own, held_out = (metrics.shown(ours[name].mean()) for name in ("search_score", "search_score_held_out"))
             lines.append(f"The search's own score: {own}, which is no estimate; the same score held out: {held_out}.")
+        if self.too_slow:
+            lines.append(f"The time limit left no room for {' or '.join(self.too_slow)}.")
         return "\n".join([*lines, *(f"note: {note}" for note in self.notes)])
 
 
@@ -170,6 +175,7 @@ def evaluate(
     )
     splits = list(_splits(cv, n_repeats, data, outer, task.strata, np.random.default_rng(random_state)))
     models = {OURS: estimator, **(baselines.like(estimator) if with_baselines else {})}
+    wanted = list(models)
     if time_limit is not None:
         models = _within(time_limit / len(splits), models, data, splits[-1])
         n_jobs = 1  # the searches take turns, each on its own threads, so that no process has to be started
@@ -192,7 +198,8 @@ def evaluate(
     leaks = find_leaks(frame, task.targets, isinstance(task, metrics.Classification), schema, found)
     notes += [leak.message() for leak in leaks]
     test_to_train = fmean(len(split.test) / len(split.train) for split in splits)
-    return _gather([outcomes[key] for key in jobs], task, test_to_train, outer.order is not None, notes)
+    result = _gather([outcomes[key] for key in jobs], task, test_to_train, outer.order is not None, notes)
+    return replace(result, too_slow=tuple(name for name in wanted if name not in models))
 
 
 def _with_categories_fixed(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:

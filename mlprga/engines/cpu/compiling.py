@@ -38,7 +38,8 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 # For pieces that only other kernels call. They are cached inside their callers.
 piece: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS, **_NO_WRAPPERS)
-# For short pieces high up. LLVM optimises all that a piece calls once more, which takes over a second each time.
+# For pieces high up that have one or two callers.
+# LLVM optimises all that a piece calls once more, which takes over a second each time.
 inlined: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS, **_NO_WRAPPERS, inline="always")
 
 

@@ -7,7 +7,7 @@ from numpy import float32 as f32
 
 from mlprga.engines.cpu.backprop import backpropagate, penalise
 from mlprga.engines.cpu.batches import Batch
-from mlprga.engines.cpu.compiling import kernel, piece
+from mlprga.engines.cpu.compiling import inlined, kernel, piece
 from mlprga.engines.cpu.line_search import next_step
 from mlprga.engines.cpu.maths import ONE, accumulate, add_scaled, copy, dot
 from mlprga.engines.cpu.simd import BLOCK
@@ -76,7 +76,7 @@ def _choose_direction(gradient: np.ndarray, solver: Lbfgs, stored: int) -> None:
         accumulate(direction, f32(solver.projections[slot] - back), solver.steps[slot])
 
 
-@piece
+@inlined
 def _search_line(net: Workspace, solver: Lbfgs, loss: float, step: float) -> float:
     """Move the weights downhill until the strong Wolfe conditions hold; return the loss there."""
     slope = -dot(net.gradient, solver.direction)
