@@ -124,7 +124,7 @@ class EvolvedMLPClassifier(TableClassifier):
         self.history_ = evolved.history
         if evolved.interrupted:
             raise KeyboardInterrupt
-        self._warn_of_leaks(table, frame, Dependence.of(frame, table.given_targets, table.schema, None, "auto"))
+        self._warn_of(self._leaks(table, frame, Dependence.of(frame, table.given_targets, table.schema, None, "auto")))
         return self
 
     def _check_parameters(self) -> None:

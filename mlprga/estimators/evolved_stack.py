@@ -126,7 +126,7 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         self._describe(table, stacked)
         if interrupted:
             raise KeyboardInterrupt
-        self._warn_of_leaks(table, frame, found)
+        self._warn_of(self._leaks(table, frame, found))
         return self
 
     def _check_parameters(self) -> None:

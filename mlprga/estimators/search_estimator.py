@@ -119,6 +119,7 @@ class SearchEstimator(TableEstimator):
         check_scoring(self._scoring(plan))
         if not self.max_weights:
             check_size((table.matrix.shape[1], *plan.space.largest_layers(), table.n_classes or 1))
+        leaks = self._leaks(table, task.frame, task.found)  # now, so that the time limit counts it
         with self._training(task, self.checkpoint) as (training, seeds), training.engine:
             scorer = self._scorer(task, training.dataset)
             n_steps = 1 if plan.n_generations is None else plan.n_generations + 1
@@ -132,7 +133,7 @@ class SearchEstimator(TableEstimator):
         self.history_, self.logbook_ = result.history, result.logbook
         if result.interrupted:
             raise KeyboardInterrupt
-        self._warn_of_leaks(table, task.frame, task.found)
+        self._warn_of(leaks)
         return self
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto") -> Self:

@@ -28,7 +28,7 @@ from mlprga.tables.conventions import Conventions
 from mlprga.tables.dependence import FOLDS_ON_TIME, Dependence
 from mlprga.tables.frames import as_frame
 from mlprga.tables.inference import LeftOut
-from mlprga.tables.leakage import TargetLeakWarning, find_leaks
+from mlprga.tables.leakage import Leak, TargetLeakWarning, find_leaks
 from mlprga.tables.schema import Schema
 from mlprga.tables.table import Table
 
@@ -191,12 +191,14 @@ class TableEstimator(BaseEstimator):
             for note in dependence.notes(FOLDS_ON_TIME):
                 progress.say(note)
 
-    def _warn_of_leaks(self, table: Table, frame: pd.DataFrame, dependence: Dependence) -> None:
-        rows = np.unique(table.sources)
+    def _leaks(self, table: Table, frame: pd.DataFrame, dependence: Dependence) -> list[Leak]:
+        rows = np.flatnonzero(np.bincount(table.sources))  # without those of weight zero
         used = frame if len(rows) == len(frame) else frame.iloc[rows]
-        for leak in find_leaks(
-            used, table.given_targets[rows], table.n_classes > 0, table.schema, dependence.take(rows)
-        ):
+        return find_leaks(used, table.given_targets[rows], table.n_classes > 0, table.schema, dependence.take(rows))
+
+    def _warn_of(self, leaks: list[Leak]) -> None:
+        """At the end of `fit`, beside the score."""
+        for leak in leaks:
             warnings.warn(leak.message(), TargetLeakWarning, stacklevel=3)
 
     def _fixed_settings(self) -> dict[str, str]:

@@ -23,7 +23,8 @@ from mlprga.search.toolbox import make_toolbox
 from mlprga.search.training import Training
 
 _MOST_GENERATIONS = 30  # where the budget is work, and the networks are too cheap to use it up
-# Of a time limit: when a search ends, by how much training is still to come, and when its first candidate is due.
+# Of a time limit: when a search ends, by how much training is still to come, and when its first candidate is due,
+# of what is left.
 _WITH_FOLD_NETWORKS, _WITHOUT_FOLD_NETWORKS, _ON_A_SAMPLE, _FIRST_CANDIDATE = 0.85, 0.6, 0.4, 0.55
 _ROWS_TO_CHECK = 2000
 
@@ -54,7 +55,8 @@ class Found(NamedTuple):
 def tune(plan: Plan, training: Training, scorer: Scorer, seeds: Seeds, progress: Progress) -> Found:
     plan = warmed_up(plan, training, progress)
     search = Search(plan, training, scorer, seeds, progress, plan.time_limit and plan.time_limit * MODEST_SPEED)
-    search.run(_FIRST_CANDIDATE)
+    spent = plan.elapsed / (plan.time_limit or np.inf)  # on reading the table
+    search.run(spent + _FIRST_CANDIDATE * (1 - spent))
     if not search.candidates.ranked() and plan.time_limit:  # a slower machine or engine than was reckoned with
         affordable = search.speed * max(plan.time_limit - plan.elapsed, 0)
         search = Search(plan, training, scorer, seeds, progress, affordable)

@@ -32,6 +32,8 @@ def _is_in_few_runs(column: pd.Series) -> bool:
 
 
 def _copies(X: pd.DataFrame, y: np.ndarray, may_have_few_values: bool) -> np.ndarray | None:
+    if X.shape[1] > _MOST_PARTS and len(pd.unique(_hashed(X.iloc[:, :3]))) == len(X):  # as in most long tables
+        return None
     parts = np.array_split(range(X.shape[1]), min(X.shape[1], _MOST_PARTS))
     hashes = pd.DataFrame(dict(enumerate([*(_hashed(X.iloc[:, part]) for part in parts), _hashed(pd.DataFrame(y))])))
     # Equal rows are of one kind. `first` is each kind's first row.

@@ -55,12 +55,12 @@ def find_leaks(
     rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
     is_first = _halves(dependence, len(y))[rows]
     y = pd.factorize(y[rows])[0] if has_classes else rankdata(y[rows])  # so that no few rows hold all the error
-    leaks, context = [], Context(frame)
+    leaks, context, sample = [], Context(frame), frame.iloc[rows]
     for column in schema.columns:
         if column.kind == "date" and dependence.order:  # the folds have dealt with it
             continue
         name = column.name.item() if isinstance(column.name, np.generic) else column.name
-        values, is_ordered = frame[column.name].iloc[rows], column.kind != "category"
+        values, is_ordered = sample[column.name], column.kind != "category"
         if not is_ordered:
             codes = Texts.of(values).codes + 1
             is_gap = codes == 0

@@ -22,7 +22,7 @@ _PARTS = (
 _DURATION = r"(?:-?\d+ days?,? \+?)?\d+:[0-5]\d:[0-5]\d(?:\.\d+)?"
 _SECONDS = "duration"  # as the symbol of durations, which are read as seconds
 _SAY_THE_MARK = "Say which with --decimal; in Python, convert the column to numbers."
-_FEWEST_MEASUREMENTS = 10
+_FEWEST_MEASUREMENTS, _ENOUGH_NUMBERS = 10, 20_000
 _SLACK = 10  # how many times smaller or larger than any in training a number can plausibly be
 
 
@@ -69,10 +69,11 @@ def _as_floats(values: pd.Series) -> np.ndarray:
 
 
 def _with_sizes(spelling: NumberSpelling, numbers: np.ndarray) -> NumberSpelling:
-    sizes = np.abs(numbers[~np.isnan(numbers) & (numbers != 0)])
-    if not len(sizes):
+    sizes = np.abs(numbers)
+    if not len(sizes := sizes[sizes > 0]):
         return spelling
-    has_three = not np.allclose(sizes % 1, (sizes % 1).round(2), rtol=0, atol=1e-4)
+    fractions = sizes[:: len(sizes) // _ENOUGH_NUMBERS + 1] % 1
+    has_three = bool((np.abs(fractions - fractions.round(2)) > 1e-4).any())  # more than float32 would blur 0.25 by
     return replace(spelling, smallest=float(sizes.min()), largest=float(sizes.max()), has_three_decimals=has_three)
 
 
