@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from mlprga import EvolvedMLPClassifier, MLPRGAClassifier, datasets, evaluate
 from mlprga.evaluation import baselines
-from mlprga.evaluation.nested import half_interval
+from mlprga.evaluation.summary import half_interval
 
 SMALL = MLPRGAClassifier("paper", population_size=6, n_generations=1, cv=3)
 QUIET = {"n_jobs": 1, "verbose": 0}

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mlprga import plots
-from mlprga.evaluation.nested import OURS, half_interval
+from mlprga.evaluation.summary import OURS, half_interval
 from mlprga.papers.runs import Record
 
 PUBLISHED_COLUMN, PROTOCOL, UNSEEN, SPREAD = "published", "paper's protocol", "unseen rows", "± 95%"

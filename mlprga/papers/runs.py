@@ -18,7 +18,7 @@ import mlprga
 from mlprga import datasets
 from mlprga.datasets import Dataset
 from mlprga.engines.placement import workers_for
-from mlprga.evaluation.nested import Evaluation
+from mlprga.evaluation.summary import Evaluation
 from mlprga.fingerprint import source_digest
 from mlprga.tables.atomic import replacing
 
