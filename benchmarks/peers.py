@@ -1,7 +1,7 @@
 """The default search against CatBoost and a linear model: python benchmarks/peers.py [PART ...]
 
-Five shuffled folds with seed 0, stratified for classes. Peers run at their defaults on one-hot,
-mean-filled, standardised columns, in the same run. Needs the `bench` extra.
+Five shuffled folds with seed 0, stratified for classes, with copied rows kept together. Peers run at their defaults
+on one-hot, mean-filled, standardised columns, in the same run. Needs the `bench` extra.
 """
 
 import os
@@ -18,6 +18,9 @@ from sklearn.pipeline import make_pipeline
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor
 from mlprga.evaluation.baselines import TableEncoder
+from mlprga.tables.copies import find_copies
+from mlprga.tables.dependence import Dependence
+from mlprga.tables.folds import checked_splits
 
 warnings.simplefilter("ignore", UserWarning)  # of classes rarer than the folds
 QUIET = {"verbose": 0, "allow_writing_files": False}
@@ -47,7 +50,8 @@ def compare(tables, models, splitter, scores, n_folds=5):
     rows = []
     for name in tables:
         X, y = bench_table(name)
-        for train, test in list(splitter(5, shuffle=True, random_state=0).split(X, y))[:n_folds]:
+        plain = splitter(5, shuffle=True, random_state=0).split(X, y)
+        for train, test in checked_splits(plain, len(y), Dependence(copies=find_copies(X, y.to_numpy())))[:n_folds]:
             for label, make in models.items():
                 start = time.perf_counter()
                 model = make().fit(X.iloc[train], y.iloc[train])
