@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -67,3 +69,8 @@ def test_every_estimator_can_be_drawn(people, kind):
     assert len(names) == len(kernels[0])
     assert len(drawn(plots.network, fitted).get_xticks()) == len(kernels) + 1
     assert drawn(plots.convergence, fitted).has_data()
+
+
+def test_a_layer_of_just_two_weights_can_be_drawn():
+    tiny = SimpleNamespace(wiring=lambda: (["a", "b"], [np.array([[1.0], [-1.0]]), np.array([[2.0]])]))
+    assert [len(each.get_segments()) for each in plots.network(tiny).collections[:2]] == [2, 1]

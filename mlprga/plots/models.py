@@ -97,8 +97,10 @@ def _connect(ax: Axes, depth: int, left: np.ndarray, right: np.ndarray, kernel: 
     lines = [[(depth, a), (depth + 1, b)] for a in left for b in right]
     weights = kernel.ravel() / (np.abs(kernel).max() or 1)
     colours, dashes = zip(*((DARK, "-") if weight >= 0 else (MID, "--") for weight in weights), strict=True)
-    ax.add_collection(
-        LineCollection(lines, linewidths=0.05 + 2 * weights**2, colors=colours, linestyles=dashes, alpha=0.8)
+    ax.add_collection(  # as lists: Matplotlib takes a tuple of two for one style
+        LineCollection(
+            lines, linewidths=0.05 + 2 * weights**2, colors=list(colours), linestyles=list(dashes), alpha=0.8
+        )
     )
 
 
