@@ -31,6 +31,7 @@ from mlprga.tables.inference import LeftOut
 from mlprga.tables.leakage import Leak, TargetLeakWarning, find_leaks
 from mlprga.tables.schema import Schema
 from mlprga.tables.table import Table
+from mlprga.tables.time_order import is_auto
 
 if TYPE_CHECKING:
     import keras
@@ -180,8 +181,7 @@ class TableEstimator(BaseEstimator):
 
     def _for_folds(self, dependence: Dependence, cv: Any, time: Any, follows_paper: bool) -> Dependence:
         """What the folds go by. A splitter overrules the order of time, and the papers' folds are plain."""
-        is_found = isinstance(time, str) and time == "auto"
-        if not isinstance(cv, Integral | None) or (follows_paper and is_found):
+        if not isinstance(cv, Integral | None) or (follows_paper and is_auto(time)):
             dependence = replace(dependence, order=None)
         return replace(dependence, copies=None) if follows_paper else dependence
 

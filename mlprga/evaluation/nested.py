@@ -28,6 +28,7 @@ from mlprga.tables.frames import as_frame
 from mlprga.tables.inference import LeftOut
 from mlprga.tables.leakage import find_leaks
 from mlprga.tables.schema import Schema, typed_table
+from mlprga.tables.time_order import is_auto
 from mlprga.tables.totals import refuse_totals
 
 ON_TIME = "each fold is a span of the later half, predicted from the rows before it."
@@ -104,9 +105,7 @@ def evaluate(
     outer = replace(outer, order=None) if hasattr(cv, "split") else outer
     # Another library's estimator gets the table as it was given, since it may have its own way to read it.
     given = typed if isinstance(estimator, TableEstimator) else _with_categories_fixed(frame, schema)
-    data = _Data(
-        given, typed, task.truth, found, seeks_time=isinstance(time, str) and time == "auto" and not found.order
-    )
+    data = _Data(given, typed, task.truth, found, seeks_time=is_auto(time) and not found.order)
     splits = list(_splits(cv, n_repeats, data, outer, task.strata, np.random.default_rng(random_state)))
     models = {OURS: estimator, **(baselines.like(estimator) if with_baselines else {})}
     wanted = list(models)

@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from mlprga.networks.model import Model
+from mlprga.tables.frames import row_hashes
 
 
 class StandInClassifier(ClassifierMixin, BaseEstimator):
@@ -49,7 +50,7 @@ class HeldOutRows:
     def predict(self, X: Any, out_of_fold: np.ndarray, models: Sequence[Model]) -> np.ndarray:
         """A held-out row gets its own prediction. A changed one goes to the model of the row in its place."""
         matrix = self.encode(X)
-        asked, in_place = _hashed(matrix), np.arange(len(matrix)) % len(self.folds)
+        asked, in_place = row_hashes(matrix), np.arange(len(matrix)) % len(self.folds)
         known, first = np.unique(self._hashes, return_index=True)
         found = pd.Index(known).get_indexer(asked)
         is_new = found < 0
@@ -61,8 +62,4 @@ class HeldOutRows:
 
     @cached_property
     def _hashes(self) -> np.ndarray:
-        return _hashed(self.encode(self.X))
-
-
-def _hashed(matrix: np.ndarray) -> np.ndarray:
-    return pd.util.hash_pandas_object(pd.DataFrame(matrix), index=False).to_numpy()
+        return row_hashes(self.encode(self.X))

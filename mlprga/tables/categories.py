@@ -45,9 +45,6 @@ class CategoryColumn:
         names = [f"{self.name}={category}" for category in (*self.categories, *["(other)"] * self.has_rare)]
         return names[int(len(names) == 2) :]
 
-    def encode(self, values: pd.Series, context: Any = None) -> np.ndarray:
-        return self.rows_by_slot()[self.slots(values)[0]]
-
     def slots(self, values: pd.Series) -> tuple[np.ndarray, dict[str, int]]:
         """Each row's place in `rows_by_slot`; and how many rows have each value that training lacked."""
         codes, texts = distinct_texts(values)

@@ -38,9 +38,7 @@ class NumberColumn:
         return [str(self.name)]
 
     def encode(self, values: pd.Series, context: Context) -> np.ndarray:
-        return self.inputs(read_numbers(values, self.spelling, context))
-
-    def inputs(self, numbers: np.ndarray) -> np.ndarray:
+        numbers = read_numbers(values, self.spelling, context)
         return ((numbers - self.origin) / self.unit).clip(-_LARGEST, _LARGEST)[:, None]
 
 
@@ -63,9 +61,7 @@ class DateColumn:
         return [str(self.name), *(f"{self.name} ({part})" for part in self.parts)]
 
     def encode(self, values: pd.Series, context: Context) -> np.ndarray:
-        return self.inputs(read_dates(values, self.spelling, context))
-
-    def inputs(self, dates: pd.DatetimeIndex) -> np.ndarray:
+        dates = read_dates(values, self.spelling, context)
         return np.column_stack([_days(dates) - self.origin, *(getattr(dates, part) for part in self.parts)])
 
 

@@ -7,6 +7,8 @@ a fair test lets them. The two are told apart by how many equal rows chance woul
 import numpy as np
 import pandas as pd
 
+from mlprga.tables.frames import row_hashes
+
 _MOST_PARTS = 8  # that the columns are cut into, so that a wide table takes no more work than a narrow one
 _EXACT_IN_FLOAT32 = 2**24  # whole numbers up to this
 _MOST_EXPORTS, _ROWS_TO_SCAN = 5, 1000
@@ -95,7 +97,7 @@ def _hashed(frame: pd.DataFrame) -> np.ndarray:
     """Fractions count to float32's digits, as a network sees them: one of the exports may have been through that."""
     largest = {name: column.astype(float).abs().max() for name, column in frame.items() if column.dtype.kind == "f"}
     frame = frame.astype({name: "float32" for name, size in largest.items() if 1e-30 < size < _EXACT_IN_FLOAT32})
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return row_hashes(frame)
 
 
 def _chance_by_columns(columns: list[pd.Series], n_rows: int) -> np.ndarray:

@@ -30,6 +30,11 @@ def _as_matrix(table: Any) -> np.ndarray:
     return np.array(table, dtype=object) if isinstance(table, list) and matrix.dtype.kind == "U" else matrix
 
 
+def row_hashes(table: pd.DataFrame | np.ndarray) -> np.ndarray:
+    """A number for each row, the same for equal rows."""
+    return pd.util.hash_pandas_object(pd.DataFrame(table), index=False).to_numpy()
+
+
 def is_unnamed(columns: tuple[Hashable, ...]) -> bool:
     return columns == tuple(range(len(columns)))
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from mlprga.tables.categories import CategoryColumn
 from mlprga.tables.cells import Texts
 from mlprga.tables.conventions import Context
 from mlprga.tables.dates import has_dates
@@ -61,7 +62,7 @@ def find_leaks(
             continue
         name = column.name.item() if isinstance(column.name, np.generic) else column.name
         values, is_ordered = sample[column.name], column.kind != "category"
-        if not is_ordered:
+        if isinstance(column, CategoryColumn):
             codes = Texts.of(values).codes + 1
             is_gap = codes == 0
         else:

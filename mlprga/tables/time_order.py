@@ -29,6 +29,11 @@ class TimeOrder(NamedTuple):
     times: np.ndarray  # whole numbers; larger is later
 
 
+def is_auto(time: Any) -> bool:
+    """`time` may be an array, which == would compare cell by cell."""
+    return isinstance(time, str) and time == "auto"
+
+
 def time_order(
     frame: pd.DataFrame, schema: Schema | None, time: Any, context: Context | None = None
 ) -> TimeOrder | None:
@@ -36,7 +41,7 @@ def time_order(
     if time is None:
         return None
     context = context or Context(frame)
-    if isinstance(time, str) and time == "auto":
+    if is_auto(time):
         found = [(_orderliness(times), source, times) for source, times in _possible_times(frame, schema, context)]
         if not any(orderliness for orderliness, _, _ in found):
             return None

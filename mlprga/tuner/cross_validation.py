@@ -11,6 +11,7 @@ import pandas as pd
 from mlprga.evolution.base import check_count
 from mlprga.tables.dependence import Dependence
 from mlprga.tables.folds import Split, checked_splits, k_folds
+from mlprga.tables.frames import row_hashes
 from mlprga.tables.labels import strata_of
 
 _MOST_CLASSES = 100  # with more values than this, a target is taken for a quantity
@@ -63,7 +64,7 @@ class Folds:
     def _split(self, cv: Any, seed: int, groups: Any, time: Any) -> list[Split]:
         inputs, outputs = map(keras.tree.flatten, self._data[:2])
         labels, frame = _labels(np.asarray(outputs[0])), _as_table(inputs)
-        targets = pd.util.hash_pandas_object(_as_table(outputs), index=False).to_numpy()
+        targets = row_hashes(_as_table(outputs))
         self.dependence = Dependence.of(frame, targets, None, groups, None if hasattr(cv, "split") else time)
         if hasattr(cv, "split"):
             return checked_splits(cv.split(inputs[0], labels, self.dependence.groups), len(labels), self.dependence)
