@@ -14,7 +14,7 @@ from mlprga import datasets
 from mlprga.cli.arguments import SEARCH_OPTIONS
 from mlprga.cli.target import read_target
 from mlprga.evaluation import metrics
-from mlprga.tables.cells import Texts, as_text
+from mlprga.tables.cells import GAPS, Texts, as_text
 from mlprga.tables.conventions import Context, Conventions
 from mlprga.tables.dependence import Dependence
 from mlprga.tables.files import Cells, FileOptions, find_column, list_columns, read_cells
@@ -80,7 +80,8 @@ def read_inputs(options: Namespace) -> Inputs:
     if options.groups:
         if (name := find_column(frame, options.groups)) == target:
             raise ValueError("--groups and --target name the same column.")
-        roles[name], groups = "groups", per_row(frame[name].mask(frame[name].isin(["", "?"])), "--groups", len(y))
+        is_gap = frame[name].isin(set(GAPS) - {"NA"})  # which may be a region
+        roles[name], groups = "groups", per_row(frame[name].mask(is_gap), "--groups", len(y))
     roles[target] = "target"
     features = frame.drop(columns=list(roles)).astype({name: "category" for name in coded if name not in roles})
     X, schema = typed_table(features, cells.conventions, kept)

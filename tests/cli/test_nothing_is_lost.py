@@ -98,6 +98,12 @@ def test_na_among_yes_and_no_is_a_missing_label(capsys):
     assert fit("t.csv", "--categories", "y") == 0 and "NA" in load("run/model.mlprga").classes_
 
 
+@pytest.mark.parametrize("gap", ["", "null", "N/A"])
+def test_a_gap_is_no_group(gap, capsys):
+    X.assign(y=CLASS, site=["EU", "NA", "US"] * 29 + ["EU", "NA", gap]).to_csv("t.csv", index=False)
+    assert fit("t.csv", "--groups", "site") == 1 and "in 1 of its rows, first in line 91" in capsys.readouterr().err
+
+
 def test_a_column_of_lists_can_be_dropped(capsys):
     X.assign(y=CLASS, tags=[[1, 2]] * 90).to_parquet("t.parquet")
     assert fit("t.parquet") == 1 and "--drop" in capsys.readouterr().err
