@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from mlprga.networks.activations import ACTIVATIONS
-from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer
+from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer, LeakyReLU
 from mlprga.networks.network import Network
 
 
@@ -41,6 +41,8 @@ def _dense(layer: Dense, activation: str | None, name: str) -> keras.Layer:
 def _other(layer: Layer, name: str, seed: int) -> keras.Layer:
     if isinstance(layer, Activation):
         return keras.layers.Activation(ACTIVATIONS[layer.name].keras_name, name=name)
+    if isinstance(layer, LeakyReLU):
+        return keras.layers.LeakyReLU(layer.negative_slope, name=name)
     if isinstance(layer, Dropout):
         return keras.layers.Dropout(layer.rate, seed=seed, name=name)
     if isinstance(layer, BatchNormalization):

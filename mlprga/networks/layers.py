@@ -67,6 +67,17 @@ class Activation(Layer):
 
 
 @dataclass(frozen=True)
+class LeakyReLU(Layer):
+    """`Activation("leaky_relu")`, with any slope."""
+
+    kind = "leaky_relu"
+    negative_slope: float
+
+    def predict(self, values: np.ndarray, weights: Sequence[np.ndarray]) -> np.ndarray:
+        return np.where(values > 0, values, self.negative_slope * values)
+
+
+@dataclass(frozen=True)
 class Dropout(Layer):
     kind = "dropout"
     rate: float
@@ -89,7 +100,9 @@ class BatchNormalization(Layer):
         return (values - mean) / np.sqrt(variance + self.epsilon) * gamma + beta
 
 
-LAYERS: dict[str, type[Layer]] = {each.kind: each for each in (Dense, Activation, Dropout, BatchNormalization)}
+LAYERS: dict[str, type[Layer]] = {
+    each.kind: each for each in (Dense, Activation, LeakyReLU, Dropout, BatchNormalization)
+}
 
 
 @lru_cache(maxsize=256)

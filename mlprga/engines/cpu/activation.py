@@ -7,7 +7,7 @@ from numpy import float32 as f32
 
 from mlprga.engines.cpu.compiling import piece
 from mlprga.engines.cpu.maths import ONE, TWO, ZERO, exp, normal_cdf_and_density, sigmoid
-from mlprga.networks.activations import LEAKY_SLOPE, SELU_ALPHA, SELU_SCALE
+from mlprga.networks.activations import SELU_ALPHA, SELU_SCALE
 
 
 class KnownActivation(IntEnum):
@@ -23,12 +23,12 @@ class KnownActivation(IntEnum):
 
 
 @piece
-def activate(activation: int, values: np.ndarray, slopes: np.ndarray) -> None:
+def activate(activation: int, leaky_slope: f32, values: np.ndarray, slopes: np.ndarray) -> None:
     """In place. `slopes` gets the derivative at each value, which is all that the backward pass needs."""
     if activation == KnownActivation.RELU:
         _straight(values, slopes, ZERO)
     elif activation == KnownActivation.LEAKY_RELU:
-        _straight(values, slopes, f32(LEAKY_SLOPE))
+        _straight(values, slopes, leaky_slope)
     elif activation == KnownActivation.LINEAR:
         _straight(values, slopes, ONE)
     elif activation == KnownActivation.ELU:

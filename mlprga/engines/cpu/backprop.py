@@ -31,7 +31,7 @@ def _values(net: Workspace, batch: Batch, first_block: int, depth: int, n_blocks
 
 
 @piece
-def _forward(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> None:
+def forward(net: Workspace, batch: Batch, first_block: int, n_rows: int, is_training: bool) -> None:
     n_blocks, depth, start, statistics_start = -(-n_rows // BLOCK), np.int64(0), 0, 0
     for place in range(len(net.layers)):
         layer, here, width = net.layers[place], _values(net, batch, first_block, depth, n_blocks), net.widths[depth]
@@ -41,21 +41,21 @@ def _forward(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> Non
             through_dense(here, width, above, net.widths[depth], net.weights[start:], n_blocks)
             start += (width + 1) * net.widths[depth]
         elif layer.kind == KnownLayer.ACTIVATION:
-            activate(layer.activation, here.cells, net.saved[layer.row])
-        elif layer.kind == KnownLayer.DROPOUT:
+            activate(layer.activation, f32(layer.slope), here.cells, net.saved[layer.row])
+        elif layer.kind == KnownLayer.DROPOUT and is_training:
             layer.mask_place = draw_place(net.stream)
             multiply(here.cells, net.masks[layer.row][layer.mask_place :])
         elif layer.kind == KnownLayer.BATCH_NORMALIZATION:
             normalise(
                 here, width, n_rows, net.weights[start:], net.statistics[statistics_start:], f32(layer.momentum),
-                f32(layer.epsilon), net.saved[layer.row],
+                f32(layer.epsilon), net.saved[layer.row], is_training,
             )  # fmt: skip
             start += 2 * width
             statistics_start += 2 * width
 
 
 @piece
-def _backward(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> None:
+def backward(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> None:
     """Each layer's values are replaced by the loss's gradient with respect to them, down to the first weights."""
     n_blocks, depth, start = -(-n_rows // BLOCK), len(net.widths) - 1, len(net.weights)
     for place in range(len(net.layers) - 1, -1, -1):
@@ -84,7 +84,7 @@ def _backward(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> No
 def _loss(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> float:
     """Σ share × loss over `n_rows` rows from that block on. The logits become its gradient."""
     n_cells, start = -(-n_rows // BLOCK) * BLOCK, first_block * BLOCK
-    _forward(net, batch, first_block, n_rows)
+    forward(net, batch, first_block, n_rows, np.bool_(1))
     logits, targets = net.values[-1][: net.widths[-1] * n_cells], batch.targets[start : start + n_cells]
     return float(loss_and_gradient(net.loss, logits, targets, batch.shares[start:], net.saved[-1]))
 
@@ -93,7 +93,7 @@ def _loss(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> float:
 def backpropagate(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> float:
     """Return Σ share × loss over `n_rows` rows from that block on, and put its gradient in `net.gradient`."""
     loss = _loss(net, batch, first_block, n_rows)
-    _backward(net, batch, first_block, n_rows)
+    backward(net, batch, first_block, n_rows)
     return loss
 
 

@@ -15,22 +15,25 @@ from mlprga.engines.cpu.simd import BLOCK, Blocks
 @piece
 def normalise(
     blocks: Blocks, n_units: int, n_rows: int, parameters: np.ndarray, statistics: np.ndarray, momentum: f32,
-    epsilon: f32, normalised: np.ndarray,
+    epsilon: f32, normalised: np.ndarray, is_training: bool,
 ) -> None:  # fmt: skip
     """`normalised` keeps the standardised values, and from its end backwards each unit's scale."""
     values, n_blocks = blocks.cells, -(-n_rows // BLOCK)
     for unit in range(n_units):
         total = squares = 0.0
-        for block in range(n_blocks):
+        for block in range(n_blocks if is_training else 0):
             lanes = values[block * blocks.block_step + unit * BLOCK :]
             for lane in range(min(BLOCK, n_rows - block * BLOCK)):
                 value = np.float64(lanes[lane])
                 total += value
                 squares += value * value
-        mean = total / n_rows
-        variance = max(squares / n_rows - mean * mean, 0.0)
-        statistics[unit] += (ONE - momentum) * (f32(mean) - statistics[unit])
-        statistics[n_units + unit] += (ONE - momentum) * (f32(variance) - statistics[n_units + unit])
+        if is_training:
+            mean = total / n_rows
+            variance = max(squares / n_rows - mean * mean, 0.0)
+            statistics[unit] += (ONE - momentum) * (f32(mean) - statistics[unit])
+            statistics[n_units + unit] += (ONE - momentum) * (f32(variance) - statistics[n_units + unit])
+        else:
+            mean, variance = statistics[unit], statistics[n_units + unit]
         gamma, beta, scale = parameters[unit], parameters[n_units + unit], ONE / np.sqrt(f32(variance) + epsilon)
         normalised[len(normalised) - 1 - unit] = scale
         for block in range(n_blocks):

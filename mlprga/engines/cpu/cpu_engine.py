@@ -14,8 +14,8 @@ def train(network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: 
     n_rows = len(training_set.rows)
     if spec.solver == "lbfgs":
         check_for_lbfgs(network)
-        net = workspace(network, spec, min(n_rows, CHUNK))
+        net = workspace(network, min(n_rows, CHUNK), spec=spec)
         return minimise(net, lbfgs(spec, net, whole_batch(training_set), n_rows), halt.flag)
     batch_size = spec.rows_per_batch(n_rows)
-    net, batch = workspace(network, spec, batch_size, seed), empty_batch(network.widths[0], batch_size)
+    net, batch = workspace(network, batch_size, seed, spec), empty_batch(network.widths[0], batch_size)
     return descend(net, descent(spec, net, training_set.rows, seed), source_of(training_set), batch, halt.flag)

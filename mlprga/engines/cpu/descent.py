@@ -1,89 +1,46 @@
-"""Mini-batch training: SGD with Nesterov momentum, Adam and RMSprop, each step as Keras takes it."""
+"""Mini-batch training: all the epochs of a `NetworkSpec` in one call."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32 as f32
 
 from mlprga.engines import schedule
 from mlprga.engines.cpu.backprop import backpropagate, penalise
 from mlprga.engines.cpu.batches import Batch, Source, gather, row_order
 from mlprga.engines.cpu.compiling import kernel, piece
-from mlprga.engines.cpu.maths import ONE, flushed, shuffle
+from mlprga.engines.cpu.maths import shuffle
+from mlprga.engines.cpu.optimizers import KnownSolver, Optimizer, OptimizerSettings, new_optimizer, take_step
 from mlprga.engines.cpu.workspace import Workspace, known
 from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, RMSPROP_EPSILON, RMSPROP_RHO, NetworkSpec
 
-_OFF_DENORMALS = f32(1e-30)  # added to squared gradients
 _rate_at, _after_epoch = piece(schedule.rate_at), piece(schedule.after_epoch)
-
-
-class KnownSolver(IntEnum):
-    SGD = 0
-    ADAM = 1
-    RMSPROP = 2
 
 
 class Descent(NamedTuple):
     """The solver's settings and state."""
 
-    kind: int
+    optimizer: Optimizer
     schedule: schedule.Schedule
     start: schedule.Standing
-    momentum: float
-    beta_2: float
-    weight_decay: float
     sparsity: float
-    velocity: np.ndarray
-    variance: np.ndarray
     order: np.ndarray
     stream: np.ndarray
 
 
 def descent(spec: NetworkSpec, net: Workspace, rows: np.ndarray, seed: int) -> Descent:
+    settings = OptimizerSettings(known(KnownSolver, spec.solver), float(spec.weight_decay))
+    settings = {
+        "sgd": settings._replace(momentum=float(spec.momentum), nesterov=True),
+        "adam": settings._replace(momentum=ADAM_BETA_1, rho=float(spec.beta_2), epsilon=ADAM_EPSILON),
+        "rmsprop": settings._replace(rho=RMSPROP_RHO, epsilon=RMSPROP_EPSILON),
+    }[spec.solver]
     return Descent(
-        known(KnownSolver, spec.solver),
+        new_optimizer(settings, len(net.weights)),
         *schedule.schedule_for(spec, len(rows)),
-        momentum=float(spec.momentum),
-        beta_2=float(spec.beta_2),
-        weight_decay=float(spec.weight_decay),
         sparsity=float(spec.sparsity / len(rows) ** 0.5),
-        velocity=np.zeros_like(net.weights),
-        variance=np.zeros_like(net.weights),
         order=row_order(rows),
         stream=np.array([seed], np.uint64),
     )
-
-
-@piece
-def _sgd_step(weights: np.ndarray, gradient: np.ndarray, solver: Descent, rate: float) -> None:
-    velocity, momentum, kept = solver.velocity, f32(solver.momentum), f32(1 - rate * solver.weight_decay)
-    for i in range(len(weights)):
-        push = f32(rate) * gradient[i]
-        velocity[i] = flushed(momentum * velocity[i] - push)
-        weights[i] = flushed(kept * weights[i] + momentum * velocity[i] - push)
-
-
-@piece
-def _adam_step(weights: np.ndarray, gradient: np.ndarray, solver: Descent, rate: float, step: int) -> None:
-    mean, variance, beta_1, beta_2 = solver.velocity, solver.variance, f32(ADAM_BETA_1), f32(solver.beta_2)
-    size = f32(rate * np.sqrt(1 - solver.beta_2 ** float(step)) / (1 - ADAM_BETA_1 ** float(step)))
-    kept = f32(1 - rate * solver.weight_decay)
-    for i in range(len(weights)):
-        g = flushed(gradient[i])
-        m = flushed(beta_1 * mean[i] + (ONE - beta_1) * g)
-        v = beta_2 * variance[i] + (ONE - beta_2) * (g * g + _OFF_DENORMALS)
-        mean[i], variance[i] = m, v
-        weights[i] = flushed(kept * weights[i] - size * m / (np.sqrt(v) + f32(ADAM_EPSILON)))
-
-
-@piece
-def _rmsprop_step(weights: np.ndarray, gradient: np.ndarray, solver: Descent, rate: float) -> None:
-    variance, rho, kept = solver.variance, f32(RMSPROP_RHO), f32(1 - rate * solver.weight_decay)
-    for i in range(len(weights)):
-        g = flushed(gradient[i])
-        variance[i] = v = rho * variance[i] + (ONE - rho) * (g * g + _OFF_DENORMALS)
-        weights[i] = flushed(kept * weights[i] - f32(rate) * g / np.sqrt(v + f32(RMSPROP_EPSILON)))
 
 
 @kernel
@@ -103,13 +60,7 @@ def descend(net: Workspace, solver: Descent, source: Source, batch: Batch, halt:
             batch_loss = backpropagate(net, batch, np.int64(0), size)
             loss += (batch_loss + penalise(net, size, solver.sparsity)) * size / n_rows
             step += 1
-            rate = _rate_at(solver.schedule, standing, step)
-            if solver.kind == KnownSolver.ADAM:
-                _adam_step(net.weights, net.gradient, solver, rate, step)
-            elif solver.kind == KnownSolver.SGD:
-                _sgd_step(net.weights, net.gradient, solver, rate)
-            elif solver.kind == KnownSolver.RMSPROP:
-                _rmsprop_step(net.weights, net.gradient, solver, rate)
+            take_step(solver.optimizer, net.weights, net.gradient, _rate_at(solver.schedule, standing, step), step)
         if not np.isfinite(loss):
             net.weights[0] = np.nan
             return epoch

@@ -31,7 +31,7 @@ class PopulationScorer:
         """`spec` gives the loss, the penalty and the iterations of a polish, which keeps weights within ±limit."""
         table, (n_rows, n_inputs) = whole_batch(TrainingSet.of(examples)), examples.inputs.shape
         largest = supernet.largest(np.zeros(supernet.n_slots, f32))
-        self._net = workspace(largest, spec, min(n_rows, CHUNK))
+        self._net = workspace(largest, min(n_rows, CHUNK), spec=spec)
         live = table._replace(inputs=empty_batch(n_inputs, n_rows).inputs)
         self._solver = lbfgs(spec, self._net, live, n_rows)
         indices = np.zeros(supernet.widths[0] + 1, np.int64), np.zeros(supernet.n_slots, np.int64)

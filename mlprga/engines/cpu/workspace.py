@@ -11,7 +11,8 @@ from mlprga.engines.cpu.batches import aligned_zeros, whole
 from mlprga.engines.cpu.dropout import masks_for
 from mlprga.engines.cpu.losses import KnownLoss
 from mlprga.engines.cpu.simd import BLOCK, LANES
-from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer
+from mlprga.networks.activations import LEAKY_SLOPE
+from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer, LeakyReLU
 from mlprga.networks.network import Network
 from mlprga.networks.spec import NetworkSpec
 
@@ -26,7 +27,7 @@ class KnownLayer(IntEnum):
 # One record for each layer. It uses the fields of its kind. `row` is its own in `saved`, or for dropout in `masks`.
 _LAYER = np.dtype(
     [(name, "i8") for name in ("kind", "row", "activation", "mask_place")]
-    + [(name, "f8") for name in ("l1", "l2", "momentum", "epsilon")],
+    + [(name, "f8") for name in ("l1", "l2", "momentum", "epsilon", "slope")],
     align=True,
 )
 
@@ -47,9 +48,11 @@ class Workspace(NamedTuple):
     stream: np.ndarray
 
 
-def workspace(network: Network, spec: NetworkSpec, batch_size: int, seed: int = 0) -> Workspace:
-    if not isinstance(network.layers[-1], Dense):
-        raise ValueError(f"The cpu engine needs a network that ends in a dense layer; got {network.layers[-1]}.")
+def workspace(network: Network, batch_size: int, seed: int = 0, spec: NetworkSpec | None = None) -> Workspace:
+    """Without a `spec`, the loss and its penalties are left to the caller."""
+    last = [layer for layer in network.layers if not isinstance(layer, Activation | LeakyReLU)][-1]
+    if not isinstance(last, Dense):
+        raise ValueError(f"The cpu engine needs a network that ends in a dense layer; got {last}.")
     (layers, n_saved, rates), widths = _records(network.layers), network.widths
     # Layers before the first dense one work on the inputs, which have spare units.
     in_place = widths[1:] if isinstance(network.layers[0], Dense) else (whole(widths[0] + 1, LANES), *widths)
@@ -60,8 +63,8 @@ def workspace(network: Network, spec: NetworkSpec, batch_size: int, seed: int = 
     return Workspace(
         layers=layers.copy(),
         widths=np.array(widths, np.int64),
-        loss=known(KnownLoss, f"{network.output}_{spec.loss}"),
-        alpha=float(spec.alpha),
+        loss=known(KnownLoss, f"{network.output}_{spec.loss}") if spec else -1,
+        alpha=float(spec.alpha) if spec else 0.0,
         weights=weights,
         gradient=np.empty_like(weights),
         statistics=network.weights[len(weights) :],
@@ -78,6 +81,8 @@ def _records(layers: tuple[Layer, ...]) -> tuple[np.ndarray, int, list[float]]:
     rates = sorted({layer.rate for layer in layers if isinstance(layer, Dropout)})
     records, n_saved = np.zeros(len(layers), _LAYER), 0
     for record, layer in zip(records, layers, strict=True):
+        record["slope"] = layer.negative_slope if isinstance(layer, LeakyReLU) else LEAKY_SLOPE
+        layer = Activation("leaky_relu") if isinstance(layer, LeakyReLU) else layer
         record["kind"] = known(KnownLayer, layer.kind)
         if isinstance(layer, Dense):
             record["l1"], record["l2"] = layer.l1, layer.l2
