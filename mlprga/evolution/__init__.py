@@ -9,6 +9,7 @@ from mlprga.evolution.odma import ODMA
 from mlprga.evolution.pso import PSO
 from mlprga.evolution.random_search import RandomSearch
 from mlprga.evolution.rga import RealCodedGA
+from mlprga.evolution.screening import Screened
 
 __all__ = [
     "ALGORITHMS",
@@ -20,6 +21,7 @@ __all__ = [
     "RandomSearch",
     "RealCodedGA",
     "Run",
+    "Screened",
     "as_algorithm",
     "evolve",
 ]

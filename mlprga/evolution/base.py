@@ -144,6 +144,13 @@ class Run(ABC):
         self._asked = None
         self.logbook.record(generation=self.generation, evaluations=len(told), **_summary(self.losses[:, 0]))
 
+    def offspring(self, count: int) -> np.ndarray:
+        """Up to `count` individuals that could come next, on the unit cube, to choose among. The run ends with it."""
+        broods = [self.population[:0]]
+        while sum(map(len, broods)) < count and len(broods) <= count:  # a generation may change nobody
+            broods.append(self._propose())
+        return np.vstack(broods)[:count]
+
     def _begin(self) -> None:  # noqa: B027  (optional)
         """Called once the initial population has its losses."""
 

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlprga.evolution import ALGORITHMS, Bounds, evolve
+from mlprga.evolution import ALGORITHMS, Bounds, Screened, evolve
 
 BOX = Bounds([-5] * 6, [5] * 6)
-every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS.values(), ids=ALGORITHMS)
+EVERY = ALGORITHMS | {"screened": Screened(n_children=30)}
+every_algorithm = pytest.mark.parametrize("algorithm", EVERY.values(), ids=EVERY)
 
 
 def sphere(genes):
@@ -29,6 +30,18 @@ def test_beats_random_search(name, function):
         return np.median([evolve(algorithm.start(BOX, 30, seed), function, 50).best_loss for seed in range(7)])
 
     assert typical(ALGORITHMS[name]) < 0.8 * typical(ALGORITHMS["random"])
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_screening_finds_more_in_as_few_evaluations(name):
+    def typical(algorithm):
+        runs = [algorithm.start(BOX, 8, seed) for seed in range(5)]
+        for run in runs:
+            while sum(run.logbook.select("evaluations")) < 40:
+                run.tell(sphere(run.ask()))
+        return np.median([run.best_loss for run in runs])
+
+    assert typical(Screened(ALGORITHMS[name], optimism=1)) < 0.7 * typical(ALGORITHMS[name])
 
 
 @every_algorithm

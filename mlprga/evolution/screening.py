@@ -1,0 +1,108 @@
+"""Screening of offspring: breed many children, and score only those that a model of past results likes best.
+
+After Emmerich, Giannakoglou and Naujoks (2006), doi:10.1109/TEVC.2005.859463.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from deap.base import Toolbox
+
+from mlprga.evolution.base import Algorithm, Run, check_count, ranking
+from mlprga.evolution.bounds import Bounds
+from mlprga.evolution.rga import RealCodedGA
+from mlprga.evolution.surrogate import Surrogate
+from mlprga.evolution.uniform import Uniform
+
+# Bad children cost next to nothing once they are screened, so the operators can be far bolder than the paper's.
+BOLD_GA = RealCodedGA(mutation_probability=1.0, gene_probability=0.6, eta=1.5, tournament_size=4, n_elites=1)
+_WORST_SCORE = -3.0  # a normal score below nearly all others, from which several objectives are measured
+
+
+@dataclass(frozen=True)
+class Screened(Algorithm):
+    """Any algorithm, for losses that are slow to work out. The parents are always the best individuals so far.
+
+    Parameters
+    ----------
+    algorithm : Algorithm
+        Whose operators breed the children.
+    n_children : int
+        How many are bred to choose from.
+    optimism : float
+        A child is judged by its expected score plus so many standard deviations. More explores more.
+        The default was chosen for tuning networks, where most searches fail by settling too soon.
+
+    Examples
+    --------
+    >>> run = Screened(ODMA()).start(Bounds([-5, -5], [5, 5]), population_size=8, seed=0)
+    """
+
+    algorithm: Algorithm = field(default=BOLD_GA)
+    n_children: int = 200
+    optimism: float = 3.5
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.algorithm, Algorithm):
+            raise ValueError(f"algorithm must be an instance such as RealCodedGA(); got {self.algorithm!r}.")
+        check_count("n_children", self.n_children, 1)
+        self._check_between(0, 10, "optimism")
+
+    def breed(self, parents: np.ndarray, bounds: Bounds, seed: int, toolbox: Toolbox | None = None) -> np.ndarray:
+        """Children of `parents`, who come best first. Both are (individuals × genes) on the unit cube."""
+        size = max(len(parents), 2)
+        run = self.algorithm.start(bounds, size, seed, bounds.from_unit(parents), toolbox)
+        run.tell(np.arange(size))
+        return run.offspring(self.n_children)
+
+    def promise(
+        self,
+        surrogates: list[Surrogate],
+        known: np.ndarray,
+        losses: np.ndarray,
+        pending: np.ndarray,
+        children: np.ndarray,
+        random: np.random.Generator,
+    ) -> np.ndarray:
+        """Of each child; higher is better. `losses` has a column for each objective, and so for each surrogate.
+
+        Several objectives are weighed along a random direction (Golovin and Zhang, 2020), so that successive
+        choices spread over the Pareto front.
+        """
+        bounds = [
+            surrogate.upper_bounds(known, column, pending, children, self.optimism)
+            for surrogate, column in zip(surrogates, losses.T, strict=True)
+        ]
+        direction = np.abs(random.normal(size=(len(bounds), 1)))
+        return ((np.array(bounds) - _WORST_SCORE) / direction).min(axis=0)
+
+    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+        return _ScreenedRun(self, bounds, population, random, toolbox)
+
+
+class _ScreenedRun(Run):
+    """A generation is half as many children as the population has places."""
+
+    def __init__(
+        self, settings: Screened, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+    ) -> None:
+        super().__init__(bounds, population, random, toolbox)
+        self._settings, self._surrogate = settings, Surrogate()
+
+    def _begin(self) -> None:
+        self._known, self._known_losses = self.population, self.losses
+
+    def _propose(self) -> np.ndarray:
+        settings, random = self._settings, np.random.default_rng(self.random.seed())
+        children = settings.breed(self.population[ranking(self.losses)], self.bounds, self.random.seed(), self.toolbox)
+        children, chosen = np.unique(children, axis=0), children[:0]
+        while len(children) and len(chosen) < len(self.population) // 2 and len(self.bounds):
+            losses = self._known_losses[:, :1]
+            best = settings.promise([self._surrogate], self._known, losses, chosen, children, random).argmax()
+            chosen, children = np.vstack([chosen, children[best]]), np.delete(children, best, axis=0)
+        return chosen
+
+    def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
+        self._known, self._known_losses = np.vstack([self._known, genes]), np.vstack([self._known_losses, losses])
+        best = ranking(self._known_losses)[: len(self.population)]
+        self.population, self.losses = self._known[best], self._known_losses[best]
