@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import train_test_split
 
 TARGETS = {
     "credit-g": "class", "vehicle": "Class", "spambase": "class", "sonar": "Class", "ecoli": "class",
@@ -46,6 +47,24 @@ def bench_table(name):
         bench_file(name), sep=separator, skipinitialspace=True, na_values=["?", "NA", ""], keep_default_na=False
     )
     return X, X.pop(TARGETS[name])
+
+
+def practice_index():
+    """The tables in `practice`, beside the folder in MLPRGA_DATA. Settings are chosen on those marked `for_tuning`."""
+    index = pd.read_csv(Path(os.environ["MLPRGA_DATA"]).parent / "practice" / "index.tsv", sep="\t", index_col="name")
+    index = index.sort_values(["task", "rows"])
+    return index.assign(for_tuning=np.arange(len(index)) % 2 == 0)
+
+
+def practice_table(name, most_rows=None):
+    """Up to so many training rows and their targets; test rows and theirs; and whether the targets are classes."""
+    facts, folder = practice_index().loc[name], Path(os.environ["MLPRGA_DATA"]).parent / "practice"
+    X = pd.read_csv(folder / f"{name}.csv.gz", keep_default_na=False, na_values=["", "NA"])
+    y, has_classes = X.pop(facts["target"]), facts["task"] == "classification"
+    n_test = max(len(X) // 4, min(len(X) - most_rows, 4000)) if most_rows else min(len(X) // 4, 5000)
+    strata = y if has_classes else None
+    train, test = train_test_split(np.arange(len(X)), test_size=n_test, random_state=0, stratify=strata)
+    return X.iloc[train[:most_rows]], y.iloc[train[:most_rows]], X.iloc[test], y.iloc[test], has_classes
 
 
 def long_table(n_rows, n_columns=50):

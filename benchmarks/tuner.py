@@ -1,81 +1,69 @@
-"""The KerasTuner oracle and tuner: python benchmarks/tuner.py [PART ...]"""
+"""The tuner on real Keras models: python benchmarks/tuner.py [PART ...]. Needs the `bench` extra."""
 
+import os
 import tempfile
 import time
-import warnings
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import keras_tuner as kt
 import numpy as np
-from common import bench_table, in_new_process, run, seconds
+import optuna
+import pandas as pd
+from common import practice_index, run, seconds, show
 from joblib import Parallel, delayed
+from keras_tables import builder, encoded
 
-from mlprga import MLPRGAClassifier
-
-
-def settings(hp):
-    return {
-        "hidden_layer_sizes": tuple(hp.Int(f"units_{i}", 4, 48, sampling="log") for i in range(hp.Int("layers", 1, 3))),
-        "activation": hp.Choice("activation", ["relu", "tanh", "logistic"]),
-        "learning_rate_init": hp.Float("rate", 1e-4, 0.3, sampling="log"),
-        "alpha": hp.Float("alpha", 1e-4, 3, sampling="log"),
-        "dropout": hp.Float("dropout", 0, 0.5, step=0.1),
-        "batch_size": hp.Choice("batch_size", [32, 64, 128, 256]),
-        "max_iter": 20,
-    }
+from mlprga.tuner import EvolutionOracle, EvolutionTuner
 
 
-def plain_search(oracle, objective):
-    import keras_tuner as kt
-
-    class Plain(kt.Tuner):
-        def run_trial(self, trial, **options):
-            return objective(trial.hyperparameters)
-
+def search(kind, build, data, fit, **settings):
+    """Returns the tuner, whose directory is gone by then."""
     with tempfile.TemporaryDirectory() as folder:
-        Plain(oracle, directory=folder).search(verbose=0)
-    return oracle.get_best_trials()[0].score
+        tuner = kind(build, "val_loss", directory=folder, **{"seed": 1} | settings)
+        tuner.search(*data, verbose=0, **fit)
+    return tuner
 
 
-def best_loss(table, name, seed):
-    import keras_tuner as kt
+def speed():
+    """wall time for each trial of 30 epochs on 3,000 rows; all three draw their trials at random"""
+    data, _, n_classes = encoded("benefits")
+    build, fit = builder(data[0].shape[1], n_classes), {"epochs": 30, "validation_split": 0.2}
+    search(EvolutionTuner, build, data, fit, max_trials=1)  # which compiles the engine, once for a machine
+    keras_time = seconds(lambda: search(kt.RandomSearch, build, data, fit, max_trials=8)) / 8
+    rows = [{"tuner": "RandomSearch", "seconds": keras_time}]
+    for name, settings in {
+        "ours, one thread, nothing stopped": {"algorithm": "random", "prune": False, "n_jobs": 1},
+        "ours, nothing stopped": {"algorithm": "random", "prune": False},
+        "ours at its defaults, which evolve": {},
+    }.items():
+        took = seconds(partial(search, EvolutionTuner, build, data, fit, max_trials=40, **settings)) / 40
+        rows.append({"tuner": name, "seconds": took, "times sooner": keras_time / took})
+    show(rows)
 
-    from mlprga.tuner import EvolutionOracle
 
-    warnings.simplefilter("ignore")
-    X, y = bench_table(table)
-    one = {
-        "population_size": 2,
-        "n_generations": 0,
-        "cv": 3,
-        "ensemble_size": 1,
-        "random_state": 0,
-        "n_jobs": 1,
-        "verbose": 0,
-    }
-    kinds = {
-        "ours": EvolutionOracle,
-        "random": kt.oracles.RandomSearchOracle,
-        "bayesian": kt.oracles.BayesianOptimizationOracle,
-    }
-    return plain_search(
-        kinds[name](max_trials=60, seed=seed), lambda hp: -MLPRGAClassifier(settings(hp), **one).fit(X, y).best_score_
+def folds():
+    """60 trials of 5 folds and 30 epochs, on 891 rows as Titanic has"""
+    data, _, n_classes = encoded("benefits", 891)
+    build = builder(data[0].shape[1], n_classes)
+    one = (
+        seconds(lambda: search(kt.RandomSearch, build, data, {"epochs": 30, "validation_split": 0.2}, max_trials=5)) / 5
     )
+    for prune in (True, False):
+        took = seconds(partial(search, EvolutionTuner, build, data, {"epochs": 30}, max_trials=60, cv=5, prune=prune))
+        print(f"prune={prune}: {took:.1f} s; 300 of RandomSearch's fits take {300 * one / took:.0f} times as long")
 
 
-def against_keras_tuner():
-    """the median best 3-fold log loss of a small MLP, 60 trials, 10 seeds"""
-    for name in ("ours", "random", "bayesian"):
-        for table in ("vehicle", "car"):
-            losses = Parallel(-1)(delayed(best_loss)(table, name, seed) for seed in range(1, 11))
-            print(f"{table}, {name}: {np.median(losses):.4f}, from {min(losses):.4f} to {max(losses):.4f}", flush=True)
+def cores():
+    """40 trials of 10 epochs on 22,500 rows, by the number of threads"""
+    data, _, n_classes = encoded("diamonds", None)
+    build, fit = builder(data[0].shape[1], n_classes), {"epochs": 10, "validation_split": 0.2}
+    for n_jobs in (1, -1):
+        took = seconds(partial(search, EvolutionTuner, build, data, fit, max_trials=40, n_jobs=n_jobs))
+        print(f"n_jobs={n_jobs}: {took:.1f} s")
 
 
 def proposing():
-    """the time to propose a trial, against the smallest Keras fit"""
-    import keras
-
-    from mlprga.tuner import EvolutionOracle
-
+    """the time to propose a trial, with the writing of its files, over a search of 1,000"""
     timings = []
 
     class Timed(EvolutionOracle):
@@ -85,43 +73,112 @@ def proposing():
             timings.append(time.perf_counter() - start)
             return trial
 
-    plain_search(Timed(max_trials=510, seed=0), lambda hp: abs(np.log(settings(hp)["alpha"])))
-    model = keras.Sequential([keras.layers.Dense(16, "relu"), keras.layers.Dense(1)])
-    model.compile("adam", "mse")
-    fit = seconds(lambda: model.fit(np.ones((500, 10)), np.ones(500), epochs=20, validation_split=0.2, verbose=0))
-    for first in (0, 480):
-        took = np.mean(timings[first : first + 30])
-        print(f"trials {first} to {first + 30}: {took * 1e3:.1f} ms, {took / fit:.2%} of a {fit:.1f} s fit")
+    class Plain(kt.Tuner):
+        def run_trial(self, trial, verbose):
+            hp = trial.hyperparameters
+            units = [hp.Int(f"units_{i}", 32, 128, step=32) for i in range(hp.Int("layers", 1, 3))]
+            rate, dropout = hp.Float("rate", 1e-4, 0.1, sampling="log"), hp.Float("dropout", 0, 0.5)
+            is_relu = hp.Choice("activation", ["relu", "tanh", "elu"]) == "relu"
+            return abs(sum(units) - 200) / 100 + (np.log10(rate) + 2.5) ** 2 + abs(dropout - 0.2) - is_relu
+
+    with tempfile.TemporaryDirectory() as folder:
+        Plain(Timed(max_trials=1000, seed=0), directory=folder).search(verbose=0)
+    show([{f"ms, trials {a} to {b}": 1e3 * np.mean(timings[a:b]) for a, b in ((10, 60), (100, 200), (900, 1000))}])
 
 
-LEAK = """
-import tempfile, keras, keras_tuner as kt, numpy as np, psutil
-from mlprga.tuner import EvolutionTuner
-
-def build(hp):
-    hidden = keras.layers.Dense(hp.Int("units", 1, 500), "relu")
-    model = keras.Sequential([keras.Input((10,)), hidden, keras.layers.Dense(1)])
-    model.compile(keras.optimizers.Adam(hp.Float("rate", 1e-4, 0.1)), "mse")
-    return model
-
-class Watched({kind}):
-    def pre_create_trial(self):
-        sizes.append(psutil.Process().memory_info().rss / 1e6)
-
-sizes, x = [], np.random.default_rng(0).random((64, 10))
-with tempfile.TemporaryDirectory() as folder:
-    tuner = Watched(build, "val_loss", max_trials=203, seed=1, directory=folder)
-    tuner.search(x, x[:, 0], validation_split=0.5, verbose=0)
-print(sizes[-1] - sizes[3])
-"""
+N_TRIALS, N_EPOCHS = 30, 40
 
 
-def memory():
-    """growth in MB over 200 Keras trials, after three to warm up"""
-    kinds = ("EvolutionTuner", "kt.RandomSearch")
-    with ThreadPoolExecutor() as pool:
-        print(dict(zip(kinds, pool.map(lambda kind: in_new_process(LEAK.format(kind=kind)), kinds), strict=True)))
+class Trials:
+    """The other tuners only propose. Our engine trains their models too, or this would take a day."""
+
+    def __init__(self, table):
+        self.data, self.test, n_classes = encoded(table, 2000)
+        self.build = builder(self.data[0].shape[1], n_classes)
+        self.fit = {"epochs": N_EPOCHS, "validation_split": 0.25, "batch_size": 64, "verbose": 0}
+        self.space = kt.HyperParameters()
+        self.space.values["layers"] = 3
+        self.build(self.space)
+        self._best, self._folder = None, tempfile.TemporaryDirectory()
+
+    def tuner(self, seed, **settings):
+        folder = tempfile.mkdtemp(dir=self._folder.name)
+        tuner = EvolutionTuner(self.build, "val_loss", seed=seed, n_jobs=1, directory=folder, **settings)
+        tuner.search(*self.data, **self.fit)
+        score = tuner.oracle.get_best_trials()[0].score
+        self._best = min(self._best or (np.inf, None), (score, tuner), key=lambda pair: pair[0])
+        return score
+
+    def loss_of(self, values, seed):
+        hp = kt.HyperParameters()
+        for name, value in values.items():
+            hp.Fixed(name, value)
+        return self.tuner(seed, max_trials=1, hyperparameters=hp)
+
+    def result(self):
+        """Of the winner. On the test rows it is without the L2 penalty that Keras adds."""
+        score, tuner = self._best
+        model, (x, y) = tuner.get_best_models()[0], self.test
+        test_loss = model.evaluate(x, y, batch_size=len(x), verbose=0)[0] - float(sum(model.losses))
+        return {"search loss": score, "test loss": test_loss}
+
+
+def by_optuna(trials, seed):
+    def objective(trial):
+        values = {
+            "layers": trial.suggest_int("layers", 1, 3),
+            "dropout": trial.suggest_float("dropout", 0, 0.5, step=0.1),
+        }
+        values |= {f"units_{i}": trial.suggest_int(f"units_{i}", 32, 128, step=32) for i in range(values["layers"])}
+        values["activation"] = trial.suggest_categorical("activation", ["relu", "tanh", "elu"])
+        values["l2"], values["rate"] = (
+            trial.suggest_float(*each, log=True) for each in (("l2", 1e-7, 1e-2), ("rate", 1e-4, 0.1))
+        )
+        return trials.loss_of(values, 100 * seed + trial.number)
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed)).optimize(objective, N_TRIALS)
+
+
+def by_bayesian_optimization(trials, seed):
+    class Proposing(kt.BayesianOptimization):
+        def run_trial(self, trial, verbose):
+            return trials.loss_of(trial.hyperparameters.values, 100 * seed + int(trial.trial_id))
+
+    with tempfile.TemporaryDirectory() as folder:
+        Proposing(max_trials=N_TRIALS, hyperparameters=trials.space, seed=seed + 1, directory=folder).search(verbose=0)
+
+
+METHODS = {
+    "random": lambda trials, seed: trials.tuner(seed, max_trials=N_TRIALS, algorithm="random", prune=False),
+    "ours": lambda trials, seed: trials.tuner(seed, max_trials=N_TRIALS),
+    "ours, nothing stopped": lambda trials, seed: trials.tuner(seed, max_trials=N_TRIALS, prune=False),
+    "TPE": by_optuna,
+    "BayesianOptimization": by_bayesian_optimization,
+}
+
+
+def one_search(table, method, seed):
+    METHODS[method](trials := Trials(table), seed)
+    return {"table": table, "method": method, "seed": seed, **trials.result()}
+
+
+def quality():
+    """30 trials on tables that no setting was chosen on: the winner's loss over that of random search"""
+    index = practice_index().query("not for_tuning and rows > 1500")
+    runs = [
+        (table, method, seed)
+        for table in index.index[::2]
+        for method in METHODS
+        for seed in range(int(os.environ.get("SEEDS", 2)))
+    ]
+    results = pd.DataFrame(Parallel(-1)(delayed(one_search)(*each) for each in runs))
+    for name in ("search loss", "test loss"):
+        logs = np.log(results.pivot_table(name, "table", "method", sort=False))
+        ratios = logs.sub(logs["random"], axis=0)
+        print(name)
+        show(pd.concat([np.exp(ratios), np.exp(ratios.mean()).to_frame("geometric mean").T]))
 
 
 if __name__ == "__main__":
-    run(proposing, memory, against_keras_tuner)
+    run(speed, folds, cores, proposing, quality)

@@ -39,9 +39,9 @@ class Progress:
         self._bar.leave = error is None
         self._bar.close()
 
-    def advance(self, generations: float, best: float = nan) -> None:
+    def advance(self, generations: float, best: float = nan, message: str = "") -> None:
         if self._verbose:
-            self._bar.set_postfix_str("" if isnan(best) else f"best search score {best:.4f}", refresh=False)
+            self._bar.set_postfix_str(message if isnan(best) else f"best search score {best:.4f}", refresh=False)
             self._bar.update(min(generations, self._bar.total - self._bar.n))
 
     def note(self, message: str) -> None:

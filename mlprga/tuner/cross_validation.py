@@ -1,89 +1,99 @@
 """Cutting the arguments of `Model.fit` into folds."""
 
-from collections.abc import Iterator
 from hashlib import blake2b
 from typing import Any
 
 import keras
+import keras_tuner as kt
 import numpy as np
 import pandas as pd
 
 from mlprga.evolution.base import check_count
-from mlprga.tables.dependence import Dependence
+from mlprga.tables.dependence import FOLDS_ON_TIME, Dependence
 from mlprga.tables.folds import Split, checked_splits, k_folds
 from mlprga.tables.frames import row_hashes
 from mlprga.tables.labels import strata_of
+from mlprga.tuner.calls import Call
 
 _MOST_CLASSES = 100  # with more values than this, a target is taken for a quantity
 _MOST_COLUMNS = 256
+_Refusal = kt.errors.FatalValueError  # a ValueError that ends the search, and not just a trial
 
 
 class Folds:
-    """The same folds for every trial. `x` and `y` may be arrays, or lists or dicts of them."""
+    """The rows of each fold, cut once for a whole search. Without a `call`, its data comes with each trial."""
 
-    def __init__(self, cv: Any, seed: int, args: tuple[Any, ...], options: dict[str, Any]) -> None:
-        if options.get("validation_data") is not None or options.get("validation_split"):
-            raise ValueError("cv makes the validation data, so leave out validation_data and validation_split, or cv.")
-        self._names = [name for name in ("x", "y")[len(args) :] if name in options]
-        self._options = {name: value for name, value in options.items() if name not in ("groups", "time", *self._names)}
-        given = [*args, *(options[name] for name in self._names)]
-        self._rest = given[2:]
-        if len(given) < 2 or given[1] is None:
-            raise ValueError(
-                "cv needs x and y as arrays, to split their rows. A tf.data.Dataset or a generator cannot be split."
-            )
-        self._data = [_as_arrays(part) for part in (*given[:2], options.get("sample_weight")) if part is not None]
-        lengths = {len(array) for array in keras.tree.flatten(self._data)}
-        if len(lengths) > 1:
-            raise ValueError(f"cv needs the same number of rows in x, y and sample_weight; got {sorted(lengths)}.")
-        self._splits = self._split(cv, seed, options.get("groups"), options.get("time", "auto"))
+    def __init__(self, cv: Any, seed: int, call: Call | None) -> None:
+        self._cv, self._seed, self.notes = cv, seed, list[str]()
+        self._data, self._ties = (_data_of(call), _ties_of(call)) if call else ([None, []], [])
+        self.splits = self._split(cv, seed, *self._ties) if call else []
 
-    def __len__(self) -> int:
-        return len(self._splits)
-
-    def __iter__(self) -> Iterator[tuple[list[Any], dict[str, Any]]]:
-        """Each fold's arguments, in the form that they were given in."""
-        for train, test in self._splits:
-            x, y, *weights = self._take(train)
-            options = (
-                self._options
-                | {"validation_data": tuple(self._take(test))}
-                | dict(zip(["sample_weight"], weights, strict=False))
-            )
-            n_positional = 2 - len(self._names)
-            yield (
-                [*[x, y][:n_positional], *self._rest],
-                options | dict(zip(self._names, [x, y][n_positional:], strict=True)),
-            )
-
-    def _take(self, rows: np.ndarray) -> list[Any]:
-        return keras.tree.map_structure(
-            lambda array: array.iloc[rows] if hasattr(array, "iloc") else array[rows], self._data
+    def suited_to(self, call: Call) -> "Folds":
+        """These, unless a subclass's `run_trial` has changed the rows, and not merely their columns."""
+        before, now = (
+            [*keras.tree.flatten(self._data[1]), *self._ties],
+            [*keras.tree.flatten(_data_of(call)[1]), *_ties_of(call)],
         )
+        is_same = len(before) == len(now) and all(map(_are_equal, before, now))
+        return self if is_same else Folds(self._cv, self._seed, call)
+
+    def call_for(self, fold: int, call: Call) -> Call:
+        """On the fold's training rows, with its held-out ones as `validation_data`."""
+        data = _data_of(call)
+        training, held_out = (take(data, rows) for rows in self.splits[fold])
+        return call.without("groups", "time").on(*training).with_options(validation_data=tuple(held_out))
 
     def _split(self, cv: Any, seed: int, groups: Any, time: Any) -> list[Split]:
         inputs, outputs = map(keras.tree.flatten, self._data[:2])
         labels, frame = _labels(np.asarray(outputs[0])), _as_table(inputs)
         targets = row_hashes(_as_table(outputs))
-        self.dependence = Dependence.of(frame, targets, None, groups, None if hasattr(cv, "split") else time)
+        dependence = Dependence.of(frame, targets, None, groups, None if hasattr(cv, "split") else time)
+        self.notes = list(dependence.notes(FOLDS_ON_TIME))
         if hasattr(cv, "split"):
-            return checked_splits(cv.split(inputs[0], labels, self.dependence.groups), len(labels), self.dependence)
+            return checked_splits(cv.split(inputs[0], labels, dependence.groups), len(labels), dependence)
         check_count("cv", cv, 2)
         codes, classes = pd.factorize(labels)
         strata = codes if len(classes) <= min(_MOST_CLASSES, len(codes) / 2) else strata_of(labels)
-        return k_folds(strata, cv, seed, self.dependence)
+        return k_folds(strata, cv, seed, dependence)
 
 
-def _as_arrays(data: Any) -> Any:
+def _data_of(call: Call) -> list[Any]:
+    """x, y, and sample_weight if there is one. Each may be an array, or a list or dict of them."""
+    if call.options.get("validation_data") is not None or call.options.get("validation_split"):
+        raise _Refusal("cv makes the validation data, so leave out validation_data and validation_split, or cv.")
+    if call.x is None or call.y is None:
+        raise _Refusal(
+            "cv needs x and y as arrays, to split their rows. A tf.data.Dataset or a generator cannot be split."
+        )
+    data = [as_arrays(part) for part in (call.x, call.y, call.options.get("sample_weight")) if part is not None]
+    lengths = {len(array) for array in keras.tree.flatten(data)}
+    if len(lengths) > 1:
+        raise _Refusal(f"cv needs the same number of rows in x, y and sample_weight; got {sorted(lengths)}.")
+    return data
+
+
+def _ties_of(call: Call) -> list[Any]:
+    return [call.options.get("groups"), call.options.get("time", "auto")]
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second)
+
+
+def take(data: list[Any], rows: np.ndarray) -> list[Any]:
+    return keras.tree.map_structure(lambda array: array.iloc[rows] if hasattr(array, "iloc") else array[rows], data)
+
+
+def as_arrays(data: Any) -> Any:
     if isinstance(data, dict):
-        return {name: _as_arrays(part) for name, part in data.items()}
+        return {name: as_arrays(part) for name, part in data.items()}
     if isinstance(data, list | tuple) and len(data) and all(hasattr(part, "shape") and part.shape for part in data):
-        return type(data)(map(_as_arrays, data))
+        return type(data)(map(as_arrays, data))
     if isinstance(data, pd.DataFrame | pd.Series):
         return data
     if isinstance(data, list | tuple) or hasattr(data, "__array__"):
         return np.asarray(data)
-    raise ValueError(
+    raise _Refusal(
         f"cv needs arrays, to split their rows; a {type(data).__name__} cannot be split. Use validation_data."
     )
 

@@ -1,23 +1,32 @@
 """A KerasTuner oracle over the ask/tell algorithms."""
 
-import json
 import time
-from pathlib import Path
+from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import keras_tuner as kt
 import numpy as np
 import pandas as pd
+from keras_tuner.src.distribute.utils import is_chief_oracle
+from keras_tuner.src.engine.metrics_tracking import MetricsTracker
 
-from mlprga.evolution import Algorithm, RealCodedGA, as_algorithm
+from mlprga.engines.threads import one_blas_thread
+from mlprga.evolution import Algorithm, RandomSearch, RealCodedGA, Screened, as_algorithm
 from mlprga.evolution.base import check_count
-from mlprga.tables.atomic import replacing
-from mlprga.tuner import configurations, ranking
-from mlprga.tuner.configurations import Tried, Values, Watched
-from mlprga.tuner.population import Population, PopulationState
+from mlprga.evolution.screening import BOLD_GA
+from mlprga.tuner import configurations, directory
+from mlprga.tuner.configurations import Tried, Values
+from mlprga.tuner.history import history_table
+from mlprga.tuner.population import Generations
+from mlprga.tuner.reopening import Definitions, check_settings, describe_objectives, key_of
+from mlprga.tuner.results import Result, fronts, result_of
+from mlprga.tuner.screening import Screening
+from mlprga.tuner.watching import stop_watching, unwatched, watch
 
-_HOPELESS_START = 8  # this many errors, and not one success, mean that the fault is in the user's code
+_HOPELESS_START = 8  # this many failures, and not one success, mean that the fault is in the user's code
 _ESCAPE_TRIES = 200
+_MOST_PARENTS, _MOST_PARENTS_IF_SCREENED = 30, 10
 # Tuning a network in a few dozen trials, the paper's small and rare mutations can lose to random search.
 _LIVELY_GA = RealCodedGA(mutation_probability=1.0, gene_probability=0.5, eta=4.0, tournament_size=4)
 
@@ -34,6 +43,9 @@ class EvolutionOracle(kt.Oracle):
         None suits it to `max_trials`.
     max_consecutive_failed_trials : int or None
         None goes on past any number of failures, once one trial has succeeded.
+    screen : bool or None
+        Breed many children for each trial, and take the one that a model of past trials likes best.
+        None does so, except for "random".
 
     The other parameters are those of `keras_tuner.Oracle`; a `seed` of 0 counts as a seed.
 
@@ -54,6 +66,8 @@ class EvolutionOracle(kt.Oracle):
         tune_new_entries: bool = True,
         max_retries_per_trial: int = 0,
         max_consecutive_failed_trials: int | None = None,
+        *,
+        screen: bool | None = None,
     ) -> None:
         given = objective if isinstance(objective, list | tuple) else [objective]
         self.objectives = [_as_objective(each) for each in given]
@@ -63,190 +77,247 @@ class EvolutionOracle(kt.Oracle):
             allow_new_entries=allow_new_entries, tune_new_entries=tune_new_entries, seed=seed + 1,
             max_retries_per_trial=max_retries_per_trial, max_consecutive_failed_trials=max_consecutive_failed_trials,
         )  # fmt: skip
-        self.seed, self.algorithm = seed, as_algorithm(algorithm, rga=_LIVELY_GA)
-        suited = min(max(round(1.3 * (max_trials or 500) ** 0.5), 4), 30)
+        self.seed, self.algorithm = seed, _as_algorithm(algorithm, screen)
+        most = _MOST_PARENTS_IF_SCREENED if isinstance(self.algorithm, Screened) else _MOST_PARENTS
+        suited = min(max(round(1.3 * (max_trials or 500) ** 0.5), 4), most)
         self.population_size = suited if population_size is None else population_size
         check_count("population_size", self.population_size, 2)
-        self._declared = {entry.name for entry in self.hyperparameters.space}
-        self._population: Population | None = None
-        self._generation, self._must_restart = 0, False
+        self.deadline = np.inf  # the `time.monotonic()` after which no trial starts, once one has a score
+        self.given_space = self.hyperparameters.copy()
+        self.definitions = Definitions.stored(self.given_space, map(key_of, self.given_space.space))
+        self.settings = {"the objective": describe_objectives(self.objectives)}
+        self._proposer = self._new_proposer()
         self._generations: dict[str, int] = {}
         self._read: dict[str, list[str]] = {}
+        # Of the trials that have ended, in that order.
+        self.results: dict[str, Result] = {}
+        self._values: dict[str, Values] = {}
+        self._mattered: dict[str, Values] = {}
         self._tried = Tried()
+        # Nothing is written to a reopened directory until a trial has shown that the code still suits it.
+        self.is_read_only = False
 
     @property
     def history_(self) -> pd.DataFrame:
         """A row per finished trial. Higher `score` is better: an objective to minimise is negated there."""
-        rows = []
-        for trial in (self.trials[name] for name in dict.fromkeys(self.end_order)):
-            metrics = {name: trial.metrics.get_last_value(name) for name in trial.metrics.metrics}
-            facts = {
-                "generation": self._generations[trial.trial_id],
-                "score": -self._loss(trial.trial_id),
-                "n_weights": np.nan,
-            }
-            rows.append(facts | metrics | self._what_mattered(trial) | {"trial_id": trial.trial_id})
-        return pd.DataFrame(rows)
+        trials, generations = ([each[name] for name in self.results] for each in (self.trials, self._generations))
+        return history_table(trials, list(self._mattered.values()), generations, self.objective)
+
+    @property
+    def has_score(self) -> bool:
+        return any(result.has_score for result in self.results.values())
 
     def pareto_front(self) -> list[Any]:
         """The trials that no other beats in every objective."""
-        return next(iter(ranking.fronts(list(self.trials.values()), self.objectives)), [])
+        return self._ranked(stopped=False)[0] if self.has_score else []
 
     def get_best_trials(self, num_trials: int = 1) -> list[Any]:
-        ranked = [trial for front in ranking.fronts(list(self.trials.values()), self.objectives) for trial in front]
+        """One that was stopped early comes after all that ran to their end, and before those that failed."""
+        ranked = chain(*self._ranked(stopped=False), *self._ranked(stopped=True))
         return list(dict.fromkeys([*ranked, *self.trials.values()]))[:num_trials]
 
+    def first_to_read(self, name: str) -> Values | None:
+        """The values of the trial in which the code came upon this hyperparameter."""
+        return next((self._values[trial_id] for trial_id, read in self._mattered.items() if name in read), None)
+
+    def hold_to(self, settings: Mapping[str, str]) -> None:
+        """Record what scores depend on, and refuse what differs from that of the scores so far."""
+        if self.has_score:
+            check_settings(self.settings, settings)
+        self.settings |= settings
+
     def populate_space(self, trial_id: str) -> dict[str, Any]:
-        random = np.random.default_rng([self.seed, len(self.trials)])
-        population, genes = self._next_genes(random)
-        # Hyperparameters that have appeared since the run began are drawn at random until it restarts.
-        widened = np.append(genes, random.random(len(self.hyperparameters.space) - len(genes)))
-        untried = self._untried(widened, random)
-        if untried is None and self.ongoing_trials:  # they may yet reveal new hyperparameters
-            time.sleep(0.2)  # KerasTuner would ask again without a pause
-            return {"status": "IDLE", "values": None}
-        if untried is None:
-            self._raise_if_all_raised()
+        if (time.monotonic() > self.deadline and self.has_score) or self._is_hopeless(_HOPELESS_START):
             return {"status": "STOPPED", "values": None}
-        population.state.current.append((untried[: len(genes)], trial_id))
-        self._generations[trial_id] = self._generation
-        return {"status": "RUNNING", "values": configurations.decode(self.hyperparameters, untried)}
+        random, running = np.random.default_rng([self.seed, len(self.trials)]), self._running()
+        with one_blas_thread:  # its matrices are small, and trials are using the other cores
+            candidates = self._proposer.candidates(
+                self.hyperparameters, list(self.results.values()), self._values, self._mattered, running, random
+            )
+        genes = self._untried(candidates, running, random)
+        if genes is None and running:  # they may yet reveal new hyperparameters
+            time.sleep(0.2 * is_chief_oracle())  # a worker would ask again without a pause
+            return {"status": "IDLE", "values": None}
+        if genes is None:
+            return {"status": "STOPPED", "values": None}
+        self._generations[trial_id] = len(self.trials) // self.population_size
+        if isinstance(self._proposer, Generations):
+            self._proposer.hand_out(genes, trial_id)
+            self._generations[trial_id] = self._proposer.generation
+        return {"status": "RUNNING", "values": configurations.decode(self.hyperparameters, genes)}
 
     @kt.synchronized
     def create_trial(self, tuner_id: str) -> Any:
         trial = super().create_trial(tuner_id)
-        trial.hyperparameters.values = Watched(trial.hyperparameters.values)
+        if trial.status == "RUNNING":
+            trial.metrics, trial.message = MetricsTracker(), None  # KerasTuner keeps a failed attempt's
+            # As in KerasTuner, the first trial has the defaults of those that its code defines.
+            draws = np.random.default_rng([self.seed, int(trial.trial_id), 1])
+            watch(trial, self.definitions, draws if self.tune_new_entries and int(trial.trial_id) else None)
+        elif trial.status == "STOPPED" and not is_chief_oracle() and not self.ongoing_trials:
+            self.raise_if_hopeless()
         return trial
 
     @kt.synchronized
     def end_trial(self, trial: Any) -> None:
-        read = getattr(trial.hyperparameters.values, "read", None)  # lost on the way from a worker
+        read = stop_watching(trial)
         if read and trial.status == "COMPLETED":
-            self._read[trial.trial_id] = sorted(read | self._declared)
+            self._read[trial.trial_id] = sorted(read | {entry.name for entry in self.given_space.space})
+        if self.is_read_only:
+            self.is_read_only = False
+            for each in self.ongoing_trials.values():
+                self._save_trial(each)
         super().end_trial(trial)
-        self._tried.add(trial.trial_id, self._what_mattered(trial))
+        if not is_chief_oracle():  # whose error would reach one worker, and leave the others waiting
+            self.raise_if_hopeless(_HOPELESS_START)
 
-    def _next_genes(self, random: np.random.Generator) -> tuple[Population, np.ndarray]:
-        """Never waits for a trial: KerasTuner's workers spin while they are idle, and one may have died."""
-        population = self._population = self._population or self._restart(random)
-        while (genes := population.next_genes()) is None:
-            state = population.state
-            self._generation += bool(state.current)
-            is_behind = (
-                self._must_restart or bool(self.ongoing_trials) or state.n_genes < len(self.hyperparameters.space)
+    def requeue_running(self) -> None:
+        """The trials that have not ended will be the first of the next search."""
+        running = [trial.trial_id for trial in self.ongoing_trials.values() if trial.trial_id not in self.results]
+        self._retry_queue: list[str] = sorted({*running, *self._retry_queue}, key=int, reverse=True)
+        self.ongoing_trials: dict[str, Any] = {}
+
+    def withdraw_running(self) -> None:
+        """Forget them, as if they had not been proposed. A trial's number is its place, so only the latest can go."""
+        self.requeue_running()
+        while self._retry_queue and self._retry_queue[0] == self.start_order[-1]:
+            del self.trials[self._retry_queue.pop(0)], self.start_order[-1]
+        if isinstance(self._proposer, Generations):
+            self._proposer.set_state({"generations": self._generations})
+
+    def raise_if_hopeless(self, least: int = 1) -> None:
+        """If at least so many trials have ended, and none with a score."""
+        if self._is_hopeless(least):
+            message = next(filter(None, (self.trials[name].message for name in reversed(self.end_order))), None)
+            cause = f"The last error:\n{message}" if message else (
+                f"Each gave a {self.objective.name} that is NaN or infinite, or raised an error that its worker's log "
+                "shows. Look for gaps or unscaled columns in the data, and for learning rates that are too high."
+            )  # fmt: skip
+            raise RuntimeError(f"Each of the first {len(self.results)} trials failed. {cause}")
+
+    def get_state(self) -> dict[str, Any]:
+        ours = {
+            "format": directory.FORMAT,
+            "population_size": self.population_size,
+            "generations": self._generations,
+            "read": self._read,
+            "settings": self.settings,
+            "varying": sorted(self.definitions.varying),
+        }
+        proposer = self._proposer.get_state() if isinstance(self._proposer, Generations) else {}
+        return super().get_state() | {"evolution": ours | proposer}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        if "evolution" not in state:
+            raise ValueError(
+                "Another kind of tuner wrote this directory. "
+                "Choose another project_name, or give overwrite=True to delete its trials."
             )
-            if state.current and (is_behind or len(self.objectives) > 1):
-                population = self._population = self._restart(random)
-            else:
-                population.close_generation([self._loss(trial_id) for _, trial_id in state.current])
-                if not state.generations[-1]:  # an algorithm that proposes nothing must not stall the search
-                    population = self._population = self._restart(random, n_parents=1)
-        return population, genes
+        # A kill can fall between the writing of a new trial and that of the oracle.
+        trials = {name: self.trials[name] for name in state["start_order"]}
+        if not any(
+            trials[name].status == "COMPLETED" and np.isfinite(trials[name].score) for name in state["end_order"]
+        ):
+            self.trials: dict[str, Any] = {}  # there is nothing to keep, and the user may have mended the cause
+            return
+        ours = directory.migrated(state["evolution"], list(trials.values()), self.objectives)
+        check_settings(ours["settings"], self.settings)
+        self.trials, self.settings, self.is_read_only = trials, ours["settings"] | self.settings, True
+        super().set_state(state)
+        self.definitions = Definitions.stored(self.hyperparameters, ours["varying"])
+        for entry in self.given_space.space:
+            self.definitions.check(entry, even_if_varying=True)
+            self.definitions.varying.add(key_of(entry))
+        self.population_size, self._generations, self._read = ours["population_size"], ours["generations"], ours["read"]
+        self._proposer = self._new_proposer()
+        self.results.clear()
+        if isinstance(self._proposer, Generations):
+            self._proposer.set_state(ours)
+        for name in self.end_order:
+            self._remember(self.trials[name])
+        self.requeue_running()
 
-    def _restart(self, random: np.random.Generator, n_parents: int | None = None) -> Population:
-        """A new run from the best trials so far: how new genes, late results and NSGA-II come in."""
-        space, self._must_restart = self.hyperparameters, bool(self.ongoing_trials)
-        best = ranking.survivors(list(self.trials.values()), self.objectives, n_parents or self.population_size)
-        parents = [configurations.encode(space, self._what_mattered(trial), random) for trial in best]
-        losses = [
-            float(place) if self.objectives[1:] else self._loss(trial.trial_id) for place, trial in enumerate(best)
-        ]
-        state = PopulationState([self.seed, len(self.trials)], len(space.space), self.population_size, parents, losses)
-        return Population(self.algorithm, state)
+    def save(self) -> None:
+        if not self.is_read_only:
+            directory.write_whole(self.get_state(), self._get_oracle_fname())
 
-    def _untried(self, genes: np.ndarray, random: np.random.Generator) -> list[float] | None:
-        """The chromosome, with as few genes drawn again as make it new; None if the space is used up."""
-        space, running = (
-            self.hyperparameters,
-            [trial.hyperparameters.values for trial in self.ongoing_trials.values()],
-        )
+    def _save_trial(self, trial: Any) -> None:
+        if not self.is_read_only:
+            with unwatched(trial):
+                directory.write_whole(trial.get_state(), f"{self._get_trial_dir(trial.trial_id)}/trial.json")
+
+    def _new_proposer(self) -> Screening | Generations:
+        if isinstance(self.algorithm, Screened):
+            return Screening(self.algorithm, self.population_size, len(self.objectives), self.seed)
+        return Generations(self.algorithm, self.population_size, self.seed)
+
+    def _running(self) -> list[Values]:
+        running = []
+        for trial in sorted(self.ongoing_trials.values(), key=lambda trial: int(trial.trial_id)):
+            with unwatched(trial):
+                running.append(dict(trial.hyperparameters.values))
+        return running
+
+    def _untried(
+        self, candidates: np.ndarray, running: list[Values], random: np.random.Generator
+    ) -> list[float] | None:
+        """The first that is new, or else the first with as few genes drawn again as make it so; None if none is."""
+        space, genes = self.hyperparameters, candidates[0]
 
         def is_new(chromosome: Any) -> bool:
             values = configurations.decode(space, chromosome)
-            return self._tried.find(values) is None and values not in running
+            return values not in self._tried and not any(self._tried.may_repeat(values, each) for each in running)
 
-        for attempt in range(_ESCAPE_TRIES):
-            redrawn = random.permutation(len(genes)) < np.ceil(attempt / 8)
-            if is_new(changed := np.where(redrawn, random.random(len(genes)), genes)):
-                return changed.tolist()
-        return next(map(list, filter(is_new, configurations.every_chromosome(space))), None)
+        changed = (
+            np.where(random.permutation(len(genes)) < np.ceil(attempt / 8), random.random(len(genes)), genes)
+            for attempt in range(1, _ESCAPE_TRIES)
+        )
+        found = next(filter(is_new, chain(candidates, changed)), None)
+        found = next(filter(is_new, configurations.every_chromosome(space)), None) if found is None else found
+        return None if found is None else list(map(float, found))
 
-    def _loss(self, trial_id: str) -> float:
-        return ranking.losses_of(self.trials[trial_id], self.objectives)[0]
+    def _remember(self, trial: Any) -> None:
+        name, values = trial.trial_id, trial.hyperparameters.values
+        tuned = {entry.name for entry in self.hyperparameters.space} & set(self._read.get(name, values))
+        self._values[name], self._mattered[name] = values, {each: values[each] for each in values if each in tuned}
+        self.results[name] = result_of(trial, self.objectives)
+        self._tried.add(self._mattered[name])
 
-    def _what_mattered(self, trial: Any) -> Values:
-        values, tuned = (dict(trial.hyperparameters.values), {entry.name for entry in self.hyperparameters.space})
-        return {
-            name: values[name] for name in self._read.get(trial.trial_id, values) if name in values and name in tuned
-        }
+    def _ranked(self, stopped: bool) -> list[list[Any]]:
+        results = [result for result in self.results.values() if result.is_stopped == stopped]
+        return [[self.trials[result.trial_id] for result in front] for front in fronts(results)]
+
+    def _is_hopeless(self, least: int) -> bool:
+        """With a limit of the user's own on failures, that decides when to give up."""
+        is_ours_to_say = least == 1 or self.max_consecutive_failed_trials is None
+        return is_ours_to_say and len(self.results) >= least and not self.has_score
+
+    def _record_values(self, trial: Any) -> None:
+        """KerasTuner's would drop a value whose name is also used in a scope that is not active."""
+        space, values = trial.hyperparameters.space, trial.hyperparameters.values
+        active = {entry.name for entry in space if configurations.is_active(entry, values)}
+        for name in {entry.name for entry in space} - active:
+            values.pop(name, None)
 
     def _check_objective_found(self, metrics: dict[str, Any]) -> None:
         if missing := [objective.name for objective in self.objectives if objective.name not in metrics]:
             raise kt.errors.FatalValueError(f"The trial did not report {missing}; it reported {list(metrics)}.")
 
     def _check_consecutive_failures(self) -> None:
+        """KerasTuner calls this when a trial has ended for good, and before it shows the best one."""
+        self._remember(self.trials[self.end_order[-1]])
         if self.max_consecutive_failed_trials is not None:
             super()._check_consecutive_failures()
-        elif len(self.end_order) == min(_HOPELESS_START, self.max_trials or _HOPELESS_START):
-            self._raise_if_all_raised()
 
-    def _raise_if_all_raised(self) -> None:
-        messages = [self.trials[name].message for name in self.end_order]
-        if messages and all(messages):
-            raise RuntimeError(f"Each of the first {len(messages)} trials raised an error. The last:\n{messages[-1]}")
 
-    def get_state(self) -> dict[str, Any]:
-        ours = {
-            "lineage": self._population and vars(self._population.state),
-            "population_size": self.population_size,
-            "generation": self._generation,
-            "must_restart": self._must_restart,
-            "generations": self._generations,
-            "read": self._read,
-        }
-        return super().get_state() | {"evolution": ours}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        ours = state["evolution"]
-        # A kill can fall between the writing of a new trial and that of the oracle.
-        self.trials: dict[str, Any] = {name: self.trials[name] for name in state["start_order"]}
-        super().set_state(state)
-        self._population = ours["lineage"] and Population(self.algorithm, PopulationState(**ours["lineage"]))
-        self.population_size, self._generation, self._must_restart = (
-            ours["population_size"],
-            ours["generation"],
-            ours["must_restart"],
-        )
-        self._generations, self._read = ours["generations"], ours["read"]
-        self.ongoing_trials: dict[str, Any] = {
-            tuner: trial for tuner, trial in self.ongoing_trials.items() if trial.trial_id not in self.end_order
-        }
-        for name in self.end_order:
-            self._tried.add(name, self._what_mattered(self.trials[name]))
-
-    def save(self) -> None:
-        save_whole(self, self._get_oracle_fname())
-
-    def _save_trial(self, trial: Any) -> None:
-        save_whole(trial, f"{self._get_trial_dir(trial.trial_id)}/trial.json")
+def _as_algorithm(given: str | Algorithm, screen: bool | None) -> Algorithm:
+    algorithm = as_algorithm(given, rga=_LIVELY_GA if screen is False else BOLD_GA)
+    if isinstance(algorithm, Screened):
+        return algorithm.algorithm if screen is False else algorithm
+    return Screened(algorithm) if screen or (screen is None and not isinstance(algorithm, RandomSearch)) else algorithm
 
 
 def _as_objective(objective: Any) -> kt.Objective:
-    return (
-        kt.Objective("n_weights", "min")
-        if isinstance(objective, str) and objective == "n_weights"
-        else kt.Oracle(objective, seed=1).objective
-    )
-
-
-def save_whole(stateful: Any, path: str) -> None:
-    """KerasTuner writes in place, and cannot reload a file that a kill has cut off."""
-    text = json.dumps(stateful.get_state())
-    if "://" in path:  # an object store, whose writes are whole anyway
-        from tensorflow.io import gfile
-
-        with gfile.GFile(path, "w") as file:
-            file.write(text)
-        return
-    with replacing(Path(path), sync=False) as draft:
-        draft.write_text(text)
+    if isinstance(objective, str) and objective == "n_weights":
+        return kt.Objective("n_weights", "min")
+    return kt.Oracle(objective, seed=1).objective

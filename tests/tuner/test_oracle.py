@@ -1,5 +1,7 @@
 """The oracle on plain functions, inside KerasTuner's own loop."""
 
+import copy
+import json
 import os
 import socket
 import subprocess
@@ -8,11 +10,15 @@ import sys
 import keras_tuner as kt
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from keras_tuner.engine.trial import Trial
 from sklearn.datasets import load_iris
 from sklearn.tree import DecisionTreeClassifier
 
 from mlprga.evolution import ALGORITHMS
 from mlprga.tuner import EvolutionOracle
+from mlprga.tuner.configurations import decode, encode
 
 
 class Killed(BaseException):
@@ -53,9 +59,10 @@ def small(hp):
     return float(sum(layers)), layers
 
 
+@pytest.mark.parametrize("screen", [True, False])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_every_kind_of_hyperparameter_with_every_algorithm(tmp_path, algorithm):
-    oracle, calls = search(mixed, tmp_path, 50, algorithm=algorithm)
+def test_every_kind_of_hyperparameter_with_every_algorithm(tmp_path, algorithm, screen):
+    oracle, calls = search(mixed, tmp_path, 50, algorithm=algorithm, screen=screen)
     assert len(set(calls)) == len(calls) == 50
     for *layers, rate, kind, _, extra, fixed in calls:
         assert set(layers) <= set(range(8, 65, 8)) and 1e-4 <= rate <= 1 and fixed == 7
@@ -65,14 +72,67 @@ def test_every_kind_of_hyperparameter_with_every_algorithm(tmp_path, algorithm):
     assert history["score"].max() == -oracle.get_best_trials()[0].score
 
 
-def test_beats_random_search(tmp_path):
-    def typical(algorithm):
-        runs = (
-            search(mixed, tmp_path / f"{algorithm}{seed}", 60, algorithm=algorithm, seed=seed) for seed in range(20)
-        )
+def test_screening_beats_plain_evolution_and_random_search(tmp_path):
+    def typical(name, **settings):
+        runs = (search(mixed, tmp_path / f"{name}{seed}", 30, seed=seed, **settings) for seed in range(10))
         return np.median([oracle.get_best_trials()[0].score for oracle, _ in runs])
 
-    assert typical("rga") < typical("random")
+    assert typical("screened") < min(typical("plain", screen=False), typical("random", algorithm="random"))
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.floats(0, 1), min_size=6, max_size=6))
+def test_a_child_inherits_the_very_values_of_its_parent(genes):
+    hp = kt.HyperParameters()
+    hp.Float("tenths", 0, 1, step=0.1), hp.Float("odd", 0.15, 0.9, step=0.05), hp.Float("tens", 1e-5, 1, 10, "log")
+    hp.Int("twos", 2, 512, 2, "log"), hp.Int("any", 3, 900, sampling="log"), hp.Int("stepped", -7, 50, step=3)
+    values = decode(hp, genes)
+    assert decode(hp, encode(hp, values)) == values
+
+
+READS = {
+    "get": lambda values: values.get("b"),
+    "unpacking": lambda values: (lambda b, **rest: b)(**values),
+    "dict": lambda values: dict(values)["b"],
+    "items": lambda values: max(value for name, value in values.items() if name == "b"),
+    "copy": lambda values: values.copy()["b"],
+    "deepcopy": lambda values: copy.deepcopy(values)["b"],
+    "union": lambda values: ({} | values)["b"],
+    "json": lambda values: json.loads(json.dumps(values))["b"],
+}
+
+
+@pytest.mark.parametrize("read", READS.values(), ids=READS)
+def test_a_value_counts_as_read_however_it_is_got(tmp_path, read):
+    def function(hp):
+        a = hp.Choice("a", [1, 2])
+        if len(hp.space) == 1:
+            hp.Choice("b", [10, 20, 30])
+        return float(a + read(hp.values)), None
+
+    oracle, _ = search(function, tmp_path, 20)
+    assert sorted(-oracle.history_["score"]) == [11, 12, 21, 22, 31, 32]
+
+
+def test_one_name_in_two_scopes(tmp_path):
+    def function(hp):
+        kind = hp.Choice("kind", ["narrow", "wide"])
+        with hp.conditional_scope("kind", [kind]):
+            units = hp.Choice("units", [1, 2, 3] if kind == "narrow" else [10, 20, 30])
+        return float(units), units
+
+    oracle, calls = search(function, tmp_path, 20)
+    assert oracle.history_["units"].tolist() == calls and sorted(calls) == [1, 2, 3, 10, 20, 30]
+
+
+def test_names_that_clash_all_keep_a_column(tmp_path):
+    def function(hp):
+        score, loss = hp.Int("score", 1, 3), hp.Fixed("loss", "huber")
+        return {"score": 10.0 * score, "loss": 0.25, "hp_score": -1}, loss
+
+    history = search(function, tmp_path, 3, kt.Objective("score", "min"))[0].history_.sort_values("score")
+    expected = {"score": -10, "hp_score": 1, "metric_score": 10, "loss": "huber", "metric_loss": 0.25}
+    assert history.iloc[-1][list(expected)].to_dict() == expected and (history["metric_hp_score"] == -1).all()
 
 
 @pytest.mark.parametrize("algorithm", ["rga", "pso"])
@@ -81,9 +141,9 @@ def test_a_small_space_is_used_up_without_a_repeat(tmp_path, algorithm):
     assert len(set(calls)) == len(calls) == 2 + 4 + 8
 
 
-@pytest.mark.parametrize("algorithm", ["rga", "odma", "pso"])
-def test_resumes_and_continues_as_if_never_stopped(tmp_path, algorithm):
-    settings = {"algorithm": algorithm, "population_size": 5}
+@pytest.mark.parametrize(("algorithm", "screen"), [("rga", True), ("rga", False), ("odma", False), ("pso", False)])
+def test_resumes_and_continues_as_if_never_stopped(tmp_path, algorithm, screen):
+    settings = {"algorithm": algorithm, "population_size": 5, "screen": screen}
     _, unbroken = search(mixed, tmp_path / "whole", 40, **settings)
     stages = [(25, 7), (25, 9), (25, None), (40, 3), (40, None)]
     assert [
@@ -108,6 +168,37 @@ def test_failures_rank_last_and_the_search_goes_on(tmp_path):
 def test_code_that_always_fails_shows_its_own_error(tmp_path):
     with pytest.raises(RuntimeError, match=r"(?s)first 8 trials.*ZeroDivisionError"):
         search(lambda hp: hp.Float("x", 0, 1) / 0, tmp_path, 100)
+
+
+@pytest.mark.parametrize(("max_trials", "value"), [(100, np.nan), (3, np.nan), (100, np.inf)])
+def test_a_search_in_which_every_trial_diverges_says_so(tmp_path, max_trials, value):
+    with pytest.raises(RuntimeError, match=f"first {min(max_trials, 8)} trials failed.*NaN"):
+        search(lambda hp: (hp.Float("x", 1, 2) * value, None), tmp_path, max_trials)
+
+
+def test_failures_count_when_their_messages_are_lost_on_the_way_from_a_worker(tmp_path):
+    class Remote(kt.Tuner):
+        def run_trial(self, trial):
+            raise ValueError(trial.hyperparameters.Float("x", 0, 1))
+
+        def on_trial_end(self, trial):
+            self.oracle.end_trial(Trial.from_proto(trial.to_proto()))
+
+    with pytest.raises(RuntimeError, match="first 8 trials failed"):
+        Remote(EvolutionOracle(max_trials=40), directory=tmp_path).search()
+
+
+@pytest.mark.parametrize("first_attempt", [lambda: 1 / 0, lambda: np.nan], ids=["raises", "diverges"])
+def test_a_retry_that_succeeds_is_no_failure(tmp_path, first_attempt):
+    seen = set()
+
+    def flaky(hp):
+        is_retry = (x := hp.Float("x", 0, 1)) in seen
+        seen.add(x)
+        return x if is_retry else first_attempt(), x
+
+    oracle, _ = search(flaky, tmp_path, 10, max_retries_per_trial=1)
+    assert sorted(-oracle.history_["score"]) == sorted(seen) and not any(t.message for t in oracle.trials.values())
 
 
 def test_several_objectives_give_a_front_and_not_a_sum(tmp_path):

@@ -1,5 +1,3 @@
-import shutil
-from pathlib import Path
 from typing import ClassVar
 
 import keras
@@ -12,6 +10,7 @@ from sklearn.model_selection import GroupKFold
 from mlprga import plots
 from mlprga.tuner import EvolutionTuner
 
+pytestmark = pytest.mark.filterwarnings("ignore:Training with Keras")
 RANDOM = np.random.default_rng(0)
 y = np.repeat([0, 1], [40, 20])
 x = np.column_stack([np.arange(60), y + RANDOM.normal(size=60)]).astype("f4")
@@ -39,12 +38,6 @@ class Recording(kt.HyperModel):
         self.calls.append((x, y, options))
         held_out = keras.tree.flatten(options["validation_data"])[0]
         return float(abs(hp["units"] - 20) + held_out[:, 0].mean())
-
-
-@pytest.fixture(autouse=True)
-def without_collecting_garbage(monkeypatch):
-    """KerasTuner collects twice for every fold, which takes longer than these trials."""
-    monkeypatch.setattr("gc.collect", lambda: 0)
 
 
 def test_the_documented_use(tmp_path):
@@ -153,14 +146,90 @@ def test_a_broken_build_function_raises_its_own_error_at_once(tmp_path):
         EvolutionTuner(lambda hp: 1 / 0, "val_loss", directory=tmp_path)
 
 
-def test_a_directory_that_the_release_wrote_goes_on_as_it_would_have(tmp_path):
-    """The directory has six trials of commit 926acde, and the last three values are what that went on with."""
+def test_without_a_hypermodel_or_a_run_trial_it_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="hypermodel"):
+        EvolutionTuner(directory=tmp_path)
 
-    class Parabola(EvolutionTuner):
-        def run_trial(self, trial):
-            return (trial.hyperparameters.Float("x", -1, 1) - 0.3) ** 2
 
-    shutil.unpack_archive(Path(__file__).with_name("directory-1.zip"), tmp_path)
-    tuner = Parabola(max_trials=9, population_size=4, seed=1, directory=tmp_path, project_name="p")
-    tuner.search()
-    assert tuner.history_["x"].tolist()[5:] == pytest.approx([0.83600383, 0.93066967, 0.23309273, 0.07679861])
+def test_an_objective_that_is_not_reported_is_named_after_one_trial(tmp_path):
+    with pytest.raises(ValueError, match=r"val_mae.*val_accuracy"):
+        EvolutionTuner(build, "val_mae", directory=tmp_path).search(x, y, validation_split=0.5, verbose=0)
+
+
+def test_what_a_subclass_sets_reaches_every_fold(tmp_path):
+    class Mine(EvolutionTuner):
+        def run_trial(self, trial, inputs, labels, **options):
+            size = trial.hyperparameters.Choice("batch_size", [4, 8])
+            scores = super().run_trial(trial, inputs * size, labels, batch_size=size, sample_weight=x[:, 0], **options)
+            return max(scores)
+
+    recording = Recording()
+    tuner = Mine(recording, max_trials=2, cv=3, directory=tmp_path)
+    tuner.search(x, y, verbose=0)
+    for (inputs, _, options), size in zip(recording.calls, tuner.history_["batch_size"].repeat(3), strict=True):
+        assert options["batch_size"] == size and (inputs[:, 0] == size * options["sample_weight"]).all()
+    assert tuner.history_["score"].tolist() == tuner.history_.filter(like="fold_").min(axis=1).tolist()
+
+
+def test_a_subclass_may_bring_its_own_rows_and_their_copies_stay_together(tmp_path):
+    class Oversampling(EvolutionTuner):
+        def run_trial(self, trial, **options):
+            rows = np.tile(np.arange(60), 2)
+            return super().run_trial(trial, x[rows], y[rows], **options)
+
+    recording = Recording()
+    Oversampling(recording, max_trials=1, cv=3, directory=tmp_path).search(verbose=0)
+    assert [len(inputs) for inputs, _, _ in recording.calls] == [80] * 3
+    assert not any(
+        np.isin(options["validation_data"][0][:, 0], inputs[:, 0]).any() for inputs, _, options in recording.calls
+    )
+
+
+class TrainsByItself(EvolutionTuner):
+    def run_trial(self, trial, *args, **options):
+        pytest.fail("It must be refused before it trains.")
+
+
+class SplitsByItself(EvolutionTuner):
+    def run_trial(self, trial, *args, **options):
+        return super().run_trial(trial, *args, validation_split=0.2, **options)
+
+
+@pytest.mark.parametrize(("kind", "cause"), [(TrainsByItself, "run_trial"), (SplitsByItself, "validation_split")])
+def test_a_subclass_that_cv_cannot_serve_is_refused_by_name(tmp_path, kind, cause):
+    recording = Recording()
+    with pytest.raises(ValueError, match=cause):
+        kind(recording, cv=3, directory=tmp_path).search(x, y, verbose=0)
+    assert not recording.calls
+
+
+def test_each_fold_has_a_tensorboard_run_and_logging_is_no_read(tmp_path):
+    def with_unread(hp):
+        hp.Choice("second", [1, 2, 3]) if hp.Boolean("is_deep", default=True) else None
+        return keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+
+    class Logged(kt.HyperModel):
+        build = staticmethod(with_unread)
+
+        def fit(self, hp, model, *args, callbacks, **options):
+            folders.append(callbacks[0].log_dir)
+            return 1.0
+
+    folders, tuner = [], EvolutionTuner(Logged(), max_trials=20, cv=2, seed=0, directory=tmp_path)
+    tuner.search(x, y, callbacks=[keras.callbacks.TensorBoard(tmp_path / "logs")], verbose=0)
+    assert len(set(folders)) == len(folders) == 2 * (1 + 3)
+
+
+def test_a_shared_function_with_a_custom_gradient_outlives_a_trial(tmp_path):
+    shared = tf.function(tf.nn.silu)
+
+    def with_shared(hp):
+        first = [keras.layers.Dense(2)] if hp.Boolean("is_deep") else []
+        swish = keras.layers.Lambda(lambda values: shared(values), output_shape=(2,))
+        model = keras.Sequential([keras.Input((2,)), *first, swish, keras.layers.Dense(1)])
+        model.compile("adam", "mse")
+        return model
+
+    tuner = EvolutionTuner(with_shared, "loss", max_trials=2, seed=0, directory=tmp_path)
+    tuner.search(x, y, verbose=0)
+    assert tuner.history_["score"].notna().tolist() == [True, True]

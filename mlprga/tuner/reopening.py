@@ -1,0 +1,118 @@
+"""Refusing to go on with a directory whose trials cannot be compared with new ones."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import keras_tuner as kt
+import numpy as np
+
+from mlprga.tuner.compiled.fit import FIT
+from mlprga.tuner.compiled.strictness import name_of
+
+_MOST_CELLS = 2**21  # of an array's digest; a larger one is judged by evenly spaced rows
+_HARMLESS = ("verbose", "callbacks", "validation_batch_size")
+
+
+def refusal(what: str, before: Any, now: Any) -> Exception:
+    return kt.errors.FatalValueError(
+        f"The trials in this directory cannot be compared with new ones, because {what} has changed: it was {before}, "
+        f"and is now {now}. Change it back, choose another project_name, or give overwrite=True to delete them."
+    )
+
+
+def check_settings(before: Mapping[str, str], now: Mapping[str, str]) -> None:
+    """Both map a phrase, such as "the objective", to a description. Only what both have is compared."""
+    for what in now:
+        if before.get(what, now[what]) != now[what]:
+            raise refusal(what, before[what], now[what])
+
+
+def describe_objectives(objectives: Iterable[kt.Objective]) -> str:
+    return " and ".join(f"{objective.name} ({objective.direction})" for objective in objectives)
+
+
+def key_of(entry: Any) -> str:
+    """One name may have a range of its own in each conditional scope."""
+    scopes = (f" where {each.name} is {' or '.join(map(str, each.values))}" for each in entry.conditions)
+    return repr(entry.name) + "".join(scopes)
+
+
+def _definition(entry: Any) -> dict[str, Any]:
+    config = entry.get_config()
+    settings = {name: config[name] for name in config if name not in ("name", "conditions", "default", "ordered")}
+    return {"kind": type(entry).__name__, **settings}
+
+
+@dataclass
+class Definitions:
+    """The ranges that a reopened directory's trials were drawn from, to hold today's code to."""
+
+    known: dict[str, dict[str, Any]] = field(default_factory=dict)
+    unconfirmed: set[str] = field(default_factory=set)  # from the directory, and not yet met in today's code
+    # The code gives these a range that depends on other values, or `hyperparameters` overrules it.
+    varying: set[str] = field(default_factory=set)
+
+    @classmethod
+    def stored(cls, space: kt.HyperParameters, varying: Iterable[str]) -> "Definitions":
+        known = {key_of(entry): _definition(entry) for entry in space.space}
+        return cls(known, set(known), set(varying))
+
+    def check(self, entry: Any, even_if_varying: bool = False) -> None:
+        key, now = key_of(entry), _definition(entry)
+        if self.known.setdefault(key, now) != now:
+            if key in self.unconfirmed and (even_if_varying or key not in self.varying):
+                raise refusal(f"the hyperparameter {key}", *map(_as_call, (self.known[key], now)))
+            self.varying.add(key)
+        self.unconfirmed.discard(key)
+
+
+def _as_call(definition: dict[str, Any]) -> str:
+    return f"{definition['kind']}({', '.join(f'{name}={value!r}' for name, value in list(definition.items())[1:])})"
+
+
+def describe_model(model: Any) -> str:
+    """Enough to tell another architecture or loss, and nothing that differs from one run or Keras to the next."""
+    if not isinstance(model, keras.Model):
+        return name_of(model)
+    layers = [
+        name_of(layer) + (f"({layer.units})" if hasattr(layer, "units") else "")
+        for layer in model.layers
+        if not isinstance(layer, keras.layers.InputLayer)
+    ]
+    losses = ", ".join(map(name_of, keras.tree.flatten(getattr(model, "loss", None) or [])))
+    shown = " → ".join(layers) if len(layers) < 16 else f"{len(layers)} layers, {digest(np.array(layers))}"
+    return f"{shown or name_of(model)}, with the loss {losses or 'not given'}"
+
+
+def describe_search(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, str]:
+    """The data, and those of `fit`'s arguments that change a score."""
+    defaults = {name: each.default for name, each in FIT.parameters.items() if name not in ("self", *_HARMLESS)}
+    given = defaults | dict(zip(("x", "y"), args, strict=False)) | {"groups": None, "time": "auto"}
+    given |= {name: value for name, value in kwargs.items() if name in given or hasattr(value, "shape")}
+    given |= {f"argument {place}": value for place, value in enumerate(args[2:], 3)}
+    return {f"search's {name}": _describe(value) for name, value in given.items()}
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(sorted(f"{name}: {_describe(each)}" for name, each in value.items())) + "}"
+    if isinstance(value, list | tuple):
+        is_short = len(value) < 16
+        return (
+            f"({', '.join(map(_describe, value))})"
+            if is_short
+            else f"{len(value)} rows, {digest(np.array([*map(_describe, value[:2000])]))}"
+        )
+    if hasattr(value, "__array__") and len(getattr(value, "shape", ())):
+        rows = getattr(value, "iloc", value)[:: int(np.prod(value.shape)) // _MOST_CELLS + 1]
+        return f"an array of shape {tuple(value.shape)} with {digest(np.asarray(rows))}"
+    return str(value) if value is None or np.isscalar(value) else "something other than an array"
+
+
+def digest(array: np.ndarray) -> str:
+    """In float32, as Keras reads it, so that another machine's last digits seldom matter."""
+    content = array.astype("f4").tobytes() if array.dtype.kind in "biuf" else "\0".join(map(str, array.flat)).encode()
+    return f"checksum {hashlib.sha256(content).hexdigest()[:8]}"

@@ -1,0 +1,67 @@
+"""What a finished trial came to, and the order of trials: by one objective, or by NSGA-II."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras_tuner as kt
+import numpy as np
+from deap import tools
+
+from mlprga.evolution.individual import Individual
+
+# The tuner's own notes travel among a trial's metrics, which is all that a worker can send to its chief.
+NOTE = "tuner/"
+STOPPED, EXPECTED, N_EPOCHS, COMPILED, FOLD = (
+    NOTE + each for each in ("stopped", "expected", "epochs", "compiled", "fold_")
+)
+
+
+class Result(NamedTuple):
+    trial_id: str
+    losses: tuple[float, ...]  # one for each objective, lower being better; NaN if the trial failed
+    is_stopped: bool  # early; its first loss is then what it was expected to reach
+
+    @property
+    def has_score(self) -> bool:
+        return bool(np.isfinite(self.losses).all())
+
+
+def sign_of(objective: kt.Objective) -> int:
+    """What makes a loss of its value, and a value of its loss."""
+    return 1 if objective.direction == "min" else -1
+
+
+def metric_of(trial: Any, name: str, otherwise: float = np.nan) -> float:
+    return float(trial.metrics.get_last_value(name)) if trial.metrics.exists(name) else otherwise
+
+
+def result_of(trial: Any, objectives: Sequence[kt.Objective]) -> Result:
+    if trial.status != "COMPLETED":
+        return Result(trial.trial_id, (np.nan,) * len(objectives), False)
+    values = [metric_of(trial, EXPECTED, trial.score), *(metric_of(trial, each.name) for each in objectives[1:])]
+    losses = tuple(float(value) * sign_of(objective) for value, objective in zip(values, objectives, strict=True))
+    return Result(trial.trial_id, losses, bool(metric_of(trial, STOPPED, 0)))
+
+
+def _individuals(results: Sequence[Result]) -> list[Individual]:
+    """An individual's one gene is its place in `results`."""
+    return [Individual([place], result.losses) for place, result in enumerate(results)]
+
+
+def fronts(results: Sequence[Result]) -> list[list[Result]]:
+    """The results that none dominates, then those that only they do, and so on; each by the first objective."""
+    scored = sorted((result for result in results if result.has_score), key=lambda result: result.losses)
+    if not scored or len(scored[0].losses) == 1:
+        return [[result] for result in scored]
+    layers = tools.sortLogNondominated(_individuals(scored), len(scored))
+    return [[scored[int(each[0])] for each in sorted(layer)] for layer in layers]
+
+
+def survivors(results: Sequence[Result], count: int) -> list[Result]:
+    """The best `count`, best first. With several objectives: by front, and then the least crowded."""
+    scored = [result for result in results if result.has_score]
+    if not scored or len(scored[0].losses) == 1:
+        return sorted(scored, key=lambda result: result.losses)[:count]
+    chosen = tools.selNSGA2(_individuals(scored), count, nd="log")
+    room = {scored[int(each[0])]: each.fitness.crowding_dist for each in chosen}
+    return [result for layer in fronts(list(room)) for result in sorted(layer, key=lambda result: -room[result])]

@@ -1,0 +1,128 @@
+"""A directory goes on only if its trials can be compared with new ones."""
+
+import shutil
+from pathlib import Path
+
+import keras
+import keras_tuner as kt
+import numpy as np
+import pytest
+
+from mlprga.tuner import EvolutionTuner
+
+pytestmark = pytest.mark.filterwarnings("ignore:Training with Keras")
+x, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
+
+
+def search(
+    folder,
+    max_trials,
+    objective="val_loss",
+    most=9,
+    most_late=9,
+    most_in_fit=9,
+    extra=False,
+    loss="mse",
+    rows=x,
+    epochs=2,
+    **settings,
+):
+    class Fake(kt.HyperModel):
+        def build(self, hp):
+            units = hp.Int("units", 1, most)
+            if hp.Boolean("is_deep"):
+                hp.Int("late", 1, most_late), hp.Int("narrower", 1, units)
+            if extra:
+                hp.Boolean("extra")
+            model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(units)])
+            model.compile(loss=loss)
+            return model
+
+        def fit(self, hp, model, *args, **options):
+            value = hp["units"] + hp.Float("in_fit", 0, most_in_fit) + hp.Float("below", 0, hp["units"])
+            return {"val_loss": value, "val_accuracy": 1 / value}
+
+    tuner = EvolutionTuner(Fake(), objective, max_trials, directory=folder, **{"seed": 0, "cv": 2} | settings)
+    tuner.search(rows, y, epochs=epochs, verbose=0)
+    return tuner
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def searched(tmp_path_factory):
+    search(folder := tmp_path_factory.mktemp("searched"), 6)
+    return folder
+
+
+CHANGES = {
+    "objective.*val_loss.*val_accuracy": {"objective": "val_accuracy"},
+    r"objective.*\(max\)": {"objective": kt.Objective("val_loss", "max")},
+    "objective.*n_weights": {"objective": ["val_loss", "n_weights"]},
+    "'units'.*max_value=9.*max_value=20": {"most": 20},
+    "'late'": {"most_late": 20},
+    "'in_fit'": {"most_in_fit": 20},
+    "'extra'": {"extra": True},
+    "mse.*mae": {"loss": "mae"},
+    "search's x": {"rows": x[::-1]},
+    "search's epochs": {"epochs": 3},
+    "cv.*2 folds.*3 folds": {"cv": 3},
+    "cv.*None": {"cv": None},
+    "folds.*seed": {"seed": 1},
+    "executions_per_trial": {"executions_per_trial": 2},
+}
+
+
+@pytest.mark.parametrize("cause", CHANGES)
+def test_a_change_is_refused_by_name_and_nothing_is_written(searched, cause):
+    before = contents(searched)
+    with pytest.raises(ValueError, match=cause):
+        search(searched, 12, **CHANGES[cause])
+    assert contents(searched) == before
+
+
+def test_unchanged_it_goes_on_though_some_ranges_hang_on_other_values(searched, tmp_path):
+    shutil.copytree(searched, tmp_path, dirs_exist_ok=True)
+    assert search(tmp_path, 14, algorithm="pso", screen=False, prune=False).history_["score"].count() == 14
+    assert len(search(tmp_path, 3, most=20, overwrite=True).history_) == 3
+
+
+def test_a_directory_in_which_every_trial_failed_starts_afresh(tmp_path):
+    class Mended(EvolutionTuner):
+        def run_trial(self, trial, divisor):
+            return trial.hyperparameters.Int("n", 1, 50 + divisor) / divisor
+
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        Mended(directory=tmp_path).search(divisor=0)
+    tuner = Mended(directory=tmp_path)
+    tuner.search(divisor=1)
+    assert tuner.history_["score"].count() == 10
+
+
+def from_the_release(folder, highest=1, **settings):
+    """The directory has six trials of commit 926acde."""
+
+    class Parabola(EvolutionTuner):
+        def run_trial(self, trial):
+            return (trial.hyperparameters.Float("x", -1, highest) - 0.3) ** 2
+
+    shutil.unpack_archive(Path(__file__).with_name("directory-1.zip"), folder)
+    tuner = Parabola(max_trials=9, population_size=4, seed=1, directory=folder, project_name="p", **settings)
+    tuner.search()
+    return tuner.history_["x"].tolist()
+
+
+def test_a_directory_that_the_release_wrote_goes_on(tmp_path):
+    screened, plain = from_the_release(tmp_path / "a"), from_the_release(tmp_path / "b", screen=False)
+    assert screened[:6] == plain[:6] and len(set(screened)) == 9
+    assert plain[5:7] == pytest.approx([0.83600383, 0.93066967])  # as the release went on
+
+
+@pytest.mark.parametrize(
+    "change", [{"highest": 2}, {"objective": "loss"}, {"objective": kt.Objective("default_objective", "max")}]
+)
+def test_and_is_held_to_what_its_trials_tell_of_their_settings(tmp_path, change):
+    with pytest.raises(ValueError, match="cannot be compared"):
+        from_the_release(tmp_path, **change)
