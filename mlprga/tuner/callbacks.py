@@ -30,26 +30,23 @@ class LearningCurve(keras.callbacks.Callback):
         self.losses: list[float] = []
         self.val_losses: list[float] = []
         self.rates: list[float] = []  # if another callback logs them
-        self.epochs: list[int] = []  # that the losses are of
-        self.n_epochs_run, self._n_fits, self._stopped_at = 0, 0, -1
+        # For each call of `fit`, of which the user's code may make several: each epoch's number from 1, and its loss.
+        self._calls: list[list[tuple[int, float]]] = [[]]
+        self.n_epochs_run, self.has_stopped_it, self._has_asked_to_stop = 0, False, False
 
     @property
     def is_one_curve(self) -> bool:
-        """Not so if the user's code has called `fit` twice."""
-        return bool(self.losses) and self._n_fits <= 1 and self.epochs == sorted(set(self.epochs))
+        return bool(self.losses) and len(self._calls) == 1
 
-    @property
-    def best_epoch(self) -> int:
-        """Counted from 1."""
-        return self.epochs[np.argmin(np.nan_to_num(self.losses, nan=np.inf))] + 1
-
-    @property
-    def has_stopped_it(self) -> bool:
-        """A loop of the user's may pay no heed to `stop_training`."""
-        return self._stopped_at == self.n_epochs_run
+    def epochs_to_repeat(self) -> list[int]:
+        """For each call of `fit`, the epoch that it ended with; for the last, its best one."""
+        *earlier, last = self._calls
+        scored = [(loss, epoch) for epoch, loss in last if np.isfinite(loss)]
+        best = [min(scored)[1]] if scored else [epoch for epoch, _ in last[-1:]]
+        return [epochs[-1][0] for epochs in earlier] + best
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._n_fits += 1
+        self._calls += [[]] if self._calls[-1] else []
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._tick(self.n_epochs_run)
@@ -60,15 +57,22 @@ class LearningCurve(keras.callbacks.Callback):
             self._tick(self.n_epochs_run)
         if "learning_rate" in (logs or {}):
             self.rates.append(float(logs["learning_rate"]))
-        if self._objective.name not in (logs or {}):
+        if self._calls[-1] and epoch < self._calls[-1][-1][0]:  # a loop of the user's has begun again
+            self._calls.append([])
+        if self._has_asked_to_stop and len(self._calls) == 1:  # and this one pays no heed to `stop_training`
+            self.has_stopped_it = False
+        if self._objective.name not in (logs or {}):  # the user's code works it out afterwards
+            self._calls[-1].append((epoch + 1, float((logs or {}).get("val_loss", np.nan))))
             return
         self.losses.append(sign_of(self._objective) * float(logs[self._objective.name]))
-        self.epochs.append(epoch)
+        self._calls[-1].append((epoch + 1, self.losses[-1]))
         self.val_losses += [float(logs["val_loss"])] if "val_loss" in logs else []
         n_epochs = (self.params or {}).get("epochs") or self._n_epochs
-        may_stop = self._stopped_at < 0 and epoch + 1 < n_epochs and not getattr(self.model, "stop_training", False)
+        may_stop = (
+            not self._has_asked_to_stop and epoch + 1 < n_epochs and not getattr(self.model, "stop_training", False)
+        )
         if may_stop and self.is_one_curve and self._is_losing(n_epochs):
-            self.model.stop_training, self._stopped_at = True, self.n_epochs_run
+            self.model.stop_training = self._has_asked_to_stop = self.has_stopped_it = True
 
     def _is_losing(self, n_epochs: int) -> bool:
         """By `val_loss` too: a slow starter's accuracy can stand still for many epochs while its loss falls."""
@@ -110,11 +114,9 @@ class Checkpoint(SaveBestEpoch):
     def flush(self) -> None:
         if self._unsaved:
             model, chain, weights = self._unsaved
-            present = chain.network.weights.copy()
-            chain.put_back(weights)
             self.set_model(model)
-            self._save_model()
-            chain.put_back(present)
+            with chain.holding(weights):
+                self._save_model()
 
     def _save_model(self) -> None:
         self._unsaved = None

@@ -6,8 +6,6 @@ from contextlib import suppress
 from types import CodeType
 from typing import Any
 
-import keras_tuner as kt
-
 from mlprga.tuner.oracle import EvolutionOracle
 from mlprga.tuner.reopening import describe_model, key_of, refusal
 
@@ -39,9 +37,9 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(inner)
 
 
-def hold_model_to_directory(hypermodel: kt.HyperModel, oracle: EvolutionOracle) -> None:
+def hold_model_to_directory(tuner: Any, oracle: EvolutionOracle) -> None:
     """KerasTuner reopens a directory with the space that is stored there, and never looks at today's code."""
-    hp, model = _built(hypermodel, oracle, {})
+    hp, model = _built(tuner, oracle, {})
     stored = {key_of(entry) for entry in oracle.hyperparameters.space}
     for entry in hp.space:
         if key_of(entry) not in stored and oracle.tune_new_entries and oracle.has_score:
@@ -56,15 +54,15 @@ def hold_model_to_directory(hypermodel: kt.HyperModel, oracle: EvolutionOracle) 
         values = oracle.first_to_read(entry.name) if key_of(entry) in oracle.definitions.unconfirmed else None
         if values is not None and values not in tried:
             tried.append(values)
-            _built(hypermodel, oracle, values)
+            _built(tuner, oracle, values)
 
 
-def _built(hypermodel: kt.HyperModel, oracle: EvolutionOracle, values: dict[str, Any]) -> tuple[Any, Any]:
+def _built(tuner: Any, oracle: EvolutionOracle, values: dict[str, Any]) -> tuple[Any, Any]:
     hp, model = oracle.given_space.copy(), None
     hp.values |= values
     with suppress(*[Exception] if values else []):  # that trial may have failed too
-        hypermodel.declare_hyperparameters(hp)
-        model = hypermodel.build(hp)
+        tuner.hypermodel.declare_hyperparameters(hp)
+        model = tuner._build_hypermodel(hp)  # with the loss and optimizer that the tuner was given
     for entry in hp.space:
         oracle.definitions.check(entry, even_if_varying=not values)
     return hp, model

@@ -1,6 +1,8 @@
 """Cutting the arguments of `Model.fit` into folds."""
 
+from dataclasses import replace
 from hashlib import blake2b
+from numbers import Integral
 from typing import Any
 
 import keras
@@ -47,14 +49,20 @@ class Folds:
         inputs, outputs = map(keras.tree.flatten, self._data[:2])
         labels, frame = _labels(np.asarray(outputs[0])), _as_table(inputs)
         targets = row_hashes(_as_table(outputs))
-        dependence = Dependence.of(frame, targets, None, groups, None if hasattr(cv, "split") else time)
+        dependence = Dependence.of(frame, targets, None, groups, time if isinstance(cv, Integral) else None)
         self.notes = list(dependence.notes(FOLDS_ON_TIME))
         if hasattr(cv, "split"):
             return checked_splits(cv.split(inputs[0], labels, dependence.groups), len(labels), dependence)
+        if isinstance(cv, list | tuple):  # rows that were chosen one by one stay so
+            return checked_splits(cv, len(labels), replace(dependence, copies=None))
+        if not isinstance(cv, Integral):
+            raise _Refusal(
+                f"cv must be a number of folds, a splitter or a list of (train, test); got {type(cv).__name__}."
+            )
         check_count("cv", cv, 2)
         codes, classes = pd.factorize(labels)
         strata = codes if len(classes) <= min(_MOST_CLASSES, len(codes) / 2) else strata_of(labels)
-        return k_folds(strata, cv, seed, dependence)
+        return k_folds(strata, int(cv), seed, dependence)
 
 
 def _data_of(call: Call) -> list[Any]:

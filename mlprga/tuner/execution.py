@@ -4,6 +4,7 @@ import random
 import sys
 from collections.abc import Callable
 from concurrent.futures import Future
+from copy import copy
 from functools import partial
 from math import inf, prod
 from typing import Any
@@ -13,7 +14,7 @@ from keras_tuner.src.engine.tuner_utils import TunerCallback
 
 from mlprga.tuner.callbacks import BestWeights, Checkpoint, LearningCurve
 from mlprga.tuner.calls import only_hands_back
-from mlprga.tuner.compiled.fit import FIT, CompiledFit
+from mlprga.tuner.compiled.fit import FIT, STOCK_CALLBACKS, CompiledFit
 from mlprga.tuner.compiled.strictness import Unsupported
 from mlprga.tuner.runner import Runner
 
@@ -65,10 +66,10 @@ class Execution:
         self.curve.set_model(model)
         vars(model)["fit"] = self._fit
 
-    def result(self) -> Any:
+    def result(self, is_used_further: bool = False) -> Any:
         """What `HyperModel.fit` returned. It waits for training to end."""
         if self._result is _STILL_TRAINING:
-            self._result = self._finish(is_used_further=False)
+            self._result = self._finish(is_used_further)
         return self._result
 
     @property
@@ -92,21 +93,27 @@ class Execution:
         if self._runner.shows_bar:
             arguments["verbose"] = 0
         if self._runner.engine != "keras":
+            callbacks = keras.tree.flatten(arguments["callbacks"] or [])
+            # A schedule is the user's code, which may read what the next trial sets. Lines of progress would be mixed.
+            needs_turn = arguments["verbose"] or any(
+                type(each) is keras.callbacks.LearningRateScheduler for each in callbacks
+            )
+            is_in_background = not needs_turn and only_hands_back(sys._getframe(1), self._frame)
             try:
-                self._submit(arguments)
+                self._submit(arguments, callbacks, is_in_background)
             except Unsupported as cause:
                 self._runner.fall_back(str(cause))
             else:
-                # Keras's lines of progress would run into each other.
-                self.is_in_background = not arguments["verbose"] and only_hands_back(sys._getframe(1), self._frame)
+                self.is_in_background = is_in_background
                 return _STILL_TRAINING if self.is_in_background else self._finish(is_used_further=True)
         self._runner.note_garbage(inf)
         return self._keras_fit(**arguments)
 
-    def _submit(self, arguments: Arguments) -> None:
+    def _submit(self, arguments: Arguments, given: list[Any], is_in_background: bool) -> None:
         if self._obstacle:
             raise Unsupported(self._obstacle)
-        given = keras.tree.flatten(arguments["callbacks"] or [])
+        if is_in_background:  # the user's code may hand the same callback to the next trial
+            given = [copy(each) if type(each) in STOCK_CALLBACKS else each for each in given]
         self._best = BestWeights(self.checkpoint.objective) if self.checkpoint in given and self.checkpoint else None
         callbacks = [
             self._best if each is self.checkpoint else each for each in given if type(each) is not TunerCallback

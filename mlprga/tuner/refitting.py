@@ -1,7 +1,8 @@
 """Training the winner on every row, through the same code of the user's that trained it in its trial."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import count, takewhile
 from math import floor
 from types import FrameType
 from typing import Any
@@ -11,16 +12,18 @@ import keras_tuner as kt
 import numpy as np
 import pandas as pd
 
+from mlprga.tuner.callbacks import LearningCurve
 from mlprga.tuner.calls import Call
 from mlprga.tuner.cross_validation import as_arrays, take
 from mlprga.tuner.execution import Arguments, Execution
 from mlprga.tuner.fits import Fits
 from mlprga.tuner.records import Records
 from mlprga.tuner.reopening import describe_search
-from mlprga.tuner.results import metric_of
+from mlprga.tuner.results import REPEAT, metric_of
 from mlprga.tuner.runner import Runner
 
 _WATCHING_VALIDATION = (keras.callbacks.EarlyStopping, keras.callbacks.ReduceLROnPlateau)
+_WRITING_FILES = (keras.callbacks.ModelCheckpoint, keras.callbacks.CSVLogger)  # over those of the search
 _ROWS_TO_SHOW = 64
 _OF_THE_ROWS = ("x", "y", "sample_weight", "validation_data")
 NO_REFIT_IN_OWN_RUN_TRIAL = "refit cannot apply, because this tuner's run_trial does not call super().run_trial."
@@ -33,19 +36,21 @@ class Refit:
         best = next(iter(tuner.oracle.get_best_trials()), None)
         if best is None or best.status != "COMPLETED":
             raise ValueError("refit needs a trial that has a score. Call search first.")
-        self._tuner, self._trial = tuner, kt.engine.trial.Trial(best.hyperparameters.copy(), best.trial_id)
+        self._tuner, self._trial = tuner, kt.engine.trial.Trial(best.hyperparameters.copy(), f"{best.trial_id}_refit")
         self._fits = Fits(tuner, runner, self._trial, str(tuner.seed))
         self._execution: Execution | None = None
         records = Records(tuner.project_dir)
         records.load([best.trial_id])
         self._rates = records.by_trial[best.trial_id].rates if records.by_trial else []
-        # Where the user's code returned a bare score, it may not be known which epoch was best.
-        best_epoch = round(metric_of(best, "best_epoch", best.best_step + 1 if best.best_step else 0))
-        self._n_epochs = given.options.get("epochs") or best_epoch or None
+        names = (f"{REPEAT}{call}" for call in count())
+        self._epochs = [round(metric_of(best, name)) for name in takewhile(best.metrics.exists, names)]
+        if not self._epochs and (best_epoch := metric_of(best, "best_epoch", best.best_step and best.best_step + 1)):
+            self._epochs = [round(best_epoch)]  # as much as is known where `fit` was not given our callbacks
+        self._epochs[-1:] = [given.options["epochs"]] if "epochs" in given.options else self._epochs[-1:]
         self._call = _combined(searched, given, getattr(tuner.oracle, "settings", {}))
         self._expects_validation = tuner.cv is not None or bool(searched and "validation_data" in searched.options)
-        if self._n_epochs and "epochs" in self._call.options:
-            self._call = self._call.with_options(epochs=self._n_epochs)
+        if len(self._epochs) == 1 and "epochs" in self._call.options:  # for a loop of the user's
+            self._call = self._call.with_options(epochs=self._epochs[0])
 
     def run(self) -> keras.Model:
         self._tuner.run_trial(self._trial, *self._call.args, **self._call.options)
@@ -61,9 +66,9 @@ class Refit:
         if call.options.get("validation_data") is None and self._expects_validation and call.y is not None:
             call = _with_stand_in_validation(call)
         has_joined = call.options.get("validation_data") is not None
-        adjust = partial(_for_all_rows, has_joined=has_joined, n_epochs=self._n_epochs, rates=self._rates)
-        self._execution = self._fits.start(call, "_refit", adjust=adjust)
-        return [self._execution.result()]
+        adjust = partial(_for_all_rows, has_joined=has_joined, epochs=iter(self._epochs), rates=self._rates)
+        self._execution = self._fits.start(call, "0", adjust=adjust)
+        return [self._execution.result(is_used_further=True)]
 
 
 def _combined(searched: Call | None, given: Call, settings: dict[str, str]) -> Call:
@@ -71,13 +76,14 @@ def _combined(searched: Call | None, given: Call, settings: dict[str, str]) -> C
         if given.x is None:
             raise ValueError("search has not been called since the directory was reopened, so give refit the data.")
         now = describe_search(*given)
-        for name in ("batch_size", "class_weight"):
+        for name in ("batch_size", "class_weight", "callbacks"):
             if name not in given.options and settings.get(key := f"search's {name}", now[key]) != now[key]:
-                raise ValueError(f"The search had {name}={settings[key]}. Give refit a {name} too.")
+                raise ValueError(f"The search had {name}={settings[key]}. Give refit its {name} too.")
         return given
     if given.x is None:
         return searched.with_options(**given.options)
-    return Call(given.args, searched.without(*_OF_THE_ROWS).options | given.options)
+    args = (*given.args, *searched.args[len(given.args) :]) if len(given.args) >= 2 else given.args
+    return Call(args, searched.without(*_OF_THE_ROWS).options | given.options)
 
 
 def _with_validation_rows(call: Call) -> Call:
@@ -109,7 +115,7 @@ def _with_stand_in_validation(call: Call) -> Call:
     return call.with_options(validation_data=tuple(take(data, rows)))
 
 
-def _for_all_rows(arguments: Arguments, has_joined: bool, n_epochs: int | None, rates: Sequence[float]) -> Arguments:
+def _for_all_rows(arguments: Arguments, has_joined: bool, epochs: Iterator[int], rates: Sequence[float]) -> Arguments:
     """Of `model.fit`, after the user's code has had its say. With `has_joined`, `validation_data` has no new rows."""
     call = Call((), arguments)
     if arguments["validation_data"] is None and arguments["validation_split"]:
@@ -120,7 +126,11 @@ def _for_all_rows(arguments: Arguments, has_joined: bool, n_epochs: int | None, 
     elif not has_joined:
         call = _with_validation_rows(call)
     callbacks = keras.tree.flatten(arguments["callbacks"] or [])
-    kept = [each for each in callbacks if not isinstance(each, _WATCHING_VALIDATION)] if n_epochs else callbacks
+    # In the trial, only calls that had our callbacks were followed. Any other is left as it is.
+    n_epochs = next(epochs, None) if any(isinstance(each, LearningCurve) for each in callbacks) else None
+    kept = [
+        each for each in callbacks if not isinstance(each, _WRITING_FILES + (_WATCHING_VALIDATION if n_epochs else ()))
+    ]
     if rates and n_epochs and any(isinstance(each, keras.callbacks.ReduceLROnPlateau) for each in callbacks):
         kept.append(keras.callbacks.LearningRateScheduler(lambda epoch, rate: rates[min(epoch, len(rates) - 1)]))
     return (

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,10 +10,16 @@ import keras
 import keras_tuner as kt
 import numpy as np
 
-from mlprga.tuner.compiled.fit import FIT
+from mlprga.tuner.compiled.fit import FIT, USUAL_BATCH_SIZE
 from mlprga.tuner.compiled.strictness import name_of
 
 _MOST_CELLS = 2**21  # of an array's digest; a larger one is judged by evenly spaced rows
+_MOST_SHOWN = 16
+_TELLING_SETTINGS = (
+    "units", "filters", "kernel_size", "activation", "rate", "negative_slope", "kernel_regularizer", "l1", "l2",
+    "learning_rate",
+)  # fmt: skip
+_STEERING = (keras.callbacks.EarlyStopping, keras.callbacks.ReduceLROnPlateau, keras.callbacks.LearningRateScheduler)
 _HARMLESS = ("verbose", "callbacks", "validation_batch_size")
 
 
@@ -74,17 +81,42 @@ def _as_call(definition: dict[str, Any]) -> str:
 
 
 def describe_model(model: Any) -> str:
-    """Enough to tell another architecture or loss, and nothing that differs from one run or Keras to the next."""
+    """Enough to tell another network, loss or optimizer, and nothing that differs from one run or Keras to the next."""
     if not isinstance(model, keras.Model):
         return name_of(model)
-    layers = [
-        name_of(layer) + (f"({layer.units})" if hasattr(layer, "units") else "")
-        for layer in model.layers
-        if not isinstance(layer, keras.layers.InputLayer)
-    ]
-    losses = ", ".join(map(name_of, keras.tree.flatten(getattr(model, "loss", None) or [])))
-    shown = " → ".join(layers) if len(layers) < 16 else f"{len(layers)} layers, {digest(np.array(layers))}"
-    return f"{shown or name_of(model)}, with the loss {losses or 'not given'}"
+    layers = [_with_settings(layer) for layer in model.layers if not isinstance(layer, keras.layers.InputLayer)]
+    shown = " → ".join(layers) if len(layers) < _MOST_SHOWN else f"{len(layers)} layers, {digest(np.array(layers))}"
+    losses = map(_describe_loss, keras.tree.flatten(getattr(model, "loss", None) or []))
+    optimizer = [_with_settings(model.optimizer)] if getattr(model, "optimizer", None) else []
+    return ", ".join([shown or name_of(model), *losses, *optimizer])
+
+
+def _with_settings(thing: Any) -> str:
+    found = ((name, getattr(thing, name, None)) for name in _TELLING_SETTINGS)
+    shown = [f"{name}={_setting(value)}" for name, value in found if value is not None]
+    return name_of(thing) + (f"({', '.join(shown)})" if shown else "")
+
+
+def _setting(value: Any) -> str:
+    if isinstance(value, keras.regularizers.Regularizer):
+        return _with_settings(value)
+    if callable(value):
+        return name_of(value)
+    return str(value) if isinstance(value, int | tuple | str) or np.ndim(value) else f"{float(value):.6g}"
+
+
+def _describe_loss(loss: Any) -> str:
+    """The same for "mse", "mean_squared_error" and `MeanSquaredError()`."""
+    with suppress(ValueError, TypeError):
+        loss = keras.losses.get(loss)
+    words = name_of(loss).replace("_", "").lower()
+    stock = (kind for name, kind in vars(keras.losses).items() if isinstance(kind, type) and name.lower() == words)
+    kind = next(stock, None) if getattr(loss, "__module__", "").startswith("keras.") else None
+    config: Any = getattr(kind(name="loss") if kind and not isinstance(loss, kind) else loss, "get_config", dict)()
+    settings = ", ".join(
+        f"{name}={config[name]}" for name in ("delta", "from_logits", "label_smoothing", "gamma") if config.get(name)
+    )
+    return name_of(kind or loss) + (f"({settings})" if settings else "")
 
 
 def describe_search(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, str]:
@@ -93,6 +125,9 @@ def describe_search(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[st
     given = defaults | dict(zip(("x", "y"), args, strict=False)) | {"groups": None, "time": "auto"}
     given |= {name: value for name, value in kwargs.items() if name in given or hasattr(value, "shape")}
     given |= {f"argument {place}": value for place, value in enumerate(args[2:], 3)}
+    given["batch_size"] = given["batch_size"] or USUAL_BATCH_SIZE
+    callbacks = keras.tree.flatten(kwargs.get("callbacks") or [])
+    given["callbacks"] = sorted(name_of(each) for each in callbacks if isinstance(each, _STEERING))
     return {f"search's {name}": _describe(value) for name, value in given.items()}
 
 
@@ -100,7 +135,7 @@ def _describe(value: Any) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(sorted(f"{name}: {_describe(each)}" for name, each in value.items())) + "}"
     if isinstance(value, list | tuple):
-        is_short = len(value) < 16
+        is_short = len(value) < _MOST_SHOWN
         return (
             f"({', '.join(map(_describe, value))})"
             if is_short

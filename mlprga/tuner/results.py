@@ -15,6 +15,8 @@ STOPPED, EXPECTED, N_EPOCHS, COMPILED, FOLD = (
     NOTE + each for each in ("stopped", "expected", "epochs", "compiled", "fold_")
 )
 
+REPEAT = NOTE + "epochs_to_repeat_"  # for each call of `fit`
+
 
 class Result(NamedTuple):
     trial_id: str

@@ -1,7 +1,7 @@
 """The fits of one trial, in stages, between which a loser is stopped."""
 
 from collections.abc import Callable, Sequence
-from math import isclose, isfinite, nan
+from math import inf, isclose, isfinite, nan
 from statistics import fmean
 from typing import Any
 
@@ -13,7 +13,7 @@ from keras_tuner.src.engine import tuner_utils
 from mlprga.evolution import pruning
 from mlprga.tuner.execution import Execution
 from mlprga.tuner.records import Curves, Record
-from mlprga.tuner.results import COMPILED, EXPECTED, FOLD, N_EPOCHS, STOPPED, sign_of
+from mlprga.tuner.results import COMPILED, EXPECTED, FOLD, N_EPOCHS, REPEAT, STOPPED, sign_of
 
 # Starts the fit of this fold and execution, which may be stopped for falling behind these curves.
 StartFit = Callable[[int, int, Sequence[Curves]], Execution]
@@ -34,6 +34,8 @@ class TrialRun:
             key=lambda each: each.loss,
         )
         self._curves = [Curves(each.curve, each.val_losses) for each in rivals if each.curve and self._whole]
+        if not all(each.curve for each in self._whole):  # some have a second `fit`, which may yet rescue a loser
+            self._curves = []
         has_curves = len(self._curves) >= pruning.FEWEST_CURVES
         has_rivals = len(self._whole) >= pruning.N_RIVALS
         self._stage_ends = sorted({self._n_fits, *[1] * has_curves, *[self._n_early] * has_rivals})
@@ -59,18 +61,18 @@ class TrialRun:
             checkpoint.flush()
         return results
 
-    def conclude(self, metrics: dict[str, Any]) -> tuple[dict[str, Any], Record | None]:
-        """The trial's metrics with our notes; and its record, if its score is the plain mean of its fits'."""
+    def conclude(self, metrics: dict[str, Any]) -> tuple[dict[str, Any], Record]:
+        """Its metrics with our notes, and its record. It is a rival only if its score is the mean of its fits'."""
         sign, first, losses = sign_of(self._objective), self.executions[0].curve, self._losses
         loss = sign * float(metrics[self._objective.name])
         is_plain = isfinite(loss) and _are_close(loss, float(np.mean(losses)))
         if self._is_stopped and isfinite(loss):
             loss, expected = self._estimates(loss)
             metrics = metrics | {self._objective.name: sign * loss, EXPECTED: sign * expected}
-        is_on_curve = first.is_one_curve and any(_are_close(losses[0], each) for each in first.losses)
+        is_on_curve = is_plain and first.is_one_curve and any(_are_close(losses[0], each) for each in first.losses)
         curves = (first.losses, first.val_losses) if is_on_curve and not first.has_stopped_it else ([], [])
-        record = Record(loss, losses, not self._is_stopped, *curves, first.rates)
-        return self._notes() | metrics, record if is_plain else None
+        record = Record(loss, losses, is_plain and not self._is_stopped, *curves, first.rates)
+        return self._notes() | metrics, record
 
     def _estimates(self, loss: float) -> tuple[float, float]:
         """A stopped trial's loss carried over to all its fits, and then to all its epochs, by what others' did."""
@@ -87,8 +89,10 @@ class TrialRun:
             notes["n_weights"] = self.executions[-1].n_weights
         if n_epochs := sum(curve.n_epochs_run for curve in curves):
             notes[N_EPOCHS] = n_epochs
-        if all(curve.is_one_curve for curve in curves):
-            notes["best_epoch"] = fmean(curve.best_epoch for curve in curves)
+        repeats = [curve.epochs_to_repeat() for curve in curves]
+        if repeats[0] and len(set(map(len, repeats))) == 1:
+            means = np.mean(repeats, axis=0).tolist()
+            notes |= {"best_epoch": means[-1]} | {f"{REPEAT}{call}": mean for call, mean in enumerate(means)}
         if self._n_folds:
             starts = range(0, len(self._losses), self._n_executions)
             notes["n_folds"] = len(starts)
@@ -120,7 +124,8 @@ class TrialRun:
     def _loss_of(self, result: Any) -> float:
         objective = self._objective
         if objective.name == "n_weights" and isinstance(result, keras.callbacks.History):
-            result.history["n_weights"] = [self.executions[-1].n_weights] * len(result.epoch)
+            # The weights that were saved are those of the last epoch, so that one must come out as the best.
+            result.history["n_weights"] = [*[inf] * (len(result.epoch) - 1), self.executions[-1].n_weights]
         if not self._has_objective(result):
             return nan
         tuner_utils.validate_trial_results(result, objective, "HyperModel.fit()")

@@ -110,7 +110,7 @@ class EvolutionTuner(kt.Tuner):
         super().__init__(oracle, hypermodel, **kwargs)
         self.seed = oracle.seed
         if self.hypermodel is not None and not self._is_worker():
-            hold_model_to_directory(self.hypermodel, oracle)
+            hold_model_to_directory(self, oracle)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -144,6 +144,8 @@ class EvolutionTuner(kt.Tuner):
         )
         self.on_search_begin()
         with Runner(self.engine, self.n_jobs, shows_bar, None if self._is_worker() else self.oracle) as runner:
+            if not may_call_run_trial(self, EvolutionTuner) and (self.hypermodel or self.engine == "cpu"):
+                runner.fall_back("a run_trial that does not call super().run_trial")
             loop = TrialLoop(self, runner, folds, self._n_rivals, self._prunes, overlaps)
             with self._running_trials(loop.run_trial, verbose):
                 loop.run(call)
@@ -218,7 +220,9 @@ class EvolutionTuner(kt.Tuner):
         if folds.splits:
             settings["cv"] = describe_cv(len(folds.splits))
             rows = np.concatenate([np.append(side, -1) for split in folds.splits for side in split])
-            settings["the cut into folds (by cv, its random_state, or seed)"] = digest(rows)
+            settings["the cut into folds (which needs the same seed, or a splitter with the same random_state)"] = (
+                digest(rows)
+            )
         return settings
 
     @contextmanager

@@ -240,3 +240,46 @@ def test_a_bar_takes_the_place_of_a_screenful_for_each_trial(tmp_path, capsys):
     assert not printed.out and "3 trials, best val_loss" in printed.err
     searched(tmp_path / "every epoch", max_trials=1, fit={"verbose": 2})
     assert "Epoch 12/12" in capsys.readouterr().out
+
+
+def test_what_trials_share_does_not_leak_from_one_to_the_next(tmp_path):
+    """One callback, one `Normalization`, and a schedule that reads the hypermodel's state."""
+
+    class Sharing(kt.HyperModel):
+        def build(self, hp):
+            model = keras.Sequential([keras.Input((4,)), normalisation, keras.layers.Dense(1, "sigmoid")])
+            model.compile(keras.optimizers.Adam(hp.Float("rate", 0.01, 1, sampling="log")), "binary_crossentropy")
+            return model
+
+        def fit(self, hp, model, x, y, callbacks, **options):
+            self.scale = hp.Float("scale", 1, 100)
+            normalisation.adapt(x * self.scale)
+            schedule = [keras.callbacks.LearningRateScheduler(lambda epoch: 1 / self.scale)] * hp.Boolean("scheduled")
+            return model.fit(x * self.scale, y, callbacks=[*callbacks, stopping(), *schedule], **options)
+
+    normalisation, one, histories = keras.layers.Normalization(), keras.callbacks.EarlyStopping(patience=5), []
+    for number, stopping in enumerate([lambda: keras.callbacks.EarlyStopping(patience=5), lambda: one]):  # noqa: B007
+        tuner = searched(
+            tmp_path / str(number), Sharing(), max_trials=8, n_jobs=3, fit={"epochs": 300, "batch_size": 4}
+        )
+        histories.append(tuner.history_)
+    pd.testing.assert_frame_equal(*histories)
+    scheduled = histories[0].query("scheduled")
+    np.testing.assert_allclose(scheduled["learning_rate"], 1 / scheduled["scale"], rtol=1e-6)
+    trial = next(each for each in tuner.oracle.trials.values() if not each.hyperparameters["scheduled"])
+    loss = tuner.load_model(trial).evaluate(x[180:] * trial.hyperparameters["scale"], y[180:], verbose=0)
+    assert loss == pytest.approx(trial.score, rel=1e-4)
+
+
+def test_refit_repeats_each_stage_and_finds_the_best_epoch_under_a_score_of_the_users(tmp_path):
+    class Stages(ChoosesBatches):
+        def fit(self, hp, model, *args, epochs, **options):
+            first = model.fit(*args, epochs=2, **options)
+            second = model.fit(*args, initial_epoch=2, epochs=epochs, **options)
+            runs.append((first.epoch, second.epoch, np.argmin(second.history["val_loss"])))
+            return {"gap": 1.0}
+
+    runs = []
+    settings = {"objective": kt.Objective("gap", "min"), "max_trials": 1, "engine": "keras", "fit": {"epochs": 6}}
+    searched(tmp_path, Stages(), **settings).refit()
+    assert runs[1][:2] == ([0, 1], runs[0][1][: runs[0][2] + 1])

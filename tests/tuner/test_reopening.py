@@ -23,6 +23,7 @@ def search(
     most_in_fit=9,
     extra=False,
     loss="mse",
+    activation="relu",
     rows=x,
     epochs=2,
     **settings,
@@ -34,7 +35,7 @@ def search(
                 hp.Int("late", 1, most_late), hp.Int("narrower", 1, units)
             if extra:
                 hp.Boolean("extra")
-            model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(units)])
+            model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(units, activation)])
             model.compile(loss=loss)
             return model
 
@@ -65,7 +66,10 @@ CHANGES = {
     "'late'": {"most_late": 20},
     "'in_fit'": {"most_in_fit": 20},
     "'extra'": {"extra": True},
-    "mse.*mae": {"loss": "mae"},
+    "MeanSquaredError.*MeanAbsoluteError": {"loss": "mae"},
+    "delta=0.5": {"loss": keras.losses.Huber(0.5)},
+    "RMSprop.*SGD": {"optimizer": "sgd"},
+    "relu.*tanh": {"activation": "tanh"},
     "search's x": {"rows": x[::-1]},
     "search's epochs": {"epochs": 3},
     "cv.*2 folds.*3 folds": {"cv": 3},
@@ -85,7 +89,12 @@ def test_a_change_is_refused_by_name_and_nothing_is_written(searched, cause):
 
 def test_unchanged_it_goes_on_though_some_ranges_hang_on_other_values(searched, tmp_path):
     shutil.copytree(searched, tmp_path, dirs_exist_ok=True)
-    assert search(tmp_path, 14, algorithm="pso", screen=False, prune=False).history_["score"].count() == 14
+    assert (
+        search(tmp_path, 14, loss=keras.losses.MeanSquaredError(), algorithm="pso", screen=False, prune=False)
+        .history_["score"]
+        .count()
+        == 14
+    )
     assert len(search(tmp_path, 3, most=20, overwrite=True).history_) == 3
 
 

@@ -1,6 +1,7 @@
 """Reading a Keras model that is a plain chain into our list of layers, and putting its weights back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -38,6 +39,7 @@ class Chain:
     input_steps: list[Step]  # the fixed layers at the front, which are applied to the data once
     network: Network
     variables: list[Any]
+    fixed: list[tuple[Any, np.ndarray]]  # the variables of the layers at the front, with their values
 
     def prepare(self, x: np.ndarray) -> np.ndarray:
         for step in self.input_steps:
@@ -61,6 +63,18 @@ class Chain:
         for variable, array in zip(self.variables, self._arrays(), strict=True):
             if variable is not None:
                 variable.assign(array.copy())
+
+    @contextmanager
+    def holding(self, weights: np.ndarray) -> Iterator[None]:
+        """The Keras model has these weights for a while. A later trial may have adapted a layer that they share."""
+        present, fixed = self.network.weights.copy(), [(variable, variable.numpy()) for variable, _ in self.fixed]
+        self.put_back(weights)
+        for variable, value in self.fixed:
+            variable.assign(value)
+        yield
+        self.put_back(present)
+        for variable, value in fixed:
+            variable.assign(value)
 
     def _arrays(self) -> list[np.ndarray]:
         return [array for own in self.network.weights_by_layer() for array in own]
@@ -96,7 +110,13 @@ def read_chain(model: keras.Model, row_shape: tuple[int, ...]) -> Chain:
             variables += theirs
     output = _take_output_function(layers)
     weights = np.zeros(_n_weights(prod(row_shape), layers), "f4")
-    chain = Chain(steps, Network(prod(row_shape), tuple(layers), output, weights), variables)
+    fixed = [
+        (each, np.array(each.numpy()))
+        for layer in keras_layers
+        if isinstance(layer, _ON_INPUTS)
+        for each in layer.weights
+    ]
+    chain = Chain(steps, Network(prod(row_shape), tuple(layers), output, weights), variables, fixed)
     for variable, array in zip(variables, chain._arrays(), strict=True):
         array[...] = 0 if variable is None else variable.numpy()
     return chain

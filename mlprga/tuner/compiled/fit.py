@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Collection
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +16,7 @@ from mlprga.engines.cpu.optimizers import OptimizerSettings
 from mlprga.engines.training_set import Halt
 from mlprga.networks.layers import Dense
 from mlprga.networks.network import Network
-from mlprga.tuner.compiled.chain import Chain, read_chain
+from mlprga.tuner.compiled.chain import read_chain
 from mlprga.tuner.compiled.data import Data, read_data
 from mlprga.tuner.compiled.losses import read_loss
 from mlprga.tuner.compiled.metrics import read_metrics
@@ -27,9 +28,9 @@ _UNDERSTOOD = {
     "x", "y", "sample_weight", "class_weight", "validation_data", "validation_split", "validation_batch_size",
     "batch_size", "epochs", "initial_epoch", "shuffle", "callbacks", "verbose",
 }  # fmt: skip
-_USUAL_BATCH_SIZE = 32
+USUAL_BATCH_SIZE = 32
 # These act between epochs, on the logs, the weights and the learning rate alone. So their own code runs.
-_CALLBACKS = (
+STOCK_CALLBACKS = (
     keras.callbacks.EarlyStopping,
     keras.callbacks.ReduceLROnPlateau,
     keras.callbacks.LearningRateScheduler,
@@ -64,10 +65,10 @@ class CompiledFit:
         self._callbacks = keras.tree.flatten(arguments["callbacks"] or [])
         for callback in self._callbacks:
             if callback not in own_callbacks:
-                require_stock(callback, _CALLBACKS, "callback")
+                require_stock(callback, STOCK_CALLBACKS, "callback")
         self._training, self._validation = read_data(arguments)
         chain, loss = read_chain(model, self._training.x.shape[1:]), read_loss(model)
-        self.chain = Chain(chain.input_steps, loss.suited(chain.network), chain.variables)
+        self.chain = replace(chain, network=loss.suited(chain.network))
         n_outputs = chain.network.widths[-1]
         for data in filter(None, (self._training, self._validation)):
             loss.check(data.targets, n_outputs)
@@ -79,7 +80,7 @@ class CompiledFit:
     def run(self, seed: int, halt: Halt) -> keras.callbacks.History:
         """The Keras model is not touched."""
         arguments, stand_in, history = self._arguments, self._stand_in, keras.callbacks.History()
-        batch_size = min(int(arguments["batch_size"] or _USUAL_BATCH_SIZE), len(self._training.x))
+        batch_size = min(int(arguments["batch_size"] or USUAL_BATCH_SIZE), len(self._training.x))
         self._epochs = epochs = Epochs(self.chain.network, self._recipe, batch_size, seed, halt)
         training, validation = (data and self._rows(data) for data in (self._training, self._validation))
         assert training
