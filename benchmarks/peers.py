@@ -1,90 +1,108 @@
-"""The default search against CatBoost and a linear model: python benchmarks/peers.py [PART ...]
+"""The default search against boosted trees and RealMLP: python benchmarks/peers.py [PART ...]
 
-Five shuffled folds with seed 0, stratified for classes, with copied rows kept together. Peers run at their defaults
-on one-hot, mean-filled, standardised columns, in the same run. Needs the `bench` extra.
+On the half of the practice tables that no setting was chosen on. Every model runs at its defaults, on one thread, and
+is timed in CPU-seconds; JOBS tables run at a time. If RELEASE names a folder with an earlier `mlprga` in it, that is
+compared too. Needs the `bench` extra.
 """
 
 import os
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from catboost import CatBoostClassifier, CatBoostRegressor
-from common import TARGETS, bench_table, run, show
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, StratifiedKFold
-from sklearn.pipeline import make_pipeline
+from common import in_new_process, practice_index, practice_table, run, show
+from joblib import Parallel, delayed
+from rivals import BaggedLightGBM, CatBoost, RealMLP, Rival
+from threadpoolctl import threadpool_limits
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor
-from mlprga.evaluation.baselines import TableEncoder
-from mlprga.tables.copies import find_copies
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.folds import checked_splits
 
-warnings.simplefilter("ignore", UserWarning)  # of classes rarer than the folds
-QUIET = {"verbose": 0, "allow_writing_files": False}
-CLASSIFIERS = {
-    "ours": lambda: MLPRGAClassifier(random_state=0, verbose=0),
-    "catboost": lambda: make_pipeline(TableEncoder(), CatBoostClassifier(**QUIET)),
-    "logistic": lambda: make_pipeline(TableEncoder(), LogisticRegression(max_iter=1000)),
-}
-REGRESSORS = {
-    "ours": lambda: MLPRGARegressor(random_state=0, verbose=0),
-    "catboost": lambda: make_pipeline(TableEncoder(), CatBoostRegressor(**QUIET)),
-}
+MOST_ROWS, LONG = 6000, 12_000
+IN_RELEASE = "from peers import Ours, measure; print(*measure(Ours, {table!r}, {most_rows}))"
 
 
-def class_scores(model, X, y):
-    probabilities = pd.DataFrame(model.predict_proba(X), columns=model.classes_)
-    given = [probabilities.iloc[row].get(label, 0) for row, label in enumerate(y)]
-    right = probabilities.idxmax(axis=1).to_numpy() == y.to_numpy()
-    return {"accuracy": 100 * right.mean(), "log_loss": -np.log(np.clip(given, 1e-6, 1)).mean()}
+class Ours(Rival):
+    def __init__(self, has_classes, n_threads, **settings):
+        super().__init__(has_classes, n_threads)
+        kind = MLPRGAClassifier if has_classes else MLPRGARegressor
+        self._search = kind(n_jobs=n_threads, random_state=0, verbose=0, **settings)
+
+    def _typed(self, X):
+        return X
+
+    def _fit(self, X, y):
+        return [self._search.fit(X, y)]
 
 
-def value_scores(model, X, y):
-    return {"rmse": np.sqrt(np.square(model.predict(X) - y).mean())}
+def measure(kind, table, most_rows, **settings):
+    """The log loss or RMSE on the test rows, and the CPU-seconds of the fit."""
+    X, y, X_test, y_test, has_classes = practice_table(table, most_rows)
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        if kind is Ours:  # so that compiling or loading the engine is not timed
+            MLPRGAClassifier(population_size=2, n_generations=0, verbose=0).fit(np.eye(20), np.arange(20) % 2)
+        started = time.process_time()
+        model = kind(has_classes, 1, **settings).fit(X, y)
+        took, answers = time.process_time() - started, model.answers(X_test)
+    if not has_classes:
+        return np.sqrt(np.mean(np.square(answers - y_test))), took
+    given = answers[np.arange(len(y_test)), np.searchsorted(np.unique(y), y_test)]
+    return -np.log(np.maximum(given, 1e-6)).mean(), took
 
 
-def compare(tables, models, splitter, scores, n_folds=5):
-    rows = []
-    for name in tables:
-        X, y = bench_table(name)
-        plain = splitter(5, shuffle=True, random_state=0).split(X, y)
-        for train, test in checked_splits(plain, len(y), Dependence(copies=find_copies(X, y.to_numpy())))[:n_folds]:
-            for label, make in models.items():
-                start = time.perf_counter()
-                model = make().fit(X.iloc[train], y.iloc[train])
-                took = time.perf_counter() - start
-                rows.append(
-                    {"table": name, "model": label, **scores(model, X.iloc[test], y.iloc[test]), "seconds": took}
-                )
-        show(pd.DataFrame(rows).groupby(["table", "model"]).mean().loc[[name]], 4)
-    return pd.DataFrame(rows).groupby(["table", "model"], sort=False).mean().unstack()
+def on_one_table(table, most_rows, models, with_release):
+    results = {name: measure(kind, table, most_rows) for name, kind in models.items()}
+    if with_release and "RELEASE" in os.environ:
+        folders = os.pathsep.join([os.environ["RELEASE"], str(Path(__file__).parent)])
+        results["release"] = in_new_process(IN_RELEASE.format(table=table, most_rows=most_rows), PYTHONPATH=folders)
+    rows = [{"table": table, "model": name, "loss": loss, "seconds": took} for name, (loss, took) in results.items()]
+    print(
+        *(f"{row['table']}, {row['model']}: {row['loss']:.5g} in {row['seconds']:.1f} s" for row in rows),
+        sep="\n",
+        flush=True,
+    )
+    return rows
 
 
-def ten_tables():
-    """log loss, accuracy and time"""
-    result = compare(list(TARGETS)[:10], CLASSIFIERS, StratifiedKFold, class_scores)
-    loss, means = result["log_loss"], result.mean()
-    ratio = loss["ours"] / loss["catboost"]
-    print(f"lower log loss than CatBoost on {(ratio < 1).sum()} of 10; median ratio {ratio.median():.3f}")
-    print(f"mean accuracy {means['accuracy', 'ours']:.2f} against {means['accuracy', 'catboost']:.2f}")
-    print(f"worst log loss against logistic regression: {(loss['ours'] / loss['logistic']).max():.3f}")
-    took = means["seconds"]
-    print(f"time: {took['ours']:.1f} s, {took['ours'] / took['catboost']:.1f}x CatBoost's")
+def in_parallel(jobs):
+    return Parallel(int(os.environ.get("JOBS", 1)))(jobs)
 
 
-def regression():
-    """RMSE on concrete and auto-mpg"""
-    rmse = compare(["concrete", "auto-mpg"], REGRESSORS, KFold, value_scores)["rmse"]
-    show((rmse["ours"] / rmse["catboost"]).to_frame("ratio"))
+def compare(tables, most_rows, peers, with_release=False):
+    models = {"ours": Ours} | {kind.__name__: kind for kind in peers}
+    rows = in_parallel(delayed(on_one_table)(table, most_rows, models, with_release) for table in tables)
+    results = pd.DataFrame([row for each in rows for row in each]).pivot(index="table", columns="model")
+    ratios = results["loss"].div(results["loss"]["CatBoost"], axis=0)
+    show(ratios)
+    summary = {"loss over CatBoost's": np.exp(np.log(ratios).mean()), "CPU-seconds": results["seconds"].mean()}
+    show(pd.DataFrame(summary | {"ours is lower on": ratios.gt(ratios["ours"], axis=0).sum()}))
+    n_best = (ratios["ours"] < ratios[list(models)[1:]].min(axis=1)).sum()
+    print(f"Ours is lower than the best peer on {n_best} of {len(ratios)}.\n")
 
 
-def large_tables():
-    """adult and letter; FOLDS=1 runs only the first fold"""
-    compare(["adult", "letter"], CLASSIFIERS, StratifiedKFold, class_scores, int(os.environ.get("FOLDS", 5)))
+def small_tables():
+    """up to 6,000 training rows"""
+    compare(practice_index().query("not for_tuning").index, MOST_ROWS, (CatBoost, BaggedLightGBM, RealMLP), True)
+
+
+def long_tables():
+    """tables of 12,000 to 30,000 rows, whole"""
+    compare(practice_index().query(f"not for_tuning and rows >= {LONG}").index, None, (CatBoost, BaggedLightGBM))
+
+
+def with_more_time(table):
+    loss, took = measure(Ours, table, MOST_ROWS)
+    longer_loss, longer_took = measure(Ours, table, MOST_ROWS, time_limit=10 * took)
+    return {"table": table, "loss ratio": longer_loss / loss, "share of the limit used": longer_took / (10 * took)}
+
+
+def more_time():
+    """ten times the default's time, through time_limit, on every second table"""
+    tables = practice_index().query("not for_tuning").index[::2]
+    results = pd.DataFrame(in_parallel(map(delayed(with_more_time), tables))).set_index("table")
+    show(pd.concat([results, np.exp(np.log(results).mean()).to_frame("geometric mean").T]))
 
 
 if __name__ == "__main__":
-    run(ten_tables, regression, large_tables)
+    run(small_tables, long_tables, more_time)

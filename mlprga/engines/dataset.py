@@ -2,17 +2,20 @@
 
 import hashlib
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from mlprga.engines.targets import TargetScale
+from mlprga.engines.threads import one_blas_thread
 from mlprga.engines.training_set import TrainingSet, widened
 from mlprga.networks.spec import NetworkSpec
 from mlprga.tables.scaling import Scaler
 from mlprga.tables.statistics import ColumnStatistics
+from mlprga.tables.target_encoding import TargetEncoder
 
 ALL_ROWS = -1  # in place of a fold's number: train on every row, and hold none out
 T = TypeVar("T")
@@ -41,11 +44,16 @@ class EncodedDataset:
     n_classes: int
     folds: list[Fold]
     target_units: tuple[float, float] | None = None  # the mean and spread that values were standardised by
+    target_encoder: TargetEncoder | None = None  # if some inputs are learnt, and so differ from fold to fold
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _locks: dict[Hashable, Lock] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EncodedDataset, (self.matrix, self.targets, self.weights, self.n_classes, self.folds, self.target_units)
+        return EncodedDataset, tuple(getattr(self, each.name) for each in fields(self) if each.init)
+
+    def inputs(self, fold: int) -> np.ndarray:
+        """`matrix`, with nothing in it that was learnt from the fold's held-out rows."""
+        return self._widened(fold)[:, : self.matrix.shape[1]] if self.target_encoder else self.matrix
 
     def fold(self, number: int) -> Fold:
         return Fold(np.arange(len(self.targets)), np.arange(0)) if number == ALL_ROWS else self.folds[number]
@@ -80,25 +88,42 @@ class EncodedDataset:
         )
 
     def training_set(self, fold: int, spec: NetworkSpec) -> TrainingSet:
-        matrix = self._once("widened", lambda: widened(self.matrix))
-        return TrainingSet(matrix, *self._once(("rows", fold), lambda: self._rows(fold)), self.scaler(fold, spec))
+        rows = self._once(("rows", fold, spec.log_target), lambda: self._rows(fold, spec))
+        return TrainingSet(self._widened(fold), *rows, self.scaler(fold, spec))
 
-    def target_scale(self, fold: int) -> tuple[float, float]:
-        """The mean and spread that a fold's values are standardised by."""
+    def target_scale(self, fold: int, spec: NetworkSpec) -> TargetScale:
         if self.n_classes:
-            return 0.0, 1.0
-        values = self.targets[self.fold(fold).train]
-        return float(values.mean()), float(values.std()) or 1.0
+            return TargetScale()
+        mean, spread = self.target_units or (0.0, 1.0)
+        key = "target scale", fold, spec.log_target
+        return self._once(
+            key, lambda: TargetScale.fit(self.targets[self.fold(fold).train], -mean / spread, spec.log_target)
+        )
+
+    def _widened(self, fold: int) -> np.ndarray:
+        if not (encoder := self.target_encoder) or fold == ALL_ROWS:
+            return self._once("widened", lambda: widened(self.matrix))
+
+        def learnt() -> np.ndarray:
+            matrix = widened(self.matrix)
+            with one_blas_thread:
+                encoder.fill(matrix, *self.folds[fold])
+            return matrix
+
+        return self._once(("widened", fold), learnt)
 
     def _statistics(self, fold: int) -> ColumnStatistics:
         return self._once(
             ("statistics", fold),
-            lambda: ColumnStatistics(self.matrix, self.fold(fold).train, self.targets, self.n_classes > 0),
+            lambda: ColumnStatistics(self.inputs(fold), self.fold(fold).train, self.targets, self.n_classes > 0),
         )
 
-    def _rows(self, fold: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rows, (mean, spread) = self.fold(fold).train, self.target_scale(fold)
-        targets, weights = (self.targets - mean) / spread, self.weights / self.weights[rows].mean()
+    def _rows(self, fold: int, spec: NetworkSpec) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows = self.fold(fold).train
+        targets, weights = (
+            self.target_scale(fold, spec).to_learn(self.targets),
+            self.weights / self.weights[rows].mean(),
+        )
         return rows, targets.astype("f4"), weights.astype("f4")
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:

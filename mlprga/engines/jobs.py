@@ -14,6 +14,8 @@ from mlprga.networks.network import Network, initial_network
 from mlprga.networks.spec import NetworkSpec
 from mlprga.tables.statistics import in_pieces
 
+_ROWS_FOR_A_MEAN = 20_000
+
 
 class Job(NamedTuple):
     spec: NetworkSpec
@@ -35,16 +37,28 @@ def run_job(
     train: Trainer, job: Job, weights: np.ndarray | None, halt: Halt, dataset: EncodedDataset
 ) -> tuple[Job, Trained]:
     network, epochs = untrained(dataset, job), 0.0
+    scaler, scale = dataset.scaler(job.fold, job.spec), dataset.target_scale(job.fold, job.spec)
     if weights is not None:
         network = replace(network, weights=weights)
     elif not halt:
         epochs = train(network, as_trained(job.spec, network), dataset.training_set(job.fold, job.spec), job.seed, halt)
         epochs = max(epochs - 0.5 * bool(halt), 0)  # a halt comes part of the way through one
-        undo_target_scale(network, *dataset.target_scale(job.fold))
-    model, predictions = Model(dataset.scaler(job.fold, job.spec), network), None
+        scale.undo(network)
+        if scale.origin is not None and job.spec.loss != "absolute_error":  # which asks for the median
+            rows = (rows := dataset.fold(job.fold).train)[:: len(rows) // _ROWS_FOR_A_MEAN + 1]
+            with one_blas_thread:
+                scale.match_mean(
+                    network,
+                    scaler.transform(dataset.inputs(job.fold)[rows]),
+                    dataset.targets[rows],
+                    dataset.weights[rows],
+                )
+    model, predictions = Model(scaler, scale.finished(network)), None
     if not halt and np.isfinite(network.weights).all():
         with one_blas_thread:
-            predictions = np.vstack([*map(model.predict, in_pieces(dataset.matrix, dataset.fold(job.fold).test))])
+            predictions = np.vstack(
+                [*map(model.predict, in_pieces(dataset.inputs(job.fold), dataset.fold(job.fold).test))]
+            )
     return job, Trained(model, network.weights, predictions, epochs)
 
 
@@ -56,11 +70,3 @@ def as_trained(spec: NetworkSpec, network: Network) -> NetworkSpec:
     """Squared error is the log loss of a value with normal noise."""
     is_regression = network.output == "identity" and spec.loss == "log_loss"
     return replace(spec, loss="squared_error") if is_regression else spec
-
-
-def undo_target_scale(network: Network, mean: float, spread: float) -> None:
-    if network.output == "identity":
-        kernel, biases = network.dense_weights()[-1]
-        with np.errstate(all="ignore"):  # it may have diverged
-            kernel *= spread
-            biases[:] = biases * spread + mean

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlprga.engines.choice import ENGINES, engine_named
 from mlprga.engines.dataset import EncodedDataset, Fold
+from mlprga.engines.threads import one_blas_thread
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.evolution import Algorithm, RealCodedGA, as_algorithm
 from mlprga.evolution.base import check_count
@@ -27,14 +28,16 @@ from mlprga.search.hyperparameters import Search, tune
 from mlprga.search.plan import Plan, Seeds
 from mlprga.search.progress import Progress
 from mlprga.search.retraining import retrain, settings_of
-from mlprga.search.scoring import Scorer, Scoring, check_scoring, may_read_rows
-from mlprga.search.space import Space
+from mlprga.search.scoring import Scorer, Scoring, check_scoring, may_read_rows, wants_median
+from mlprga.search.space import Space, TargetKind
 from mlprga.search.training import Training
 from mlprga.storage.fitted import Fitted
 from mlprga.tables.dependence import Dependence
 from mlprga.tables.folds import is_shuffled, make_folds, subsampled
 from mlprga.tables.frames import as_frame
+from mlprga.tables.labels import is_skewed
 from mlprga.tables.table import Table, read_table
+from mlprga.tables.target_encoding import N_PARTS, TargetEncoder, learners_for, with_learnt_inputs
 
 if TYPE_CHECKING:
     import keras
@@ -53,6 +56,8 @@ class _Task(NamedTuple):
     table: Table
     found: Dependence  # among the rows
     dependence: Dependence  # as much of that as the folds go by
+    plain: Table  # without the inputs that are learnt from the target, whose last digits may differ between machines
+    target_encoder: TargetEncoder | None
 
 
 class SearchEstimator(TableEstimator):
@@ -100,8 +105,8 @@ class SearchEstimator(TableEstimator):
 
         Parameters
         ----------
-        X : DataFrame or array of shape (rows, columns)
-            Numbers, text, dates and gaps, as they come.
+        X : DataFrame, array or sparse matrix of shape (rows, columns)
+            Numbers, categories, free text, dates and gaps, as they come.
         y : a label or a number for each row
         sample_weight : a number for each row, or None
         groups : a value for each row, or None
@@ -204,7 +209,8 @@ class SearchEstimator(TableEstimator):
         plan = replace(task.plan, prune=False, n_generations=0, ensemble_size=1, time_limit=None)
         with self._training(task, checkpoint=None) as (training, seeds):
             toolbox = Search(plan, training, self._scorer(task, training.dataset), seeds, Progress(1, 0), None).toolbox
-        algorithm = plan.algorithm if isinstance(plan.algorithm, RealCodedGA) else plan.space.preset.rga
+        options = (getattr(each, "algorithm", each) for each in (plan.algorithm, plan.space.preset.rga))  # unscreened
+        algorithm = next(each for each in options if isinstance(each, RealCodedGA))
         algorithm.start(plan.space.bounds, plan.population_size, seeds.genes, toolbox=toolbox)  # for its operators
         encoder = training.dataset.encoder(has_pieces=True)
         toolbox.register("encode", lambda rows: encoder.transform(self._unscaled(task.table.schema, rows)))
@@ -277,8 +283,24 @@ class SearchEstimator(TableEstimator):
         found = Dependence.of(frame, table.given_targets, table.schema, groups, time)
         dependence = self._for_folds(found, self.cv, time, follows_paper=plan.space.preset.has_plain_folds)
         is_long = self.subsample is not None and len(table.targets) > self.subsample
-        plan = replace(plan, ranks_on_sample=is_long, has_shuffled_folds=is_shuffled(self.cv, dependence))
-        return _Task(plan, frame, y, hasattr(X, "columns"), table, found, dependence)
+        values = table.given_targets[table.sources]
+        target = TargetKind(
+            is_classifier(self), values.min() < 0, is_skewed(table.targets), wants_median(self._scoring(plan))
+        )
+        plan = replace(
+            plan,
+            space=Space(self.space, target),
+            sampled_share=(self.subsample or 0) / len(table.targets) if is_long else 1.0,
+            has_shuffled_folds=is_shuffled(self.cv, dependence),
+        )
+        plain, encoder = table, None
+        if plan.space.preset.encodes_by_target and (learners := learners_for(table.schema, frame, table.sources)):
+            parts = np.empty(len(table.targets), int)  # cut as folds are, so that no row learns from its copy or group
+            for part, (_, rows) in enumerate(make_folds(N_PARTS, table, frame, y, found, seed=0)):
+                parts[rows] = part
+            with one_blas_thread:
+                table, encoder = with_learnt_inputs(table, frame, learners, parts)
+        return _Task(plan, frame, y, hasattr(X, "columns"), table, found, dependence, plain, encoder)
 
     @contextmanager
     def _training(self, task: _Task, checkpoint: Any, with_folds: bool = True) -> Iterator[tuple[Training, Seeds]]:
@@ -286,8 +308,10 @@ class SearchEstimator(TableEstimator):
         with self._begin(table, checkpoint, n_seeds=3) as (opened, (fold_seed, *seeds)):
             folds = self._folds(task, fold_seed) if with_folds else []
             units = None if table.n_classes else table.units
-            dataset = EncodedDataset(table.matrix, table.targets, table.weights, table.n_classes, folds, units)
-            self._tie_to_rows(opened, table, dataset)
+            dataset = EncodedDataset(
+                table.matrix, table.targets, table.weights, table.n_classes, folds, units, task.target_encoder
+            )
+            self._tie_to_rows(opened, task.plain, dataset)
             yield Training(engine_named(self.engine, dataset, self.n_jobs), opened), Seeds(*seeds)
 
     def _folds(self, task: _Task, seed: int) -> list[Fold]:

@@ -114,7 +114,7 @@ class TableEstimator(BaseEstimator):
         return export_keras(self._fitted, self.model_, getattr(self, "classes_", None), path)
 
     def column_kinds(self) -> dict[Any, str]:
-        """Returns the columns that `predict` needs, each with how it is read: "number", "category" or "date"."""
+        """Returns the columns that `predict` needs, each with how it is read, such as "number" or "text"."""
         check_is_fitted(self)
         return {column.name: column.kind for column in self._fitted.schema.columns}
 
@@ -212,7 +212,10 @@ class TableEstimator(BaseEstimator):
         self._fitted = fitted
         if table.classes is not None:
             self.classes_ = table.classes
-        self.n_features_in_, self.left_out_ = len(table.schema.names), dict(table.schema.left_out)
+        self.n_features_in_, self.left_out_ = (
+            table.schema.sparse_width or len(table.schema.names),
+            dict(table.schema.left_out),
+        )
         if all(isinstance(name, str) for name in table.schema.names):
             self.feature_names_in_ = np.array(table.schema.names, dtype=object)
 
@@ -227,7 +230,7 @@ class TableEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
 

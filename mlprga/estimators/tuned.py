@@ -22,10 +22,11 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
         A dict has hyperparameter names, each with a `Real`, `Integer`, `Choice` or fixed value.
     algorithm : "rga", "ga", "pso", "odma", "random" or an algorithm instance
     population_size, n_generations : int or None
-        The generations come after the initial population. In the default space, None searches until
-        an amount of work that follows from the table's size is spent; elsewhere it is 30 and 10.
+        The generations come after the initial population. In the default space, None searches while the ensemble
+        gains, up to an amount of work that follows from the table's size; elsewhere it is 30 and 10.
     time_limit : float or None
-        The most seconds that `fit` or `refit` may take. A search that it cuts short does not repeat exactly.
+        The most seconds that `fit` or `refit` may take. The default search uses them up, unless it has
+        `n_generations`. A search that it cuts short does not repeat exactly.
         If no network can learn in that time, a `RuntimeError` says how long one needs.
     cv : int, splitter, list of (train, test) or None
         A number gives shuffled, stratified folds, or spans of time: see `fit`. None is 5, or 8 in the
@@ -36,7 +37,7 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
     scoring : str, scorer or None
         Any scikit-learn scorer, or a function (estimator, X, y). None is log loss, or the paper's accuracy.
     prune : bool or None
-        Drop hopeless candidates after their first folds. None does, except in the paper's space.
+        Drop candidates that are not needed after their first folds. None does, except in the paper's space.
     ensemble_size : int or None
         The most candidates to average, each with several networks; 1 is the winner alone, trained on
         all rows. None is 16, or 1 in the paper's space and with `max_weights`.

@@ -103,6 +103,8 @@ def evaluate(
     found = Dependence.of(frame, task.targets, schema, groups, time)
     outer = replace(found, copies=found.copies if keep_copies_together else None)
     outer = replace(outer, order=None) if hasattr(cv, "split") else outer
+    if schema.sparse_width and not isinstance(estimator, TableEstimator):
+        raise ValueError("evaluate takes a wide sparse X only with this package's estimators. Use cross_validate.")
     # Another library's estimator gets the table as it was given, since it may have its own way to read it.
     given = typed if isinstance(estimator, TableEstimator) else _with_categories_fixed(frame, schema)
     data = _Data(given, typed, task.truth, found, seeks_time=is_auto(time) and not found.order)

@@ -32,6 +32,8 @@ class Screened(Algorithm):
     optimism : float
         A child is judged by its expected score plus so many standard deviations. More explores more.
         The default was chosen for tuning networks, where most searches fail by settling too soon.
+    generation_size : int or None
+        How many are chosen for each generation after the first. None is half the population.
 
     Examples
     --------
@@ -41,11 +43,14 @@ class Screened(Algorithm):
     algorithm: Algorithm = field(default=BOLD_GA)
     n_children: int = 200
     optimism: float = 3.5
+    generation_size: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.algorithm, Algorithm):
             raise ValueError(f"algorithm must be an instance such as RealCodedGA(); got {self.algorithm!r}.")
         check_count("n_children", self.n_children, 1)
+        if self.generation_size is not None:
+            check_count("generation_size", self.generation_size, 1)
         self._check_between(0, 10, "optimism")
 
     def breed(self, parents: np.ndarray, bounds: Bounds, seed: int, toolbox: Toolbox | None = None) -> np.ndarray:
@@ -81,8 +86,6 @@ class Screened(Algorithm):
 
 
 class _ScreenedRun(Run):
-    """A generation is half as many children as the population has places."""
-
     def __init__(
         self, settings: Screened, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
     ) -> None:
@@ -96,7 +99,8 @@ class _ScreenedRun(Run):
         settings, random = self._settings, np.random.default_rng(self.random.seed())
         children = settings.breed(self.population[ranking(self.losses)], self.bounds, self.random.seed(), self.toolbox)
         children, chosen = np.unique(children, axis=0), children[:0]
-        while len(children) and len(chosen) < len(self.population) // 2 and len(self.bounds):
+        size = settings.generation_size or len(self.population) // 2
+        while len(children) and len(chosen) < size and len(self.bounds):
             losses = self._known_losses[:, :1]
             best = settings.promise([self._surrogate], self._known, losses, chosen, children, random).argmax()
             chosen, children = np.vstack([chosen, children[best]]), np.delete(children, best, axis=0)

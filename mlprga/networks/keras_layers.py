@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from mlprga.networks.activations import ACTIVATIONS
-from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer, LeakyReLU
+from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Exponential, Floor, Layer, LeakyReLU
 from mlprga.networks.network import Network
 
 
@@ -22,7 +22,13 @@ def layers_to_logits(network: Network, prefix: str = "", dropout_seed: int | Non
             following = network.layers[place + 1] if place + 1 < len(network.layers) else None
             if isinstance(following, Activation):  # as people write it: the dense layer's own
                 activation, fused = ACTIVATIONS[following.name].keras_name, place + 1
-            made.append(_dense(layer, activation, prefix + (f"hidden_{depth}" if following else "logits")))
+            made.append(
+                _dense(
+                    layer, activation, prefix + ("logits" if depth == len(network.widths) - 1 else f"hidden_{depth}")
+                )
+            )
+        elif isinstance(layer, Exponential | Floor):
+            made += _on_the_target(layer, prefix + layer.kind)
         else:
             made.append(_other(layer, f"{prefix}{layer.kind}_{place}", ((dropout_seed or 0) + place) % 2**31))
         holding(made[-1], width, weights)
@@ -36,6 +42,20 @@ def _dense(layer: Dense, activation: str | None, name: str) -> keras.Layer:
     return keras.layers.Dense(
         layer.units, activation, kernel_initializer="zeros", kernel_regularizer=penalty, name=name
     )
+
+
+def _on_the_target(layer: Exponential | Floor, name: str) -> list[keras.Layer]:
+    """A `ReLU` between two shifts is a bound, from below or, with the signs turned, from above."""
+    sign, bound = (1.0, layer.lowest) if isinstance(layer, Floor) else (-1.0, layer.highest)
+    layers = [
+        keras.layers.Rescaling(sign, -sign * bound, name=f"{name}_from_bound"),
+        keras.layers.ReLU(name=f"{name}_bound"),
+        keras.layers.Rescaling(sign, bound, name=f"{name}_bounded"),
+    ]
+    if isinstance(layer, Exponential):
+        layers.append(keras.layers.Activation("exponential", name=name))
+        layers.append(keras.layers.Rescaling(1.0, layer.offset, name=f"{name}_offset"))
+    return layers
 
 
 def _other(layer: Layer, name: str, seed: int) -> keras.Layer:

@@ -100,8 +100,31 @@ class BatchNormalization(Layer):
         return (values - mean) / np.sqrt(variance + self.epsilon) * gamma + beta
 
 
+@dataclass(frozen=True)
+class Exponential(Layer):
+    """exp(min(value, highest)) + offset. It is put after a network that has learnt a logarithm."""
+
+    kind = "exponential"
+    highest: float
+    offset: float
+
+    def predict(self, values: np.ndarray, weights: Sequence[np.ndarray]) -> np.ndarray:
+        return np.exp(np.minimum(values, self.highest)) + self.offset
+
+
+@dataclass(frozen=True)
+class Floor(Layer):
+    """max(value, lowest). It is put after a network whose target cannot be negative."""
+
+    kind = "floor"
+    lowest: float
+
+    def predict(self, values: np.ndarray, weights: Sequence[np.ndarray]) -> np.ndarray:
+        return np.maximum(values, self.lowest)
+
+
 LAYERS: dict[str, type[Layer]] = {
-    each.kind: each for each in (Dense, Activation, LeakyReLU, Dropout, BatchNormalization)
+    each.kind: each for each in (Dense, Activation, LeakyReLU, Dropout, BatchNormalization, Exponential, Floor)
 }
 
 

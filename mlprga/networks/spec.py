@@ -47,6 +47,7 @@ class NetworkSpec:
     scaling: str = "standard"
     n_bins: int = 0
     cuts: bool = False
+    log_target: bool = False
 
     def canonical(self) -> "NetworkSpec":
         """Reset what the solver ignores, so that specs that train alike are equal."""
@@ -99,6 +100,7 @@ _COUNT: Rule = ("a whole number of at least 1", _is_count)
 _NOT_NEGATIVE: Rule = ("a number of at least 0", lambda v: isinstance(v, Real) and 0 <= float(v) < inf)
 _POSITIVE: Rule = ("a number above 0", lambda v: isinstance(v, Real) and 0 < float(v) < inf)
 _FRACTION: Rule = ("a number from 0 to below 1", lambda v: isinstance(v, Real) and 0 <= float(v) < 1)
+_FLAG: Rule = ("True or False", lambda v: isinstance(v, bool))
 _RULES: dict[str, Rule] = {
     "hidden_layer_sizes": (
         "one or more whole numbers of at least 1",
@@ -122,7 +124,8 @@ _RULES: dict[str, Rule] = {
     "sparsity": _NOT_NEGATIVE,
     "scaling": _one_of(SCALINGS),
     "n_bins": ("a whole number of at least 0", lambda v: isinstance(v, Integral) and int(v) >= 0),
-    "cuts": ("True or False", lambda v: isinstance(v, bool)),
+    "cuts": _FLAG,
+    "log_target": _FLAG,
 }
 
 

@@ -1,23 +1,28 @@
 """Work, counted from shapes and never timed, so that a search repeats on any machine."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil
-from typing import Any
+from typing import Any, TypeVar
 
 from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
 from mlprga.networks.spec import NetworkSpec, count_weights, output_for
 
-_FEWEST_CANDIDATES = 10  # that a budget must pay for, on every fold
+_FEWEST_CANDIDATES = 2.5  # that a budget must pay for, on every fold
 _NEVER_CUT_BELOW = 15e9  # for each pass; on a small table, a tenth of a second
+_PRICE = 0.02  # spending the usual work once more must lower the loss by this share
+_TOO_CHEAP_TO_ASK = 0.015  # of the usual work
 MODEST_SPEED = 60e9  # work in a second, to size candidates for a time limit
 # What a network needs to learn at all. A step moves a weight by about the learning rate at most.
 _FEWEST_STEPS, _LEAST_DISTANCE, _FEWEST_LBFGS_ITERATIONS = 100, 0.5, 25
 
+T = TypeVar("T")
+
 
 def default_work(dataset: EncodedDataset) -> float:
     """In floating-point operations. It grows more slowly than the table, whose scores grow steadier."""
-    return 1.75e9 * _passes(dataset) * min(dataset.n_rows_in_folds, 200_000) ** 0.7
+    return 0.75e9 * _passes(dataset) * min(dataset.n_rows_in_folds, 200_000) ** 0.7
 
 
 def share_of_one(dataset: EncodedDataset) -> float:
@@ -47,6 +52,7 @@ class Budget:
     in_time: float = float("inf")
     may_drop_bins: bool = False
     max_weights: int | None = None
+    usual: float = float("inf")  # the work that the whole search is expected to take
 
     def widths(self, spec: NetworkSpec, fold: int = ALL_ROWS) -> tuple[int, ...]:
         return spec.widths(self.dataset.scaler(fold, spec).n_outputs, output_for(self.dataset.n_classes)[1])
@@ -58,6 +64,20 @@ class Budget:
         products = 6 * sum(a * b for a, b in pairwise(widths)) - 2 * widths[0] * widths[1]
         step = 40 * count_weights(widths) / spec.rows_per_batch(rows // len(folds))
         return spec.max_iter * rows * (products + 10 * widths[0] + 60 * sum(widths[1:]) + step)
+
+    def price(self, work: float) -> float:
+        """The share by which so much more work must lower the ensemble's loss. Zero for what is too cheap to ask."""
+        return _PRICE * work / self.usual if work > _TOO_CHEAP_TO_ASK * self.usual else 0.0
+
+    def heats(self, candidates: list[T], work_of: Callable[[T], float]) -> Iterator[list[T]]:
+        """Under a tight time limit, they race a few at a time, so that some get to finish."""
+        heat: list[T] = []
+        for candidate in candidates:
+            if heat and sum(map(work_of, (*heat, candidate))) > self.in_time / 2:
+                yield heat
+                heat = []
+            heat.append(candidate)
+        yield heat
 
     def fit_in(self, params: dict[str, Any]) -> dict[str, Any]:
         """The nearest hyperparameters that the budget allows."""

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,17 @@ from mlprga.search.progress import Progress
 from mlprga.search.scoring import Scorer
 from mlprga.search.training import Training
 
-_TELLING_ROWS = 250  # with fewer held-out rows, the first fold alone is mostly luck
+
+class Pruning(Enum):
+    """Which candidates go on after their first folds."""
+
+    NONE = auto()
+    BY_SCORE = auto()  # all but those that each of the best beats
+    BY_ENSEMBLE = auto()  # those that add enough to the ensemble for their work
+
+
+# With fewer held-out rows, the first folds are mostly luck.
+_TELLING_ROWS = {Pruning.BY_SCORE: 250, Pruning.BY_ENSEMBLE: 500}
 
 
 @dataclass(eq=False)
@@ -45,11 +57,19 @@ class Candidates:
     """Owns the count, the failures and the memory of what has been scored. Weights go to the `Pool`."""
 
     def __init__(
-        self, training: Training, scorer: Scorer, budget: Budget, pool: Pool, prune: bool, seed: int, progress: Progress
+        self,
+        training: Training,
+        scorer: Scorer,
+        budget: Budget,
+        pool: Pool,
+        pruning: Pruning,
+        seed: int,
+        progress: Progress,
     ) -> None:
-        self._progress, self._training, self._scorer, self._budget = progress, training, scorer, budget
+        self._progress, self._training, self._scorer, self.budget = progress, training, scorer, budget
         self._pool, self._seed, self._n_folds = pool, seed, len(training.dataset.folds)
-        self._n_early, self._early_scorer = self._early_folds() if prune else (0, scorer)
+        self._n_early, self._early_scorer = (0, scorer) if pruning is Pruning.NONE else self._early_folds(pruning)
+        self._races = pruning is Pruning.BY_ENSEMBLE and self._n_early > 0
         self._known: dict[NetworkSpec, Candidate] = {}
         self._proposed: list[tuple[int, dict[str, Any], Candidate]] = []
         self._complete: list[Candidate] = []
@@ -70,14 +90,16 @@ class Candidates:
         return self._out_of_work or bool(self._training.engine.halt)
 
     def affordable(self, params: dict[str, Any]) -> dict[str, Any]:
-        return self._budget.fit_in(params)
+        return self.budget.fit_in(params)
 
     def scores(self, generation: list[dict[str, Any]]) -> list[float]:
         """The score of each one's hyperparameters. `latest` then holds their candidates."""
         before = len(self._known)
         self.latest = asked = list(map(self._propose, generation))
         new, best = list(self._known.values())[before:], self.ranked()[:N_RIVALS]
-        if self._n_early and len(self._complete) >= N_RIVALS:
+        if self._races:
+            self._race(new)
+        elif self._n_early and len(self._complete) >= N_RIVALS:
             self._train(new, range(self._n_early), 0.5)
             rivals = [Rival(each.early_score, each.score) for each in best]
             self._train(
@@ -103,6 +125,15 @@ class Candidates:
                 front.append(candidate)
         return front[::-1]
 
+    def latest_gain(self) -> float:
+        """The share by which the latest generation lowered the ensemble's loss. Of the first, its costlier half did."""
+        ranked, latest = self.ranked(), set(self.latest)
+        if not self.generation:
+            works = {each: self.budget.work(each.spec, range(self._n_folds)) for each in latest}
+            latest = {each for each in latest if works[each] > fmean(works.values())}
+        before = self._pool.loss_with([each for each in ranked if each not in latest])
+        return 1 - self._pool.loss_with(ranked) / before if before else 0.0
+
     def history(self) -> pd.DataFrame:
         rows, seen = [], set()
         for generation, params, candidate in self._proposed:
@@ -113,9 +144,11 @@ class Candidates:
                 seen.add(candidate)
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["generation", "score", "n_weights"])
 
-    def _early_folds(self) -> tuple[int, Scorer]:
+    def _early_folds(self, pruning: Pruning) -> tuple[int, Scorer]:
         sizes = np.cumsum([len(fold.test) for fold in self._training.dataset.folds])
-        count = min(int(sizes.searchsorted(_TELLING_ROWS)) + 1, most_early_folds(self._n_folds) or self._n_folds // 3)
+        count = min(
+            int(sizes.searchsorted(_TELLING_ROWS[pruning])) + 1, most_early_folds(self._n_folds) or self._n_folds // 3
+        )
         try:
             with warnings.catch_warnings(action="ignore"):
                 return (count, self._scorer.first(sizes[count - 1]).checked()) if count else (0, self._scorer)
@@ -126,17 +159,48 @@ class Candidates:
         spec = NetworkSpec(**params).canonical()
         if spec not in self._known:
             seed = self._seed + len(self._known) * self._n_folds
-            self._known[spec] = Candidate(params, spec, seed, count_weights(self._budget.widths(spec)))
+            self._known[spec] = Candidate(params, spec, seed, count_weights(self.budget.widths(spec)))
         self._proposed.append((self.generation, params, self._known[spec]))
         return self._known[spec]
+
+    def _race(self, candidates: list[Candidate]) -> None:
+        early, later, share = range(self._n_early), range(self._n_early, self._n_folds), 1 / max(len(candidates), 1)
+        if not self.ranked():  # so that there soon is a model, in case time runs out or the user stops the search
+            self._train(candidates[:1], range(self._n_folds), share)
+            candidates = candidates[1:]
+        for heat in self.budget.heats(candidates, lambda each: self.budget.work(each.spec, early)):
+            self._train(heat, early, share * len(heat) / 2)
+            ready = {each: predictions for each in heat if (predictions := self._early_predictions(each)) is not None}
+            if not ready or self._training.engine.halt:
+                continue
+            prices = {each: self.budget.price(self.budget.work(each.spec, later)) for each in ready}
+            needed = self._pool.worth_finishing(ready, prices)
+            finishing = [each for each in ready if each in needed or not prices[each]]
+            self._train(finishing, later, share * len(heat) / 2)
+            for candidate in ready.keys() - finishing:
+                self._drop(candidate)
+
+    def _early_predictions(self, candidate: Candidate) -> np.ndarray | None:
+        """None if it has diverged, or was not trained."""
+        results = (candidate.results.get(fold) for fold in range(self._n_early))
+        parts = [each.predictions for each in results if each and each.predictions is not None]
+        is_usable = len(parts) == self._n_early and all(np.isfinite(part).all() for part in parts)
+        return np.concatenate(parts) if is_usable else None
+
+    def _drop(self, candidate: Candidate) -> None:
+        """Its score is carried over to all folds by what the best ones' did, and never leads."""
+        candidate.n_folds = self._n_early
+        if best := [each for each in self.ranked()[:N_RIVALS] if np.isfinite(each.score - each.early_score)]:
+            estimate = candidate.early_score + fmean(each.score - each.early_score for each in best)
+            candidate.score = float(np.minimum(estimate, np.nextafter(best[0].score, -np.inf)))
 
     def _paid_for(self, candidates: list[Candidate], folds: range) -> list[Candidate]:
         """New candidates start only while the budget lasts; those that have started may finish."""
         for count, candidate in enumerate(candidates):
-            if folds.start == 0 and self.spent >= self._budget.total:
+            if folds.start == 0 and self.spent >= self.budget.total:
                 self._out_of_work = True
                 return candidates[:count]
-            candidate.work += (work := self._budget.work(candidate.spec, folds))
+            candidate.work += (work := self.budget.work(candidate.spec, folds))
             self.spent += work
         return candidates
 
@@ -148,9 +212,9 @@ class Candidates:
             candidate.results[job.fold] = trained
             if len(candidate.results) == folds.stop:
                 self._score(candidate)
-            work = self._budget.work(job.spec, range(job.fold, job.fold + 1))
+            work = self.budget.work(job.spec, range(job.fold, job.fold + 1))
             self.work_done += work * trained.epochs / job.spec.max_iter
-            self._progress.advance(work / self._budget.total or generations / len(jobs), self._best)
+            self._progress.advance(work / self.budget.total or generations / len(jobs), self._best)
 
     def _score(self, candidate: Candidate) -> None:
         """Over all held-out rows at once, so that a fold may be one row, or lack a class."""

@@ -4,7 +4,7 @@ After Caruana et al. (2004), "Ensemble selection from libraries of models".
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -12,9 +12,10 @@ import numpy as np
 
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
-from mlprga.search.scoring import Scorer
+from mlprga.search.scoring import Scorer, wants_median
 
 _BEST_KEPT = 12
+_QUICK_SIZE = 8  # of an ensemble that is chosen only to judge candidates by
 _LOWEST_PROBABILITY = 1e-6  # so that one hopeless row cannot decide the choice
 _INVERSE_TEMPERATURES = (0.25, 0.35, 0.5, 0.65, 0.8, 1.25, 1.6)
 
@@ -35,20 +36,14 @@ class Pool:
     def __init__(self, scorer: Scorer, ensemble_size: int, calibrates: bool) -> None:
         self._scorer, self._size = scorer, ensemble_size
         self._calibrates = calibrates and ensemble_size > 1 and scorer.classes is not None
+        self._is_absolute = wants_median(scorer.scoring)
         self.models: dict[Any, list[Model]] = {}
         self._predictions: dict[Any, np.ndarray] = {}
         self._offers: dict[Any, dict[float, np.ndarray]] = {}
 
     def add(self, candidate: Hashable, models: list[Model], predictions: np.ndarray) -> None:
         self.models[candidate], self._predictions[candidate] = models, predictions.astype(np.float32)
-        self._offers[candidate] = offers = {1.0: self._on_the_truth(predictions)}
-        if self._calibrates:
-            tried = {
-                each: self._on_the_truth(_calibrated(self._predictions[candidate], each))
-                for each in _INVERSE_TEMPERATURES
-            } | offers
-            calibrated = min(tried, key=lambda each: self._loss(tried[each]))
-            offers[calibrated] = tried[calibrated]
+        self._offers[candidate] = self._offers_of(predictions)
 
     def loss_of(self, candidate: Hashable) -> float:
         return self._loss(self._offers[candidate][1.0])
@@ -60,7 +55,7 @@ class Pool:
             del self.models[candidate], self._predictions[candidate], self._offers[candidate]
 
     def choose(self, ranked: Sequence[Hashable]) -> dict[Member, float]:
-        """Each member's share. From the winner on, add whichever most lowers the log loss or squared error.
+        """Each member's share. From the winner on, add whichever most lowers the log loss or the error.
 
         Those judge every row, where a score such as accuracy would pick by a few lucky ones.
         """
@@ -72,11 +67,58 @@ class Pool:
         if self._size == 1 or len(options) < 2:
             return dict.fromkeys(options[:1], 1.0)
         predictions = [self._offers[candidate][inverse_temperature] for candidate, inverse_temperature in options]
-        picks, total = [0], predictions[0].astype(float)
-        for count in range(2, self._size + 1):
-            picks.append(int(np.argmin([self._loss((total + each) / count) for each in predictions])))
-            total += predictions[picks[-1]]
+        picks = self._picks(predictions, self._size, first=0)[0]
         return {options[pick]: times / self._size for pick, times in Counter(picks).most_common()}
+
+    def loss_with(self, candidates: Sequence[Hashable]) -> float:
+        """That an ensemble of these reaches."""
+        offers = [offer for candidate in candidates for offer in self._offers.get(candidate, {}).values()]
+        return self._picks(offers, _QUICK_SIZE)[1] if offers else np.inf
+
+    def worth_finishing(self, newcomers: Mapping[Any, np.ndarray], prices: Mapping[Any, float]) -> list[Any]:
+        """Of candidates that have predictions for the first folds alone, those that the ensemble needs on those rows.
+
+        Each must lower the ensemble's loss by the share that is its price.
+        """
+        n_rows = len(next(iter(newcomers.values())))
+        offers = {each: [offer[:n_rows] for offer in own.values()] for each, own in self._offers.items()}
+        finished = list(offers)
+        offers |= {each: list(self._offers_of(predictions).values()) for each, predictions in newcomers.items()}
+
+        def chosen_among(candidates: list[Any]) -> tuple[list[Any], float]:
+            owners = [each for each in (*finished, *candidates) for _ in offers[each]]
+            picks, loss = self._picks(
+                [offer for each in (*finished, *candidates) for offer in offers[each]], _QUICK_SIZE
+            )
+            return [each for each in candidates if any(owners[pick] is each for pick in picks)], loss
+
+        kept, loss = chosen_among(list(newcomers))
+        for candidate in sorted(kept, key=prices.__getitem__, reverse=True):
+            if (others := [each for each in kept if each is not candidate]) or finished:
+                without = chosen_among(others)[1]
+                if without < loss * (1 + prices[candidate]):
+                    kept, loss = others, without
+        return kept
+
+    def _picks(self, offers: Sequence[np.ndarray], count: int, first: int | None = None) -> tuple[list[int], float]:
+        """Greedily and with replacement; and the loss of their mean."""
+        picks, total = list[int](), np.zeros(len(offers[0]))
+        for size in range(1, count + 1):
+            is_given = size == 1 and first is not None
+            losses = [] if is_given else [self._loss((total + each) / size) for each in offers]
+            picks.append(int(np.argmin(losses)) if losses else first or 0)
+            total += offers[picks[-1]]
+        return picks, self._loss(total / count)
+
+    def _offers_of(self, predictions: np.ndarray) -> dict[float, np.ndarray]:
+        """By inverse temperature."""
+        offers = {1.0: self._on_the_truth(predictions)}
+        if self._calibrates:
+            narrow = predictions.astype(np.float32)
+            tried = {each: self._on_the_truth(_calibrated(narrow, each)) for each in _INVERSE_TEMPERATURES} | offers
+            calibrated = min(tried, key=lambda each: self._loss(tried[each]))
+            offers[calibrated] = tried[calibrated]
+        return offers
 
     def probabilities(self, shares: dict[Member, float]) -> np.ndarray:
         parts = [
@@ -87,7 +129,7 @@ class Pool:
 
     def _on_the_truth(self, predictions: np.ndarray) -> np.ndarray:
         """The probability of each row's class, or the error in its value."""
-        targets = self._scorer.targets
+        targets = self._scorer.targets[: len(predictions)]
         return (
             predictions[:, 0] - targets
             if self._scorer.classes is None
@@ -95,12 +137,13 @@ class Pool:
         )
 
     def _loss(self, predictions: np.ndarray) -> float:
-        losses = (
-            np.square(predictions)
-            if self._scorer.classes is None
-            else -np.log(np.maximum(predictions, _LOWEST_PROBABILITY))
-        )
-        return float((losses * self._scorer.weights).sum())
+        """Log loss, or the absolute or root squared error, of the first so many rows."""
+        weights = self._scorer.weights[: len(predictions)]
+        if self._scorer.classes is not None:
+            return float(-(np.log(np.maximum(predictions, _LOWEST_PROBABILITY)) * weights).sum())
+        if self._is_absolute:
+            return float((np.abs(predictions) * weights).sum())
+        return float((np.square(predictions) * weights).sum() ** 0.5)
 
 
 def _calibrated(probabilities: np.ndarray, inverse_temperature: float) -> np.ndarray:

@@ -36,11 +36,13 @@ class FinalNetworks:
         models: dict[Job, Model] = {}
         try:
             with training.until(plan.deadline_with_grace(_WINNERS_SHARE)):
-                for job, trained in training.run(jobs):
+                as_run = {job: job._replace(spec=plan.on_all_rows(job.spec)) for job in jobs}
+                results = training.run(list(dict.fromkeys(as_run.values())))
+                for job, trained in ((job, trained) for run, trained in results for job in jobs if as_run[job] == run):
                     if trained.predictions is not None:
                         models[job] = trained.model
                     elif job == winner and plan.time_limit and np.isfinite(trained.weights).all():
-                        share_done = trained.epochs / job.spec.max_iter
+                        share_done = trained.epochs / as_run[job].spec.max_iter
                         raise TimeLimitError(plan.time_limit, 2 * plan.elapsed / max(share_done, 0.1))
                     if job == winner:
                         training.move_deadline(plan.deadline(_TRAINING_SHARE))

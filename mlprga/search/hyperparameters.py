@@ -10,22 +10,26 @@ import pandas as pd
 from deap.tools import Logbook
 
 from mlprga.engines.dataset import EncodedDataset
-from mlprga.evolution import evolve
+from mlprga.evolution import RandomSearch, evolve
 from mlprga.networks.model import Ensemble, Model
 from mlprga.search.budget import MODEST_SPEED, Budget, default_work, share_of_one, share_of_time
-from mlprga.search.candidates import Candidate, Candidates
+from mlprga.search.candidates import Candidate, Candidates, Pruning
 from mlprga.search.ensemble import Member, Pool
 from mlprga.search.final import FinalNetworks
 from mlprga.search.plan import Plan, Seeds, TimeLimitError
+from mlprga.search.presets import grown
 from mlprga.search.progress import Progress
 from mlprga.search.scoring import Scorer
 from mlprga.search.toolbox import make_toolbox
 from mlprga.search.training import Training
 
-_MOST_GENERATIONS = 30  # where the budget is work, and the networks are too cheap to use it up
+_MOST_GENERATIONS = 150  # where the budget is work or time, and the networks are too cheap to use it up
+# A search without a set length goes on while a generation lowers the ensemble's loss by these shares.
+_GAIN_OF_FIRST, _GAIN_OF_LATER = 0.015, 0.005
 # Of a time limit: when a search ends, by how much training is still to come, and when its first candidate is due,
 # of what is left.
 _WITH_FOLD_NETWORKS, _WITHOUT_FOLD_NETWORKS, _ON_A_SAMPLE, _FIRST_CANDIDATE = 0.85, 0.6, 0.4, 0.55
+_WORK_WITHOUT_RACING = 2  # where most candidates get all their folds
 _ROWS_TO_CHECK = 2000
 
 
@@ -86,9 +90,11 @@ class Search:
         # A calibration holds for the networks that it was fitted on, and not for those of other rows.
         self._pool = Pool(scorer, plan.ensemble_size, calibrates=plan.keeps_fold_networks)
         self._budget = _budget(plan, training.dataset, affordable)
-        self.candidates = Candidates(training, scorer, self._budget, self._pool, plan.prune, seeds.weights, progress)
+        self.candidates = Candidates(
+            training, scorer, self._budget, self._pool, _pruning(plan), seeds.weights, progress
+        )
         self.toolbox = make_toolbox(plan.space, self.candidates, training, seeds.genes)
-        self._gene_seed = seeds.genes
+        self._gene_seed, self._have_grown = seeds.genes, set[Candidate]()
         self._interrupted, self._seconds_before, self.speed = False, plan.elapsed, MODEST_SPEED
 
     def run(self, first_candidate_by: float) -> None:
@@ -102,7 +108,7 @@ class Search:
         generations = _MOST_GENERATIONS if plan.n_generations is None else plan.n_generations
         try:
             with training.until(plan.deadline_with_grace(first_candidate_by)):
-                evolve(self._run, self._losses, generations, lambda: candidates.finished)
+                evolve(self._run, self._losses, generations, self._is_over, improves=plan.space.preset.races)
                 self._ran_out_of_time = bool(training.engine.halt)
         except KeyboardInterrupt:
             if not candidates.ranked():
@@ -115,8 +121,28 @@ class Search:
     def _losses(self, chromosomes: np.ndarray) -> list[tuple[float, int]]:
         """Algorithms minimise, and ties go to the smaller network."""
         self.candidates.generation = self._run.generation
+        if self._plan.space.preset.races and (larger := self._grown()):
+            chromosomes[0] = larger
         scores = self.toolbox.map(self.toolbox.evaluate, chromosomes.tolist())
         return [(-score, each.n_weights) for (score,), each in zip(scores, self.candidates.latest, strict=True)]
+
+    def _grown(self) -> list[float] | None:
+        """The best network at a larger size, once for each that takes the lead. Mutation would seldom hit on that."""
+        best = next(iter(self.candidates.ranked()), None)
+        if best is None or best in self._have_grown or isinstance(self._plan.algorithm, RandomSearch):
+            return None
+        self._have_grown.add(best)
+        return np.nan_to_num(self._plan.space.encode(grown(best.params)), nan=0.5).tolist()
+
+    def _is_over(self) -> bool:
+        plan, candidates = self._plan, self.candidates
+        if plan.n_generations is None and plan.time_limit:  # it is to use the time, and now knows how much that buys
+            speed = candidates.work_done / (plan.elapsed - self._seconds_before)
+            candidates.budget = _budget(plan, self._training.dataset, speed * plan.time_limit)
+            return candidates.finished
+        may_stall = plan.n_generations is None and _pruning(plan) is Pruning.BY_ENSEMBLE
+        least = _GAIN_OF_LATER if candidates.generation else _GAIN_OF_FIRST
+        return candidates.finished or (may_stall and candidates.latest_gain() < least)
 
     def time_limit_needed(self, n_candidates: int) -> float:
         """For so many like the first, at the measured speed. `share_of_time` leaves the rest of the time free."""
@@ -178,15 +204,23 @@ class Search:
             raise TimeLimitError(self._plan.time_limit, self.time_limit_needed(self._plan.population_size))
 
 
+def _pruning(plan: Plan) -> Pruning:
+    if not plan.prune:
+        return Pruning.NONE
+    return Pruning.BY_ENSEMBLE if plan.space.preset.races and plan.ensemble_size > 1 else Pruning.BY_SCORE
+
+
 def _budget(plan: Plan, dataset: EncodedDataset, affordable: float | None) -> Budget:
     is_limited = plan.space.preset.limits_candidates
+    work = default_work(dataset) * (1 if _pruning(plan) is Pruning.BY_ENSEMBLE else _WORK_WITHOUT_RACING)
     return Budget(
         dataset,
-        total=default_work(dataset) if plan.n_generations is None else np.inf,
-        per_candidate=share_of_one(dataset) if is_limited else np.inf,
+        total=work if plan.n_generations is None and affordable is None else np.inf,
+        per_candidate=share_of_one(dataset) if is_limited and affordable is None else np.inf,
         in_time=np.inf if affordable is None else affordable * share_of_time(dataset),
         may_drop_bins=is_limited,
         max_weights=plan.max_weights,
+        usual=affordable or default_work(dataset),
     )
 
 

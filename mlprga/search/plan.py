@@ -2,10 +2,11 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from mlprga.evolution import Algorithm
+from mlprga.networks.spec import NetworkSpec
 from mlprga.search.space import Space
 
 # For the first candidate, and for the winner on all rows, even when the time is up: there is no model without them.
@@ -44,8 +45,18 @@ class Plan:
     prune: bool
     time_limit: float | None
     started: float
-    ranks_on_sample: bool = False
+    sampled_share: float = 1.0  # of the rows, that candidates are ranked on
     has_shuffled_folds: bool = True
+
+    @property
+    def ranks_on_sample(self) -> bool:
+        return self.sampled_share < 1
+
+    def on_all_rows(self, spec: NetworkSpec) -> NetworkSpec:
+        """Ten times the rows need more steps than the sample did, but not ten times as many."""
+        if not self.space.preset.limits_candidates:
+            return spec
+        return replace(spec, max_iter=math.ceil(spec.max_iter * self.sampled_share**0.5))
 
     @property
     def keeps_fold_networks(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mlprga.evolution import RealCodedGA
+from mlprga.evolution import Algorithm, RealCodedGA, Screened
 from mlprga.search.dimensions import Choice, Integer, Real
 
 
@@ -22,10 +22,12 @@ class Preset:
     space: Mapping[str, Any] = field(default_factory=dict)
     covers_changed_copies: bool = False
     starts: tuple[dict[str, Any], ...] = ()
-    rga: RealCodedGA = field(default_factory=RealCodedGA)
+    starts_for_values: tuple[dict[str, Any], ...] = ()
+    rga: Algorithm = field(default_factory=RealCodedGA)
     population_size: int = 30
     n_generations: int | None = 10  # None searches until a budget of work is spent
     limits_candidates: bool = False  # by cutting their epochs to a share of that budget
+    races: bool = False  # only what adds to the ensemble gets all its folds, and the best is tried at a larger size
     n_folds: int = 5
     n_folds_if_small: int = 5
     has_plain_folds: bool = False  # which ignore copies and time
@@ -33,6 +35,7 @@ class Preset:
     prunes: bool = True
     ensemble_size: int = 16
     flags_gaps: bool = True
+    encodes_by_target: bool = True  # many categories, free text, and a wide sparse matrix
 
     def marked(self, space: Mapping[str, Any]) -> dict[str, Any]:
         """The same entries, known from now on to come from this preset."""
@@ -60,10 +63,10 @@ PAPER_SPACE = _marked(
 DEFAULT_SPACE = _marked(
     "default",
     {
-        "hidden_layer_sizes": (Integer(8, 320, log=True), Integer(-80, 192), Integer(-256, 128)),
+        "hidden_layer_sizes": (Integer(8, 384, log=True), Integer(-80, 256), Integer(-256, 256)),
         "activation": Choice("tanh", "relu", "silu"),
         "learning_rate_init": Real(0.001, 0.03, log=True),
-        "max_iter": Integer(10, 200, log=True),
+        "max_iter": Integer(10, 400, log=True),
         "dropout": Real(0, 0.5),
         "weight_decay": Real(0.01, 1.5, log=True),
         "alpha": Real(0.0001, 0.6, log=True),
@@ -71,6 +74,7 @@ DEFAULT_SPACE = _marked(
         "scaling": Choice("standard", "robust"),
         "n_bins": Choice(0, 4, 12, 24, 48, 96),
         "cuts": Choice(False, True),
+        "log_target": Choice(False, True),  # only for a skewed target that is never negative
         "solver": "adam",
         "learning_rate": "cosine",
         "beta_2": 0.95,
@@ -78,38 +82,73 @@ DEFAULT_SPACE = _marked(
     },
 )
 
-# The default budget pays for about a hundred candidates, too few for the paper's gentle
-# settings: here the best half stay, nearly only the best breed, and every child differs in half its genes.
-_DEFAULT_GA = RealCodedGA(mutation_probability=1.0, gene_probability=0.5, eta=4.0, tournament_size=8, n_elites=6)
+# The default budget pays for a few dozen candidates, too few for the paper's gentle settings: here nearly only the
+# best breed, every child differs in half its genes, and only the most promising of many are trained.
+_DEFAULT_GA = Screened(
+    RealCodedGA(mutation_probability=1.0, gene_probability=0.5, eta=4.0, tournament_size=8, n_elites=1),
+    optimism=1.0,
+    generation_size=3,
+)
 
-# The default space's first individuals. They differ in what they suit, from thresholds on a few columns
-# (many bins) to smooth functions of all (none), and the safest come first in case time runs out.
-DEFAULT_STARTS: list[dict[str, Any]] = [
-    dict(zip(map(str, DEFAULT_SPACE), values, strict=False))
-    for values in (
-        ((128, 64), "relu", 0.005, 30, 0.15, 0.05, 0.0001, 0.11, "robust", 24, True),
-        ((24,), "tanh", 0.005, 50, 0.1, 0.4, 0.3, 0.1, "standard", 0, False),
-        ((192, 48), "relu", 0.0035, 80, 0.1, 0.05, 0.0001, 0.5, "standard", 4, False),
-        ((256, 128), "relu", 0.006, 80, 0.1, 0.1, 0.0001, 0.01, "robust", 0, False),
-        ((80, 32), "relu", 0.003, 25, 0.2, 0.04, 0.05, 0.05, "robust", 96, False),
-        ((192, 64), "tanh", 0.0045, 80, 0.2, 0.1, 0.0001, 0.012, "standard", 0, False),
-        ((112, 48), "relu", 0.02, 65, 0.2, 0.03, 0.0001, 0.05, "robust", 4, True),
-        ((180,), "relu", 0.006, 130, 0.5, 0.015, 0.0001, 0.1, "standard", 0, False),
-        ((64, 64), "silu", 0.0025, 20, 0.2, 0.7, 0.3, 0.02, "standard", 24, False),
-        ((128, 64), "relu", 0.005, 30, 0.3, 1.0, 0.0001, 0.005, "robust", 12, True),
-        ((192,), "relu", 0.01, 50, 0.25, 0.02, 0.0001, 0.01, "robust", 48, False),
-        ((96, 96, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.1, "standard", 0, False),
-    )
-]
+
+def _starts(*rows: tuple[Any, ...]) -> tuple[dict[str, Any], ...]:
+    """Each has the space's values in order, up to `cuts` or to `log_target`."""
+    return tuple({"log_target": False} | dict(zip(map(str, DEFAULT_SPACE), row, strict=False)) for row in rows)
+
+
+# The default space's first individuals. They were picked from about a hundred, one after another, for what each added
+# to the ensemble for its work (docs/benchmarks.md). They differ in what they suit, from thresholds on a few columns
+# (many bins) to smooth functions of all (none). The first is the safest, in case time runs out.
+STARTS_FOR_CLASSES = _starts(
+    ((96, 96), "relu", 0.009, 24, 0.15, 0.05, 0.0002, 0.11, "robust", 12, True),
+    ((52, 160), "silu", 0.0056, 12, 0.22, 0.04, 0.01, 0.38, "standard", 12, True),
+    ((96, 96, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.1, "standard", 0, False),
+    ((24,), "tanh", 0.005, 50, 0.1, 0.4, 0.3, 0.1, "standard", 0, False),
+    ((57,), "relu", 0.02, 12, 0.4, 0.15, 0.2, 0.03, "robust", 24, False),
+    ((90, 75), "relu", 0.0035, 20, 0.04, 0.013, 0.0007, 0.008, "standard", 0, False),
+    ((128, 24), "relu", 0.001, 11, 0.01, 0.18, 0.09, 0.007, "standard", 12, True),
+    ((192,), "relu", 0.01, 50, 0.25, 0.02, 0.0001, 0.01, "robust", 48, False),
+    ((192, 48), "relu", 0.0035, 80, 0.1, 0.05, 0.0001, 0.5, "standard", 4, False),
+    ((96, 72, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.04, "standard", 0, True),
+    ((40,), "silu", 0.0017, 200, 0.5, 0.015, 0.0002, 0.065, "standard", 0, False),
+    ((128, 64), "relu", 0.006, 80, 0.1, 0.1, 0.0001, 0.01, "robust", 0, False),
+)
+STARTS_FOR_VALUES = _starts(
+    ((192,), "relu", 0.0057, 37, 0.37, 0.01, 0.0001, 0.018, "robust", 12, False),
+    ((52, 160), "silu", 0.0056, 12, 0.22, 0.04, 0.01, 0.38, "standard", 12, True, True),
+    ((96, 96, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.1, "standard", 0, False),
+    ((94,), "silu", 0.006, 130, 0.5, 0.01, 0.0001, 0.1, "standard", 0, False, True),
+    ((57,), "relu", 0.02, 12, 0.4, 0.15, 0.2, 0.03, "robust", 24, False),
+    ((90, 75), "relu", 0.0035, 20, 0.04, 0.013, 0.0007, 0.008, "robust", 0, False, True),
+    ((128, 24), "relu", 0.001, 11, 0.01, 0.18, 0.09, 0.007, "standard", 12, True),
+    ((192,), "relu", 0.01, 50, 0.25, 0.02, 0.0001, 0.01, "robust", 48, False),
+    ((128, 150), "relu", 0.011, 30, 0.15, 0.05, 0.0002, 0.11, "robust", 24, True, True),
+    ((96, 72, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.04, "standard", 0, True),
+    ((40,), "silu", 0.0017, 200, 0.5, 0.015, 0.0002, 0.065, "standard", 0, False),
+    ((128, 64), "relu", 0.006, 80, 0.1, 0.1, 0.0001, 0.01, "robust", 0, False, True),
+)
+
+
+def grown(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Wider, trained for longer, and less restrained: what helps on a table with little noise."""
+    factors = {"max_iter": 1.7, "dropout": 0.7, "sparsity": 0.6, "alpha": 0.5}
+    changed = {name: params[name] * factor for name, factor in factors.items() if name in params}
+    return {
+        **params,
+        **changed,
+        "hidden_layer_sizes": tuple(round(1.3 * size) for size in params.get("hidden_layer_sizes", ())),
+    }
 
 
 _DEFAULT = Preset(
     "default",
     dict(DEFAULT_SPACE),
     covers_changed_copies=True,
-    starts=tuple(DEFAULT_STARTS),
+    starts=STARTS_FOR_CLASSES,
+    starts_for_values=STARTS_FOR_VALUES,
     rga=_DEFAULT_GA,
-    population_size=len(DEFAULT_STARTS),
+    population_size=len(STARTS_FOR_CLASSES),
+    races=True,
     n_generations=None,
     limits_candidates=True,
     n_folds_if_small=8,  # there an ensemble gains from networks that have each seen more of the rows
@@ -123,6 +162,7 @@ _PAPER = Preset(
     prunes=False,
     ensemble_size=1,
     flags_gaps=False,
+    encodes_by_target=False,
 )
 PRESETS = {"default": _DEFAULT, "paper": _PAPER}
 

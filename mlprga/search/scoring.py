@@ -14,6 +14,18 @@ from mlprga.search.held_out import HeldOutRows, StandInClassifier, StandInRegres
 LOWEST_PROBABILITY = 1e-15
 Scoring = str | Callable[..., float]
 
+# A median serves these better than a mean does. The last two go by logarithms, whose mean is near the median.
+_OF_MEDIANS = (
+    "neg_mean_absolute_error", "neg_median_absolute_error", "neg_mean_absolute_percentage_error",
+    "neg_mean_squared_log_error", "neg_root_mean_squared_log_error",
+)  # fmt: skip
+
+
+def wants_median(scoring: Scoring) -> bool:
+    """Of a name, or of what `make_scorer` or `get_scorer` made."""
+    function = getattr(scoring, "_score_func", None)
+    return any(scoring == name or function is get_scorer(name)._score_func for name in _OF_MEDIANS)
+
 
 def check_scoring(scoring: Any) -> None:
     if not callable(scoring) and scoring not in get_scorer_names():

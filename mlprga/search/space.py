@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from itertools import chain, repeat, takewhile
 from numbers import Real as Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,16 +18,37 @@ LAYERS = "hidden_layer_sizes"
 _NO_LAYER = -40  # a start's missing layers are given this size, within a mutation's reach of existing
 
 
+class TargetKind(NamedTuple):
+    """What a space needs to know of the task."""
+
+    has_classes: bool = True
+    has_negatives: bool = False
+    is_skewed: bool = False
+    wants_median: bool = False  # the score is an absolute error, or the like
+
+
 class Space:
     """A gene per `Real`, `Integer` or `Choice`, in the order of the dict. Other values are fixed."""
 
-    def __init__(self, space: str | Mapping[str, Any]) -> None:
+    def __init__(self, space: str | Mapping[str, Any], target: TargetKind | None = None) -> None:
         self.preset = preset_of(space)
         entries = self.preset.space if isinstance(space, str) else space
         self._entries = {str(name): _checked(name, entry) for name, entry in entries.items()}
+        if target:
+            self._suit(target)
         n_genes = sum(isinstance(part, Dimension) for entry in self._entries.values() for part in _parts(entry))
         self.bounds = Bounds(np.zeros(n_genes), np.ones(n_genes))
-        self.starts = [self._encode(start) for start in self.preset.starts]
+        starts = self.preset.starts_for_values if target and not target.has_classes else self.preset.starts
+        self.starts = [self.encode(start) for start in starts]
+
+    def _suit(self, target: TargetKind) -> None:
+        has_log = not (target.has_classes or target.has_negatives)
+        if self._entries.get("log_target") is True and not has_log:
+            raise ValueError("'log_target' needs a numeric target without negative values.")
+        if isinstance(self._entries.get("log_target"), Choice) and not (has_log and target.is_skewed):
+            del self._entries["log_target"]
+        if target.wants_median and not target.has_classes:
+            self._entries.setdefault("loss", "absolute_error")
 
     def largest_layers(self) -> tuple[int, ...]:
         entry = self._entries.get(LAYERS, DEFAULTS[LAYERS])
@@ -37,7 +58,7 @@ class Space:
     def solvers(self) -> set[str]:
         return set(_extremes(self._entries.get("solver", DEFAULTS["solver"])))
 
-    def _encode(self, params: dict[str, Any]) -> list[float]:
+    def encode(self, params: dict[str, Any]) -> list[float]:
         """The nearest chromosome, in a space that may have been changed. NaN for a gene that `params` leave open."""
         genes = []
         for name, entry in self._entries.items():

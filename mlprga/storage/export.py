@@ -9,19 +9,22 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from mlprga.networks.keras_layers import fixed_product
 from mlprga.networks.keras_models import per_column, through
 from mlprga.networks.keras_settings import stock_settings
 from mlprga.storage.fitted import Fitted
 from mlprga.tables.atomic import replacing
-from mlprga.tables.categories import CategoryColumn
+from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn
 from mlprga.tables.columns import EPOCH, Column, DateColumn, NumberColumn
 from mlprga.tables.scaling import FARTHEST
+from mlprga.tables.sparse import SparseColumn
+from mlprga.tables.texts import TextColumn
 
 _DAY = 86_400.0
 _NO_TEXT = "\x1funknown"  # in place of Keras's "[UNK]", which a category or a class may be called
 _NAMES_OF_OPERATIONS = (  # that Keras gives to the model's own, and will not have twice
     r"(add|argmax|cast|classes|clip|concatenate|divide|embedding|ensemble|floor|get_item|isnan|mlp|mod|multiply"
-    r"|rescaling|stack|string_lookup|subtract|true_divide|where)(_\d+)?|(column_scale|class_factors)(_in|_out)?"
+    r"|sparse_scores|rescaling|stack|string_lookup|subtract|true_divide|where|log1p|maximum|sqrt|sum|take|text_vectorization)(_\d+)?|(column_scale|class_factors)(_in|_out)?"
 )
 
 
@@ -36,8 +39,10 @@ def export_keras(
     inputs, blocks = {}, []
     names = _input_names([column.name for column in schema.columns])
     for column, name in zip(schema.columns, names.values(), strict=True):
-        dtype = "string" if isinstance(column, CategoryColumn) else "float64"
-        inputs[name] = values = keras.Input((), dtype=dtype, name=name)
+        dtype = {"category": "string", "text": "string", "sparse": "float32"}.get(column.kind, "float64")
+        inputs[name] = values = keras.Input(
+            (schema.sparse_width,) if schema.sparse_width else (), dtype=dtype, name=name
+        )
         blocks.append(_encoded(column, values, column.name in schema.flagged))
     matrix = ops.concatenate(blocks, axis=1)
     centred = layers.Rescaling(1.0, (-encoder.centre).tolist())(matrix)
@@ -67,6 +72,14 @@ def _encoded(column: Column, values: Any, flagged: bool) -> Any:
     """As `Schema.encode`: float32, with NaN for gaps."""
     if isinstance(column, CategoryColumn):
         block = _one_hot(column, values)
+    elif isinstance(column, ManyCategoriesColumn):
+        by_value = _looked_up(column.every, values, column.table, unknown=column.table[-1])
+        block = ops.concatenate([_one_hot(column.common, values), by_value], axis=1)
+    elif isinstance(column, TextColumn):
+        block = _of_terms(column, values)
+    elif isinstance(column, SparseColumn):
+        scores = [fixed_product(column.weights, "sparse_scores")(values)] if column.labels else []
+        block = ops.concatenate([ops.take(values, column.kept.tolist(), axis=1), *scores], axis=1)
     else:
         parts = (
             [(values - column.origin) / column.unit]
@@ -78,12 +91,29 @@ def _encoded(column: Column, values: Any, flagged: bool) -> Any:
 
 
 def _one_hot(column: CategoryColumn, values: Any) -> Any:
-    # The lookup gives 0 for an empty text, 1 for an unknown one, and then the categories and words such as "null".
-    gap_words = column.gap_words()
-    slots = layers.StringLookup(vocabulary=[*column.categories, *gap_words], mask_token="", oov_token=_NO_TEXT)(values)
     table = column.rows_by_slot()
-    gap, unknown = table[-1], table[-2 if column.has_rare else -1]
-    rows = np.vstack([gap, unknown, table[: len(column.categories)], *[gap] * len(gap_words)])
+    return _looked_up(column, values, table, unknown=table[-2 if column.has_rare else -1])
+
+
+def _looked_up(column: CategoryColumn, values: Any, table: np.ndarray, unknown: np.ndarray) -> Any:
+    """`table` has a row for each category, and a last one for a gap."""
+    # The lookup gives 0 for an empty text, 1 for an unknown one, and then the categories and words such as "null".
+    gap_words, gap = column.gap_words(), table[-1]
+    slots = layers.StringLookup(vocabulary=[*column.categories, *gap_words], mask_token="", oov_token=_NO_TEXT)(values)
+    return _embedded(slots, np.vstack([gap, unknown, table[: len(column.categories)], *[gap] * len(gap_words)]))
+
+
+def _of_terms(column: TextColumn, values: Any) -> Any:
+    split = "character" if column.by_character else "whitespace"
+    slots = layers.TextVectorization(split=split, ngrams=2, vocabulary=list(column.terms))(values)
+    # A row for padding, one for an unknown term, and then the terms'. The last column counts them.
+    rows = np.zeros((2 + len(column.terms), len(column.labels) + 2), "f4")
+    rows[2:, :-1], rows[1:, -1] = np.column_stack([column.weights, np.square(column.rarity)]), 1
+    sums = ops.sum(_embedded(slots, rows), axis=1)
+    return ops.concatenate([sums[:, :-2] / ops.sqrt(ops.maximum(sums[:, -2:-1], 1.0)), ops.log1p(sums[:, -1:])], axis=1)
+
+
+def _embedded(slots: Any, rows: np.ndarray) -> Any:
     embedding = layers.Embedding(*rows.shape, embeddings_initializer="zeros", trainable=False)
     embedding.build()
     embedding.set_weights([rows])

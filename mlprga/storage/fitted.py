@@ -12,12 +12,14 @@ from mlprga.networks.layers import LAYERS
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.networks.stack import Reader, Stack
-from mlprga.tables.categories import CategoryColumn
+from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn
 from mlprga.tables.columns import Column, DateColumn, NumberColumn
 from mlprga.tables.dates import DateSpelling
 from mlprga.tables.numbers import NumberSpelling
 from mlprga.tables.scaling import PiecewiseLinear, Scaler
 from mlprga.tables.schema import Schema
+from mlprga.tables.sparse import SparseColumn
+from mlprga.tables.texts import TextColumn
 
 Data = dict[str, Any]
 
@@ -26,11 +28,15 @@ _COLUMNS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "number": (NumberColumn, ("name", "origin", "unit", "spelling")),
     "date": (DateColumn, ("name", "origin", "parts", "spelling")),
     "category": (CategoryColumn, ("name", "categories", "has_rare", "rare", "had_gaps", "is_exact")),
+    "many_categories": (ManyCategoriesColumn, ("name", "common", "every", "table", "labels")),
+    "text": (TextColumn, ("name", "by_character", "terms", "rarity", "weights", "labels")),
+    "sparse": (SparseColumn, ("name", "kept", "weights", "labels")),
 }
 _SPELLINGS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "number": (NumberSpelling, ("symbol", "decimal", "smallest", "largest", "has_three_decimals", "is_assumed")),
     "date": (DateSpelling, ("day_first", "separator", "has_zone", "years")),
 }
+_INNER_COLUMNS = ("common", "every")
 _PIECES = ("source", "slope", "start", "gain", "shift")
 
 
@@ -88,7 +94,9 @@ def _of_record(record: Any, keys: tuple[str, ...]) -> Data:
 
 
 def _of_column(column: Column) -> Data:
-    entry = {"kind": column.kind} | _of_record(column, _COLUMNS[column.kind][1])
+    kind, keys = next((kind, keys) for kind, (known, keys) in _COLUMNS.items() if known is type(column))
+    entry: Data = {"kind": kind} | _of_record(column, keys)
+    entry |= {key: _of_column(entry[key]) for key in _INNER_COLUMNS if key in entry}
     if column.kind in _SPELLINGS:
         entry["spelling"] = _of_record(entry["spelling"], _SPELLINGS[column.kind][1])
     return entry
@@ -98,6 +106,7 @@ def _column(entry: Data) -> Column:
     if entry["kind"] in _SPELLINGS:
         kind, keys = _SPELLINGS[entry["kind"]]
         entry = entry | {"spelling": kind(*(entry["spelling"][key] for key in keys))}
+    entry = entry | {key: _column(entry[key]) for key in _INNER_COLUMNS if key in entry}
     kind, keys = _COLUMNS[entry["kind"]]
     return kind(*(entry[key] for key in keys))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from deap.tools import Logbook
 
-from mlprga.evolution import ALGORITHMS
+from mlprga.evolution import ALGORITHMS, Screened
 from mlprga.search.dimensions import Choice, Integer, Real
 from mlprga.search.presets import PRESETS, preset_of
 from mlprga.storage.values import to_json
@@ -46,6 +46,8 @@ def _plain(name: str, value: Any) -> Any:
         return {"preset": preset_of(value).name, "entries": {str(key): _of_entry(each) for key, each in value.items()}}
     if name == "logbook_":
         return {"header": value.header, "rows": list(value)}
+    if name == "algorithm" and isinstance(value, Screened):
+        return {"name": "screened", "settings": vars(value) | {"algorithm": _plain(name, value.algorithm)}}
     for known, algorithm in ALGORITHMS.items() if name == "algorithm" else ():
         if type(value) is type(algorithm):
             return {"name": known, "settings": asdict(value)}
@@ -61,6 +63,8 @@ def _restored(name: str, value: Any) -> Any:
         logbook.header = value["header"]
         logbook.extend(value["rows"])
         return logbook
+    if name == "algorithm" and isinstance(value, dict) and value["name"] == "screened":
+        return Screened(**value["settings"] | {"algorithm": _restored(name, value["settings"]["algorithm"])})
     if name == "algorithm" and isinstance(value, dict):
         return replace(ALGORITHMS[value["name"]], **value["settings"])
     return value

@@ -94,6 +94,25 @@ class CategoryColumn:
         return lookups
 
 
+@dataclass(frozen=True, eq=False)
+class ManyCategoriesColumn:
+    """The `common` ones one-hot; and then a row of `table` for `every` one, the last being for a gap or a new value."""
+
+    kind: ClassVar[str] = "category"
+    name: Hashable
+    common: CategoryColumn
+    every: CategoryColumn
+    table: np.ndarray
+    labels: tuple[str, ...]  # of the table's columns
+
+    def features(self) -> list[str]:
+        return [*self.common.features(), *(f"{self.name} ({label})" for label in self.labels)]
+
+    def encode(self, values: pd.Series, context: object = None) -> np.ndarray:
+        slots = self.every.slots(values)[0]
+        return np.hstack([self.common.rows_by_slot()[self.common.slots(values)[0]], self.table[slots]])
+
+
 def _in_one_form(text: str) -> str:
     """Without what cannot be seen or comes from the keyboard: full-width letters, or é as one character or two."""
     return " ".join(re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFKC", text)).split())

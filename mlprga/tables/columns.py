@@ -7,10 +7,12 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from mlprga.tables.categories import CategoryColumn
+from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn
 from mlprga.tables.conventions import Context
 from mlprga.tables.dates import DateSpelling, read_dates
 from mlprga.tables.numbers import NumberSpelling, read_numbers
+from mlprga.tables.sparse import SparseColumn
+from mlprga.tables.texts import TextColumn
 
 _LARGEST = 1e30
 EPOCH = pd.Timestamp("2000-01-01").as_unit("us")
@@ -69,4 +71,4 @@ def _days(dates: pd.DatetimeIndex) -> np.ndarray:
     return (dates.to_numpy() - EPOCH.to_datetime64()) / np.timedelta64(1, "D")
 
 
-Column = NumberColumn | DateColumn | CategoryColumn
+Column = NumberColumn | DateColumn | CategoryColumn | ManyCategoriesColumn | TextColumn | SparseColumn

@@ -7,13 +7,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.utils import check_array
+
+from mlprga.tables.sparse import MOST_DENSE_COLUMNS, packed
 
 
 def as_frame(table: Any) -> pd.DataFrame:
     """An array's columns are named 0, 1, 2, ..."""
     if hasattr(table, "to_pandas"):  # Polars and Arrow
         table = table.to_pandas()
+    if issparse(table):
+        table = packed(table) if table.ndim == 2 and table.shape[1] > MOST_DENSE_COLUMNS else table.toarray()
     if not isinstance(table, pd.DataFrame):
         table = pd.DataFrame(_as_matrix(table), copy=False)
     if len(table) == 0:

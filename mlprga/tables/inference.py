@@ -1,4 +1,4 @@
-"""Deciding what one column is: numbers, dates, categories, or nothing to learn from."""
+"""Deciding what one column is: numbers, dates, categories, text, or nothing to learn from."""
 
 import re
 from enum import StrEnum
@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mlprga.tables.categories import CategoryColumn, count_categories
+from mlprga.tables.categories import MOST_CATEGORIES, CategoryColumn, count_categories
 from mlprga.tables.cells import Texts
 from mlprga.tables.columns import Column, DateColumn, NumberColumn
 from mlprga.tables.conventions import Context
 from mlprga.tables.dates import DateSpelling, WrittenDates, has_dates, learn_dates
 from mlprga.tables.frames import words_of
 from mlprga.tables.numbers import NumberSpelling, WrittenNumbers, has_numbers, learn_numbers
+from mlprga.tables.sparse import SparseColumn, has_sparse_rows
+from mlprga.tables.texts import TextColumn
 
 _FEWEST_NAMES, _FEWEST_IDS, _MOSTLY_DIFFERENT = 10, 20, 0.7
 _OFTEN = 0.1  # of the rows: blank, or with one same text, in a column of names
@@ -38,6 +40,8 @@ class Inferred(NamedTuple):
 
 def infer_column(values: pd.Series, context: Context) -> Inferred | LeftOut:
     """Looks at no label."""
+    if has_sparse_rows(values):
+        return Inferred(SparseColumn.fit(values.name, values), values, has_gaps=False, varies=True)
     if has_numbers(values):
         return _numbers(values, *learn_numbers(values, context))
     if has_dates(values):
@@ -49,8 +53,11 @@ def infer_column(values: pd.Series, context: Context) -> Inferred | LeftOut:
             return _numbers(values, *numbers.learn(context))
         if (dates := WrittenDates(texts)).are_dates:
             return _dates(values, *dates.learn(context))
-        if len(texts) > max(_FEWEST_NAMES, _MOSTLY_DIFFERENT * texts.counts.sum()) and numbers.have_spaced_units:
+        are_different = len(texts) > max(_FEWEST_NAMES, _MOSTLY_DIFFERENT * texts.counts.sum())
+        if are_different and numbers.have_spaced_units:
             numbers.refuse_other_units()  # they are no names
+        if (are_different or len(texts) > MOST_CATEGORIES) and (column := TextColumn.fit(values.name, texts)):
+            return Inferred(column, values, has_gaps=False, varies=True)  # a gap shows in its length
     return _categories(values)
 
 

@@ -12,6 +12,8 @@ from mlprga.tables.frames import row_name
 from mlprga.tables.limits import MOST_CLASSES, check_limit
 from mlprga.tables.numbers import learn_numbers
 
+_LEAST_SKEWNESS = 0.75
+
 
 def per_row(values: Any, name: str, n_rows: int) -> pd.Series:
     """One value for each row of X, matched by position, with none missing."""
@@ -116,3 +118,9 @@ def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) ->
         if not 0 <= factor < np.inf:
             raise ValueError(f"class_weight must be finite and not negative; {label!r} has {factor}.")
     return np.array([class_weight.get(label, 1) for label in labels], float)
+
+
+def is_skewed(values: np.ndarray) -> bool:
+    """Whether they have a long tail to the right, as prices, counts and durations do."""
+    deviations = values - values.mean()
+    return bool(np.mean((deviations / (deviations.std() or 1)) ** 3) > _LEAST_SKEWNESS)

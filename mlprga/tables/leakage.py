@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from mlprga.tables.categories import CategoryColumn
+from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn
 from mlprga.tables.cells import Texts
 from mlprga.tables.conventions import Context
 from mlprga.tables.dates import has_dates
@@ -60,9 +60,11 @@ def find_leaks(
     for column in schema.columns:
         if column.kind == "date" and dependence.order:  # the folds have dealt with it
             continue
+        if column.kind in ("text", "sparse"):  # equal cells are copies, and no others can be compared
+            continue
         name = column.name.item() if isinstance(column.name, np.generic) else column.name
         values, is_ordered = sample[column.name], column.kind != "category"
-        if isinstance(column, CategoryColumn):
+        if isinstance(column, CategoryColumn | ManyCategoriesColumn):
             codes = Texts.of(values).codes + 1
             is_gap = codes == 0
         else:

@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from mlprga.tables.categories import CategoryColumn
-from mlprga.tables.columns import Column
+from mlprga.tables.columns import Column, DateColumn, NumberColumn
 from mlprga.tables.conventions import Context, Conventions
 from mlprga.tables.frames import columns_named, is_unnamed
 from mlprga.tables.inference import Inferred, LeftOut, infer_column, is_id
 from mlprga.tables.limits import MOST_COLUMNS, MOST_ENCODED_CELLS, check_limit
+from mlprga.tables.sparse import SparseColumn, has_sparse_rows, packed, unpacked
 
 _NO_CONVENTIONS = Conventions()
 
@@ -36,6 +37,11 @@ class Schema:
         """How many inputs each of `columns` becomes."""
         return [len(column.features()) + (column.name in self.flagged) for column in self.columns]
 
+    @property
+    def sparse_width(self) -> int:
+        """Of the wide sparse matrix that training had; 0 if it had none."""
+        return len(self.columns[0].weights) if isinstance(self.columns[0], SparseColumn) else 0
+
     def features(self) -> list[str]:
         """A name for each column of the encoded matrix."""
         flags = {name: [f"{name} (is missing)"] for name in self.flagged}
@@ -50,9 +56,9 @@ class Schema:
 
     def spelt_as(self, other: "Schema") -> "Schema":
         """With the spellings of the table that this one's `typed_table` came from."""
-        spellings = {each.name: each.spelling for each in other.columns if not isinstance(each, CategoryColumn)}
+        spellings = {each.name: each.spelling for each in other.columns if isinstance(each, NumberColumn | DateColumn)}
         columns = (
-            each if isinstance(each, CategoryColumn) else replace(each, spelling=spellings[each.name])  # type: ignore[arg-type]
+            replace(each, spelling=spellings[each.name]) if isinstance(each, NumberColumn | DateColumn) else each  # type: ignore[arg-type]
             for each in self.columns
         )
         return replace(self, columns=tuple(columns))
@@ -62,6 +68,8 @@ class Schema:
 
         Where either table has no names, columns go by position.
         """
+        if self.sparse_width or (frame.shape[1] and has_sparse_rows(frame.iloc[:, 0])):
+            return self._as_sparse_as_training(frame, reader)
         given, needed = tuple(frame.columns), [column.name for column in self.columns]
         if set(given) == set(self.names):
             return frame
@@ -75,10 +83,17 @@ class Schema:
                 missing = ", ".join(repr(name) for name in needed if name not in found)
                 raise ValueError(f"The table lacks columns that the model was trained on: {missing}.")
         if len(given) != len(self.names):
-            raise ValueError(
-                f"X has {len(given)} features, but {reader} is expecting {len(self.names)} features as input."
-            )
+            raise _wrong_width(len(given), reader, len(self.names))
         return frame.set_axis(pd.Index(self.names, tupleize_cols=False), axis=1)
+
+    def _as_sparse_as_training(self, frame: pd.DataFrame, reader: str) -> pd.DataFrame:
+        is_sparse = has_sparse_rows(frame.iloc[:, 0])
+        matrix = unpacked(frame.iloc[:, 0]) if is_sparse else frame.to_numpy("f4")
+        if matrix.shape[1] != (width := self.sparse_width or len(self.names)):
+            raise _wrong_width(matrix.shape[1], reader, width)
+        if not self.sparse_width:
+            return self.named(pd.DataFrame(matrix.toarray()), reader)
+        return frame if is_sparse else packed(matrix)
 
     def encode(
         self, frame: pd.DataFrame, conventions: Conventions = _NO_CONVENTIONS, tells: bool = False
@@ -100,6 +115,10 @@ class Schema:
         if tells and any(new_values.values()):
             warnings.warn(_about_new_values(new_values, len(frame)), NewValuesWarning, stacklevel=2)
         return matrix
+
+
+def _wrong_width(given: int, reader: str, expected: int) -> ValueError:
+    return ValueError(f"X has {given} features, but {reader} is expecting {expected} features as input.")
 
 
 def _about_new_values(by_column: dict[Hashable, dict[str, int]], n_rows: int) -> str:

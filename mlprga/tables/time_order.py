@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mlprga.tables.categories import CategoryColumn
 from mlprga.tables.conventions import Context
 from mlprga.tables.frames import words_of
 from mlprga.tables.inference import Inferred, infer_column
@@ -72,7 +71,7 @@ def _as_times(values: pd.Series, context: Context) -> pd.Series:
             return values.cat.codes.mask(values.isna())
         values = values.astype(object)
     found = infer_column(values, context)
-    if not isinstance(found, Inferred) or isinstance(found.column, CategoryColumn):
+    if not isinstance(found, Inferred) or found.column.kind not in ("number", "date"):
         raise ValueError(f"time must hold dates or numbers, but {values.name or 'it'!r} does not.")
     return found.values
 

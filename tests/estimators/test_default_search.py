@@ -13,8 +13,9 @@ from sklearn.metrics import get_scorer
 import mlprga
 from mlprga import DEFAULT_SPACE, PAPER_SPACE, Choice, Integer, MLPRGAClassifier, MLPRGARegressor, Real
 from mlprga.evaluation import baselines
+from mlprga.evolution import PSO, Screened
 from mlprga.search import ensemble, training
-from mlprga.search.presets import DEFAULT_STARTS, preset_of
+from mlprga.search.presets import STARTS_FOR_CLASSES, preset_of
 
 X, y = load_iris(return_X_y=True)
 QUIET = {"random_state": 0, "verbose": 0}
@@ -25,14 +26,15 @@ CHEAP = {"hidden_layer_sizes": (8,), "learning_rate_init": Real(1e-4, 0.1, log=T
 @pytest.fixture(scope="module")
 def fitted():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mlprga.search.hyperparameters.default_work", lambda dataset: 1e11)
-        return MLPRGAClassifier(cv=5, **QUIET).fit(X, y)
+        patch.setattr("mlprga.search.hyperparameters.default_work", lambda dataset: 5e10)
+        return MLPRGAClassifier(cv=5, prune=False, **QUIET).fit(X, y)
 
 
 def test_starts_from_the_strong_configurations_and_stops_on_counted_work(fitted):
     history = fitted.history_
-    for start, (_, row) in zip(DEFAULT_STARTS, history.iterrows(), strict=False):
-        assert list(row[list(start)]) == [pytest.approx(value) for value in start.values()]
+    for start, (_, row) in zip(STARTS_FOR_CLASSES, history.iterrows(), strict=False):
+        assert all(row[name] == pytest.approx(value) for name, value in start.items() if name != "log_target")
+    assert "log_target" not in history
     assert 1e11 <= history["work"].sum() < 1.5e11
     assert fitted.scoring_ == "neg_log_loss"
 
@@ -40,7 +42,7 @@ def test_starts_from_the_strong_configurations_and_stops_on_counted_work(fitted)
 def test_a_large_table_gets_fewer_epochs(monkeypatch):
     monkeypatch.setattr("mlprga.search.hyperparameters.share_of_one", lambda *shape: 3e8)
     history = MLPRGAClassifier(**FEW).fit(X, y).history_
-    assert (history["work"] <= 3e8).all() and history["max_iter"][0] < DEFAULT_STARTS[0]["max_iter"]
+    assert (history["work"] <= 3e8).all() and history["max_iter"][0] < STARTS_FOR_CLASSES[0]["max_iter"]
 
 
 def test_the_front_is_the_best_at_each_size_and_each_is_a_keras_model(fitted):
@@ -83,6 +85,44 @@ def test_hopeless_candidates_are_dropped_after_their_first_folds():
     assert dropped.sum() > 10 and pruned["work"].sum() < 0.8 * whole["work"].sum()
     assert pruned["score"][~dropped].equals(whole["score"][~dropped])
     assert pruned["score"][dropped].max() < pruned["score"].max() == whole["score"].max()
+
+
+def test_only_candidates_that_the_ensemble_needs_get_all_their_folds():
+    table, values = make_friedman1(5000, noise=1.0, random_state=0)
+    raced, whole = (
+        MLPRGARegressor(n_generations=0, cv=5, prune=prune, **QUIET).fit(table[:2000], values[:2000])
+        for prune in (True, False)
+    )
+    dropped = raced.history_["n_folds"] < 5
+    assert raced.history_["work"].sum() < 0.75 * whole.history_["work"].sum()
+    assert raced.history_["score"][~dropped].equals(whole.history_["score"][~dropped])
+    assert raced.history_["score"][dropped].max() < raced.best_score_
+    assert raced.score(table[2000:], values[2000:]) > whole.score(table[2000:], values[2000:]) - 0.003
+
+
+def test_it_stops_on_a_noisy_table_and_grows_its_best_on_a_clean_one():
+    table = np.random.default_rng(0).uniform(-1, 1, (800, 3))
+    noisy = MLPRGARegressor(**QUIET).fit(table, table[:, 0] + np.random.default_rng(1).normal(size=800))
+    assert noisy.history_["generation"].max() == 0
+    clean = MLPRGARegressor(**QUIET).fit(table, np.sin(6 * table[:, 0] * table[:, 1]) * table[:, 2])
+    first, later = (clean.history_.query(f"generation {sign} 0") for sign in ("==", ">"))
+    best = first.loc[first["score"].idxmax()]
+    assert later["max_iter"].iloc[0] > best["max_iter"] and later["n_weights"].iloc[0] > best["n_weights"]
+    assert clean.best_score_ > 0.9 * best["score"]  # both are negative
+
+
+def test_a_time_limit_takes_the_place_of_the_budget(monkeypatch):
+    monkeypatch.setattr("mlprga.search.hyperparameters._MOST_GENERATIONS", 3)
+    monkeypatch.setattr("mlprga.search.hyperparameters.default_work", lambda dataset: 1.0)
+    assert (
+        MLPRGAClassifier(time_limit=1e4, population_size=3, cv=2, **QUIET).fit(X, y).history_["generation"].max() == 3
+    )
+
+
+def test_a_screened_algorithm_is_saved(tmp_path):
+    search = MLPRGAClassifier(CHEAP, algorithm=Screened(PSO(inertia=0.3), 20), **FEW | {"n_generations": 2}).fit(X, y)
+    mlprga.save(search, tmp_path / "m")
+    assert mlprga.load(tmp_path / "m").algorithm == search.algorithm and len(search.history_) == 5
 
 
 def test_the_networks_kept_do_not_grow_with_the_search(monkeypatch):
@@ -171,9 +211,9 @@ def test_a_changed_copy_of_the_default_space_keeps_its_starts_folds_and_budget(m
     mlprga.save(search, tmp_path / "m")
     for history in (search.history_, pickle.loads(pickle.dumps(mlprga.load(tmp_path / "m"))).fit(X, y).history_):
         first = history.iloc[0]
-        assert (first["hidden_layer_sizes"], first["activation"], first["max_iter"]) == ((128, 64), "relu", 20)
+        assert (first["hidden_layer_sizes"], first["activation"], first["max_iter"]) == ((96, 96), "relu", 20)
         assert first["n_folds"] == 8 and (history["dropout"] == 0).all() and history["tol"].nunique() > 1
-        assert 2e10 <= history["work"].sum() < 4e10
+        assert len(history) >= 12 and history["work"].sum() < 4e10
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from mlprga.engines.batched.group import Group, Trainee
 from mlprga.engines.batched.programs import DeviceTable
 from mlprga.engines.batched.shapes import Shape, arrange
 from mlprga.engines.engine import Engine
-from mlprga.engines.jobs import Job, Known, Trained, undo_target_scale
+from mlprga.engines.jobs import Job, Known, Trained
 from mlprga.engines.training_set import Halt
 from mlprga.networks.model import Model
 
@@ -20,7 +20,7 @@ _GROUPS_AT_ONCE = 4  # they compile side by side, and one's bookkeeping hides be
 
 
 class BatchedEngine(Engine):
-    """L-BFGS goes to the `cpu` engine: its line search takes each network its own number of passes."""
+    """Some jobs go to the `cpu` engine: see `_needs_cpu`."""
 
     def _start(self, stack: ExitStack) -> None:
         matrix, targets, weights = self.dataset.matrix, self.dataset.targets, self.dataset.weights
@@ -35,7 +35,7 @@ class BatchedEngine(Engine):
         super().warm_up(solvers & {"lbfgs"})
 
     def run(self, jobs: Sequence[Job], known: Known = lambda job: None) -> Iterator[tuple[Job, Trained]]:
-        own, others = ([job for job in jobs if (job.spec.solver == "lbfgs") == side] for side in (False, True))
+        own, others = ([job for job in jobs if self._needs_cpu(job) == side] for side in (False, True))
         trainees = list(self._threads.map(lambda job: Trainee.of(self.dataset, job), own))
         # Known members are arranged like the rest, so that a resumed search rounds as it would have.
         arranged = arrange([trainee.demand() for trainee in trainees], self.shapes)
@@ -52,6 +52,10 @@ class BatchedEngine(Engine):
             else:
                 yield result
 
+    def _needs_cpu(self, job: Job) -> bool:
+        """L-BFGS's line search takes each network its own number of passes. And the device holds just one table."""
+        return job.spec.solver == "lbfgs" or job.spec.log_target or self.dataset.target_encoder is not None
+
     def _work(self, shape: Shape, known: dict[Trainee, np.ndarray | None], halt: Halt, results: SimpleQueue) -> None:
         group = Group(shape, self.dataset, self._table, self._activations)
         for trainee, weights in known.items():
@@ -59,11 +63,14 @@ class BatchedEngine(Engine):
                 trainee.network.weights[:] = weights
                 results.put(_result(group, trainee, is_whole=True))
         for trainee in group.train([trainee for trainee, weights in known.items() if weights is None], halt):
-            undo_target_scale(trainee.network, *self.dataset.target_scale(trainee.job.fold))
+            trainee.target_scale.undo(trainee.network)
             results.put(_result(group, trainee, trainee.state.is_over))
 
 
 def _result(group: Group, trainee: Trainee, is_whole: bool) -> tuple[Job, Trained]:
     weights = trainee.network.weights
     predictions = group.predict(trainee) if is_whole and np.isfinite(weights).all() else None
-    return trainee.job, Trained(Model(trainee.scaler, trainee.network), weights, predictions, trainee.state.epochs_run)
+    for layer in trainee.target_scale.last_layers:
+        predictions = None if predictions is None else layer.predict(predictions, ())
+    model = Model(trainee.scaler, trainee.target_scale.finished(trainee.network))
+    return trainee.job, Trained(model, weights, predictions, trainee.state.epochs_run)

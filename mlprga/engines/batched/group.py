@@ -12,6 +12,7 @@ from mlprga.engines.batched.shapes import MOST_STEPS, Demand, Shape, Size
 from mlprga.engines.batched.training_state import NO_ROW, Steps, TrainingState
 from mlprga.engines.dataset import EncodedDataset
 from mlprga.engines.jobs import Job, as_trained, untrained
+from mlprga.engines.targets import TargetScale
 from mlprga.engines.training_set import Halt
 from mlprga.networks.network import Network, from_logits
 from mlprga.tables.scaling import Scaler
@@ -25,13 +26,20 @@ class Trainee:
     scaler: Scaler
     network: Network
     state: TrainingState
+    target_scale: TargetScale
 
     @staticmethod
     def of(dataset: EncodedDataset, job: Job) -> "Trainee":
         if job.spec.solver not in ("sgd", "adam"):
             raise ValueError(f"The batched engine does not know the solver {job.spec.solver!r}. Use engine='cpu'.")
         state = TrainingState(job.spec, dataset.fold(job.fold).train, job.seed)
-        return Trainee(job, dataset.scaler(job.fold, job.spec), untrained(dataset, job), state)
+        return Trainee(
+            job,
+            dataset.scaler(job.fold, job.spec),
+            untrained(dataset, job),
+            state,
+            dataset.target_scale(job.fold, job.spec),
+        )
 
     def demand(self) -> Demand:
         state, widths = self.state, self.network.widths
@@ -77,7 +85,7 @@ class Group:
     def _padded(self, trainee: Trainee) -> tuple[Settings, list[np.ndarray]]:
         (spec, fold, _), size = trainee.job, self._shape.size
         rows = self._dataset.fold(fold).train
-        units = (*self._dataset.target_scale(fold), self._dataset.weights[rows].mean())
+        units = (trainee.target_scale.mean, trainee.target_scale.spread, self._dataset.weights[rows].mean())
         settings = padded_settings(as_trained(spec, trainee.network), trainee.scaler, len(rows), units, size)
         return settings, padded_weights(trainee.network, size)
 
