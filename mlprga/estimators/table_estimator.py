@@ -21,6 +21,7 @@ from mlprga.evolution.base import check_count
 from mlprga.networks.model import Model
 from mlprga.networks.stack import Stack
 from mlprga.search.checkpoint import Checkpoint, open_checkpoint
+from mlprga.search.presets import preset_of
 from mlprga.search.progress import Progress
 from mlprga.storage.fitted import Fitted
 from mlprga.tables.cells import GAPS
@@ -171,7 +172,10 @@ class TableEstimator(BaseEstimator):
             seeds = checkpoint.recall("seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist())
             if checkpoint:
                 checkpoint.insist({"estimator": type(self).__name__})
-                checkpoint.insist({**self._fixed_settings(), "seeds": seeds})
+                # The ranges of DEFAULT_SPACE have changed. A record names its whole network, so none can be misused.
+                space = getattr(self, "space", None)
+                is_of_default = isinstance(space, dict) and preset_of(space).name == "default"
+                checkpoint.insist({**self._fixed_settings(), "seeds": seeds}, ["space"] * is_of_default)
             yield checkpoint, seeds
 
     def _tie_to_rows(self, checkpoint: Checkpoint, table: Table, dataset: EncodedDataset | None = None) -> None:

@@ -8,7 +8,7 @@ moved over after each generation.
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -62,9 +62,10 @@ class Checkpoint:
     def recall(self, name: str, default: Any) -> Any:
         return self._facts.get(name, default)
 
-    def insist(self, facts: Mapping[str, Any]) -> None:
-        """Refuse a checkpoint that holds other facts."""
-        if different := [name for name, value in facts.items() if self.recall(name, value) != value]:
+    def insist(self, facts: Mapping[str, Any], other_in_format_1: Collection[str] = ()) -> None:
+        """Refuse a checkpoint that holds other facts, but for those that the same call gave otherwise in format 1."""
+        held = [name for name in facts if self._version > 1 or name not in other_in_format_1]
+        if different := [name for name in held if self.recall(name, facts[name]) != facts[name]]:
             raise CheckpointError(
                 f"The checkpoint {self._path} is of a search with other {', '.join(different)}. "
                 "Go back to those, or choose another path."

@@ -127,9 +127,11 @@ class Search:
         return [(-score, each.n_weights) for (score,), each in zip(scores, self.candidates.latest, strict=True)]
 
     def _grown(self) -> list[float] | None:
-        """The best network at a larger size, once for each that takes the lead. Mutation would seldom hit on that."""
-        best = next(iter(self.candidates.ranked()), None)
-        if best is None or best in self._have_grown or isinstance(self._plan.algorithm, RandomSearch):
+        """The best network, or else another of the ensemble, at a larger size. Mutation would seldom hit on that."""
+        ranked = self.candidates.ranked()
+        useful = [*ranked[:1], *(member.candidate for member in self._pool.choose(ranked))]
+        best = next((each for each in useful if each not in self._have_grown), None)
+        if best is None or isinstance(self._plan.algorithm, RandomSearch):
             return None
         self._have_grown.add(best)
         return np.nan_to_num(self._plan.space.encode(grown(best.params)), nan=0.5).tolist()

@@ -13,7 +13,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 
-from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, Real
+from mlprga import DEFAULT_SPACE, EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, Real
 from mlprga.engines.cpu import cpu_engine as engine
 from mlprga.engines.cpu import subnetworks
 from mlprga.evolution import Run
@@ -137,6 +137,14 @@ def test_one_of_rows_that_are_now_cut_otherwise_keeps_its_records_and_goes_on(tm
     assert before < records_of(search.checkpoint)
     with pytest.raises(CheckpointError, match="other population_size"):
         search.set_params(population_size=7).fit(X, y)
+
+
+def test_one_of_a_changed_copy_of_the_former_default_space_goes_on(tmp_path):
+    search = clone(ESTIMATORS["tuned"]).set_params(space={**DEFAULT_SPACE, "max_iter": 3}, checkpoint=tmp_path / "c")
+    shutil.copy(KEPT / "tuned-1.checkpoint", search.checkpoint)
+    before = records_of(search.checkpoint)
+    search.set_params(n_generations=0).fit(X, y)
+    assert before < records_of(search.checkpoint)
 
 
 def records_of(path):

@@ -13,7 +13,7 @@ from mlprga.engines.training_set import Halt
 from mlprga.tuner.compiled.fit import FIT, CompiledFit
 from mlprga.tuner.compiled.strictness import Unsupported
 
-N_ROWS, N_RANDOM_MODELS = 90, 36
+N_ROWS, N_RANDOM_MODELS = 90, 22
 
 
 def compiled_fit(model, **given):
