@@ -174,7 +174,7 @@ class Candidates:
             if not ready or self._training.engine.halt:
                 continue
             prices = {each: self.budget.price(self.budget.work(each.spec, later)) for each in ready}
-            needed = self._pool.worth_finishing(ready, prices)
+            needed = self._pool.worth_finishing(self.ranked(), ready, prices)
             finishing = [each for each in ready if each in needed or not prices[each]]
             self._train(finishing, later, share * len(heat) / 2)
             for candidate in ready.keys() - finishing:

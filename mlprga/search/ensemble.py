@@ -75,14 +75,16 @@ class Pool:
         offers = [offer for candidate in candidates for offer in self._offers.get(candidate, {}).values()]
         return self._picks(offers, _QUICK_SIZE)[1] if offers else np.inf
 
-    def worth_finishing(self, newcomers: Mapping[Any, np.ndarray], prices: Mapping[Any, float]) -> list[Any]:
+    def worth_finishing(
+        self, ranked: Sequence[Hashable], newcomers: Mapping[Any, np.ndarray], prices: Mapping[Any, float]
+    ) -> list[Any]:
         """Of candidates that have predictions for the first folds alone, those that the ensemble needs on those rows.
 
         Each must lower the ensemble's loss by the share that is its price.
         """
         n_rows = len(next(iter(newcomers.values())))
-        offers = {each: [offer[:n_rows] for offer in own.values()] for each, own in self._offers.items()}
-        finished = list(offers)
+        finished = [each for each in ranked if each in self._offers]
+        offers = {each: [offer[:n_rows] for offer in self._offers[each].values()] for each in finished}
         offers |= {each: list(self._offers_of(predictions).values()) for each, predictions in newcomers.items()}
 
         def chosen_among(candidates: list[Any]) -> tuple[list[Any], float]:

@@ -33,12 +33,15 @@ class TrialRun:
             (each for each in rivals if each.is_whole and len(each.fit_losses) == self._n_fits),
             key=lambda each: each.loss,
         )
-        self._curves = [Curves(each.curve, each.val_losses) for each in rivals if each.curve and self._whole]
-        if not all(each.curve for each in self._whole):  # some have a second `fit`, which may yet rescue a loser
-            self._curves = []
-        has_curves = len(self._curves) >= pruning.FEWEST_CURVES
-        has_rivals = len(self._whole) >= pruning.N_RIVALS
-        self._stage_ends = sorted({self._n_fits, *[1] * has_curves, *[self._n_early] * has_rivals})
+        # A whole trial without a curve has had a second `fit`, which may yet rescue a loser.
+        curves_tell = bool(self._whole) and all(each.curve for each in self._whole)
+        self._curves = [Curves(each.curve, each.val_losses) for each in rivals if each.curve and curves_tell]
+        ends = {self._n_fits}
+        if len(self._curves) >= pruning.FEWEST_CURVES:
+            ends.add(1)
+        if len(self._whole) >= pruning.N_RIVALS:
+            ends.add(self._n_early)
+        self._stage_ends = sorted(ends)
         self.executions: list[Execution] = []
         self._losses: list[float] = []
         self._is_stopped = False
