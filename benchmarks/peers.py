@@ -98,8 +98,8 @@ def with_more_time(table):
 
 
 def more_time():
-    """ten times the default's time, through time_limit, on every second table"""
-    tables = practice_index().query("not for_tuning").index[::2]
+    """ten times the default's time, through time_limit, on every third table"""
+    tables = practice_index().query("not for_tuning").index[1::3]
     results = pd.DataFrame(in_parallel(map(delayed(with_more_time), tables))).set_index("table")
     show(pd.concat([results, np.exp(np.log(results).mean()).to_frame("geometric mean").T]))
 

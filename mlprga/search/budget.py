@@ -10,7 +10,7 @@ from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
 from mlprga.networks.spec import NetworkSpec, count_weights, output_for
 
 _FEWEST_CANDIDATES = 2.5  # that a budget must pay for, on every fold
-_NEVER_CUT_BELOW = 15e9  # for each pass; on a small table, a tenth of a second
+_FEWEST_ROWS, _MOST_ROWS = 2500, 200_000  # that a budget counts; a small table may need many epochs
 _PRICE = 0.02  # spending the usual work once more must lower the loss by this share
 _TOO_CHEAP_TO_ASK = 0.015  # of the usual work
 MODEST_SPEED = 60e9  # work in a second, to size candidates for a time limit
@@ -22,11 +22,11 @@ T = TypeVar("T")
 
 def default_work(dataset: EncodedDataset) -> float:
     """In floating-point operations. It grows more slowly than the table, whose scores grow steadier."""
-    return 0.75e9 * _passes(dataset) * min(dataset.n_rows_in_folds, 200_000) ** 0.7
+    return 0.75e9 * _passes(dataset) * min(max(dataset.n_rows_in_folds, _FEWEST_ROWS), _MOST_ROWS) ** 0.7
 
 
 def share_of_one(dataset: EncodedDataset) -> float:
-    return max(default_work(dataset) / _FEWEST_CANDIDATES, _NEVER_CUT_BELOW * _passes(dataset))
+    return default_work(dataset) / _FEWEST_CANDIDATES
 
 
 def share_of_time(dataset: EncodedDataset) -> float:

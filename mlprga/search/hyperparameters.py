@@ -26,6 +26,7 @@ from mlprga.search.training import Training
 _MOST_GENERATIONS = 150  # where the budget is work or time, and the networks are too cheap to use it up
 # A search without a set length goes on while a generation lowers the ensemble's loss by these shares.
 _GAIN_OF_FIRST, _GAIN_OF_LATER = 0.015, 0.005
+_SHARE_FOR_A_SECOND_TRY = 0.5  # of the budget: until that is spent, one generation may fail to
 # Of a time limit: when a search ends, by how much training is still to come, and when its first candidate is due,
 # of what is left.
 _WITH_FOLD_NETWORKS, _WITHOUT_FOLD_NETWORKS, _ON_A_SAMPLE, _FIRST_CANDIDATE = 0.85, 0.6, 0.4, 0.55
@@ -94,7 +95,7 @@ class Search:
             training, scorer, self._budget, self._pool, _pruning(plan), seeds.weights, progress
         )
         self.toolbox = make_toolbox(plan.space, self.candidates, training, seeds.genes)
-        self._gene_seed, self._have_grown = seeds.genes, set[Candidate]()
+        self._gene_seed, self._have_grown, self._n_stalled = seeds.genes, set[Candidate](), 0
         self._interrupted, self._seconds_before, self.speed = False, plan.elapsed, MODEST_SPEED
 
     def run(self, first_candidate_by: float) -> None:
@@ -142,9 +143,13 @@ class Search:
             speed = candidates.work_done / (plan.elapsed - self._seconds_before)
             candidates.budget = _budget(plan, self._training.dataset, speed * plan.time_limit)
             return candidates.finished
-        may_stall = plan.n_generations is None and _pruning(plan) is Pruning.BY_ENSEMBLE
-        least = _GAIN_OF_LATER if candidates.generation else _GAIN_OF_FIRST
-        return candidates.finished or (may_stall and candidates.latest_gain() < least)
+        if plan.n_generations is not None or _pruning(plan) is not Pruning.BY_ENSEMBLE or candidates.finished:
+            return candidates.finished
+        if not candidates.generation:
+            return candidates.latest_gain() < _GAIN_OF_FIRST
+        self._n_stalled = self._n_stalled + 1 if candidates.latest_gain() < _GAIN_OF_LATER else 0
+        is_cheap_so_far = candidates.spent < _SHARE_FOR_A_SECOND_TRY * candidates.budget.total
+        return self._n_stalled > is_cheap_so_far
 
     def time_limit_needed(self, n_candidates: int) -> float:
         """For so many like the first, at the measured speed. `share_of_time` leaves the rest of the time free."""
