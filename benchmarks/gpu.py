@@ -20,7 +20,7 @@ from mlprga.evolution import RandomSearch
 from mlprga.networks.network import from_logits
 from mlprga.networks.spec import NetworkSpec
 from mlprga.search.budget import Budget, share_of_one
-from mlprga.search.space import Space
+from mlprga.search.space import Space, TargetKind
 from mlprga.tables.dependence import Dependence
 from mlprga.tables.folds import k_folds
 
@@ -34,7 +34,7 @@ def new_problem():
 
 def first_generation():
     """The jobs of a default search with a population of 30."""
-    space, dataset = Space("default"), new_problem()
+    space, dataset = Space("default", TargetKind()), new_problem()
     budget = Budget(dataset, per_candidate=share_of_one(dataset))
     genes = RandomSearch().start(space.bounds, 30, 0, space.starts).ask()
     specs = [NetworkSpec(**budget.fit_in(space.decode(row))).canonical() for row in genes.tolist()]
