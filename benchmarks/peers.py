@@ -76,7 +76,9 @@ def compare(tables, most_rows, peers, with_release=False):
     ratios = results["loss"].div(results["loss"]["CatBoost"], axis=0)
     show(ratios)
     summary = {"loss over CatBoost's": np.exp(np.log(ratios).mean()), "CPU-seconds": results["seconds"].mean()}
-    show(pd.DataFrame(summary | {"ours is lower on": ratios.gt(ratios["ours"], axis=0).sum()}))
+    show(
+        pd.DataFrame(summary | {"median": ratios.median(), "ours is lower on": ratios.gt(ratios["ours"], axis=0).sum()})
+    )
     n_best = (ratios["ours"] < ratios[list(models)[1:]].min(axis=1)).sum()
     print(f"Ours is lower than the best peer on {n_best} of {len(ratios)}.\n")
 

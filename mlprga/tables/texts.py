@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -84,7 +85,8 @@ def normalised(counts: csr_array, rarity: np.ndarray) -> csr_array:
 
 
 def terms_of(text: str, by_character: bool) -> list[str]:
-    text = text.translate(_STANDARDISED)
+    """The same text has the same terms with é as one character or two, and with spaces that do not break."""
+    text = unicodedata.normalize("NFC", text).replace("\u00a0", " ").translate(_STANDARDISED)
     words = list(text) if by_character else _WORD.findall(text)
     return [*words, *map(" ".join, pairwise(words))]
 

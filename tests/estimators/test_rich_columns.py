@@ -102,10 +102,14 @@ def test_prose_is_told_from_names_and_categories(make, kind):
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
-@given(st.text("aB É\t\n\u00a0,'-é中\x0b", max_size=12), st.booleans())
+@given(st.text("aB É\t\n,'-é中\x0b", max_size=12), st.booleans())
 def test_terms_are_those_of_keras(text, by_character):
     layer = keras.layers.TextVectorization(split="character" if by_character else "whitespace", ngrams=2)
     assert [term.decode() for term in layer._preprocess(tf.constant([text])).numpy()[0]] == terms_of(text, by_character)
+
+
+def test_forms_of_a_text_that_look_the_same_are_the_same():
+    assert terms_of("Cafe\u0301\u00a0noir", by_character=False) == ["café", "noir", "café noir"]
 
 
 @pytest.mark.parametrize("estimator", [MLPRGAClassifier, MLPRGARegressor, EvolvedMLPClassifier])
