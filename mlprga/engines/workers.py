@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from numbers import Integral
 from typing import Any, Self
 
 from joblib import Parallel, cpu_count, delayed
@@ -24,6 +25,11 @@ def dask_client() -> Any:
 def is_in_dask_worker() -> bool:
     """Only a task's own thread has this private state. `get_worker` answers in any thread of a worker's process."""
     return "distributed" in sys.modules and hasattr(sys.modules["distributed"].worker.thread_state, "execution_state")
+
+
+def check_n_jobs(n_jobs: Any) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}.")
 
 
 def n_cores(n_jobs: int | None) -> int:

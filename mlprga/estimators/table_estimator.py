@@ -17,6 +17,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mlprga.engines.dataset import EncodedDataset, digest
+from mlprga.engines.workers import check_n_jobs
 from mlprga.evolution.base import check_count
 from mlprga.networks.model import Model
 from mlprga.networks.stack import Stack
@@ -153,8 +154,7 @@ class TableEstimator(BaseEstimator):
         return self._fitted.ensemble.predict(encoded)
 
     def _check_shared_parameters(self) -> None:
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise ValueError(f"n_jobs must be None or a whole number other than 0; got {self.n_jobs!r}.")
+        check_n_jobs(self.n_jobs)
         if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
             check_count("random_state", self.random_state, 0)
         if not isinstance(self.checkpoint, str | os.PathLike | None):

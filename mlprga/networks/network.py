@@ -33,6 +33,10 @@ def _layout(n_inputs: int, layers: tuple[Layer, ...]) -> _Layout:
     return _Layout(places, n_trainable=ends[1], n_weights=ends[2])
 
 
+def n_weights_of(n_inputs: int, layers: tuple[Layer, ...]) -> int:
+    return _layout(n_inputs, layers).n_weights
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """`layers` end in the logits, and `output` makes probabilities or values of those.
@@ -105,7 +109,7 @@ def initial_network(spec: NetworkSpec, n_inputs: int, n_classes: int, seed: int)
 
 def initialised(n_inputs: int, layers: tuple[Layer, ...], output: Output, spec: NetworkSpec, seed: int) -> Network:
     """Any layers, with random weights by `spec.init`."""
-    weights = np.random.default_rng(seed).random(_layout(n_inputs, layers).n_weights, dtype=np.float32)
+    weights = np.random.default_rng(seed).random(n_weights_of(n_inputs, layers), dtype=np.float32)
     network = Network(n_inputs, layers, output, weights)
     for place, (layer, arrays) in enumerate(zip(layers, network.weights_by_layer(), strict=True), 1):
         if isinstance(layer, BatchNormalization):

@@ -67,7 +67,7 @@ class Pool:
         if self._size == 1 or len(options) < 2:
             return dict.fromkeys(options[:1], 1.0)
         predictions = [self._offers[candidate][inverse_temperature] for candidate, inverse_temperature in options]
-        picks = self._picks(predictions, self._size, first=0)[0]
+        picks = self._picks(predictions, self._size, given=[0])[0]
         return {options[pick]: times / self._size for pick, times in Counter(picks).most_common()}
 
     def loss_with(self, candidates: Sequence[Hashable]) -> float:
@@ -102,13 +102,11 @@ class Pool:
                     kept, loss = others, without
         return kept
 
-    def _picks(self, offers: Sequence[np.ndarray], count: int, first: int | None = None) -> tuple[list[int], float]:
-        """Greedily and with replacement; and the loss of their mean."""
-        picks, total = list[int](), np.zeros(len(offers[0]))
-        for size in range(1, count + 1):
-            is_given = size == 1 and first is not None
-            losses = [] if is_given else [self._loss((total + each) / size) for each in offers]
-            picks.append(int(np.argmin(losses)) if losses else first or 0)
+    def _picks(self, offers: Sequence[np.ndarray], count: int, given: Sequence[int] = ()) -> tuple[list[int], float]:
+        """Greedily and with replacement, after those that are given; and the loss of their mean."""
+        picks, total = list(given), sum((offers[pick] for pick in given), np.zeros(len(offers[0])))
+        for size in range(len(picks) + 1, count + 1):
+            picks.append(int(np.argmin([self._loss((total + each) / size) for each in offers])))
             total += offers[picks[-1]]
         return picks, self._loss(total / count)
 

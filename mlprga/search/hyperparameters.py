@@ -90,10 +90,8 @@ class Search:
         self._progress = progress
         # A calibration holds for the networks that it was fitted on, and not for those of other rows.
         self._pool = Pool(scorer, plan.ensemble_size, calibrates=plan.keeps_fold_networks)
-        self._budget = _budget(plan, training.dataset, affordable)
-        self.candidates = Candidates(
-            training, scorer, self._budget, self._pool, _pruning(plan), seeds.weights, progress
-        )
+        budget = _budget(plan, training.dataset, affordable)
+        self.candidates = Candidates(training, scorer, budget, self._pool, _pruning(plan), seeds.weights, progress)
         self.toolbox = make_toolbox(plan.space, self.candidates, training, seeds.genes)
         self._gene_seed, self._have_grown, self._n_stalled = seeds.genes, set[Candidate](), 0
         self._interrupted, self._seconds_before, self.speed = False, plan.elapsed, MODEST_SPEED
@@ -129,10 +127,12 @@ class Search:
 
     def _grown(self) -> list[float] | None:
         """The best network, or else another of the ensemble, at a larger size. Mutation would seldom hit on that."""
+        if isinstance(self._plan.algorithm, RandomSearch):
+            return None
         ranked = self.candidates.ranked()
         useful = [*ranked[:1], *(member.candidate for member in self._pool.choose(ranked))]
         best = next((each for each in useful if each not in self._have_grown), None)
-        if best is None or isinstance(self._plan.algorithm, RandomSearch):
+        if best is None:
             return None
         self._have_grown.add(best)
         return np.nan_to_num(self._plan.space.encode(grown(best.params)), nan=0.5).tolist()
@@ -153,7 +153,9 @@ class Search:
 
     def time_limit_needed(self, n_candidates: int) -> float:
         """For so many like the first, at the measured speed. `share_of_time` leaves the rest of the time free."""
-        work = n_candidates * self._budget.work(self.candidates.first.spec, range(len(self._training.dataset.folds)))
+        work = n_candidates * self.candidates.budget.work(
+            self.candidates.first.spec, range(len(self._training.dataset.folds))
+        )
         return 2 * self._seconds_before + work / share_of_time(self._training.dataset) / self.speed
 
     def conclude(self) -> Found:

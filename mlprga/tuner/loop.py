@@ -53,7 +53,7 @@ class TrialLoop:
     ) -> None:
         self._tuner, self._oracle, self._runner, self._folds = tuner, tuner.oracle, runner, folds
         self._n_rivals, self._prunes, self._overlaps = n_rivals, prunes, overlaps
-        self._is_worker = not isinstance(self._oracle, kt.Oracle)
+        self._is_worker = tuner._is_worker()
         self._records, self._open = Records(tuner.project_dir), deque[_OpenTrial]()
         self._attempts, self._started = Counter[str](), time.monotonic()
         self._share_shown, self.last_error = 0.0, ""

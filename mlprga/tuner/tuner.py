@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from numbers import Integral, Real
+from numbers import Real
 from types import FrameType
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ import pandas as pd
 from keras_tuner.src.distribute.utils import is_chief_oracle
 from keras_tuner.src.engine.tuner import maybe_compute_model_size
 
+from mlprga.engines.workers import check_n_jobs
 from mlprga.evolution import Algorithm
 from mlprga.tuner.calls import Call
 from mlprga.tuner.code_checks import hold_model_to_directory, may_call_run_trial, overridden
@@ -92,8 +93,7 @@ class EvolutionTuner(kt.Tuner):
             raise ValueError(f"time_limit must be None or a number of seconds above 0; got {time_limit!r}.")
         if engine not in _ENGINES:
             raise ValueError(f"engine must be one of {', '.join(map(repr, _ENGINES))}; got {engine!r}.")
-        if n_jobs is not None and not (isinstance(n_jobs, Integral) and n_jobs):
-            raise ValueError(f"n_jobs must be None or a whole number other than 0; got {n_jobs!r}.")
+        check_n_jobs(n_jobs)
         if max_trials == "auto":
             max_trials = None if time_limit else _USUAL_TRIALS
         oracle = EvolutionOracle(

@@ -13,7 +13,7 @@ from keras import layers as stock
 from mlprga.engines.cpu.epochs import VARIABLE
 from mlprga.networks.activations import ACTIVATIONS
 from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer, LeakyReLU
-from mlprga.networks.network import Network
+from mlprga.networks.network import Network, n_weights_of
 from mlprga.networks.spec import Output
 from mlprga.tuner.compiled.strictness import Unsupported, name_of, require_stock, settings_of
 
@@ -109,7 +109,7 @@ def read_chain(model: keras.Model, row_shape: tuple[int, ...]) -> Chain:
             layers += ours
             variables += theirs
     output = _take_output_function(layers)
-    weights = np.zeros(_n_weights(prod(row_shape), layers), "f4")
+    weights = np.zeros(n_weights_of(prod(row_shape), tuple(layers)), "f4")
     fixed = [
         (each, np.array(each.numpy()))
         for layer in keras_layers
@@ -234,11 +234,3 @@ def _take_output_function(layers: list[Layer]) -> Output:
     if not weighty or not isinstance(weighty[-1], Dense):
         raise Unsupported("a model that does not end in a Dense layer")
     return output
-
-
-def _n_weights(width: int, layers: list[Layer]) -> int:
-    count = 0
-    for layer in layers:
-        count += sum(map(prod, layer.trainable_shapes(width) + layer.statistics_shapes(width)))
-        width = layer.n_outputs(width)
-    return count
