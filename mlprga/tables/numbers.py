@@ -121,6 +121,7 @@ class WrittenNumbers:
         if symbol in (*_MONEY, "%", "", _SECONDS):
             return symbol
         could_be_codes = len(self.texts) < _FEWEST_MEASUREMENTS and not self.have_spaced_units  # 3G, 4G and 5G
+        could_be_codes |= bool(matches(self.texts.distinct, r"0\d+[A-Za-z]+").any())  # 0012A: no measurement is padded
         return symbol if rows[symbol] > rows.sum() / 2 and not could_be_codes else ""
 
     @property

@@ -124,3 +124,10 @@ def test_the_limit_on_encoded_cells_is_checked_before_anything_is_encoded(monkey
     frame = pd.DataFrame({"a": [f"v{i % 50}" for i in range(100)], "never read": [[1]] * 100})
     with pytest.raises(ValueError, match="5,000 encoded cells"):
         infer_schema(frame)
+
+
+def test_padded_codes_with_a_letter_are_categories_and_measurements_are_not():
+    frame = pd.DataFrame(
+        {"code": [f"{i % 30:04d}A" for i in range(200)], "current": [f"{i % 30}A" for i in range(200)]}
+    )
+    assert [column.kind for column in infer_schema(frame).columns] == ["category", "number"]
