@@ -15,6 +15,8 @@ from sklearn.preprocessing import StandardScaler
 
 from mlprga import MLPRGAClassifier
 from mlprga.engines.cpu import cpu_engine as cpu
+from mlprga.engines.cpu.binned_dense import binned_dense
+from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
 from mlprga.engines.training_set import Halt, TrainingSet
 from mlprga.networks.activations import ACTIVATIONS
 from mlprga.networks.network import initial_network
@@ -108,3 +110,20 @@ def test_a_halt_stops_training_before_its_next_step(solver):
     halt.set()
     cpu.train(network, spec, TrainingSet.of(examples(30, 3, 2)), 0, halt)
     np.testing.assert_array_equal(network.weights, initial_network(spec, 3, 2, seed=0).weights)
+
+
+@pytest.mark.parametrize(("n_units", "batch_size"), [(16, 64), (37, 50), (64, 7)])
+def test_looking_bins_up_takes_the_same_steps_as_keras(n_units, batch_size):
+    from mlprga.engines import keras_engine
+
+    inputs, targets, weights = examples(150, 6, 3)
+    inputs[:, 1], inputs[:, 2] = inputs[:, 1] > 0, np.exp(3 * inputs[:, 2])  # no bins, and narrow ones
+    inputs[::9, 3], targets[inputs[:, 4] > 0.5] = np.nan, 0  # gaps, and a cut
+    spec = NetworkSpec((n_units, 5), "tanh", "sgd", batch_size=batch_size, max_iter=2, n_bins=24, cuts=True)
+    spec = replace(spec, learning_rate_init=0.05, scaling="robust", sparsity=0.1)
+    training_set = EncodedDataset(inputs, targets.astype(int), weights, 3, []).training_set(ALL_ROWS, spec)
+    assert len(binned_dense(training_set.scaler, n_units, batch_size).knots.columns) == 5
+    ours, theirs = (initial_network(spec, training_set.scaler.n_outputs, 3, seed=3) for _ in range(2))
+    cpu.train(ours, spec, training_set, 3, Halt())
+    keras_engine.train(theirs, spec, training_set, 3, Halt())
+    np.testing.assert_allclose(ours.weights, theirs.weights, atol=5e-5)

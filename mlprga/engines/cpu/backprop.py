@@ -19,7 +19,7 @@ from mlprga.engines.cpu.workspace import KnownLayer, Workspace
 
 
 @piece
-def _values(net: Workspace, batch: Batch, first_block: int, depth: int, n_blocks: int) -> Blocks:
+def values_at(net: Workspace, batch: Batch, first_block: int, depth: int, n_blocks: int) -> Blocks:
     """After so many dense layers. The logits lie as plain (outputs × rows), which suits the losses."""
     if depth == 0:
         cells = batch.inputs[first_block * batch.block_step :][: n_blocks * batch.block_step]
@@ -34,11 +34,12 @@ def _values(net: Workspace, batch: Batch, first_block: int, depth: int, n_blocks
 def forward(net: Workspace, batch: Batch, first_block: int, n_rows: int, is_training: bool) -> None:
     n_blocks, depth, start, statistics_start = -(-n_rows // BLOCK), np.int64(0), 0, 0
     for place in range(len(net.layers)):
-        layer, here, width = net.layers[place], _values(net, batch, first_block, depth, n_blocks), net.widths[depth]
+        layer, here, width = net.layers[place], values_at(net, batch, first_block, depth, n_blocks), net.widths[depth]
         if layer.kind == KnownLayer.DENSE:
             depth += 1
-            above = _values(net, batch, first_block, depth, n_blocks)
-            through_dense(here, width, above, net.widths[depth], net.weights[start:], n_blocks)
+            above = values_at(net, batch, first_block, depth, n_blocks)
+            if start or not net.looks_up_bins:
+                through_dense(here, width, above, net.widths[depth], net.weights[start:], n_blocks)
             start += (width + 1) * net.widths[depth]
         elif layer.kind == KnownLayer.ACTIVATION:
             activate(layer.activation, f32(layer.slope), here.cells, net.saved[layer.row])
@@ -59,12 +60,13 @@ def backward(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> Non
     """Each layer's values are replaced by the loss's gradient with respect to them, down to the first weights."""
     n_blocks, depth, start = -(-n_rows // BLOCK), len(net.widths) - 1, len(net.weights)
     for place in range(len(net.layers) - 1, -1, -1):
-        layer, here, width = net.layers[place], _values(net, batch, first_block, depth, n_blocks), net.widths[depth]
+        layer, here, width = net.layers[place], values_at(net, batch, first_block, depth, n_blocks), net.widths[depth]
         if layer.kind == KnownLayer.DENSE:
             depth -= 1
             start -= (net.widths[depth] + 1) * width
-            below = _values(net, batch, first_block, depth, n_blocks)
-            dense_gradient(below, net.widths[depth], here, width, net.gradient[start:], n_blocks)
+            below = values_at(net, batch, first_block, depth, n_blocks)
+            if start or not net.looks_up_bins:
+                dense_gradient(below, net.widths[depth], here, width, net.gradient[start:], n_blocks)
             if start:
                 back_through_dense(below, net.widths[depth], here, width, net.weights[start:], n_blocks)
         elif layer.kind == KnownLayer.ACTIVATION:

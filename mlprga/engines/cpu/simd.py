@@ -87,6 +87,10 @@ class Emitter:
     def add_product(self, total: Any, a: Any, b: Any) -> None:
         self.ir.store(self.ir.fadd(self.ir.load(total), self.ir.fmul(a, b, flags=_FUSE), flags=_FUSE), total)
 
+    def add_product_to(self, pointer: Any, a: Any, b: Any) -> None:
+        """As `add_product`, for a block's worth of cells of an array."""
+        self.store(self.ir.fadd(self.load(pointer, BLOCK), self.ir.fmul(a, b, flags=_FUSE), flags=_FUSE), pointer)
+
     def sums(self, vectors: list[Any]) -> Any:
         """One to four vectors of 8 or 16 -> the vector of their sums."""
         if vectors[0].type.count > LANES:

@@ -84,6 +84,7 @@ def _narrowed(full: Workspace, solver: Lbfgs, size: int, depth: int) -> tuple[Wo
     net = Workspace(
         full.layers[: 2 * depth - 3], full.widths[:depth], full.loss, full.alpha, full.weights[:size],
         full.gradient[:size], full.statistics, full.values[: depth - 1], full.saved, full.masks, full.stream,
+        full.looks_up_bins,
     )  # fmt: skip
     return net, Lbfgs(
         solver.batch, solver.n_rows, solver.iterations, solver.tol, solver.steps, solver.changes,

@@ -46,6 +46,7 @@ class Workspace(NamedTuple):
     saved: np.ndarray  # rows of what the backward pass needs from the forward one; the last is the loss's
     masks: np.ndarray
     stream: np.ndarray
+    looks_up_bins: bool = False  # the first layer is then left to `binned_dense`
 
 
 def workspace(network: Network, batch_size: int, seed: int = 0, spec: NetworkSpec | None = None) -> Workspace:
