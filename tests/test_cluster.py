@@ -111,7 +111,7 @@ def test_the_runs_of_a_reproduction_spread(client, tmp_path):
 
 
 def test_the_command_line_takes_a_schedulers_address(client, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(TableEstimator, "export_keras", lambda self, path: None)
+    monkeypatch.setattr(TableEstimator, "export_keras", lambda *arguments: {})
     command = ["fit", "wine", "--population", "3", "--generations", "0", "--out"]
     assert main([*command, str(tmp_path / "a"), "--scheduler", client.scheduler.address]) == 0
     assert "2 Dask threads" in capsys.readouterr().err
@@ -119,12 +119,11 @@ def test_the_command_line_takes_a_schedulers_address(client, tmp_path, monkeypat
     assert_same(*(load(tmp_path / name / "model.mlprga") for name in "ab"))
 
 
-def threads_of_a_search(*unused):
-    return workers_for(None, -1, "threads").count
-
-
 @pytest.mark.parametrize(("backend", "share"), [("loky", max(cpu_count() // 2, 1)), ("threading", 1)])
 def test_inside_another_loop_a_search_takes_only_its_share_of_the_cores(backend, share, monkeypatch):
+    def threads_of_a_search():  # in here, so that a worker gets it whole: other packages install a `tests` too
+        return workers_for(None, -1, "threads").count
+
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert threads_of_a_search() == cpu_count()
     with parallel_config(backend=backend):
@@ -164,7 +163,7 @@ def test_a_worker_killed_mid_generation_changes_nothing(local, monkeypatch):
     with started_cluster() as client:
         victim, results, killed = next(iter(client.run(os.getpid).values())), count(), []
 
-        def kill_at_the_third(*unused):
+        def kill_at_the_third(*unused, **more):
             if next(results) == 2:
                 killed.append(os.kill(victim, signal.SIGKILL))
 

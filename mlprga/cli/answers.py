@@ -1,9 +1,11 @@
-"""Writing predictions in the format that the file's name asks for, so that every label stays as it is."""
+"""Writing predictions in the format that the file's name asks for, so that every label and id stays as it is."""
 
 import io
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -46,23 +48,28 @@ def _print(answers: pd.DataFrame) -> None:
 
 
 def _write_text(answers: pd.DataFrame, file: Any, **options: Any) -> None:
-    answers.assign(prediction=answers["prediction"].map(_never_a_formula)).to_csv(file, index=False, **options)
+    texts = {
+        name: column.astype(object).map(_never_a_formula)
+        for name, column in answers.items()
+        if column.dtype.kind == "O"
+    }
+    answers.assign(**texts).rename(columns=_never_a_formula).to_csv(file, index=False, **options)
 
 
-def _never_a_formula(label: Any) -> Any:
-    """A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first."""
-    is_risky = isinstance(label, str) and len(label) > 1 and label.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{label}" if is_risky else label
+def _never_a_formula(text: Any) -> Any:
+    """A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first or it is a number."""
+    is_risky = isinstance(text, str) and len(text) > 1 and text.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{text}" if is_risky and not re.fullmatch(r"[-+]\d+(\.\d+)?", text) else text
 
 
 def _write_workbook(answers: pd.DataFrame, path: Path) -> None:
-    labels = answers["prediction"]
-    if labels.dtype.kind in "iu" and (labels.abs() >= 10**_MOST_DIGITS).any():
-        answers = answers.assign(prediction=labels.astype(str))
+    too_long = [
+        name for name, each in answers.items() if each.dtype.kind in "iu" and (each.abs() >= 10**_MOST_DIGITS).any()
+    ]
     with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
-        answers.to_excel(book, sheet_name="predictions", index=False)
-        for cell in book.sheets["predictions"]["B"]:
-            if cell.data_type in ("f", "e"):  # a label that was taken for a formula or an error
+        answers.astype(dict.fromkeys(too_long, "string")).to_excel(book, sheet_name="predictions", index=False)
+        for cell in chain.from_iterable(book.sheets["predictions"].rows):
+            if cell.data_type in ("f", "e"):  # a text that was taken for a formula or an error
                 cell.data_type = "s"
 
 

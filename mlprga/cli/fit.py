@@ -14,10 +14,10 @@ import mlprga
 from mlprga import plots
 from mlprga.cli import folder as files
 from mlprga.cli.arguments import MODEL
-from mlprga.cli.console import without_tensorflow_logs
+from mlprga.cli.export import write_keras
 from mlprga.cli.inputs import Inputs, read_inputs
 from mlprga.estimators.table_estimator import ColumnLeftOutWarning
-from mlprga.evaluation import report
+from mlprga.evaluation import findings, markup, report
 from mlprga.evaluation.holdout import Holdout, hold_out
 from mlprga.evaluation.routing import options_for
 from mlprga.search.checkpoint import CheckpointError, CheckpointInUse
@@ -36,21 +36,21 @@ def run(options: Namespace) -> None:
     folder = options.out or Path(f"{Path(options.data).stem}-run")
     with files.taken_over(folder, Path(options.data), options.overwrite):
         data.describe()
+        notes = data.notes("the test is on the latest rows, and the search's folds keep neighbours in time together.")
         with _kept_if_stopped(data, folder), warnings.catch_warnings():
             # The command says each of the first two once. New values are to be expected in the held-back rows.
             for category in (ColumnLeftOutWarning, TargetLeakWarning, NewValuesWarning):
                 warnings.simplefilter("ignore", category)
-            held_out = _test_and_train(data, options, folder)
+            held_out = _test_and_train(data, options, notes, folder)
         _save(data, folder / MODEL)
         (folder / files.UNFINISHED).unlink(missing_ok=True)
-        notes = data.notes("the test is on the latest rows, and the search's folds keep neighbours in time together.")
-        _tell(data.estimator, held_out, notes)
+        _describe_model(data.estimator)
         _write(data, held_out, notes, Path(options.data).name, folder)
     written = [name for name in files.OUTPUTS if (folder / name).exists()]
     print(f"Wrote {', '.join(written)} to {folder}. The saved model learnt from all {len(data.y):,} rows.")
 
 
-def _test_and_train(data: Inputs, options: Namespace, folder: Path) -> Holdout:
+def _test_and_train(data: Inputs, options: Namespace, notes: list[str], folder: Path) -> list[Holdout]:
     estimator, limit, started = data.estimator, options.time_limit, time.monotonic()
     searched, held_back = _split(data, options.seed)
     try:
@@ -58,6 +58,7 @@ def _test_and_train(data: Inputs, options: Namespace, folder: Path) -> Holdout:
             _learn(estimator.fit, data, searched, folder / files.SEARCH_CHECKPOINT, limit and limit * _SEARCH_SHARE)
         seconds = limit and limit * _BASELINES_SHARE
         held_out = hold_out(estimator, data.X, data.task, searched, held_back, data.dependence, seconds)
+        _tell_result(held_out, notes)  # now, since training on all rows takes a while and changes none of it
         seconds = limit and max(limit - (time.monotonic() - started), limit * _FINAL_SHARE)
         # Evolved weights cannot be trained again, only evolved again.
         again = getattr(estimator, "refit", estimator.fit)
@@ -76,6 +77,7 @@ def _split(data: Inputs, seed: int) -> Split:
 def _learn(method: Callable[..., Any], data: Inputs, rows: np.ndarray, checkpoint: Path, seconds: float | None) -> None:
     estimator, dependence = data.estimator, data.dependence.take(rows)
     offered = {"groups": dependence.groups, "time": dependence.order and dependence.order.times}
+    offered["sample_weight"] = None if data.weights is None else data.weights[rows]
     settings = {"checkpoint": checkpoint} | ({"time_limit": seconds} if seconds else {})
     before = {name: getattr(estimator, name) for name in settings}
     estimator.set_params(**settings)
@@ -107,30 +109,32 @@ def _save(data: Inputs, path: Path) -> None:
     mlprga.save(data.estimator, path)
 
 
-def _tell(estimator: Any, held_out: Holdout, notes: list[str]) -> None:
-    print("Winner:", ", ".join(f"{name}={value}" for name, value in report.winner_of(estimator).items()))
-    print("Size:", report.size_of(estimator))
-    print(held_out.sentence())
+def _tell_result(targets: list[Holdout], notes: list[str]) -> None:
+    for held_out in targets:
+        first, *rest = findings.sentences(held_out)
+        print("\n" + (first if held_out.target is None else f"{held_out.target}: {first}"), *rest, sep="\n  ")
+    print(*(f"note: {note}\n" for note in notes), sep="")
+
+
+def _describe_model(estimator: Any) -> None:
+    print("Columns that matter most:", findings.main_columns(estimator))
+    print("Winner:", findings.model_in_words(estimator))
     if not hasattr(estimator, "refit"):
-        print("That accuracy is of the same search without those rows; the winner above was evolved on all.")
-    for note in notes:
-        print("note:", note)
+        print("The accuracy is of the same search without those rows; this winner was evolved on all.")
 
 
-def _write(data: Inputs, held_out: Holdout, notes: list[str], title: str, folder: Path) -> None:
+def _write(data: Inputs, held_out: list[Holdout], notes: list[str], title: str, folder: Path) -> None:
     estimator, model_path = data.estimator, (folder / MODEL).as_posix()
     contents = {
         "history.csv": estimator.history_.to_csv(index=False).encode(),
-        "convergence.png": report.picture(lambda ax: plots.convergence(estimator, ax)),
+        "convergence.png": markup.picture(lambda ax: plots.convergence(estimator, ax)),
         "report.html": report.page(title, data.summary, data.columns, estimator, held_out, notes, model_path).encode(),
     }
     for name, content in contents.items():
         with replacing(folder / name) as draft:
             draft.write_bytes(content)
-    print("Loading Keras to write model.keras ...")
     (folder / "model.keras").unlink(missing_ok=True)
     try:
-        with without_tensorflow_logs():
-            estimator.export_keras(folder / "model.keras")
+        write_keras(estimator, folder / "model.keras")
     except NotImplementedError as error:
         print(f"model.keras is not written. {error}")

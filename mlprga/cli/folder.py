@@ -26,6 +26,14 @@ def refuse_to_overwrite(inputs: Iterable[Path], outputs: Iterable[Path]) -> None
             raise ValueError(f"The output would replace the input {source}. Choose another --out.")
 
 
+def refuse_to_replace(outputs: list[Path], inputs: list[Path], overwrite: bool) -> None:
+    """An input never, and any other file only on request."""
+    refuse_to_overwrite(inputs, outputs)
+    for path in outputs:
+        if path.exists() and not overwrite:
+            raise FileExistsError(f"{path} exists. Choose another --out, or add --overwrite.")
+
+
 @contextmanager
 def taken_over(folder: Path, source: Path, overwrite: bool) -> Iterator[None]:
     """Results are replaced only by a resumed run of the search that wrote them, or on request."""

@@ -7,28 +7,33 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import mlprga
 from mlprga import datasets
-from mlprga.cli.arguments import SEARCH_OPTIONS
-from mlprga.cli.target import read_target
+from mlprga.cli.arguments import SEARCH_OPTIONS, decision_settings
+from mlprga.cli.target import read_targets
 from mlprga.evaluation import metrics
 from mlprga.tables.cells import GAPS, Texts, as_text
 from mlprga.tables.conventions import Context, Conventions
 from mlprga.tables.dependence import Dependence
 from mlprga.tables.files import Cells, FileOptions, find_column, list_columns, read_cells
-from mlprga.tables.inference import Inferred, infer_column
-from mlprga.tables.labels import per_row
+from mlprga.tables.inference import IDENTIFYING, Inferred, infer_column, is_id
+from mlprga.tables.labels import per_row, read_sample_weight
 from mlprga.tables.leakage import Leak, find_leaks
+from mlprga.tables.numbers import learn_numbers
 from mlprga.tables.schema import Schema, typed_table
 from mlprga.tables.time_order import TimeOrder, time_order
+
+_DROPPED = "left out (--drop)"
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
     X: pd.DataFrame  # typed
-    y: pd.Series
+    y: pd.Series | pd.DataFrame
+    weights: np.ndarray | None
     schema: Schema  # of the file's own cells, which knows how they were written
     dependence: Dependence
     leaks: list[Leak]
@@ -66,26 +71,31 @@ def without_totals(cells: Cells, needs_label: bool = False) -> Cells:
 
 
 def read_inputs(options: Namespace) -> Inputs:
-    cells, target, positive = _read(options)
+    cells, targets, positive = _read(options)
     frame, context = cells.frame, Context(cells.frame, cells.conventions)
     dropped, kept, coded = (
         [find_column(frame, name) for name in names] for names in (options.drop, options.keep, options.categories)
     )
     # The target first: too many classes are refused before the other columns are read.
-    y, is_regression = read_target(frame[target], options.task, target in coded, context)
+    y, is_regression = read_targets(frame[targets], options.task, coded, context)
     estimator = _estimator(options, is_regression)
-    task = metrics.task_for(estimator, y, len(y), _class_named(options.positive or positive, y))
-    roles: dict[Any, str] = dict.fromkeys(dropped, "left out (--drop)")
-    groups = None
+    roles: dict[Any, str] = dict.fromkeys(dropped, _DROPPED)
+    groups = weights = None
+    if options.weight:
+        name = _other_column(frame, options.weight, "--weight", targets)
+        weights = pd.Series(learn_numbers(frame[name], context)[0], frame.index)
+        roles[name], weights = "weight", read_sample_weight(weights, len(y), "--weight")
+    task = metrics.task_for(estimator, y, len(y), _class_named(options.positive or positive, y), weights)
+    if isinstance(task, metrics.Classification) and len(task.classes) == 2:
+        estimator.set_params(pos_label=task.positive)
     if options.groups:
-        if (name := find_column(frame, options.groups)) == target:
-            raise ValueError("--groups and --target name the same column.")
+        name = _other_column(frame, options.groups, "--groups", targets)
         is_gap = frame[name].isin(set(GAPS) - {"NA"})  # which may be a region
         roles[name], groups = "groups", per_row(frame[name].mask(is_gap), "--groups", len(y))
-    roles[target] = "target"
+    roles |= dict.fromkeys(targets, "target")
     features = frame.drop(columns=list(roles)).astype({name: "category" for name in coded if name not in roles})
     X, schema = typed_table(features, cells.conventions, kept)
-    unused = _readable(frame, [name for name in roles if name != target], context)
+    unused = _readable(frame, [name for name in roles if name not in targets], context)
     order = _time_order(
         options, cells, X.join(pd.DataFrame({name: each.values for name, each in unused.items()}, X.index))
     )
@@ -98,24 +108,48 @@ def read_inputs(options: Namespace) -> Inputs:
         "header": options.header,
         "separator": cells.conventions.separator,
         "columns": list(frame),
-        "target": target,
+        "target": targets[0] if len(targets) == 1 else targets,
+        "ids": _ids(frame, schema, roles, context),
     }
     summary = _summary(y, is_regression, options.task)
-    return Inputs(X, y, schema, dependence, leaks, estimator, task, summary, _columns(frame, schema, roles), reading)
+    return Inputs(
+        X, y, weights, schema, dependence, leaks, estimator, task, summary, _columns(frame, schema, roles), reading
+    )
 
 
-def _read(options: Namespace) -> tuple[Cells, Any, str | None]:
+def _read(options: Namespace) -> tuple[Cells, list[Any], str | None]:
     path = Path(options.data)
     if options.data in datasets.NAMES and not path.is_file():
         data = datasets.load(options.data)
         cells = Cells(path, data.X.join(data.y), Conventions(), has_own_names=True)
-        return (cells, find_column(cells.frame, options.target or "class"), None if options.target else data.positive)
+        return cells, _targets(cells.frame, options.target or ["class"]), None if options.target else data.positive
     if not path.is_file():
         raise ValueError(f"{options.data!r} is not a file, nor one of the data sets: {', '.join(datasets.NAMES)}.")
     cells = read_cells(path, file_options(options))
     if options.target is None:
         raise ValueError(f"Name the column to predict with --target. The columns are: {list_columns(cells.frame)}.")
-    return without_totals(cells), find_column(cells.frame, options.target), None
+    return without_totals(cells), _targets(cells.frame, options.target), None
+
+
+def _targets(frame: pd.DataFrame, names: list[str]) -> list[Any]:
+    return list(dict.fromkeys(find_column(frame, name) for name in names))
+
+
+def _other_column(frame: pd.DataFrame, name: str, option: str, targets: list[Any]) -> Any:
+    if (found := find_column(frame, name)) in targets:
+        raise ValueError(f"{option} and --target name the same column.")
+    return found
+
+
+def _ids(frame: pd.DataFrame, schema: Schema, roles: dict[Any, str], context: Context) -> list[Any]:
+    """The columns that say who a row is: those left out as ids, the groups, and dropped ones that look like ids."""
+    ids = [name for name, reason in schema.left_out.items() if reason in IDENTIFYING]
+    ids += [name for name, role in roles.items() if role == "groups"]
+    for name in (name for name, role in roles.items() if role == _DROPPED):
+        with suppress(ValueError, TypeError):  # it may have been dropped just because it cannot be read
+            found = infer_column(frame[name], context)
+            ids += [name] * (is_id(frame[name], found) if isinstance(found, Inferred) else found in IDENTIFYING)
+    return ids
 
 
 def _readable(frame: pd.DataFrame, names: list[Any], context: Context) -> dict[Any, Inferred]:
@@ -135,14 +169,20 @@ def _time_order(options: Namespace, cells: Cells, typed: pd.DataFrame) -> TimeOr
     return None if options.shuffle else time_order(typed, None, "auto")
 
 
-def _class_named(name: str | None, y: pd.Series) -> Any:
-    return next((label for label in y.drop_duplicates() if as_text(label) == name), name) if name else None
+def _class_named(name: str | None, y: Any) -> Any:
+    return (
+        next((label for label in pd.unique(np.ravel(y.astype(object))) if as_text(label) == name), name)
+        if name
+        else None
+    )
 
 
-def _summary(y: pd.Series, is_regression: bool, chosen: str | None) -> str:
-    task = "regression" if is_regression else f"classification into {y.nunique()} classes"
+def _summary(y: Any, is_regression: bool, chosen: str | None) -> str:
+    names = ", ".join(map(repr, y.columns if y.ndim > 1 else [y.name]))
+    of_classes = "multi-label classification" if y.ndim > 1 else f"classification into {y.nunique()} classes"
+    task = "regression" if is_regression else of_classes
     assumed = "" if chosen else " (assumed; --task changes it)"
-    return f"{len(y):,} rows. Predicting {y.name!r}: {task}{assumed}."
+    return f"{len(y):,} rows. Predicting {names}: {task}{assumed}."
 
 
 def _columns(frame: pd.DataFrame, schema: Schema, roles: dict[Any, str]) -> pd.DataFrame:
@@ -167,4 +207,8 @@ def _estimator(options: Namespace, is_regression: bool) -> Any:
         raise ValueError(f"{SEARCH_OPTIONS[name][0]} does not apply to --method {options.method}.")
     if not 0 < given.get("time_limit", 1) < 1e9:
         raise ValueError(f"--time-limit must be a number of seconds above 0; got {options.time_limit:g}.")
-    return estimator.set_params(**given, random_state=options.seed, n_jobs=options.n_jobs, verbose=options.verbose)
+    if (decision := decision_settings(options)) and is_regression:
+        raise ValueError("A threshold and costs are for classes, and the target looks like a quantity. See --task.")
+    return estimator.set_params(
+        **given, **decision, random_state=options.seed, n_jobs=options.n_jobs, verbose=options.verbose
+    )

@@ -1,37 +1,111 @@
 """`mlprga predict`: a row of answers for each row of a file."""
 
+import warnings
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import mlprga
 from mlprga.cli.answers import writer_for
-from mlprga.cli.arguments import MODEL
-from mlprga.cli.folder import refuse_to_overwrite
+from mlprga.cli.arguments import decision_settings, model_file
+from mlprga.cli.folder import refuse_to_replace
 from mlprga.cli.inputs import file_options, without_totals
-from mlprga.tables.files import Cells, read_cells
+from mlprga.tables.cells import as_text
+from mlprga.tables.files import Cells, find_column, read_cells
+from mlprga.tables.frames import columns_named
+from mlprga.tables.inference import IDENTIFYING
+from mlprga.tables.schema import NewValuesWarning
+
+_DIGITS = 6
 
 
 def run(options: Namespace) -> None:
-    model_path = options.model / MODEL if options.model.is_dir() else options.model
+    model_path = model_file(options.model)
     if options.out:
-        refuse_to_overwrite([options.data, model_path], [options.out])
-        if options.out.exists() and not options.overwrite:
-            raise FileExistsError(f"{options.out} exists. Choose another --out, or add --overwrite.")
-    write, model = writer_for(options.out), mlprga.load(model_path)
+        refuse_to_replace([options.out], [options.data, model_path], options.overwrite)
+    write, model = writer_for(options.out), mlprga.load(model_path).set_params(verbose=options.verbose)
+    _apply_options(options, model)
     cells = _read(options, model)
-    write(_answers(model, model.expect_file(cells.frame, cells.conventions)))
+    X, ids = model.expect_file(cells.frame, cells.conventions), _id_columns(options, model, cells.frame)
+    answers = _predictions(model, X)
+    with warnings.catch_warnings(action="ignore", category=NewValuesWarning):  # they have just been named
+        if options.interval is not None:
+            answers |= _intervals(model, X, options.interval)
+        if options.explain is not None:
+            answers |= _reasons(model, X, options.explain)
+    table = {X.index.name or "row": X.index.to_numpy()}
+    for name in ids:
+        table[f"{name} (id)" if name in table or name in answers else str(name)] = cells.frame[name].array
+    write(pd.DataFrame(table | answers))
 
 
-def _answers(model: Any, X: pd.DataFrame) -> pd.DataFrame:
-    answers = pd.DataFrame({X.index.name or "row": X.index})
+def _apply_options(options: Namespace, model: Any) -> None:
+    has_classes, settings = hasattr(model, "classes_"), decision_settings(options)
+    if settings and not has_classes:
+        raise ValueError("A threshold and costs are for classes, and this model predicts a quantity.")
+    if options.interval is not None and has_classes:
+        raise ValueError("--interval is for a quantity, and this model predicts classes: see their probabilities.")
+    if options.interval is not None and not 0 < options.interval < 1:
+        raise ValueError(f"--interval must lie between 0 and 1, such as 0.9; got {options.interval:g}.")
+    if options.explain is not None and options.explain < 1:
+        raise ValueError(f"--explain takes a number of reasons, at least 1; got {options.explain}.")
+    if settings:
+        threshold = model.set_params(**{"threshold": None, "costs": None} | settings).threshold_
+        warnings.warn(f"A row is called {model.positive_class_!r} from a probability of {threshold:.3g}.", stacklevel=1)
+
+
+def _id_columns(options: Namespace, model: Any, frame: pd.DataFrame) -> list[Any]:
+    """In the file's order. It need not have training's."""
+    known = [name for name, reason in model.left_out_.items() if reason in IDENTIFYING]
+    known += getattr(model, "file_reading_", {}).get("ids", [])
+    wanted = {
+        *frame.columns[list(columns_named(frame, known).values())],
+        *(find_column(frame, name) for name in options.id),
+    }
+    return [name for name in frame.columns if name in wanted]
+
+
+def _suffixes(model: Any) -> dict[Any, str]:
+    """For each target, what its columns' names end in."""
+    return {name: f"({name})" for name in getattr(model, "target_names_", ())} or {None: ""}
+
+
+def _predictions(model: Any, X: pd.DataFrame) -> dict[str, Any]:
+    names = [f"prediction{suffix}" for suffix in _suffixes(model).values()]
     if not hasattr(model, "classes_"):
-        return answers.assign(prediction=model.predict(X))
-    probabilities = model.predict_proba(X)
-    answers["prediction"] = model.classes_for(probabilities)
-    return answers.join(pd.DataFrame(probabilities.round(6), columns=[f"p({label})" for label in model.classes_]))
+        return dict(zip(names, model.predict(X).reshape(len(X), -1).T, strict=True))
+    probabilities, labels = model.predict_proba(X), getattr(model, "target_names_", model.classes_)
+    predictions = dict(zip(names, model.classes_for(probabilities).reshape(len(X), -1).T, strict=True))
+    return predictions | {
+        f"p({label})": each for label, each in zip(labels, probabilities.round(_DIGITS).T, strict=True)
+    }
+
+
+def _intervals(model: Any, X: pd.DataFrame, coverage: float) -> dict[str, Any]:
+    names = [f"{end}{suffix}" for suffix in _suffixes(model).values() for end in ("low", "high")]
+    return dict(zip(names, model.predict_interval(X, coverage).reshape(len(X), -1).T, strict=True))
+
+
+def _reasons(model: Any, X: pd.DataFrame, count: int) -> dict[str, Any]:
+    """Each row's largest effects, each beside its column and that column's cell."""
+    columns: dict[str, Any] = {}
+    used = list(model.column_kinds())
+    places = columns_named(X, used) or dict(zip(used, used, strict=True))  # the columns of an array go by position
+    for target, suffix in _suffixes(model).items():
+        effects = model.explain(X, target)[used].to_numpy()
+        for rank, chosen in enumerate(np.argsort(-np.abs(effects), axis=1, kind="stable").T[:count], 1):
+            cells = [X.iat[row, places[used[place]]] for row, place in enumerate(chosen)]
+            texts = ["(missing)" if pd.isna(cell) or cell == "" else as_text(cell) for cell in cells]
+            columns[f"reason_{rank}{suffix}"] = [
+                f"{used[place]} = {text}" for place, text in zip(chosen, texts, strict=True)
+            ]
+            columns[f"effect_{rank}{suffix}"] = [
+                float(f"{each:.{_DIGITS}g}") for each in effects[np.arange(len(X)), chosen]
+            ]
+    return columns
 
 
 def _read(options: Namespace, model: Any) -> Cells:
@@ -48,7 +122,8 @@ def _read(options: Namespace, model: Any) -> Cells:
 def _by_position(cells: Cells, reading: dict[str, Any], model: Any) -> Cells:
     """The training file's columns, with or without its target."""
     trained = reading.get("columns") or list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
-    for names in (trained, [name for name in trained if name != reading.get("target")]):
+    targets = target if isinstance(target := reading.get("target"), list) else [target]
+    for names in (trained, [name for name in trained if name not in targets]):
         if len(names) == cells.frame.shape[1]:
             return replace(cells, frame=cells.frame.set_axis(names, axis=1))
     raise ValueError(

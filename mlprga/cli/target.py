@@ -1,7 +1,8 @@
-"""The column that `--target` names, as classes or as a quantity."""
+"""The columns that `--target` names, as classes or as quantities."""
 
 import re
 import warnings
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,22 @@ _MOST_NUMBERED_CLASSES = 20
 _SHARE_OF_A_CLASS = 0.05  # of the rows; a rarer "NA" is more likely a label that is missing
 
 
-def read_target(values: pd.Series, task: str | None, is_coded: bool, context: Context) -> tuple[pd.Series, bool]:
-    """The target, and whether it is a quantity. `is_coded` means that --categories names it."""
+def read_targets(frame: pd.DataFrame, task: str | None, coded: list[Any], context: Context) -> tuple[Any, bool]:
+    """A Series, or for several a DataFrame; and whether they are quantities. `coded` are named by --categories."""
+    found = [_read_target(values, task, name in coded, context) for name, values in frame.items()]
+    if len(found) == 1:
+        return found[0]
+    # Labels have two values each. Beside a quantity, or with more, whole numbers are quantities too.
+    if task is None and not set(frame) & set(coded) and any(is_quantity or y.nunique() > 2 for y, is_quantity in found):
+        if not all(has_numbers(y) for y, _ in found):
+            raise ValueError(
+                "Several targets must be all quantities, or all labels with the same two values. Fit each alone."
+            )
+        found = [_read_target(values, "regression", False, context) for _, values in frame.items()]
+    return pd.concat([y for y, _ in found], axis=1), found[0][1]
+
+
+def _read_target(values: pd.Series, task: str | None, is_coded: bool, context: Context) -> tuple[pd.Series, bool]:
     if task == "regression" or (task is None and not is_coded and _looks_like_quantity(values, context)):
         return pd.Series(learn_numbers(values, context)[0], values.index, name=values.name), True
     return _labels(values, is_coded), False

@@ -16,6 +16,7 @@ from mlprga.networks.spec import NetworkSpec
 from mlprga.tables.scaling import Scaler
 from mlprga.tables.statistics import ColumnStatistics
 from mlprga.tables.target_encoding import TargetEncoder
+from mlprga.tables.targets import Units, as_one_target, count_targets
 
 ALL_ROWS = -1  # in place of a fold's number: train on every row, and hold none out
 T = TypeVar("T")
@@ -36,20 +37,27 @@ def digest(*arrays: np.ndarray) -> str:
 
 @dataclass(frozen=True, eq=False)
 class EncodedDataset:
-    """`matrix` is float32 with NaN for gaps. `targets` are class numbers, or values if there are no classes."""
+    """`matrix` is float32 with NaN for gaps. `targets` are class numbers, or values if there are no classes.
+
+    Several targets have a column each.
+    """
 
     matrix: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
     n_classes: int
     folds: list[Fold]
-    target_units: tuple[float, float] | None = None  # the mean and spread that values were standardised by
+    target_units: Units | None = None  # the mean and spread that values were standardised by
     target_encoder: TargetEncoder | None = None  # if some inputs are learnt, and so differ from fold to fold
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _locks: dict[Hashable, Lock] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return EncodedDataset, tuple(getattr(self, each.name) for each in fields(self) if each.init)
+
+    @property
+    def n_targets(self) -> int:
+        return count_targets(self.targets)
 
     def inputs(self, fold: int) -> np.ndarray:
         """`matrix`, with nothing in it that was learnt from the fold's held-out rows."""
@@ -96,9 +104,8 @@ class EncodedDataset:
             return TargetScale()
         mean, spread = self.target_units or (0.0, 1.0)
         key = "target scale", fold, spec.log_target
-        return self._once(
-            key, lambda: TargetScale.fit(self.targets[self.fold(fold).train], -mean / spread, spec.log_target)
-        )
+        fit = TargetScale.fit if self.n_targets == 1 else TargetScale.fit_each
+        return self._once(key, lambda: fit(self.targets[self.fold(fold).train], -mean / spread, spec.log_target))
 
     def _widened(self, fold: int) -> np.ndarray:
         if not (encoder := self.target_encoder) or fold == ALL_ROWS:
@@ -113,10 +120,13 @@ class EncodedDataset:
         return self._once(("widened", fold), learnt)
 
     def _statistics(self, fold: int) -> ColumnStatistics:
-        return self._once(
-            ("statistics", fold),
-            lambda: ColumnStatistics(self.inputs(fold), self.fold(fold).train, self.targets, self.n_classes > 0),
-        )
+        def measured() -> ColumnStatistics:
+            has_classes, rows = self.n_classes > 0, self.fold(fold).train
+            return ColumnStatistics(
+                self.inputs(fold), rows, as_one_target(self.targets, has_classes, rows), has_classes
+            )
+
+        return self._once(("statistics", fold), measured)
 
     def _rows(self, fold: int, spec: NetworkSpec) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows = self.fold(fold).train

@@ -63,7 +63,9 @@ def run_job(
 
 
 def untrained(dataset: EncodedDataset, job: Job) -> Network:
-    return initial_network(job.spec, dataset.scaler(job.fold, job.spec).n_outputs, dataset.n_classes, job.seed)
+    return initial_network(
+        job.spec, dataset.scaler(job.fold, job.spec).n_outputs, dataset.n_classes, job.seed, dataset.n_targets
+    )
 
 
 def as_trained(spec: NetworkSpec, network: Network) -> NetworkSpec:

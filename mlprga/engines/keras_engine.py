@@ -56,22 +56,25 @@ def _flat(arrays: list[Any]) -> np.ndarray:
 
 
 def _row_losses(targets: Any, logits: Any, network: Network, spec: NetworkSpec) -> Any:
-    binary = network.widths[-1] == 1
-    wanted = targets[:, None] if binary else ops.one_hot(ops.cast(targets, "int32"), network.widths[-1])
-    errors = keras.activations.get(network.output.replace("identity", "linear"))(logits) - wanted
+    """`targets` has a column for each target."""
+    binary = network.output != "softmax"
+    wanted = targets if binary else ops.one_hot(ops.cast(targets[:, 0], "int32"), network.widths[-1])
+    activation = {"identity": "linear", "multilabel": "sigmoid"}.get(network.output, network.output)
+    errors = keras.activations.get(activation)(logits) - wanted
     if spec.loss == "squared_error":  # Eq. 11
         return 0.5 * ops.sum(ops.square(errors), axis=1)
     if spec.loss == "absolute_error":
         return ops.sum(ops.abs(errors), axis=1) / (1 if binary else 2)
-    crossentropy = keras.losses.binary_crossentropy if binary else keras.losses.categorical_crossentropy
-    return crossentropy(wanted, logits, from_logits=True)
+    if binary:  # summed over the labels, as in `MLPClassifier`
+        return ops.sum(ops.binary_crossentropy(wanted, logits, from_logits=True), axis=1)
+    return keras.losses.categorical_crossentropy(wanted, logits, from_logits=True)
 
 
 def _objective(model: keras.Sequential, network: Network, spec: NetworkSpec, n_rows: int) -> Objective:
     kernels = [layer.kernel for layer in model.layers if isinstance(layer, keras.layers.Dense)]
 
     def objective(truth: Any, logits: Any) -> Any:
-        losses = truth[:, 1] * _row_losses(truth[:, 0], logits, network, spec)
+        losses = truth[:, -1] * _row_losses(truth[:, :-1], logits, network, spec)
         penalty = spec.alpha / 2 * sum(ops.sum(ops.square(kernel)) for kernel in kernels)
         lengths = ops.sqrt(ops.sum(ops.square(kernels[0]), axis=1) + LEAST_SQUARED_NORM)
         group_lasso = spec.sparsity / n_rows**0.5 * ops.sum(lengths)

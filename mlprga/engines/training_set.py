@@ -11,7 +11,7 @@ from mlprga.tables.scaling import Scaler
 
 
 class Examples(NamedTuple):
-    """All float32: scaled inputs (rows × inputs), class numbers, and row weights that average one."""
+    """All float32: scaled inputs (rows × inputs), class numbers or values, and row weights that average one."""
 
     inputs: np.ndarray
     targets: np.ndarray

@@ -1,29 +1,35 @@
 """Networks whose features, layers and weights are all evolved, after the ensemble paper."""
 
 import os
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
-from mlprga.estimators.table_estimator import TableClassifier
+from mlprga.engines.dataset import ALL_ROWS, EncodedDataset, Fold
+from mlprga.estimators.classifier import TableClassifier
 from mlprga.evolution import Algorithm, as_algorithm
 from mlprga.evolution.base import check_count
+from mlprga.inspection.evolved import importances_of_twins
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
-from mlprga.networks.spec import MOST_WEIGHTS, NetworkSpec, check_setting, count_weights, output_for
+from mlprga.networks.spec import LOSSES, MOST_WEIGHTS, NetworkSpec, check_setting, count_weights, output_for
 from mlprga.networks.stack import Stack
-from mlprga.search.evolved_weights import Recipe, ScaledColumns, evolve_network
+from mlprga.search.evolved_weights import ZERO_ONE, Recipe, ScaledColumns, evolve_network
 from mlprga.search.progress import Progress
+from mlprga.search.score_names import FITNESS
 from mlprga.storage.fitted import Fitted
 from mlprga.tables.dependence import Dependence
+from mlprga.tables.folds import make_folds
 from mlprga.tables.frames import as_frame
 from mlprga.tables.limits import check_limit
 from mlprga.tables.scaling import Scaler
 from mlprga.tables.table import Table, read_table
 
 _AUTO_COMPLEXITY = 0.085
+_N_FOLDS = 4  # that importances are measured on
 
 
 class EvolvedMLPClassifier(TableClassifier):
@@ -36,7 +42,8 @@ class EvolvedMLPClassifier(TableClassifier):
     algorithm : "odma", "ga", "pso", "rga", "random" or an algorithm instance
     population_size, n_generations : int
         The generations come after the initial population.
-    loss : "log_loss", "absolute_error" or "squared_error"
+    loss : "log_loss", "absolute_error", "squared_error" or "zero_one"
+        The last is the share of wrong decisions. It leaves `predict_proba` a ranking, and no probability.
     complexity_weight : float or "auto"
         What each weight adds to the loss; lower keeps more columns and units. "auto" falls with
         the number of rows and of outputs.
@@ -48,7 +55,7 @@ class EvolvedMLPClassifier(TableClassifier):
     max_features : int or None
         The most columns that the model may read.
     max_layers, max_units : int
-    class_weight, checkpoint, n_jobs, random_state, verbose
+    threshold, costs, pos_label, class_weight, checkpoint, n_jobs, random_state, verbose
         As in `MLPRGAClassifier`.
 
     Attributes
@@ -56,7 +63,10 @@ class EvolvedMLPClassifier(TableClassifier):
     selected_features_ : list
         The columns that are read, by name; for an array, by position. `predict` needs no others.
     feature_importances_ : ndarray
-        For each column of X, the share of all individuals in the search that read it.
+        For each column of X, its share of the rise in loss on held-out rows when one column at a time is shuffled.
+        The evolved network has seen every row, so this is of networks like it, each trained without one fold.
+    selection_frequencies_ : ndarray
+        For each column of X, the share of all individuals in the search that read it: the paper's importance.
     hidden_layer_sizes_ : tuple
     n_connections_ : int
         Weights and biases.
@@ -86,6 +96,9 @@ class EvolvedMLPClassifier(TableClassifier):
         max_features: int | None = None,
         max_layers: int = 2,
         max_units: int = 10,
+        threshold: float | None = None,
+        costs: Mapping[str, float] | None = None,
+        pos_label: Any = None,
         class_weight: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         n_jobs: int | None = -1,
@@ -103,6 +116,9 @@ class EvolvedMLPClassifier(TableClassifier):
         self.max_features = max_features
         self.max_layers = max_layers
         self.max_units = max_units
+        self.threshold = threshold
+        self.costs = costs
+        self.pos_label = pos_label
         self.class_weight = class_weight
         self.checkpoint = checkpoint
         self.n_jobs = n_jobs
@@ -113,24 +129,33 @@ class EvolvedMLPClassifier(TableClassifier):
         """Evolve the network on all of X and y, and return the estimator."""
         self._check_parameters()
         frame = as_frame(X)
-        table = read_table(frame, y, sample_weight, self.class_weight)
+        table = self._read(frame, y, sample_weight)
         scaler, inputs = self._inputs(table)
         with self._begin(table, self.checkpoint, n_seeds=1) as (checkpoint, (seed,)):
             self._tie_to_rows(checkpoint, table)
-            with Progress(self.n_generations + 1, self.verbose) as progress:
+            with Progress(self.n_generations + 1, self.verbose, score=FITNESS) as progress:
                 evolved = evolve_network(self._recipe(table, _AUTO_COMPLEXITY), inputs, seed, checkpoint, progress)
-        self._adopt_selection(table, scaler, evolved.network, evolved.columns, evolved.importances)
+        found, importances = Dependence.of(frame, table.given_targets, table.schema, None, "auto"), None
+        if not evolved.interrupted:
+            folds = [Fold(*fold) for fold in make_folds(_N_FOLDS, table, frame, y, found, seed=0)]
+            importances = importances_of_twins(
+                inputs.only(evolved.columns, slice(None)), evolved.network, folds, self.alpha
+            )
+        self._adopt_selection(
+            table, scaler, evolved.network, evolved.columns, evolved.selection_frequencies, importances
+        )
         self.hidden_layer_sizes_, self.n_connections_ = (evolved.network.widths[1:-1], len(evolved.network.weights))
         self.history_ = evolved.history
         if evolved.interrupted:
             raise KeyboardInterrupt
-        self._warn_of(self._leaks(table, frame, Dependence.of(frame, table.given_targets, table.schema, None, "auto")))
+        self._warn_of(self._leaks(table, frame, found))
         return self
 
     def _check_parameters(self) -> None:
         self._check_shared_parameters()
         as_algorithm(self.algorithm)
-        check_setting("loss", self.loss)
+        if self.loss not in (*LOSSES, ZERO_ONE):
+            raise ValueError(f"'loss' must be one of {', '.join(map(repr, (*LOSSES, ZERO_ONE)))}; got {self.loss!r}.")
         check_setting("alpha", self.alpha)
         for name, least in (
             ("population_size", 2),
@@ -147,6 +172,13 @@ class EvolvedMLPClassifier(TableClassifier):
         weight = self.complexity_weight
         if weight != "auto" and not (isinstance(weight, Real) and 0 <= float(weight) < np.inf):
             raise ValueError(f"complexity_weight must be 'auto' or a number of at least 0; got {weight!r}.")
+
+    def _read(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> Table:
+        table = read_table(frame, y, sample_weight, self.class_weight)
+        if table.target_names:
+            raise ValueError(f"{type(self).__name__} takes one target. For several labels, use MLPRGAClassifier.")
+        self._check_target(table)
+        return table
 
     def _recipe(self, table: Table, auto_complexity: float) -> Recipe:
         settings = {name: getattr(self, name) for name in Recipe.__dataclass_fields__}
@@ -168,10 +200,21 @@ class EvolvedMLPClassifier(TableClassifier):
         )
 
     def _adopt_selection(
-        self, table: Table, scaler: Scaler, network: Network | Stack, columns: np.ndarray, importances: np.ndarray
+        self,
+        table: Table,
+        scaler: Scaler,
+        network: Network | Stack,
+        columns: np.ndarray,
+        frequencies: np.ndarray,
+        importances: np.ndarray | None,
     ) -> None:
-        schema, encoder = table.schema.only(columns), scaler.only(columns[table.schema.owners()])
-        self._adopt(table, Fitted(schema, encoder, Ensemble((Model(None, network),), (1.0,))))
-        self.selected_features_ = [column.name for column in schema.columns]
-        by_name = {column.name: share for column, share in zip(table.schema.columns, importances, strict=True)}
-        self.feature_importances_ = np.array([by_name.get(name, 0.0) for name in table.schema.names])
+        """`frequencies` are of all the table's columns, and `importances` of those that are read."""
+        schema, inputs = table.schema.only(columns), columns[table.schema.owners()]
+        selected = [column.name for column in schema.columns]
+        fitted = Fitted(schema, scaler.only(inputs), Ensemble((Model(None, network),), (1.0,)))
+        self._adopt(
+            table, fitted, inputs, None if importances is None else dict(zip(selected, importances, strict=True))
+        )
+        self.selected_features_ = selected
+        by_name = {column.name: share for column, share in zip(table.schema.columns, frequencies, strict=True)}
+        self.selection_frequencies_ = np.array([by_name.get(name, 0.0) for name in table.schema.names])

@@ -1,6 +1,7 @@
 """The ensemble paper's stack: evolved networks under an evolved meta-learner."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -10,13 +11,15 @@ from mlprga.engines.dataset import Fold
 from mlprga.estimators.evolved import EvolvedMLPClassifier
 from mlprga.evolution import Algorithm
 from mlprga.evolution.base import check_count
+from mlprga.inspection.evolved import importances_of_bases
 from mlprga.search.evolved_weights import Evolved, Recipe, ScaledColumns, evolve_network
 from mlprga.search.progress import Progress
+from mlprga.search.score_names import FITNESS
 from mlprga.search.stacking import Stacked, evolve_stack
 from mlprga.tables.dependence import Dependence
 from mlprga.tables.folds import as_blocks, make_folds
 from mlprga.tables.frames import as_frame
-from mlprga.tables.table import Table, read_table
+from mlprga.tables.table import Table
 
 # Averaging evens out what the bases overfit, so they may be large. The meta-learner must not be: on its
 # own rows, a network built from the features always looks better than honest predictions do.
@@ -48,8 +51,8 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         A row per network, the meta-learner last: its `features`, `hidden_layer_sizes` and `n_connections`.
     selected_features_, n_connections_
         Of all networks together.
-    feature_importances_
-        The mean over the base networks.
+    feature_importances_, selection_frequencies_
+        Of the base networks. Each one's importances are measured on the rows that it did not learn from.
     hidden_layer_sizes_
         Of the meta-learner.
     history_ : DataFrame
@@ -80,6 +83,9 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         max_features: int | None = None,
         max_layers: int = 2,
         max_units: int = 10,
+        threshold: float | None = None,
+        costs: Mapping[str, float] | None = None,
+        pos_label: Any = None,
         class_weight: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         n_jobs: int | None = -1,
@@ -89,8 +95,9 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         super().__init__(
             algorithm=algorithm, population_size=population_size, n_generations=n_generations, loss=loss,
             complexity_weight=complexity_weight, polish=polish, alpha=alpha, select_features=select_features,
-            max_features=max_features, max_layers=max_layers, max_units=max_units, class_weight=class_weight,
-            checkpoint=checkpoint, n_jobs=n_jobs, random_state=random_state, verbose=verbose,
+            max_features=max_features, max_layers=max_layers, max_units=max_units, threshold=threshold, costs=costs,
+            pos_label=pos_label, class_weight=class_weight, checkpoint=checkpoint, n_jobs=n_jobs,
+            random_state=random_state, verbose=verbose,
         )  # fmt: skip
         self.n_networks = n_networks
         self.stacking = stacking
@@ -100,7 +107,7 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         """A block keeps groups, copies and neighbours in time together: see `MLPRGAClassifier.fit`."""
         self._check_parameters()
         frame = as_frame(X)
-        table = read_table(frame, y, sample_weight, self.class_weight)
+        table = self._read(frame, y, sample_weight)
         scaler, inputs = self._inputs(table)
         recipes = (self._recipe(table, _AUTO_COMPLEXITY_OF_BASES), self._recipe(table, _AUTO_COMPLEXITY_OF_META))
         cv, interrupted = self.n_networks if self.cv is None else self.cv, False
@@ -119,10 +126,12 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
             self._tie_to_rows(checkpoint, table)
             blocks = as_blocks(make_folds(cv, table, frame, y, dependence, fold_seed), len(table.targets))
             folds = [Fold(*block) for block in blocks]
-            with Progress((len(folds) + 1) * (self.n_generations + 1), self.verbose) as progress:
+            with Progress((len(folds) + 1) * (self.n_generations + 1), self.verbose, score=FITNESS) as progress:
                 self._say_how_rows_depend(dependence, time, progress)
                 stacked = evolve_stack(*recipes, inputs, folds, self.stacking == "out_of_fold", evolve)
-        self._adopt_selection(table, scaler, stacked.stack, stacked.columns, stacked.importances)
+        unseen = folds if self.stacking == "out_of_fold" else [Fold(fold.test, fold.train) for fold in folds]
+        importances = importances_of_bases(inputs.only(stacked.columns, slice(None)), stacked.stack, unseen)
+        self._adopt_selection(table, scaler, stacked.stack, stacked.columns, stacked.selection_frequencies, importances)
         self._describe(table, stacked)
         if interrupted:
             raise KeyboardInterrupt

@@ -21,13 +21,16 @@ from mlprga.engines.threads import one_blas_thread
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.evolution import Algorithm, RealCodedGA, as_algorithm
 from mlprga.evolution.base import check_count
+from mlprga.inspection.held_out import HeldOut, measure_held_out
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.spec import check_size
+from mlprga.search.ensemble import by_fold
 from mlprga.search.held_out import HeldOutRows
 from mlprga.search.hyperparameters import Search, tune
 from mlprga.search.plan import Plan, Seeds
 from mlprga.search.progress import Progress
 from mlprga.search.retraining import retrain, settings_of
+from mlprga.search.score_names import ScoreName
 from mlprga.search.scoring import Scorer, Scoring, check_scoring, may_read_rows, wants_median
 from mlprga.search.space import Space, TargetKind
 from mlprga.search.training import Training
@@ -108,6 +111,7 @@ class SearchEstimator(TableEstimator):
         X : DataFrame, array or sparse matrix of shape (rows, columns)
             Numbers, categories, free text, dates and gaps, as they come.
         y : a label or a number for each row
+            Or several columns of numbers, or of labels with the same two values, such as 0 and 1.
         sample_weight : a number for each row, or None
         groups : a value for each row, or None
             Rows of one group never score each other. Nor do copies of a row, which are found without it.
@@ -121,17 +125,32 @@ class SearchEstimator(TableEstimator):
         """
         task = self._task(X, y, sample_weight, groups, time)
         plan, table = task.plan, task.table
-        check_scoring(self._scoring(plan))
+        check_scoring(self._scoring(plan, table))
         if not self.max_weights:
-            check_size((table.matrix.shape[1], *plan.space.largest_layers(), table.n_classes or 1))
+            check_size(
+                (
+                    table.matrix.shape[1],
+                    *plan.space.largest_layers(),
+                    len(table.target_names or ()) or table.n_classes or 1,
+                )
+            )
         leaks = self._leaks(table, task.frame, task.found)  # now, so that the time limit counts it
         with self._training(task, self.checkpoint) as (training, seeds), training.engine:
             scorer = self._scorer(task, training.dataset)
             n_steps = 1 if plan.n_generations is None else plan.n_generations + 1
-            with Progress(n_steps, self.verbose, f"Evolving ({training.engine})") as progress:
+            with Progress(
+                n_steps, self.verbose, f"Evolving ({training.engine})", ScoreName.of(scorer.scoring)
+            ) as progress:
                 self._say_how_rows_depend(task.dependence, time, progress)
                 result = tune(plan, training, scorer, seeds, progress)
-        self._adopt_models(table, training.dataset, result.ensemble, result.front_models, result.class_factors)
+        held_out = (
+            HeldOut()
+            if result.interrupted
+            else measure_held_out(table, training.dataset, result.of_folds, result.ensemble)
+        )
+        self._adopt_models(
+            table, training.dataset, result.ensemble, result.front_models, result.class_factors, held_out
+        )
         self._adopt_choice(result.front, result.members)
         self.best_score_ = float(result.front["score"].iloc[-1])
         self.scoring_, self.engine_ = scorer.scoring, training.engine.name
@@ -145,6 +164,7 @@ class SearchEstimator(TableEstimator):
         """Train what the search chose on other rows, such as those held back to test it, without searching.
 
         `time_limit` and `max_weights` hold as in `fit`: where new categories add inputs, layers are narrowed.
+        Intervals and importances are measured again if the model is of fold networks, and else stay the search's.
 
         Parameters
         ----------
@@ -174,8 +194,14 @@ class SearchEstimator(TableEstimator):
         table, before = task.table, self._fitted.class_factors
         class_factors = None
         if table.classes is not None and before is not None:  # a class that is new gets the factor 1
-            class_factors = pd.Series(before, self.classes_).reindex(table.classes, fill_value=1.0).to_numpy()
-        self._adopt_models(table, training.dataset, final.ensemble(), final.front_models(), class_factors)
+            class_factors = pd.Series(before, self._classes()).reindex(table.classes, fill_value=1.0).to_numpy()
+        if task.plan.keeps_fold_networks and (shares := final.trained_shares()):
+            held_out = measure_held_out(table, training.dataset, by_fold(shares, final.of_members), final.ensemble())
+        else:  # no row was held out
+            importances = zip(self._fitted.schema.names, getattr(self, "feature_importances_", ()), strict=False)
+            intervals = self._fitted.intervals if table.target_names == getattr(self, "target_names_", None) else None
+            held_out = HeldOut(dict(importances) or None, intervals)
+        self._adopt_models(table, training.dataset, final.ensemble(), final.front_models(), class_factors, held_out)
         self._adopt_choice(front, members)
         return self
 
@@ -204,7 +230,7 @@ class SearchEstimator(TableEstimator):
         >>> model(toolbox.encode(X))
         """
         task = self._task(X, y, sample_weight, groups, time)
-        check_scoring(self._scoring(task.plan))
+        check_scoring(self._scoring(task.plan, task.table))
         # Every chromosome gets its score on all folds, however many are asked for.
         plan = replace(task.plan, prune=False, n_generations=0, ensemble_size=1, time_limit=None)
         with self._training(task, checkpoint=None) as (training, seeds):
@@ -272,20 +298,26 @@ class SearchEstimator(TableEstimator):
             started=started,
         )
 
-    def _scoring(self, plan: Plan) -> Scoring:
-        usual = plan.space.preset.classifier_scoring if is_classifier(self) else "neg_root_mean_squared_error"
+    def _scoring(self, plan: Plan, table: Table) -> Scoring:
+        for_values = "r2" if table.target_names else "neg_root_mean_squared_error"  # several may be in different units
+        usual = plan.space.preset.classifier_scoring if is_classifier(self) else for_values
         return usual if self.scoring is None else self.scoring
 
     def _task(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> _Task:
         plan, frame = self._plan(), as_frame(X)
         options = {"has_classes": is_classifier(self), "flag_gaps": plan.space.preset.flags_gaps}
         table = read_table(frame, y, sample_weight, getattr(self, "class_weight", None), **options)
+        self._check_target(table)
         found = Dependence.of(frame, table.given_targets, table.schema, groups, time)
         dependence = self._for_folds(found, self.cv, time, follows_paper=plan.space.preset.has_plain_folds)
         is_long = self.subsample is not None and len(table.targets) > self.subsample
         values = table.given_targets[table.sources]
         target = TargetKind(
-            is_classifier(self), values.min() < 0, is_skewed(table.targets), wants_median(self._scoring(plan))
+            has_classes=is_classifier(self),
+            has_negatives=values.min() < 0,
+            is_skewed=is_skewed(table.targets),
+            wants_median=wants_median(self._scoring(plan, table)),
+            is_several=bool(table.target_names),
         )
         plan = replace(
             plan,
@@ -323,7 +355,7 @@ class SearchEstimator(TableEstimator):
         return [Fold(*fold) for fold in folds]
 
     def _scorer(self, task: _Task, dataset: EncodedDataset) -> Scorer:
-        table, scoring = task.table, self._scoring(task.plan)
+        table, scoring = task.table, self._scoring(task.plan, task.table)
         scored = np.concatenate([fold.test for fold in dataset.folds])
         sources, rows = table.sources[scored], None
         if may_read_rows(scoring):
@@ -332,7 +364,8 @@ class SearchEstimator(TableEstimator):
             rows = HeldOutRows(X if task.has_names else X.to_numpy(), folds, partial(self._unscaled, table.schema))
         values = None if table.n_classes else table.given_targets[sources]
         targets, weights = table.targets[scored], table.weights[scored]
-        return Scorer(scoring, table.classes, targets, weights, table.units, values, rows).checked()
+        positive = None if getattr(self, "pos_label", None) is None else self._positive(table.classes)
+        return Scorer(scoring, table.classes, targets, weights, table.units, values, rows, positive).checked()
 
     def _adopt_choice(self, front: pd.DataFrame, members: pd.DataFrame | None) -> None:
         self.pareto_front_, self.ensemble_, self.best_params_ = front, members, settings_of(front)[-1]
@@ -344,6 +377,7 @@ class SearchEstimator(TableEstimator):
         ensemble: Ensemble,
         front: list[Model],
         class_factors: np.ndarray | None,
+        held_out: HeldOut,
     ) -> None:
         """Restate every model's scaling on top of one encoder, so that all take the same `encode(X)`."""
         scalers = {model.scaler for model in (*ensemble.members, *front) if model.scaler}
@@ -354,7 +388,7 @@ class SearchEstimator(TableEstimator):
             return Model(model.scaler and after.get(model.scaler), model.network)
 
         ensemble = Ensemble(tuple(map(restated, ensemble.members)), ensemble.shares)
-        self._adopt(
-            table, Fitted(table.schema, encoder, ensemble, class_factors, dataset.target_units, [*map(restated, front)])
-        )
+        fitted = Fitted(table.schema, encoder, ensemble, class_factors, dataset.target_units, [*map(restated, front)])
+        inputs = np.arange(table.matrix.shape[1])
+        self._adopt(table, replace(fitted, intervals=held_out.intervals), inputs, held_out.importances)
         self.n_weights_ = front[-1].network.n_weights

@@ -1,46 +1,40 @@
-"""What all estimators share: how they read tables, keep checkpoints, and predict."""
+"""What all estimators share in `fit`: how they read tables, keep checkpoints, and take on a model."""
 
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from mlprga.engines.dataset import EncodedDataset, digest
+from mlprga.engines.threads import one_blas_thread
 from mlprga.engines.workers import check_n_jobs
+from mlprga.estimators.fitted_estimator import KERAS_MODELS, FittedEstimator
 from mlprga.evolution.base import check_count
-from mlprga.networks.model import Model
-from mlprga.networks.stack import Stack
+from mlprga.inspection.shapley import made_up_background, rows_for_background
 from mlprga.search.checkpoint import Checkpoint, open_checkpoint
+from mlprga.search.evolved_weights import ZERO_ONE
 from mlprga.search.presets import preset_of
 from mlprga.search.progress import Progress
 from mlprga.storage.fitted import Fitted
-from mlprga.tables.cells import GAPS
-from mlprga.tables.conventions import Conventions
 from mlprga.tables.dependence import FOLDS_ON_TIME, Dependence
-from mlprga.tables.frames import as_frame
 from mlprga.tables.inference import LeftOut
 from mlprga.tables.leakage import Leak, TargetLeakWarning, find_leaks
-from mlprga.tables.schema import Schema
 from mlprga.tables.table import Table
 from mlprga.tables.time_order import is_auto
 
-if TYPE_CHECKING:
-    import keras
-
-_KERAS_MODELS = ("model_", "best_model_")
 # A checkpoint may be resumed with other values of these. `cv` is checked by the folds that it gives.
-_FREE_TO_CHANGE = ("n_generations", "time_limit", "checkpoint", "n_jobs", "verbose", "ensemble_size", "cv")
+_FREE_TO_CHANGE = (
+    "n_generations", "time_limit", "checkpoint", "n_jobs", "verbose", "ensemble_size", "cv", "threshold", "costs",
+    "pos_label",
+)  # fmt: skip
 _WHY_LEFT_OUT: dict[str, str] = {
     LeftOut.NAME: "its text is different in nearly every row, like a name or an id.",
     LeftOut.ID: "it looks like a row counter or an id. To learn from it, give it the dtype 'Float64'.",
@@ -51,107 +45,13 @@ class ColumnLeftOutWarning(UserWarning):
     """A column looks like a name or an id, and is not used."""
 
 
-class TableEstimator(BaseEstimator):
-    """What it predicts with is in `_fitted`."""
-
+class TableEstimator(FittedEstimator):
     checkpoint: str | os.PathLike[str] | None
     random_state: Any
     n_jobs: int | None
-    verbose: int
-    _fitted: Fitted
-    _conventions = Conventions()
 
-    def encode(self, X: Any) -> np.ndarray:
-        """The filled and scaled float32 matrix that the Keras models take.
-
-        Parameters
-        ----------
-        X : DataFrame or array
-            With the columns that the estimator was trained on.
-
-        Returns
-        -------
-        ndarray of shape (rows, inputs)
-
-        Examples
-        --------
-        >>> search.model_(search.encode(X))
-        """
-        check_is_fitted(self)
-        return self._fitted.encoder.transform(self._unscaled(self._fitted.schema, X, tells=True))
-
-    @cached_property
-    def model_(self) -> "keras.Model":
-        """What `predict` uses, as a Keras model of stock layers over `encode(X)`. First use imports Keras."""
-        check_is_fitted(self)
-        from mlprga.networks.keras_models import from_ensemble
-
-        return from_ensemble(self._fitted.ensemble, self._fitted.target_units)
-
-    def export_keras(self, path: str | os.PathLike[str]) -> dict[Any, str]:
-        """Write one `.keras` file that takes the raw columns and needs only TensorFlow.
-
-        Parameters
-        ----------
-        path : str or path
-            It must end in `.keras`.
-
-        Returns
-        -------
-        dict
-            Each column's name in that model: its own, with `_` for all but ASCII letters and digits.
-
-        Examples
-        --------
-        >>> names = search.export_keras("model.keras")
-        >>> keras.models.load_model("model.keras")({name: X[column].to_numpy() for column, name in names.items()})
-        """
-        check_is_fitted(self)
-        import keras
-
-        if keras.backend.backend() != "tensorflow":
-            raise NotImplementedError("A model that reads text needs TensorFlow: set KERAS_BACKEND=tensorflow.")
-        from mlprga.storage.export import export_keras
-
-        return export_keras(self._fitted, self.model_, getattr(self, "classes_", None), path)
-
-    def column_kinds(self) -> dict[Any, str]:
-        """Returns the columns that `predict` needs, each with how it is read, such as "number" or "text"."""
-        check_is_fitted(self)
-        return {column.name: column.kind for column in self._fitted.schema.columns}
-
-    def wiring(self) -> tuple[list[str], list[np.ndarray]]:
-        """Returns the input names and layer kernels of the winner, the evolved network, or a stack's meta-learner."""
-        check_is_fitted(self)
-        model, names = self._winner(), self._fitted.schema.features()
-        network = model.network
-        if isinstance(network, Stack):
-            names += [f"prediction {i}" for i in range(1, network.meta.inputs[-1] + 2 - len(names))]
-            names, network = [names[i] for i in network.meta.inputs], network.meta.network
-        elif model.scaler and model.scaler.pieces:
-            names += [f"{names[i]} (a bin)" for i in model.scaler.pieces.source[len(names) :]]
-        return names, [kernel.copy() for kernel, _ in network.dense_weights()]
-
-    def remember_file(self, schema: Schema, reading: dict[str, Any]) -> None:
-        """For the command line, which trains on typed columns: how the file wrote them, and how it was laid out."""
-        self._fitted, self.file_reading_ = replace(self._fitted, schema=self._fitted.schema.spelt_as(schema)), reading
-
-    def expect_file(self, cells: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
-        """For the command line: read by a file's conventions from now on. Returns its cells, to predict from."""
-        self._conventions = conventions
-        is_format_1 = any(getattr(column, "is_exact", False) for column in self._fitted.schema.columns)
-        is_text = cells.index.name == "line"
-        return cells.mask(cells.isin(GAPS)) if is_format_1 and is_text else cells  # to which a file's "NA" is a gap
-
-    def _unscaled(self, schema: Schema, X: Any, tells: bool = False) -> np.ndarray:
-        return schema.encode(schema.named(as_frame(X), type(self).__name__), self._conventions, tells)
-
-    def _winner(self) -> Model:
-        return self._fitted.ensemble.members[0]
-
-    def _outputs(self, X: Any) -> np.ndarray:
-        encoded = self.encode(X)
-        return self._fitted.ensemble.predict(encoded)
+    def _check_target(self, table: Table) -> None:
+        """That the parameters suit it."""
 
     def _check_shared_parameters(self) -> None:
         check_n_jobs(self.n_jobs)
@@ -175,7 +75,10 @@ class TableEstimator(BaseEstimator):
                 # The ranges of DEFAULT_SPACE have changed. A record names its whole network, so none can be misused.
                 space = getattr(self, "space", None)
                 is_of_default = isinstance(space, dict) and preset_of(space).name == "default"
-                checkpoint.insist({**self._fixed_settings(), "seeds": seeds}, ["space"] * is_of_default)
+                # So has the reading of the ensemble paper, whose records now have keys of their own.
+                is_of_paper = getattr(self, "loss", None) == ZERO_ONE
+                changed = ["space"] * is_of_default + ["loss", "algorithm"] * is_of_paper
+                checkpoint.insist({**self._fixed_settings(), "seeds": seeds}, changed)
             yield checkpoint, seeds
 
     def _tie_to_rows(self, checkpoint: Checkpoint, table: Table, dataset: EncodedDataset | None = None) -> None:
@@ -207,47 +110,37 @@ class TableEstimator(BaseEstimator):
 
     def _fixed_settings(self) -> dict[str, str]:
         settings = {name: value for name, value in self.get_params(deep=False).items() if name not in _FREE_TO_CHANGE}
-        return {name: re.sub(r" at 0x\w+", "", repr(value)) for name, value in settings.items()}
+        # Without addresses, nor a default that the checkpoints of format 1 lack.
+        return {name: re.sub(r" at 0x\w+|, fixed_noise=False", "", repr(value)) for name, value in settings.items()}
 
-    def _adopt(self, table: Table, fitted: Fitted) -> None:
-        """Called only once training has succeeded, so that a failed `fit` leaves the last model whole."""
-        for stale in (*_KERAS_MODELS, "feature_names_in_"):
+    def _adopt(self, table: Table, fitted: Fitted, inputs: np.ndarray, importances: Mapping[Any, float] | None) -> None:
+        """Called only once training has succeeded, so that a failed `fit` leaves the last model whole.
+
+        `inputs` are those of the table's matrix that the model reads, and `importances` are by column name.
+        """
+        rows = rows_for_background(len(table.targets))
+        encoded = fitted.encoder.transform(table.matrix[rows][:, inputs])
+        with one_blas_thread:
+            background = made_up_background(fitted.ensemble, encoded, table.weights[rows], fitted.schema.owners())
+        for stale in (*KERAS_MODELS, "feature_names_in_", "target_names_", "feature_importances_"):
             self.__dict__.pop(stale, None)
-        self._fitted = fitted
-        if table.classes is not None:
-            self.classes_ = table.classes
-        self.n_features_in_, self.left_out_ = (
-            table.schema.sparse_width or len(table.schema.names),
-            dict(table.schema.left_out),
+        label_classes = table.classes if table.target_names else None
+        # A wide sparse matrix is one column, so its made-up rows would be real ones.
+        self._fitted = replace(
+            fitted, background=None if table.schema.sparse_width else background, label_classes=label_classes
         )
+        if table.target_names:
+            self.target_names_ = table.target_names
+        if table.classes is not None:  # several labels are numbered, as by `MLPClassifier`
+            self.classes_ = np.arange(len(table.target_names)) if table.target_names else table.classes
+        self.n_features_in_ = table.schema.sparse_width or len(table.schema.names)
+        self.left_out_ = dict(table.schema.left_out)
         if all(isinstance(name, str) for name in table.schema.names):
             self.feature_names_in_ = np.array(table.schema.names, dtype=object)
-
-    def __dir__(self) -> list[str]:
-        """Without Keras models that are not built yet: scikit-learn's notebook view reads all that is listed."""
-        names = (name for name in object.__dir__(self) if name not in _KERAS_MODELS or name in vars(self))
-        return [name for name in names if hasattr(self, name)]
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the Keras models: they are made again on demand, so unpickling needs no TensorFlow."""
-        return {name: value for name, value in super().__getstate__().items() if name not in _KERAS_MODELS}
+        if importances is not None and not table.schema.sparse_width:
+            self.feature_importances_ = np.array([importances.get(name, 0.0) for name in table.schema.names])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-
-class TableClassifier(ClassifierMixin, TableEstimator):
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Returns the probabilities: a row per row of X, and a column per class of `classes_`."""
-        return self._outputs(X)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Returns each row's likeliest class; with a score such as balanced accuracy, the class that serves it best."""
-        return self.classes_for(self.predict_proba(X))
-
-    def classes_for(self, probabilities: np.ndarray) -> np.ndarray:
-        """What `predict` says, given what `predict_proba` said, so that having both takes one pass."""
-        factors = self._fitted.class_factors
-        return self.classes_[(probabilities * (1 if factors is None else factors)).argmax(axis=1)]

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags
 
+from mlprga.estimators.classifier import TableClassifier
 from mlprga.estimators.search_estimator import SearchEstimator
-from mlprga.estimators.table_estimator import TableClassifier
 from mlprga.evolution import Algorithm
 from mlprga.search.scoring import Scoring
 
@@ -43,8 +45,16 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
         all rows. None is 16, or 1 in the paper's space and with `max_weights`.
     max_weights : int or None
         The most weights and biases of any one network.
+    threshold : float or None
+        With two classes, `predict` says the positive one from this probability on; several labels may have one each.
+        None is 0.5, or what does best out of fold for a `scoring` such as "f1". It has no part in the search.
+    costs : dict or None
+        Such as {"false_positive": 1, "false_negative": 5}. The threshold is then the one that costs least.
+    pos_label : a class or None
+        The positive class, for those two, for `explain` and for named scores. None is the later one, `classes_[1]`.
     class_weight : None, "balanced" or dict
-        Multiplies `sample_weight`, in training and in scoring.
+        Multiplies `sample_weight`, in training and in scoring. That shifts `predict_proba`, so to favour a class,
+        `threshold`, `costs` or scoring="balanced_accuracy" is the better tool.
     engine : "auto", "cpu", "batched" or "keras"
         "auto" is "cpu". "batched" is for a GPU, where its speed is not measured.
     checkpoint : path or None
@@ -76,6 +86,12 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
         The engine that ran.
     left_out_ : dict
         The columns that are not used, each with the reason.
+    threshold_ : float
+        The threshold in force, for `positive_class_`. It can be set.
+    feature_importances_ : ndarray
+        For each column of X, its share of the rise in loss on held-out rows when one column at a time is shuffled.
+    target_names_ : list
+        Only if y had several columns: their names.
 
     Examples
     --------
@@ -97,6 +113,9 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
         prune: bool | None = None,
         ensemble_size: int | None = None,
         max_weights: int | None = None,
+        threshold: Any = None,
+        costs: Mapping[str, float] | None = None,
+        pos_label: Any = None,
         class_weight: Any = None,
         engine: str = "auto",
         checkpoint: str | os.PathLike[str] | None = None,
@@ -110,14 +129,22 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
             ensemble_size=ensemble_size, max_weights=max_weights, engine=engine, checkpoint=checkpoint, n_jobs=n_jobs,
             random_state=random_state, verbose=verbose,
         )  # fmt: skip
+        self.threshold = threshold
+        self.costs = costs
+        self.pos_label = pos_label
         self.class_weight = class_weight
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
-class MLPRGARegressor(RegressorMixin, SearchEstimator):
-    """`MLPRGAClassifier` for a numeric target, with the same parameters and attributes.
+
+class MLPRGARegressor(MultiOutputMixin, RegressorMixin, SearchEstimator):
+    """`MLPRGAClassifier` for a numeric target, with its parameters and attributes but for those about classes.
 
     The target is scaled inside: `predict`, the Keras models and all scores are in its own units.
-    `scoring=None` is the root mean squared error, negated.
+    `scoring=None` is the root mean squared error, negated; for several targets, their mean R².
 
     Examples
     --------
@@ -125,7 +152,47 @@ class MLPRGARegressor(RegressorMixin, SearchEstimator):
     """
 
     def predict(self, X: Any) -> np.ndarray:
-        """Returns a value for each row of X, in the target's own units."""
-        values = self._outputs(X)[:, 0]
+        """Returns a value for each row of X, in the target's own units; for several targets, a column each."""
+        return self._as_y_was(self._in_own_units(self._outputs(X)))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """A range for each row that holds its true value with this probability, on rows like those of training.
+
+        It is built from the search's out-of-fold errors, and is wider where the model is less sure.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+        coverage : float
+            Between 0 and 1. As many true values fall below the intervals as above them.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            Each row's low and high end; for several targets, (rows, targets, 2).
+
+        Examples
+        --------
+        >>> low, high = regressor.predict_interval(X_test, coverage=0.9).T
+        """
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
+            raise ValueError(f"coverage must lie between 0 and 1, such as 0.9; got {coverage!r}.")
+        encoded, fitted = self.encode(X), self._fitted
+        if fitted.intervals is None or fitted.target_units is None:
+            raise ValueError(
+                "This model has kept no out-of-fold errors to build intervals from: it is of the first release, "
+                "or its search was stopped. Run fit again."
+            )
+        values, disagreement = fitted.ensemble.mean_and_spread(encoded)
+        matrix = self._unscaled(fitted.intervals.schema, X)
+        ends = fitted.intervals.predict(
+            matrix, self._in_own_units(values), disagreement * fitted.target_units[1], coverage
+        )
+        return self._as_y_was(ends)
+
+    def _in_own_units(self, values: np.ndarray) -> np.ndarray:
         mean, spread = self._fitted.target_units or (0.0, 1.0)
         return values * spread + mean
+
+    def _as_y_was(self, by_target: np.ndarray) -> np.ndarray:
+        return by_target if hasattr(self, "target_names_") else by_target[:, 0]

@@ -12,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 
+from mlprga.evaluation.routing import fit_with
 from mlprga.tables.schema import infer_schema
 from mlprga.tables.statistics import standard_scaler
 
@@ -28,6 +29,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def transform(self, X: pd.DataFrame) -> np.ndarray:
         return self.scaler_.transform(self.schema_.encode(X)).astype(float)
+
+
+class ForEachTarget(BaseEstimator):
+    """As scikit-learn's `MultiOutputClassifier` and `MultiOutputRegressor`, but a label may have just one value."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: pd.DataFrame, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
+        is_usable = [is_regressor(self.estimator) or len(pd.unique(column)) > 1 for column in y.T]
+        self.estimators_ = [clone(self.estimator) if each else DummyClassifier() for each in is_usable]
+        for estimator, column in zip(self.estimators_, y.T, strict=True):
+            fit_with(estimator, X, column, sample_weight=sample_weight)
+        self.classes_ = [getattr(each, "classes_", None) for each in self.estimators_]
+        return self
+
+    def predict(self, X: pd.DataFrame) -> np.ndarray:
+        return np.column_stack([each.predict(X) for each in self.estimators_])
+
+    def predict_proba(self, X: pd.DataFrame) -> list[np.ndarray]:
+        return [each.predict_proba(X) for each in self.estimators_]
 
 
 def classifiers() -> dict[str, Any]:
@@ -48,8 +70,10 @@ def regressors() -> dict[str, Any]:
     }
 
 
-def like(estimator: Any) -> dict[str, Any]:
-    return regressors() if is_regressor(estimator) else classifiers()
+def like(estimator: Any, has_several_targets: bool = False) -> dict[str, Any]:
+    """The first gives one answer for all rows."""
+    models = regressors() if is_regressor(estimator) else classifiers()
+    return {name: ForEachTarget(model) for name, model in models.items()} if has_several_targets else models
 
 
 def would_fit_in(seconds: float, model: Any, X: pd.DataFrame, y: np.ndarray) -> bool:

@@ -16,11 +16,12 @@ from mlprga.engines.placement import workers_for
 from mlprga.engines.workers import n_cores
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.evaluation import baselines, metrics
-from mlprga.evaluation.routing import final_step, fit_with, set_everywhere, transformed
+from mlprga.evaluation.routing import final_step, fit_with, is_sklearn_search, options_for, set_everywhere, transformed
 from mlprga.evaluation.summary import OURS, Evaluation, Outcome, gather
 from mlprga.evolution.base import check_count
 from mlprga.search.plan import TimeLimitError
 from mlprga.search.progress import Progress
+from mlprga.search.score_names import ScoreName
 from mlprga.search.scoring import may_read_rows
 from mlprga.tables.dependence import Dependence
 from mlprga.tables.folds import checked_splits, k_folds, latest_rows
@@ -28,6 +29,7 @@ from mlprga.tables.frames import as_frame
 from mlprga.tables.inference import LeftOut
 from mlprga.tables.leakage import find_leaks
 from mlprga.tables.schema import Schema, typed_table
+from mlprga.tables.targets import each_target
 from mlprga.tables.time_order import is_auto
 from mlprga.tables.totals import refuse_totals
 
@@ -43,6 +45,7 @@ def evaluate(
     *,
     cv: Any = 5,
     n_repeats: int = 1,
+    sample_weight: Any = None,
     groups: Any = None,
     time: Any = "auto",
     keep_copies_together: bool = True,
@@ -61,9 +64,11 @@ def evaluate(
     estimator
         Any scikit-learn classifier or regressor. It is cloned for each fold.
     X, y
-        As for `fit`.
+        As for `fit`. With several targets, each score is the mean of theirs.
     cv : int or splitter
         The outer folds. A number gives shuffled, stratified folds, drawn anew for each of `n_repeats`.
+    sample_weight
+        A number for each row, by which it counts in training and in every score.
     groups
         Rows of one group never score each other, in the outer folds or in the search's own.
     time : "auto", a column's name, a time for each row, or None
@@ -96,9 +101,13 @@ def evaluate(
     """
     check_count("n_repeats", n_repeats, 1)
     frame = as_frame(X)
-    task = metrics.task_for(estimator, y, len(frame), positive)
-    if isinstance(task, metrics.Regression):
-        refuse_totals(frame, task.targets)
+    task = metrics.task_for(estimator, y, len(frame), positive, sample_weight)
+    if task.classes is None:
+        refuse_totals(frame, each_target(task.targets)[0])
+    if sample_weight is not None and not options_for(estimator, {"sample_weight": None}):
+        raise ValueError(
+            f"sample_weight needs an estimator whose fit takes it, and {type(estimator).__name__}'s does not."
+        )
     typed, schema = typed_table(frame)  # and a bad cell is reported now, not from inside a worker
     found = Dependence.of(frame, task.targets, schema, groups, time)
     outer = replace(found, copies=found.copies if keep_copies_together else None)
@@ -107,9 +116,16 @@ def evaluate(
         raise ValueError("evaluate takes a wide sparse X only with this package's estimators. Use cross_validate.")
     # Another library's estimator gets the table as it was given, since it may have its own way to read it.
     given = typed if isinstance(estimator, TableEstimator) else _with_categories_fixed(frame, schema)
-    data = _Data(given, typed, task.truth, found, seeks_time=is_auto(time) and not found.order)
+    data = _Data(
+        given,
+        typed,
+        task.truth,
+        None if sample_weight is None else task.weights,
+        found,
+        seeks_time=is_auto(time) and not found.order,
+    )
     splits = list(_splits(cv, n_repeats, data, outer, task.strata, np.random.default_rng(random_state)))
-    models = {OURS: estimator, **(baselines.like(estimator) if with_baselines else {})}
+    models = {OURS: estimator, **(baselines.like(estimator, task.targets.ndim > 1) if with_baselines else {})}
     wanted = list(models)
     if time_limit is not None:
         models = _within(time_limit / len(splits), models, data, splits[-1])
@@ -130,8 +146,10 @@ def evaluate(
             notes.append(f"Left out as a row counter or id: {', '.join(map(repr, ids))}.")
         else:  # it has learnt from them
             schema = typed_table(frame, kept=ids)[1]
-    leaks = find_leaks(frame, task.targets, isinstance(task, metrics.Classification), schema, found)
+    leaks = find_leaks(frame, task.targets, task.classes is not None, schema, found)
     notes += [leak.message() for leak in leaks]
+    if isinstance(task, metrics.SeveralTargets):
+        notes.append(f"Each score is the mean over the {len(task.names)} targets.")
     test_to_train = fmean(len(split.test) / len(split.train) for split in splits)
     result = gather([outcomes[key] for key in jobs], task, test_to_train, outer.order is not None, notes)
     return replace(result, too_slow=tuple(name for name in wanted if name not in models))
@@ -145,6 +163,7 @@ class _Data(NamedTuple):
     X: pd.DataFrame
     typed: pd.DataFrame  # for the baselines
     y: np.ndarray
+    weights: np.ndarray | None
     dependence: Dependence
     seeks_time: bool  # whether a search is left to look for an order of time itself
 
@@ -208,15 +227,29 @@ def _hold_out(name: str, model: Any, split: _Split, task: metrics.Task, describe
     set_everywhere(model, "checkpoint", None)
     set_everywhere(model, "random_state", split.seed, only_if_none=True)
     offered: dict[str, Any] = {} if dependence.groups is None else {"groups": dependence.groups}
+    offered |= _weights_of(split.train, data)
     if not data.seeks_time:
         offered["time"] = dependence.order and dependence.order.times
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # they would come once per fold
         X = data.X if name == OURS else data.typed
         fit_with(model, X.iloc[split.train], data.y[split.train], **offered)
         answers, facts = task.answers(model, X.iloc[split.test]), {}
+        score_name = ScoreName.of(getattr(final_step(model), "scoring_", None))
         if name == OURS:
             facts = _own_scores(model, split, task, answers, data) | (describe(model) if describe else {})
-    return Outcome(name, split.repeat, split.fold, split.test, answers, facts)
+    return Outcome(name, split.repeat, split.fold, split.test, answers, facts, score_name)
+
+
+def _weights_of(rows: np.ndarray, data: _Data) -> dict[str, Any]:
+    return {} if data.weights is None else {"sample_weight": data.weights[rows]}
+
+
+def _weighted_score(model: Any, rows: np.ndarray, data: _Data) -> float:
+    """The model's own; for `GridSearchCV`, by its scorer."""
+    X, y, weights = data.X.iloc[rows], data.y[rows], _weights_of(rows, data)
+    return (
+        model.scorer_(model, X, y, **weights) if is_sklearn_search(model) and weights else model.score(X, y, **weights)
+    )
 
 
 def _own_scores(
@@ -225,18 +258,16 @@ def _own_scores(
     """The score that the search went by, and the same measure on the held-out rows."""
     search, held_out = final_step(model), (data.X.iloc[split.test], data.y[split.test])
     # Evolved weights, and models without a search, are chosen on their training rows.
-    own = (
-        search.best_score_
-        if hasattr(search, "best_score_")
-        else model.score(data.X.iloc[split.train], data.y[split.train])
-    )
+    own = search.best_score_ if hasattr(search, "best_score_") else _weighted_score(model, split.train, data)
     try:
         if not hasattr(search, "scoring_"):
-            score = model.score(*held_out)  # for `GridSearchCV`, by its own scorer
+            score = _weighted_score(model, split.test, data)
         elif may_read_rows(search.scoring_):
-            score = search.scoring_(search, transformed(model, held_out[0]), held_out[1])
+            score = search.scoring_(
+                search, transformed(model, held_out[0]), held_out[1], **_weights_of(split.test, data)
+            )
         else:
-            score = task.score(search.scoring_, split.test, answers)
+            score = task.score(search, split.test, answers)
     except ValueError:  # these few rows lack a class that the scorer needs, or it rejects a prediction
         score = np.nan
     return {"search_score": own, "search_score_held_out": score}

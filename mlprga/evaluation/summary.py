@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from mlprga.evaluation import metrics
+from mlprga.search.score_names import ScoreName
 
 OURS = "mlprga"
 
@@ -27,6 +28,7 @@ class Evaluation:
         A row per model, repeat and fold, with the search's own score and whatever `describe` gave.
     confusion
         Held-out rows by true class (down) and predicted class (across), summed over the repeats.
+        With `sample_weight`, their weights.
     positive
         The class that sensitivity, specificity and F1 are about; None for means over all classes.
     notes
@@ -42,6 +44,7 @@ class Evaluation:
     positive: Any
     notes: list[str]
     too_slow: tuple[str, ...] = ()
+    score_name: ScoreName = ScoreName()  # noqa: RUF009  (it cannot be changed)
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -61,8 +64,11 @@ class Evaluation:
                 + ("means over the classes." if self.positive is None else f"for the class {self.positive!r}.")
             )
         if "search_score" in ours:
-            own, held_out = (metrics.shown(ours[name].mean()) for name in ("search_score", "search_score_held_out"))
-            lines.append(f"The search's own score: {own}, which is no estimate; the same score held out: {held_out}.")
+            own, held_out = (
+                metrics.shown(self.score_name.sign * ours[name].mean())
+                for name in ("search_score", "search_score_held_out")
+            )
+            lines.append(f"The search's own {self.score_name.name}: {own}, which is no estimate; held out: {held_out}.")
         if self.too_slow:
             lines.append(f"The time limit left no room for {' or '.join(self.too_slow)}.")
         return "\n".join([*lines, *(f"note: {note}" for note in self.notes)])
@@ -75,6 +81,7 @@ class Outcome(NamedTuple):
     rows: np.ndarray
     answers: metrics.Answers
     facts: dict[str, Any]
+    score_name: ScoreName  # of a search's own score
 
 
 def gather(
@@ -95,7 +102,7 @@ def gather(
     by_model = independent.groupby("model", sort=False)[names]
     intervals = by_model.agg(lambda values: half_interval(values.dropna().to_numpy(), test_to_train))
     confusion = task.confusion(*_pooled([each for each in outcomes if each.model == OURS]))
-    return Evaluation(scores, intervals, folds, confusion, task.positive, notes)
+    return Evaluation(scores, intervals, folds, confusion, task.positive, notes, score_name=outcomes[0].score_name)
 
 
 def _pooled(outcomes: list[Outcome]) -> tuple[np.ndarray, metrics.Answers]:

@@ -27,7 +27,10 @@ class ODMA(Algorithm):
     leader_share, fork_share
         The shares of the population that lead and that are replaced. The paper gives neither.
     noise
-        The largest R, as a share of a gene's range. The paper's would span a weight's whole range.
+        The largest R, as a share of a gene's range. The paper's R in [−1, 1] is 0.5 for a weight.
+    fixed_noise
+        True gives every solution that R, as in the paper. Otherwise each draws its own, down to a tenth of it,
+        so that some explore while others refine.
 
     Examples
     --------
@@ -38,6 +41,7 @@ class ODMA(Algorithm):
     leader_share: float = 0.17
     fork_share: float = 0.33
     noise: float = 0.25
+    fixed_noise: bool = False
 
     def __post_init__(self) -> None:
         self._check_between(0, 1, "copy_rate", "noise")
@@ -52,16 +56,18 @@ def follow(followers: np.ndarray, leaders: np.ndarray, rate: float, random: Unif
     return followers + (leaders - followers) * (random.random(followers.shape) < rate)
 
 
-def fork(leaders: np.ndarray, noise: float, bounds: Bounds, random: Uniform) -> np.ndarray:
-    """Stage 3, Eq. 12. Each solution draws its own scale for R, so that some explore while others refine."""
-    scales = noise * _SCALE_RANGE ** -random.random((len(leaders), 1))
+def fork(leaders: np.ndarray, noise: float, bounds: Bounds, random: Uniform, fixed_noise: bool = False) -> np.ndarray:
+    """Stage 3, Eq. 12."""
+    scales = noise if fixed_noise else noise * _SCALE_RANGE ** -random.random((len(leaders), 1))
     forks = leaders + 2 * scales * (random.random(leaders.shape) - 0.5)
     return bounds.round_at_random(forks.clip(0, 1, out=forks), random)
 
 
-def develop(current: np.ndarray, previous: np.ndarray, noise: float, bounds: Bounds, random: Uniform) -> np.ndarray:
+def develop(
+    current: np.ndarray, previous: np.ndarray, noise: float, bounds: Bounds, random: Uniform, fixed_noise: bool = False
+) -> np.ndarray:
     """Stage 2, Eq. 11: a fork of the midpoint."""
-    return fork((current + previous) / 2, noise, bounds, random)
+    return fork((current + previous) / 2, noise, bounds, random, fixed_noise)
 
 
 class _ODMARun(Run):
@@ -75,8 +81,10 @@ class _ODMARun(Run):
         register = self.toolbox.register
         register("select", roulette, random=random)
         register("follow", follow, rate=settings.copy_rate, random=random)
-        register("develop", develop, noise=settings.noise, bounds=bounds, random=random)
-        register("fork", fork, noise=settings.noise, bounds=bounds, random=random)
+        register(
+            "develop", develop, noise=settings.noise, bounds=bounds, random=random, fixed_noise=settings.fixed_noise
+        )
+        register("fork", fork, noise=settings.noise, bounds=bounds, random=random, fixed_noise=settings.fixed_noise)
 
     def _propose(self) -> np.ndarray:
         self._order = order = ranking(self.losses)

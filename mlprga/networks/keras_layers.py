@@ -48,9 +48,9 @@ def _on_the_target(layer: Exponential | Floor, name: str) -> list[keras.Layer]:
     """A `ReLU` between two shifts is a bound, from below or, with the signs turned, from above."""
     sign, bound = (1.0, layer.lowest) if isinstance(layer, Floor) else (-1.0, layer.highest)
     layers = [
-        keras.layers.Rescaling(sign, -sign * bound, name=f"{name}_from_bound"),
+        keras.layers.Rescaling(sign, np.multiply(-sign, bound).tolist(), name=f"{name}_from_bound"),
         keras.layers.ReLU(name=f"{name}_bound"),
-        keras.layers.Rescaling(sign, bound, name=f"{name}_bounded"),
+        keras.layers.Rescaling(sign, np.array(bound).tolist(), name=f"{name}_bounded"),
     ]
     if isinstance(layer, Exponential):
         layers.append(keras.layers.Activation("exponential", name=name))

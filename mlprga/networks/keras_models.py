@@ -12,14 +12,14 @@ from mlprga.networks.network import Network
 from mlprga.networks.spec import Output
 from mlprga.networks.stack import Reader, Stack
 from mlprga.tables.scaling import Scaler
-
-Units = tuple[float, float] | None  # a numeric target's mean and spread
+from mlprga.tables.targets import Units
 
 _FARTHEST_MEAN, _WIDEST_SPREAD = 1000, 1e30  # of a target in float32; the mean is counted in spreads
 
 
 def _squash(output: Output, prefix: str = "") -> list[keras.Layer]:
-    return [] if output == "identity" else [keras.layers.Activation(output, name=prefix + output)]
+    activation = "sigmoid" if output == "multilabel" else output
+    return [] if output == "identity" else [keras.layers.Activation(activation, name=prefix + activation)]
 
 
 def per_column(name: str, scale: np.ndarray, offset: np.ndarray | float = 0.0) -> list[keras.Layer]:
@@ -35,23 +35,33 @@ def per_column(name: str, scale: np.ndarray, offset: np.ndarray | float = 0.0) -
     ]
 
 
-def _finish(output: Output, units: Units) -> list[keras.Layer]:
+def _finish(output: Output, units: Units | None, needs_float32: bool = False) -> list[keras.Layer]:
     if output == "sigmoid":  # p -> (1 − p, p): a column per class, as in predict_proba, without further weights
         return [
             keras.layers.RepeatVector(2, name="twice"),
             *per_column("both_classes", np.array([-1.0, 1.0]), np.array([1.0, 0.0])),
         ]
-    return [_to_target_units(*units)] if units else []
+    return [_to_target_units(np.atleast_1d(units[0]), np.atleast_1d(units[1]), needs_float32)] if units else []
 
 
-def _to_target_units(mean: float, spread: float) -> keras.Layer:
-    """In float64 where float32 would blur the answers, as it does Unix times. JAX has no float64 by default."""
-    fits_float32 = abs(mean) < _FARTHEST_MEAN * spread and 1 / _WIDEST_SPREAD < spread < _WIDEST_SPREAD
-    if fits_float32 or keras.backend.backend() == "jax":
-        return keras.layers.Rescaling(spread, mean, name="target_units")
+def fits_float32(units: Units) -> bool:
+    """Whether a target's values can be told apart in it, as Unix times cannot."""
+    mean, spread = units
+    return bool(
+        np.all((np.abs(mean) < _FARTHEST_MEAN * spread) & (spread > 1 / _WIDEST_SPREAD) & (spread < _WIDEST_SPREAD))
+    )
+
+
+def _to_target_units(mean: np.ndarray, spread: np.ndarray, needs_float32: bool) -> keras.Layer:
+    """In float64 where float32 would blur the answers. JAX has no float64 by default."""
+    dtype = (
+        "float32" if needs_float32 or fits_float32((mean, spread)) or keras.backend.backend() == "jax" else "float64"
+    )
+    if dtype == "float32" and len(mean) == 1:
+        return keras.layers.Rescaling(float(spread[0]), float(mean[0]), name="target_units")
     # Not `Rescaling`, which takes its numbers through float32 whatever its dtype.
-    layer = keras.layers.Dense(1, kernel_initializer="zeros", name="target_units", dtype="float64", trainable=False)
-    return holding(layer, 1, [np.array([[spread]]), np.array([mean])])
+    layer = keras.layers.Dense(len(mean), kernel_initializer="zeros", name="target_units", dtype=dtype, trainable=False)
+    return holding(layer, len(mean), [np.diag(spread), mean])
 
 
 def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
@@ -87,19 +97,19 @@ def _input_of(model: Model) -> Any:
 
 
 @stock_settings()
-def from_model(model: Model, units: Units = None) -> keras.Model:
+def from_model(model: Model, units: Units | None = None, needs_float32: bool = False) -> keras.Model:
     """Encoded inputs -> a probability per class, or a value. A network gives a `Sequential`."""
     network = model.network
     if isinstance(network, Stack):
         return _stacked(network)
     layers = [*_scaling(model.scaler), *layers_to_logits(network), *_squash(network.output)]
-    return keras.Sequential([_input_of(model), *layers, *_finish(network.output, units)], name="mlp")
+    return keras.Sequential([_input_of(model), *layers, *_finish(network.output, units, needs_float32)], name="mlp")
 
 
 @stock_settings()
-def from_ensemble(ensemble: Ensemble, units: Units) -> keras.Model:
+def from_ensemble(ensemble: Ensemble, units: Units | None, needs_float32: bool = False) -> keras.Model:
     if len(ensemble.members) == 1:
-        return from_model(ensemble.members[0], units)
+        return from_model(ensemble.members[0], units, needs_float32)
     networks = [cast(Network, member.network) for member in ensemble.members]
     scalers = dict.fromkeys(member.scaler for member in ensemble.members)
     inputs = _input_of(ensemble.members[0])
@@ -110,7 +120,7 @@ def from_ensemble(ensemble: Ensemble, units: Units) -> keras.Model:
         layers.append(keras.layers.Rescaling(share, name=f"member_{i}_share"))
         parts.append(through(layers, scaled[member.scaler]))
     mean = keras.layers.Add(name="weighted_mean")(parts)
-    return keras.Model(inputs, through(_finish(networks[0].output, units), mean), name="ensemble")
+    return keras.Model(inputs, through(_finish(networks[0].output, units, needs_float32), mean), name="ensemble")
 
 
 def _read(reader: Reader, tensor: Any, prefix: str) -> Any:

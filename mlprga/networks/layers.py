@@ -117,7 +117,7 @@ class Floor(Layer):
     """max(value, lowest). It is put after a network whose target cannot be negative."""
 
     kind = "floor"
-    lowest: float
+    lowest: float | tuple[float, ...]  # one for each of several targets
 
     def predict(self, values: np.ndarray, weights: Sequence[np.ndarray]) -> np.ndarray:
         return np.maximum(values, self.lowest)

@@ -1,5 +1,6 @@
 """Trained networks together with the scaling of their inputs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,11 +35,21 @@ class Ensemble:
     shares: tuple[float, ...]
 
     def predict(self, matrix: np.ndarray) -> np.ndarray:
-        starts = range(0, max(len(matrix), 1), _ROWS_AT_ONCE)
-        return np.concatenate([self._predict(matrix[start : start + _ROWS_AT_ONCE]) for start in starts])
+        return np.concatenate([self._mean(each) for each in self._of_members(matrix)])
 
-    def _predict(self, matrix: np.ndarray) -> np.ndarray:
+    def mean_and_spread(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The prediction, and the standard deviation of the members' own."""
+        parts = [(mean := self._mean(each), self._mean(np.square(each - mean))) for each in self._of_members(matrix)]
+        means, variances = map(np.concatenate, zip(*parts, strict=True))
+        return means, np.sqrt(variances)
+
+    def _mean(self, of_members: np.ndarray) -> np.ndarray:
+        return np.einsum("m,mrc->rc", self.shares, of_members)
+
+    def _of_members(self, matrix: np.ndarray) -> Iterator[np.ndarray]:
+        """(members, rows, outputs), for some rows at a time."""
         scalers = {member.scaler for member in self.members}
-        scaled = {scaler: scaler.transform(matrix) if scaler else matrix for scaler in scalers}
-        predictions = [member.network.predict(scaled[member.scaler]) for member in self.members]
-        return np.einsum("m,mrc->rc", self.shares, predictions)
+        for start in range(0, max(len(matrix), 1), _ROWS_AT_ONCE):
+            rows = matrix[start : start + _ROWS_AT_ONCE]
+            scaled = {scaler: scaler.transform(rows) if scaler else rows for scaler in scalers}
+            yield np.array([member.network.predict(scaled[member.scaler]) for member in self.members])

@@ -75,12 +75,12 @@ class Network:
         ]
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
-        """(rows, inputs) -> (rows, classes) probabilities, or (rows, 1) values."""
+        """(rows, inputs) -> (rows, classes or labels) probabilities, or (rows, targets) values."""
         return from_logits(self.logits(inputs), self.output)
 
-    def logits(self, inputs: np.ndarray) -> np.ndarray:
-        """In float64, so that a row's answer does not depend on the rows that come with it."""
-        values = inputs.astype(np.float64)
+    def logits(self, inputs: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+        """In float64, a row's answer does not depend on the rows that come with it."""
+        values: np.ndarray = inputs.astype(dtype, copy=False)
         for layer, weights in zip(self.layers, self.weights_by_layer(), strict=True):
             values = layer.predict(values, weights)
         return values
@@ -89,6 +89,8 @@ class Network:
 def from_logits(logits: np.ndarray, output: Output) -> np.ndarray:
     if output == "identity":
         return logits
+    if output == "multilabel":
+        return expit(logits)
     return expit(logits * (-1.0, 1.0)) if output == "sigmoid" else softmax(logits, axis=1)
 
 
@@ -100,9 +102,9 @@ def check_for_lbfgs(network: Network) -> None:
         raise ValueError("L-BFGS trains only dense layers with activations between them. Choose another solver.")
 
 
-def initial_network(spec: NetworkSpec, n_inputs: int, n_classes: int, seed: int) -> Network:
+def initial_network(spec: NetworkSpec, n_inputs: int, n_classes: int, seed: int, n_targets: int = 1) -> Network:
     """The layers that the hyperparameters describe, with the weights that every engine starts from."""
-    output, n_outputs = output_for(n_classes)
+    output, n_outputs = output_for(n_classes, n_targets)
     layers = perceptron((*spec.hidden_layer_sizes, n_outputs), spec.activation, spec.dropout)
     return initialised(n_inputs, layers, output, spec, seed)
 

@@ -20,7 +20,7 @@ RMSPROP_RHO, RMSPROP_EPSILON = 0.9, 1e-7  # Keras's
 LEAST_SQUARED_NORM = 1e-8  # rounds off the corner that the sparsity penalty has at zero
 MOST_WEIGHTS = 50_000_000
 
-Output = Literal["sigmoid", "softmax", "identity"]
+Output = Literal["sigmoid", "softmax", "identity", "multilabel"]  # the last is a sigmoid for each of several labels
 
 
 @dataclass(frozen=True)
@@ -147,11 +147,13 @@ def check_size(widths: tuple[int, ...]) -> None:
         raise ValueError(f"A network of {count_weights(widths):,} weights is more than the limit of {MOST_WEIGHTS:,}.")
 
 
-def output_for(n_classes: int) -> tuple[Output, int]:
+def output_for(n_classes: int, n_targets: int = 1) -> tuple[Output, int]:
     """The output function and its width. Two classes share one unit, as in `MLPClassifier`.
 
-    No classes means regression.
+    No classes means regression. Each of several targets is a value, or has two classes.
     """
     if n_classes == 0:
-        return "identity", 1
+        return "identity", n_targets
+    if n_targets > 1:
+        return "multilabel", n_targets
     return ("sigmoid", 1) if n_classes == 2 else ("softmax", n_classes)

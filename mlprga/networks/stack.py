@@ -1,6 +1,6 @@
 """Several networks under a meta-learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,13 @@ class Reader(NamedTuple):
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         return self.network.predict(inputs[:, self.inputs])
+
+    def over_all(self, n_inputs: int) -> Network:
+        """The same function as one network, whose weights from the other inputs are zero."""
+        kernel = self.network.dense_weights()[0][0]
+        padded = np.zeros((n_inputs, kernel.shape[1]), np.float32)
+        padded[self.inputs] = kernel
+        return replace(self.network, n_inputs=n_inputs, weights=np.append(padded, self.network.weights[kernel.size :]))
 
 
 def opinions(bases: tuple[Reader, ...], inputs: np.ndarray, averaged: bool) -> np.ndarray:

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from tqdm.auto import tqdm
 
 import mlprga
 from mlprga import datasets
@@ -20,6 +19,7 @@ from mlprga.datasets import Dataset
 from mlprga.engines.placement import workers_for
 from mlprga.evaluation.summary import Evaluation
 from mlprga.fingerprint import source_digest
+from mlprga.search.progress import Progress
 from mlprga.tables.atomic import replacing
 
 Record = dict[str, Any]
@@ -60,9 +60,13 @@ def collect(runs: list[Experiment], folder: Path, n_jobs: int | None, verbose: i
     missing = [run for run in runs if not (folder / run.file_name()).exists()]
     # Read here: a cluster's workers may lack the files, and one that cannot be had stops the work now, not an hour in.
     tables = {run.data: run.table() for run in {run.data: run for run in missing}.values()}
-    with workers_for(tables, n_jobs, "processes") as workers:
-        made, done = workers.run([partial(_measure, run) for run in missing]), len(runs) - len(missing)
-        for run, record in tqdm(made, "Reproducing", len(runs), initial=done, disable=not (verbose and missing)):
+    with (
+        workers_for(tables, n_jobs, "processes") as workers,
+        Progress(len(runs), verbose and bool(missing), "Reproducing") as progress,
+    ):
+        progress.advance(len(runs) - len(missing))
+        for run, record in workers.run([partial(_measure, run) for run in missing]):
+            progress.advance(1)
             with replacing(folder / run.file_name()) as draft:
                 draft.write_text(json.dumps(record, default=lambda value: value.tolist()))
     return [json.loads((folder / run.file_name()).read_text()) for run in runs]
@@ -107,7 +111,7 @@ def with_baselines(run: Experiment, table: Dataset) -> Record:
 
 def _shape(fitted: Any) -> Record:
     """For a stack, of its base networks: the paper's counts are those of one network."""
-    shape = {"importances": fitted.feature_importances_.round(4), "all_features": len(fitted.selected_features_)}
+    shape = {"importances": fitted.selection_frequencies_.round(4), "all_features": len(fitted.selected_features_)}
     if not hasattr(fitted, "networks_"):
         return shape | {"features": shape["all_features"], "connections": fitted.n_connections_}
     bases = fitted.networks_.iloc[:-1]

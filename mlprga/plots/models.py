@@ -9,18 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from mlprga.plots.style import DARK, LIGHT, MID, axes, literal
+from mlprga.plots.style import DARK, LIGHT, MID, axes, fonts, literal
 
 _MOST_UNITS_DRAWN = 14
 _MOST_CELLS_LABELLED = 12
 
 
 def feature_importance(source: Any, ax: Axes | None = None, top: int = 10) -> Axes:
-    """The `top` columns of an evolved estimator, or of a Series or DataFrame that is indexed by column.
+    """The `top` columns of a fitted estimator, or of a Series or DataFrame that is indexed by column.
 
     Parameters
     ----------
-    source : evolved estimator, Series or DataFrame
+    source : fitted estimator, Series or DataFrame
     ax : Axes or None
         To draw on. None makes a new figure.
     top : int
@@ -31,11 +31,16 @@ def feature_importance(source: Any, ax: Axes | None = None, top: int = 10) -> Ax
 
     Examples
     --------
-    >>> plots.feature_importance(EvolvedMLPClassifier().fit(X, y))
+    >>> plots.feature_importance(search)
     """
     label = "importance"
     if not isinstance(source, pd.Series | pd.DataFrame):
-        label = "share of the search's individuals that read it"
+        if not hasattr(source, "feature_importances_"):
+            raise ValueError(
+                "This estimator has no feature_importances_. It is not fitted, or was stopped, or learnt from a wide "
+                "sparse matrix, or was saved by the first release."
+            )
+        label = "share of the rise in loss on held-out rows when it is shuffled"
         source = pd.Series(source.feature_importances_, getattr(source, "feature_names_in_", None))
     table = pd.DataFrame(source)
     table = table.loc[table.mean(axis=1).nlargest(top).index]
@@ -43,7 +48,7 @@ def feature_importance(source: Any, ax: Axes | None = None, top: int = 10) -> Ax
     for i, (name, values) in enumerate(table.items()):
         places = np.arange(len(table)) - 0.4 + (i + 0.5) * height
         ax.barh(places, values, height, color=(DARK, MID, LIGHT)[i % 3], label=literal(name))
-    ax.set_yticks(range(len(table)), [literal(name) for name in table.index])
+    ax.set_yticks(range(len(table)), [literal(name) for name in table.index], fontfamily=fonts())
     ax.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
     if table.shape[1] > 1:
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -68,7 +73,10 @@ def network(estimator: Any, ax: Axes | None = None) -> Axes:
     >>> plots.network(EvolvedMLPClassifier().fit(X, y))
     """
     inputs, kernels = estimator.wiring()
-    ax, classes = axes(ax, (7.5, 4.6)), list(getattr(estimator, "classes_", ["value"]))
+    ax, classes = (
+        axes(ax, (7.5, 4.6)),
+        list(getattr(estimator, "target_names_", getattr(estimator, "classes_", ["value"]))),
+    )
     # Of a wide layer, the units with the most weight going out.
     shown = [np.sort(np.argsort(-np.abs(kernel).sum(axis=1))[:_MOST_UNITS_DRAWN]) for kernel in kernels]
     shown.append(np.arange(min(kernels[-1].shape[1], _MOST_UNITS_DRAWN)))
@@ -82,9 +90,16 @@ def network(estimator: Any, ax: Axes | None = None) -> Axes:
         f"{len(units)} of {size}" if len(units) < size else str(size) for units, size in zip(shown, sizes, strict=True)
     ]
     ax.set_xticks(range(len(sizes)), counts)
-    ax.set_yticks(heights[0], [literal(inputs[unit], 34) for unit in shown[0]], fontsize="small")
+    ax.set_yticks(heights[0], [literal(inputs[unit], 34) for unit in shown[0]], fontsize="small", fontfamily=fonts())
     for name, height in zip(classes[-sizes[-1] :], heights[-1], strict=False):
-        ax.annotate(literal(name, 16), (len(kernels), height), (10, 0), textcoords="offset points", va="center")
+        ax.annotate(
+            literal(name, 16),
+            (len(kernels), height),
+            (10, 0),
+            textcoords="offset points",
+            va="center",
+            fontfamily=fonts(),
+        )
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     ax.set_xlabel("units")
@@ -129,15 +144,15 @@ def confusion_matrix(result: Any, ax: Axes | None = None) -> Axes:
             ax.text(
                 column,
                 row,
-                f"{count:,}",
+                f"{count:,.0f}" if count % 1 == 0 or count >= 100 else f"{count:.3g}",
                 ha="center",
                 va="center",
                 color="white" if shares[row, column] > 0.55 else "black",
             )
     step = len(counts) // 30 + 1
     places, names = range(0, len(counts), step), [literal(name, 16) for name in counts.index[::step]]
-    ax.set_xticks(places, names, rotation=40, ha="right", rotation_mode="anchor")
-    ax.set_yticks(places, names)
+    ax.set_xticks(places, names, rotation=40, ha="right", rotation_mode="anchor", fontfamily=fonts())
+    ax.set_yticks(places, names, fontfamily=fonts())
     ax.set(xlabel="predicted", ylabel="true")
     return ax
 

@@ -8,24 +8,38 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from mlprga.plots.style import DARK, LIGHT, MID, SERIES, axes, literal
-
-_SCORE = "search score (higher is better)"
-
-
-def _history(search: Any) -> pd.DataFrame:
-    history = search if isinstance(search, pd.DataFrame) else search.history_
-    return history.dropna(subset="score")
+from mlprga.plots.style import DARK, LIGHT, MID, SERIES, axes, fonts, literal
+from mlprga.search.score_names import FITNESS, ScoreName
 
 
-def _show_contenders(ax: Axes, scores: pd.Series) -> None:
+def _history(search: Any) -> tuple[pd.DataFrame, ScoreName]:
+    """Its scores are still to be multiplied by the name's sign."""
+    if isinstance(search, pd.DataFrame):
+        return search.dropna(subset="score"), ScoreName()
+    if hasattr(search, "oracle"):  # a tuner
+        objective = search.oracle.objective
+        name = ScoreName(objective.name, -1 if objective.direction == "min" else 1)
+    else:
+        name = ScoreName.of(search.scoring_) if hasattr(search, "scoring_") else FITNESS
+    return search.history_.dropna(subset="score"), name
+
+
+def _finish(ax: Axes, name: ScoreName, xlabel: str) -> Axes:
+    direction = "higher" if name.sign > 0 else "lower"
+    ax.set(xlabel=xlabel, ylabel=f"{literal(name.name, 40)} in the search\n({direction} is better)")
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.legend(loc="best")
+    return ax
+
+
+def _show_contenders(ax: Axes, scores: pd.Series, sign: int) -> None:
     """Hopeless candidates would squeeze all others into one line; count those that are cut off."""
     floor = scores.quantile(0.25) - 3 * (scores.max() - scores.quantile(0.25))
     if floor < scores.max() and (hidden := int((scores < floor).sum())):
         low = scores[scores >= floor].min()
         margin = 0.06 * (scores.max() - low)
-        ax.set_ylim(low - margin, scores.max() + margin)
-        ax.set_title(f"lower scores not shown: {hidden}", loc="right", fontsize="small", color="0.4")
+        ax.set_ylim(*sorted([sign * (low - margin), sign * (scores.max() + margin)]))
+        ax.set_title(f"worse scores not shown: {hidden}", loc="right", fontsize="small", color="0.4")
 
 
 def convergence(search: Any, ax: Axes | None = None) -> Axes:
@@ -45,28 +59,26 @@ def convergence(search: Any, ax: Axes | None = None) -> Axes:
     --------
     >>> plots.convergence(search)
     """
-    history, ax = _history(search), axes(ax)
+    (history, score), ax = _history(search), axes(ax)
     if "network" in history:  # a stack
         for (name, rows), style in zip(history.groupby("network", sort=False), cycle(SERIES)):
             look: dict[str, Any] = (
                 {"color": "black", "linewidth": 2.5} if name == "meta" else style | {"marker": "", "linewidth": 1.2}
             )
-            ax.plot(rows["generation"], rows["score"], label=name, **look)
+            ax.plot(rows["generation"], score.sign * rows["score"], label=name, **look)
     else:
-        _one_search(history, ax)
-    ax.set(xlabel="generation", ylabel=_SCORE)
+        _one_search(history, score.sign, ax)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.legend(loc="lower right")
-    return ax
+    return _finish(ax, score, "generation")
 
 
-def _one_search(history: pd.DataFrame, ax: Axes) -> None:
+def _one_search(history: pd.DataFrame, sign: int, ax: Axes) -> None:
     scores = history.groupby("generation")["score"]
     if scores.size().max() > 1:
-        ax.scatter(history["generation"], history["score"], s=12, color=LIGHT, label="candidates")
-        ax.plot(scores.median(), "--", color=MID, label="median")
-        _show_contenders(ax, history["score"])
-    ax.plot(scores.max().cummax(), color=DARK, marker="o" if scores.ngroups <= 40 else "", label="best so far")
+        ax.scatter(history["generation"], sign * history["score"], s=12, color=LIGHT, label="candidates")
+        ax.plot(sign * scores.median(), "--", color=MID, label="median")
+        _show_contenders(ax, history["score"], sign)
+    ax.plot(sign * scores.max().cummax(), color=DARK, marker="o" if scores.ngroups <= 40 else "", label="best so far")
 
 
 def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
@@ -86,17 +98,16 @@ def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
     --------
     >>> plots.accuracy_against_size(search)
     """
-    history, ax = _history(search), axes(ax)
+    (history, score), ax = _history(search), axes(ax)
     # A dropped candidate's score is only an estimate.
     complete = history[history["n_folds"] == history["n_folds"].max()] if "n_folds" in history else history
     by_size = complete.groupby("n_weights")["score"].max()
     front = by_size[by_size > by_size.cummax().shift(fill_value=-np.inf)]
-    ax.scatter(history["n_weights"], history["score"], s=12, color=LIGHT, label="candidates")
-    ax.plot(front, color=DARK, marker="o", drawstyle="steps-post", label="best at each size")
-    _show_contenders(ax, history["score"])
-    ax.set(xlabel="weights", ylabel=_SCORE, xscale="log" if _spans_decades(history["n_weights"]) else "linear")
-    ax.legend(loc="lower right")
-    return ax
+    ax.scatter(history["n_weights"], score.sign * history["score"], s=12, color=LIGHT, label="candidates")
+    ax.plot(score.sign * front, color=DARK, marker="o", drawstyle="steps-post", label="best at each size")
+    _show_contenders(ax, history["score"], score.sign)
+    ax.set_xscale("log" if _spans_decades(history["n_weights"]) else "linear")
+    return _finish(ax, score, "weights")
 
 
 def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axes:
@@ -118,11 +129,11 @@ def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axe
     --------
     >>> plots.hyperparameter_effect(search, "dropout")
     """
-    history = _history(search)
+    history, score = _history(search)
     if name not in history:
         raise ValueError(f"The history has no column {name!r}. It has: {', '.join(map(str, history.columns))}.")
     history, ax = history.dropna(subset=name), axes(ax)
-    values, scores = history[name], history["score"]
+    values, scores = history[name], score.sign * history["score"]
     if name == "hidden_layer_sizes":
         name, values = "hidden units in all", values.map(sum)
     if pd.api.types.is_numeric_dtype(values) and values.nunique() > 6:
@@ -140,11 +151,9 @@ def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axe
             places + np.resize(np.linspace(-0.2, 0.2, 17), len(places)), scores, s=12, color=LIGHT, label="candidates"
         )
         ax.plot(scores.groupby(places).median(), "D", color=DARK, label="median")
-        ax.set_xticks(range(len(levels)), [literal(level, 14) for level in levels])
-    _show_contenders(ax, scores)
-    ax.set(xlabel=literal(name, 60), ylabel=_SCORE)
-    ax.legend(loc="lower right")
-    return ax
+        ax.set_xticks(range(len(levels)), [literal(level, 14) for level in levels], fontfamily=fonts())
+    _show_contenders(ax, history["score"], score.sign)
+    return _finish(ax, score, literal(name, 60))
 
 
 def _spans_decades(values: pd.Series) -> bool:

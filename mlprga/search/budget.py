@@ -55,7 +55,9 @@ class Budget:
     usual: float = float("inf")  # the work that the whole search is expected to take
 
     def widths(self, spec: NetworkSpec, fold: int = ALL_ROWS) -> tuple[int, ...]:
-        return spec.widths(self.dataset.scaler(fold, spec).n_outputs, output_for(self.dataset.n_classes)[1])
+        return spec.widths(
+            self.dataset.scaler(fold, spec).n_outputs, output_for(self.dataset.n_classes, self.dataset.n_targets)[1]
+        )
 
     def work(self, spec: NetworkSpec, folds: range) -> float:
         """An upper bound, for solvers that may stop early."""

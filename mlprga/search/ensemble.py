@@ -13,6 +13,7 @@ import numpy as np
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.search.scoring import Scorer, wants_median
+from mlprga.tables.targets import on_the_truth
 
 _BEST_KEPT = 12
 _QUICK_SIZE = 8  # of an ensemble that is chosen only to judge candidates by
@@ -104,7 +105,7 @@ class Pool:
 
     def _picks(self, offers: Sequence[np.ndarray], count: int, given: Sequence[int] = ()) -> tuple[list[int], float]:
         """Greedily and with replacement, after those that are given; and the loss of their mean."""
-        picks, total = list(given), sum((offers[pick] for pick in given), np.zeros(len(offers[0])))
+        picks, total = list(given), sum((offers[pick] for pick in given), np.zeros(offers[0].shape))
         for size in range(len(picks) + 1, count + 1):
             picks.append(int(np.argmin([self._loss((total + each) / size) for each in offers])))
             total += offers[picks[-1]]
@@ -115,40 +116,37 @@ class Pool:
         offers = {1.0: self._on_the_truth(predictions)}
         if self._calibrates:
             narrow = predictions.astype(np.float32)
-            tried = {each: self._on_the_truth(_calibrated(narrow, each)) for each in _INVERSE_TEMPERATURES} | offers
+            tried = {
+                each: self._on_the_truth(self._calibrated(narrow, each)) for each in _INVERSE_TEMPERATURES
+            } | offers
             calibrated = min(tried, key=lambda each: self._loss(tried[each]))
             offers[calibrated] = tried[calibrated]
         return offers
 
     def probabilities(self, shares: dict[Member, float]) -> np.ndarray:
         parts = [
-            share * _calibrated(self._predictions[member.candidate], member.inverse_temperature)
+            share * self._calibrated(self._predictions[member.candidate], member.inverse_temperature)
             for member, share in shares.items()
         ]
         return np.sum(parts, axis=0, dtype=float)
 
     def _on_the_truth(self, predictions: np.ndarray) -> np.ndarray:
-        """The probability of each row's class, or the error in its value."""
-        targets = self._scorer.targets[: len(predictions)]
-        return (
-            predictions[:, 0] - targets
-            if self._scorer.classes is None
-            else predictions[np.arange(len(targets)), targets]
-        )
+        return on_the_truth(predictions, self._scorer.targets[: len(predictions)], self._scorer.classes is not None)
 
     def _loss(self, predictions: np.ndarray) -> float:
         """Log loss, or the absolute or root squared error, of the first so many rows."""
         weights = self._scorer.weights[: len(predictions)]
         if self._scorer.classes is not None:
-            return float(-(np.log(np.maximum(predictions, _LOWEST_PROBABILITY)) * weights).sum())
+            return float(-(np.log(np.maximum(predictions, _LOWEST_PROBABILITY)).T * weights).sum())
         if self._is_absolute:
-            return float((np.abs(predictions) * weights).sum())
-        return float((np.square(predictions) * weights).sum() ** 0.5)
+            return float((np.abs(predictions).T * weights).sum())
+        return float((np.square(predictions).T * weights).sum() ** 0.5)
 
-
-def _calibrated(probabilities: np.ndarray, inverse_temperature: float) -> np.ndarray:
-    odds = probabilities**inverse_temperature
-    return odds / odds.sum(axis=1, keepdims=True)
+    def _calibrated(self, probabilities: np.ndarray, inverse_temperature: float) -> np.ndarray:
+        odds = probabilities**inverse_temperature
+        if self._scorer.has_several_targets:
+            return odds / (odds + (1 - probabilities) ** inverse_temperature)
+        return odds / odds.sum(axis=1, keepdims=True)
 
 
 def as_ensemble(shares: dict[Member, float], models: dict[Any, list[Model]]) -> Ensemble:
@@ -159,6 +157,15 @@ def as_ensemble(shares: dict[Member, float], models: dict[Any, list[Model]]) -> 
         for model in models[candidate]
     ]
     return Ensemble(*zip(*pairs, strict=True))
+
+
+def by_fold(shares: dict[Member, float], models: dict[Any, list[Model]]) -> list[Ensemble]:
+    """For each fold, the ensemble of its own networks. `models` are in the folds' order."""
+    chosen = {member.candidate: models[member.candidate] for member in shares}
+    return [
+        as_ensemble(shares, {candidate: [model] for candidate, model in zip(chosen, of_fold, strict=True)})
+        for of_fold in zip(*chosen.values(), strict=True)
+    ]
 
 
 def _with_logits_scaled(model: Model, inverse_temperature: float) -> Model:

@@ -20,6 +20,7 @@ from mlprga.search.checkpoint import Checkpoint
 from mlprga.search.genome import Genome
 from mlprga.search.progress import Progress
 
+ZERO_ONE = "zero_one"  # as a loss: the share of wrong decisions
 _POLISHED_WEIGHT_LIMIT = 2.0  # gradient descent takes the weights of a small network past 1
 _WORTH_THREADS = 100_000  # cells × passes; below it, handing work over takes longer than doing it
 
@@ -63,7 +64,7 @@ class Evolved:
     network: Network
     live_inputs: np.ndarray
     columns: np.ndarray  # whether each is read
-    importances: np.ndarray  # for each column, the share of all individuals that read it
+    selection_frequencies: np.ndarray  # for each column, the share of all individuals that read it
     history: pd.DataFrame
     interrupted: bool
 
@@ -101,7 +102,7 @@ def evolve_network(
         network,
         np.flatnonzero(live),
         fitness.best_columns,
-        fitness.importances(),
+        fitness.selection_frequencies(),
         history.reset_index(),
         len(records) <= recipe.n_generations,
     )
@@ -124,12 +125,17 @@ class Fitness:
         from mlprga.engines.cpu.subnetworks import PopulationScorer  # predicting needs no Numba
 
         self._genome, self._recipe, self._halt = genome, recipe, Halt()
-        spec = NetworkSpec(solver="lbfgs", loss=recipe.loss, alpha=recipe.alpha, max_iter=recipe.polish)
+        counts_errors = recipe.loss == ZERO_ONE  # which has no gradient, so a polish goes by the log loss
+        loss = "log_loss" if counts_errors else recipe.loss
+        spec = NetworkSpec(solver="lbfgs", loss=loss, alpha=recipe.alpha, max_iter=recipe.polish)
         is_large = examples.inputs.size * (1 + recipe.polish) > _WORTH_THREADS
         threads = range(n_cores(recipe.n_jobs) if is_large else 1)
-        self._scorers = [PopulationScorer(genome.supernet, examples, spec, genome.weight_limit) for _ in threads]
+        self._scorers = [
+            PopulationScorer(genome.supernet, examples, spec, genome.weight_limit, counts_errors) for _ in threads
+        ]
         self._pool, self._is_large = ThreadPoolExecutor(len(threads)), is_large
         self._checkpoint, self._rows_digest = checkpoint, digest(*examples) if checkpoint else ""
+        self._rows_digest += ZERO_ONE * counts_errors  # a checkpoint of format 1 may hold another loss's scores
         self._times_read, self._n_scored, self._lowest = np.zeros(len(genome.always_on)), 0, np.inf
 
     def __enter__(self) -> "Fitness":
@@ -160,7 +166,7 @@ class Fitness:
             self.best_shape = int(n_weights[best]), int(columns[best].sum())
         return fitness
 
-    def importances(self) -> np.ndarray:
+    def selection_frequencies(self) -> np.ndarray:
         return self._times_read / self._n_scored
 
     def _recall_or_score(self, networks: SubNetworks) -> np.ndarray:

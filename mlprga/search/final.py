@@ -26,8 +26,11 @@ class FinalNetworks:
     on_all_rows: dict[NetworkSpec, Model] = field(default_factory=dict)
     of_members: dict[NetworkSpec, list[Model]] = field(default_factory=dict)
 
-    def train(self, plan: Plan, training: Training, seed: int, progress: Progress) -> None:
-        """Each is kept as it comes, in case of Ctrl-C. Members that already have networks get no more."""
+    def train(self, plan: Plan, training: Training, seed: int, progress: Progress, steps: float = 0) -> None:
+        """Each is kept as it comes, in case of Ctrl-C. Members that already have networks get no more.
+
+        `steps` is how far all of it moves the progress bar.
+        """
         members = self._member_jobs(plan, len(training.dataset.folds), seed)
         winner, *smaller = (Job(spec, ALL_ROWS, seed) for spec in reversed(self.front))
         # In case time runs out, every member's first network comes before any one's second.
@@ -36,17 +39,19 @@ class FinalNetworks:
         models: dict[Job, Model] = {}
         try:
             with training.until(plan.deadline_with_grace(_WINNERS_SHARE)):
-                as_run = {job: job._replace(spec=plan.on_all_rows(job.spec)) for job in jobs}
-                results = training.run(list(dict.fromkeys(as_run.values())))
-                for job, trained in ((job, trained) for run, trained in results for job in jobs if as_run[job] == run):
+                asked_by: dict[Job, list[Job]] = {}  # with fewer epochs, two jobs may come to the same one
+                for job in jobs:
+                    asked_by.setdefault(job._replace(spec=plan.on_all_rows(job.spec)), []).append(job)
+                results = training.run(list(asked_by))
+                for job, trained in ((job, trained) for run, trained in results for job in asked_by[run]):
                     if trained.predictions is not None:
                         models[job] = trained.model
                     elif job == winner and plan.time_limit and np.isfinite(trained.weights).all():
-                        share_done = trained.epochs / as_run[job].spec.max_iter
+                        share_done = trained.epochs / plan.on_all_rows(job.spec).max_iter
                         raise TimeLimitError(plan.time_limit, 2 * plan.elapsed / max(share_done, 0.1))
                     if job == winner:
                         training.move_deadline(plan.deadline(_TRAINING_SHARE))
-                    progress.note(f"trained {len(models)} of {len(jobs)} final networks")
+                    progress.advance(steps / len(jobs), message=f"trained {len(models)} of {len(jobs)} final networks")
         finally:
             self.on_all_rows = {job.spec: models[job] for job in (winner, *smaller) if job in models}
             lacking_a_fold = {job.spec for job in members if job.fold != ALL_ROWS and job not in models}

@@ -11,12 +11,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from mlprga.networks.model import Model
 from mlprga.tables.frames import row_hashes
+from mlprga.tables.targets import with_both_classes
 
 
 class StandInClassifier(ClassifierMixin, BaseEstimator):
-    def __init__(
-        self, classes: np.ndarray, probabilities: Callable[[Any], np.ndarray], class_factors: np.ndarray
-    ) -> None:
+    def __init__(self, classes: Any, probabilities: Callable[[Any], np.ndarray], class_factors: np.ndarray) -> None:
         self.classes = self.classes_ = classes
         self.probabilities, self.class_factors = probabilities, class_factors
 
@@ -25,6 +24,13 @@ class StandInClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         return self.classes_[(self.probabilities(X) * self.class_factors).argmax(axis=1)]
+
+
+class StandInMultilabel(StandInClassifier):
+    """`classes` has a [0, 1] for each label, by which scikit-learn's scorers know the kind."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        return (with_both_classes(self.probabilities(X)) * self.class_factors).argmax(axis=2)
 
 
 class StandInRegressor(RegressorMixin, BaseEstimator):

@@ -14,7 +14,7 @@ from mlprga.evolution import RandomSearch, evolve
 from mlprga.networks.model import Ensemble, Model
 from mlprga.search.budget import MODEST_SPEED, Budget, default_work, share_of_one, share_of_time
 from mlprga.search.candidates import Candidate, Candidates, Pruning
-from mlprga.search.ensemble import Member, Pool
+from mlprga.search.ensemble import Member, Pool, by_fold
 from mlprga.search.final import FinalNetworks
 from mlprga.search.plan import Plan, Seeds, TimeLimitError
 from mlprga.search.presets import grown
@@ -51,6 +51,7 @@ class Found(NamedTuple):
     front_models: list[Model]
     members: pd.DataFrame | None
     ensemble: Ensemble
+    of_folds: list[Ensemble]  # the same choice, of each fold's own networks
     class_factors: np.ndarray | None
     history: pd.DataFrame
     logbook: Logbook
@@ -165,6 +166,7 @@ class Search:
         by_spec = {Member(member.candidate.spec, member.inverse_temperature): share for member, share in shares.items()}
         final = FinalNetworks([each.spec for each in front], by_spec if plan.ensemble_size > 1 else {})
         self._train(final, {spec: pool.models[each] for spec, each in chosen.items()})
+        self._progress.advance(0, front[-1].score)
         front, members = [each for each in front if each.spec in final.on_all_rows], None
         self._check_result(final.ensemble() if front else None)
         if trained := final.trained_shares():
@@ -172,18 +174,22 @@ class Search:
             members = members.assign(
                 sharpness=[member.inverse_temperature for member in trained], share=list(trained.values())
             )
-        class_factors = None
+        used = {
+            Member(chosen[spec], inverse_temperature): share for (spec, inverse_temperature), share in trained.items()
+        }
+        used, class_factors = used or {Member(front[-1], 1.0): 1.0}, None
         if self._scorer.classes is not None:
-            used = {
-                Member(chosen[spec], inverse_temperature): share
-                for (spec, inverse_temperature), share in trained.items()
-            }
-            probabilities = pool.probabilities(used or {Member(front[-1], 1.0): 1.0})
-            class_factors = self._scorer.best_class_factors(probabilities, pool.models[front[-1]])
-        history, logbook = self.candidates.history(), _as_scores(self._run.logbook)
-        models = final.front_models()
+            class_factors = self._scorer.best_class_factors(pool.probabilities(used), pool.models[front[-1]])
         return Found(
-            _described(front), models, members, final.ensemble(), class_factors, history, logbook, self._interrupted
+            front=_described(front),
+            front_models=final.front_models(),
+            members=members,
+            ensemble=final.ensemble(),
+            of_folds=by_fold(used, pool.models),
+            class_factors=class_factors,
+            history=self.candidates.history(),
+            logbook=_as_scores(self._run.logbook),
+            interrupted=self._interrupted,
         )
 
     def _train(self, final: FinalNetworks, fold_networks: dict[Any, list[Model]]) -> None:
@@ -237,7 +243,8 @@ def _has_learnt(model: Ensemble, dataset: EncodedDataset) -> bool:
     """Whether its squared error on its own training rows is below that of one answer for all of them."""
     rows = slice(None, None, len(dataset.targets) // _ROWS_TO_CHECK + 1)
     targets, weights = dataset.targets[rows], dataset.weights[rows]
-    truth = np.eye(dataset.n_classes)[targets] if dataset.n_classes else targets[:, None]
+    is_one_class = dataset.n_classes and dataset.n_targets == 1
+    truth = np.eye(dataset.n_classes)[targets] if is_one_class else targets.reshape(len(targets), -1)
     answers = model.predict(dataset.matrix[rows]), np.average(truth, axis=0, weights=weights)
     ours, constant = (weights @ np.square(answer - truth).sum(axis=1) for answer in answers)
     return bool(ours < constant)

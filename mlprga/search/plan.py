@@ -56,7 +56,7 @@ class Plan:
         """Ten times the rows need more steps than the sample did, but not ten times as many."""
         if not self.space.preset.limits_candidates:
             return spec
-        return replace(spec, max_iter=math.ceil(spec.max_iter * self.sampled_share**0.5))
+        return replace(spec, max_iter=math.ceil(spec.max_iter * self.sampled_share**0.25))
 
     @property
     def keeps_fold_networks(self) -> bool:

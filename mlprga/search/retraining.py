@@ -27,7 +27,7 @@ def retrain(
         keys = list(map(Member, specs, members["sharpness"]))
         for key, share in zip(keys, members["share"], strict=True):
             final.shares[key] = final.shares.get(key, 0) + share
-    final.train(warmed_up(plan, training, progress), training, seed, progress)
+    final.train(warmed_up(plan, training, progress), training, seed, progress, steps=1)
     if front_specs[-1] not in final.on_all_rows:
         raise RuntimeError("Training diverged on the new rows. Use fit() to search on them.")
     front = front[[spec in final.on_all_rows for spec in front_specs]].reset_index(drop=True)

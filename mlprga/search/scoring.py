@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from mlprga.networks.model import Model
-from mlprga.search.held_out import HeldOutRows, StandInClassifier, StandInRegressor
+from mlprga.search.held_out import HeldOutRows, StandInClassifier, StandInMultilabel, StandInRegressor
+from mlprga.tables.targets import Units, on_the_truth
 
 LOWEST_PROBABILITY = 1e-15
 Scoring = str | Callable[..., float]
@@ -42,23 +43,31 @@ class Scorer:
     """Scores predictions for a fixed list of rows.
 
     Without `classes`, targets and predictions are standardised values, and `units` is their (mean, spread).
+    Several targets have a column each.
     """
 
     scoring: Scoring
     classes: np.ndarray | None
     targets: np.ndarray
     weights: np.ndarray
-    units: tuple[float, float] = (0.0, 1.0)
+    units: Units = (0.0, 1.0)
     values: np.ndarray | None = (
         None  # a numeric target as it was given: from standardised values, 0 may come back below 0
     )
     rows: HeldOutRows | None = None  # for a scorer that `may_read_rows`
+    positive: int | None = None  # the class that a named score such as "f1" is about, if the user has said
+
+    @property
+    def has_several_targets(self) -> bool:
+        return self.targets.ndim > 1
 
     def checked(self) -> "Scorer":
         """Fail before any training, not after the first generation."""
         size = 0 if self.classes is None else len(self.classes)
         # Values are a little high, since a deviance takes a target of 0 but not a prediction of 0.
-        correct = (np.eye(size)[self.targets] + 1) / (size + 1) if size else self.targets[:, None] + 1e-6
+        correct = self.targets.reshape(len(self.targets), -1) + 1e-6
+        if size:
+            correct = ((correct if self.has_several_targets else np.eye(size)[self.targets]) + 1) / (size + 1)
         try:
             if np.isnan(self(correct)):
                 raise ValueError("It gives NaN for correct predictions.")
@@ -82,22 +91,30 @@ class Scorer:
         # The usual scores are worked out here: scikit-learn's checks take as long as a small network's training.
         if self.classes is None:
             mean, spread = self.units
-            if self.scoring == "neg_root_mean_squared_error":
+            if self.scoring == "neg_root_mean_squared_error" and not self.has_several_targets:
                 return -spread * self._mean(np.square(predictions[:, 0] - self.targets)) ** 0.5
             truth = self.targets * spread + mean if self.values is None else self.values
-            return self._ask(StandInRegressor(lambda X: predict(X)[:, 0] * spread + mean), truth)
+            shape = (-1, *self.targets.shape[1:])
+            return self._ask(StandInRegressor(lambda X: predict(X).reshape(shape) * spread + mean), truth)
         if self.scoring == "neg_log_loss":
-            given = predictions[np.arange(len(self.targets)), self.targets]
-            return self._mean(np.log(np.maximum(given, LOWEST_PROBABILITY)))
+            given = on_the_truth(predictions, self.targets, has_classes=True)
+            return self._mean(np.log(np.maximum(given, LOWEST_PROBABILITY)).reshape(len(given), -1).mean(axis=1))
         class_factors = self.class_factors if class_factors is None else class_factors
+        if self.has_several_targets:
+            classes = [np.arange(2)] * self.targets.shape[1]
+            return self._ask(StandInMultilabel(classes, predict, class_factors), self.targets)
         is_right = (predictions * class_factors).argmax(axis=1) == self.targets
         if self.scoring == "accuracy":
             return self._mean(is_right)  # Eq. 18
         if self.scoring == "balanced_accuracy":
             right = np.bincount(self.targets, self.weights * is_right, len(self.classes))
             return float(np.mean(right[self._totals > 0] / self._totals[self._totals > 0]))
-        # Named scorers such as "f1" take the label 1 as positive; without one, the later class is.
-        keeps_labels = callable(self.scoring) or (self.classes.dtype.kind in "iuf" and 1 in self.classes)
+        if self.positive == 0 and len(self.classes) == 2 and isinstance(self.scoring, str):
+            turned = StandInClassifier(np.arange(2), lambda X: predict(X)[:, ::-1], class_factors[..., ::-1])
+            return self._ask(turned, 1 - self.targets)
+        # Otherwise named scorers such as "f1" take the label 1 as positive; without one, the later class is.
+        has_a_one = self.positive is None and self.classes.dtype.kind in "iuf" and 1 in self.classes
+        keeps_labels = callable(self.scoring) or has_a_one
         labels = self.classes if keeps_labels else np.arange(len(self.classes))
         return self._ask(StandInClassifier(labels, predict, class_factors), labels[self.targets])
 
@@ -125,7 +142,8 @@ class Scorer:
 
     @cached_property
     def _totals(self) -> np.ndarray:
-        return np.bincount(self.targets, self.weights, 0 if self.classes is None else len(self.classes))
+        weights = self.weights.repeat(self.targets[0].size)
+        return np.bincount(self.targets.ravel(), weights, 0 if self.classes is None else len(self.classes))
 
     def _against_priors(self, power: float) -> np.ndarray:
         return np.where(self._totals > 0, self._totals / self._totals.sum(), 1) ** -power

@@ -25,6 +25,7 @@ class TargetKind(NamedTuple):
     has_negatives: bool = False
     is_skewed: bool = False
     wants_median: bool = False  # the score is an absolute error, or the like
+    is_several: bool = False
 
 
 class Space:
@@ -42,9 +43,9 @@ class Space:
         self.starts = [self.encode(start) for start in starts]
 
     def _suit(self, target: TargetKind) -> None:
-        has_log = not (target.has_classes or target.has_negatives)
+        has_log = not (target.has_classes or target.has_negatives or target.is_several)
         if self._entries.get("log_target") is True and not has_log:
-            raise ValueError("'log_target' needs a numeric target without negative values.")
+            raise ValueError("'log_target' needs one numeric target, without negative values.")
         if isinstance(self._entries.get("log_target"), Choice) and not (has_log and target.is_skewed):
             del self._entries["log_target"]
         if target.wants_median and not target.has_classes:

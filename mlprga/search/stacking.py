@@ -18,7 +18,7 @@ Evolve = Callable[[Recipe, ScaledColumns, int], Evolved]
 class Stacked(NamedTuple):
     stack: Stack  # over the inputs of `columns` alone
     columns: np.ndarray
-    importances: np.ndarray
+    selection_frequencies: np.ndarray
     parts: list[Evolved]
     part_columns: list[np.ndarray]  # the user's columns that each part reads
 
@@ -34,10 +34,10 @@ def evolve_stack(
         return bases, [_among(offered, base.columns) for base in bases]
 
     bases, read = evolve_bases(np.ones_like(inputs.always_on))
-    importances = np.mean([base.importances for base in bases], axis=0)
+    frequencies = np.mean([base.selection_frequencies for base in bases], axis=0)
     if recipe.max_features and np.any(read, axis=0).sum() > recipe.max_features:
         # Each kept to the cap, but not all together: evolve them again on the favourite columns.
-        places = np.argsort(-(np.sum(read, axis=0) + importances), kind="stable").argsort()
+        places = np.argsort(-(np.sum(read, axis=0) + frequencies), kind="stable").argsort()
         bases, read = evolve_bases(places < recipe.max_features)
     union = np.any(read, axis=0)
     shared = inputs.only(union, slice(None))
@@ -49,7 +49,7 @@ def evolve_stack(
         replace(meta_recipe, max_features=None), _meta_inputs(shared, readers, folds, out_of_fold), len(bases)
     )
     stack = Stack(len(shared.owners), readers, Reader(meta.live_inputs, meta.network), averaged=out_of_fold)
-    return Stacked(stack, union, importances, [*bases, meta], [*read, _among(union, meta.columns[:-1])])
+    return Stacked(stack, union, frequencies, [*bases, meta], [*read, _among(union, meta.columns[:-1])])
 
 
 def _among(offered: np.ndarray, taken: np.ndarray) -> np.ndarray:

@@ -1,7 +1,11 @@
-"""One Keras model from the raw columns to the answer, of stock layers and operations."""
+"""One Keras model from the raw columns to the answer, of stock layers and operations.
 
+The portable kind has no strings and no float64, and only operations that TFLite and ONNX have.
+"""
+
+import json
 import os
-import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +13,11 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from mlprga.networks.keras_layers import fixed_product
-from mlprga.networks.keras_models import per_column, through
+from mlprga.networks.keras_layers import fixed_product, holding
+from mlprga.networks.keras_models import fits_float32, from_ensemble, per_column, through
 from mlprga.networks.keras_settings import stock_settings
 from mlprga.storage.fitted import Fitted
+from mlprga.storage.portable import FIRST_CODE, Answers, categories_of, description, input_names
 from mlprga.tables.atomic import replacing
 from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn
 from mlprga.tables.columns import EPOCH, Column, DateColumn, NumberColumn
@@ -22,125 +27,162 @@ from mlprga.tables.texts import TextColumn
 
 _DAY = 86_400.0
 _NO_TEXT = "\x1funknown"  # in place of Keras's "[UNK]", which a category or a class may be called
-_NAMES_OF_OPERATIONS = (  # that Keras gives to the model's own, and will not have twice
-    r"(add|argmax|cast|classes|clip|concatenate|divide|embedding|ensemble|floor|get_item|isnan|mlp|mod|multiply"
-    r"|sparse_scores|rescaling|stack|string_lookup|subtract|true_divide|where|log1p|maximum|sqrt|sum|take|text_vectorization)(_\d+)?|(column_scale|class_factors)(_in|_out)?"
-)
+_FARTHEST_ORIGIN = 1e5  # in standard deviations; float32 rounds a value that far out by under a hundredth of one
 
 
 @stock_settings()
 def export_keras(
-    fitted: Fitted, model: keras.Model, classes: np.ndarray | None, path: str | os.PathLike[str]
+    fitted: Fitted, model: keras.Model, answers: Answers, path: str | os.PathLike[str], portable: bool
 ) -> dict[Any, str]:
     """`model` is the ensemble, over the encoder's outputs. Returns each column's name among the inputs."""
-    schema, encoder, class_factors = fitted.schema, fitted.encoder, fitted.class_factors
+    schema, encoder, names = fitted.schema, fitted.encoder, input_names(fitted.schema)
     if Path(path).suffix != ".keras":
         raise ValueError(f"Keras needs a file name that ends in .keras; got {path}.")
-    inputs, blocks = {}, []
-    names = _input_names([column.name for column in schema.columns])
-    for column, name in zip(schema.columns, names.values(), strict=True):
-        dtype = {"category": "string", "text": "string", "sparse": "float32"}.get(column.kind, "float64")
-        inputs[name] = values = keras.Input(
-            (schema.sparse_width,) if schema.sparse_width else (), dtype=dtype, name=name
-        )
-        blocks.append(_encoded(column, values, column.name in schema.flagged))
-    matrix = ops.concatenate(blocks, axis=1)
-    centred = layers.Rescaling(1.0, (-encoder.centre).tolist())(matrix)
-    filled = ops.where(ops.isnan(centred), (encoder.fill - encoder.centre)[None], centred)
+    if portable:
+        model = _in_float32(fitted, model)
+    inputs = {names[column.name]: _input(column, names[column.name], portable) for column in schema.columns}
+    blocks = [_encoded(column, inputs[names[column.name]], column.name in schema.flagged) for column in schema.columns]
+    centred = layers.Rescaling(1.0, (-encoder.centre).tolist())(ops.concatenate(blocks, axis=1))
+    filled = ops.where(_is_gap(centred), (encoder.fill - encoder.centre)[None], centred)
     predictions = model(ops.clip(through(per_column("column_scale", encoder.scale), filled), -FARTHEST, FARTHEST))
-    outputs = (
-        {"value": predictions[:, 0]}
-        if classes is None
-        else {"probabilities": predictions, "label": _label(predictions, classes, class_factors)}
-    )
+    if answers.classes is None:
+        outputs = {"value": predictions if answers.target_names else predictions[:, 0]}
+    else:
+        outputs = {"probabilities": predictions, "label": _label(predictions, answers, portable)}
+    if portable:  # TFLite's converter passes the inputs as a list, which Keras takes only if their names are in order
+        inputs = dict(sorted(inputs.items()))
     with replacing(path) as draft:
         keras.Model(inputs, outputs, name="mlprga").save(draft)
+    if portable:
+        with replacing(Path(path).with_suffix(".json")) as draft:
+            draft.write_text(json.dumps(description(schema, answers), indent=1, ensure_ascii=False), "utf-8")
     return names
 
 
-def _input_names(columns: list[Any]) -> dict[Any, str]:
-    """A SavedModel takes only plain identifiers."""
-    names: dict[Any, str] = {}
-    for place, column in enumerate(columns):
-        name = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"\W", "_", str(column), flags=re.ASCII))
-        is_taken = name.lower() in map(str.lower, names.values()) or re.fullmatch(_NAMES_OF_OPERATIONS, name)
-        names[column] = f"{name}_column_{place}" if is_taken else name
-    return names
+def _in_float32(fitted: Fitted, model: keras.Model) -> keras.Model:
+    schema, units = fitted.schema, fitted.target_units
+    scales = fitted.encoder.scale[schema.owners().searchsorted(np.arange(len(schema.columns)))]
+    blurred = [
+        repr(column.name)
+        for column, scale in zip(schema.columns, scales, strict=True)
+        if isinstance(column, NumberColumn) and abs(column.origin / column.unit) * scale > _FARTHEST_ORIGIN
+    ]
+    if blurred:
+        raise ValueError(
+            f"A portable model takes float32, which cannot tell the values of {', '.join(blurred)} apart. "
+            "Subtract a typical value from the column, or give it as a date, and train again."
+        )
+    if units is None or fits_float32(units):
+        return model
+    warnings.warn("A portable model answers in float32, which keeps only seven digits of this target.", stacklevel=5)
+    return from_ensemble(fitted.ensemble, units, needs_float32=True)
+
+
+def _input(column: Column, name: str, portable: bool) -> Any:
+    if isinstance(column, SparseColumn):
+        return keras.Input((len(column.weights),), dtype="float32", name=name)
+    has_text = column.kind in ("category", "text")
+    if not portable:
+        return keras.Input((), dtype="string" if has_text else "float64", name=name)
+    shapes: dict[str, tuple[Any, ...]] = {"date": (2,), "text": (None,)}
+    return keras.Input(shapes.get(column.kind, ()), dtype="int32" if has_text else "float32", name=name)
+
+
+def _is_gap(values: Any) -> Any:
+    """TFLite has no `isnan`."""
+    return ops.not_equal(values, values)
 
 
 def _encoded(column: Column, values: Any, flagged: bool) -> Any:
     """As `Schema.encode`: float32, with NaN for gaps."""
-    if isinstance(column, CategoryColumn):
-        block = _one_hot(column, values)
-    elif isinstance(column, ManyCategoriesColumn):
-        by_value = _looked_up(column.every, values, column.table, unknown=column.table[-1])
-        block = ops.concatenate([_one_hot(column.common, values), by_value], axis=1)
+    if isinstance(column, CategoryColumn | ManyCategoriesColumn):
+        block = _of_category(column, values)
     elif isinstance(column, TextColumn):
         block = _of_terms(column, values)
     elif isinstance(column, SparseColumn):
         scores = [fixed_product(column.weights, "sparse_scores")(values)] if column.labels else []
         block = ops.concatenate([ops.take(values, column.kept.tolist(), axis=1), *scores], axis=1)
     else:
-        parts = (
-            [(values - column.origin) / column.unit]
-            if isinstance(column, NumberColumn)
-            else _date_parts(column, values)
-        )
+        is_number = isinstance(column, NumberColumn)
+        parts = [(values - column.origin) / column.unit] if is_number else _date_parts(column, values)  # type: ignore[arg-type, union-attr]
         block = ops.cast(ops.stack(parts, axis=1), "float32")
-    return ops.concatenate([block, ops.cast(ops.isnan(block[:, :1]), "float32")], axis=1) if flagged else block
+    return ops.concatenate([block, ops.cast(_is_gap(block[:, :1]), "float32")], axis=1) if flagged else block
 
 
-def _one_hot(column: CategoryColumn, values: Any) -> Any:
-    table = column.rows_by_slot()
-    return _looked_up(column, values, table, unknown=table[-2 if column.has_rare else -1])
-
-
-def _looked_up(column: CategoryColumn, values: Any, table: np.ndarray, unknown: np.ndarray) -> Any:
-    """`table` has a row for each category, and a last one for a gap."""
-    # The lookup gives 0 for an empty text, 1 for an unknown one, and then the categories and words such as "null".
-    gap_words, gap = column.gap_words(), table[-1]
-    slots = layers.StringLookup(vocabulary=[*column.categories, *gap_words], mask_token="", oov_token=_NO_TEXT)(values)
-    return _embedded(slots, np.vstack([gap, unknown, table[: len(column.categories)], *[gap] * len(gap_words)]))
+def _of_category(column: CategoryColumn | ManyCategoriesColumn, values: Any) -> Any:
+    """A table has a row for each code: a gap, an unknown text, and then the categories."""
+    coded, common = categories_of(column), column.common if isinstance(column, ManyCategoriesColumn) else column
+    places = {text: place for place, text in enumerate(common.categories)}
+    other = len(common.categories) if common.has_rare else -1
+    slots = np.array([-1, other, *(places.get(text, other) for text in coded.categories)])
+    table = common.rows_by_slot()[slots]
+    if isinstance(column, ManyCategoriesColumn):
+        table = np.hstack([table, column.table[[-1] * FIRST_CODE + list(range(len(coded.categories)))]])
+    if values.dtype != "string":
+        return _embedded(values, table)
+    gap_words = coded.gap_words()  # such as "null"
+    codes = layers.StringLookup(vocabulary=[*coded.categories, *gap_words], mask_token="", oov_token=_NO_TEXT)(values)
+    return _embedded(codes, np.vstack([table, *[table[0]] * len(gap_words)]))
 
 
 def _of_terms(column: TextColumn, values: Any) -> Any:
-    split = "character" if column.by_character else "whitespace"
-    slots = layers.TextVectorization(split=split, ngrams=2, vocabulary=list(column.terms))(values)
+    if values.dtype == "string":
+        split = "character" if column.by_character else "whitespace"
+        values = layers.TextVectorization(split=split, ngrams=2, vocabulary=list(column.terms))(values)
     # A row for padding, one for an unknown term, and then the terms'. The last column counts them.
-    rows = np.zeros((2 + len(column.terms), len(column.labels) + 2), "f4")
-    rows[2:, :-1], rows[1:, -1] = np.column_stack([column.weights, np.square(column.rarity)]), 1
-    sums = ops.sum(_embedded(slots, rows), axis=1)
-    return ops.concatenate([sums[:, :-2] / ops.sqrt(ops.maximum(sums[:, -2:-1], 1.0)), ops.log1p(sums[:, -1:])], axis=1)
+    rows = np.zeros((FIRST_CODE + len(column.terms), len(column.labels) + 2), "f4")
+    rows[FIRST_CODE:, :-1], rows[1:, -1] = np.column_stack([column.weights, np.square(column.rarity)]), 1
+    sums = ops.sum(_embedded(values, rows), axis=1)
+    return ops.concatenate(
+        [sums[:, :-2] / ops.sqrt(ops.maximum(sums[:, -2:-1], 1.0)), ops.log(sums[:, -1:] + 1.0)], axis=1
+    )
 
 
-def _embedded(slots: Any, rows: np.ndarray) -> Any:
+def _embedded(codes: Any, rows: np.ndarray) -> Any:
     embedding = layers.Embedding(*rows.shape, embeddings_initializer="zeros", trainable=False)
-    embedding.build()
-    embedding.set_weights([rows])
-    return embedding(slots)
+    return holding(embedding, 1, [rows])(codes)
 
 
-def _date_parts(column: DateColumn, seconds: Any) -> list[Any]:
-    """From seconds since 1970. The month is by Hinnant's civil_from_days, in a year that starts in March."""
-    days = ops.floor(seconds / _DAY)
-    of_era = ops.mod(days + 719_468, 146_097)
-    year = ops.floor(
-        (of_era - ops.floor(of_era / 1460) + ops.floor(of_era / 36_524) - ops.floor(of_era / 146_096)) / 365
-    )
-    of_year = of_era - (365 * year + ops.floor(year / 4) - ops.floor(year / 100))
+def _date_parts(column: DateColumn, values: Any) -> list[Any]:
+    """From seconds since 1970, or days and seconds. The month is by Hinnant's civil_from_days, in years from March."""
+    days = ops.floor(values / _DAY) if values.ndim == 1 else values[:, 0]
+    seconds = values - days * _DAY if values.ndim == 1 else values[:, 1]
+    of_era = _remainder(days + 719_468, 146_097)
+    year = _quotient(of_era - _quotient(of_era, 1460) + _quotient(of_era, 36_524) - _quotient(of_era, 146_096), 365)
+    of_year = of_era - (365 * year + _quotient(year, 4) - _quotient(year, 100))
     parts = {
-        "month": ops.mod(ops.floor((5 * of_year + 2) / 153) + 2, 12) + 1,
-        "day_of_week": ops.mod(days + 3, 7),
-        "hour": ops.floor((seconds - days * _DAY) / 3600),
+        "month": _remainder(_quotient(5 * of_year + 2, 153) + 2, 12) + 1,
+        "day_of_week": _remainder(days + 3, 7),
+        "hour": _quotient(ops.floor(seconds), 3600),
     }
-    return [(seconds - EPOCH.timestamp()) / _DAY - column.origin, *(parts[part] for part in column.parts)]
+    return [days - (EPOCH.timestamp() / _DAY + column.origin) + seconds / _DAY, *(parts[part] for part in column.parts)]
 
 
-def _label(probabilities: Any, classes: np.ndarray, class_factors: np.ndarray | None) -> Any:
-    favoured = (
-        probabilities if class_factors is None else through(per_column("class_factors", class_factors), probabilities)
+def _quotient(whole: Any, divisor: int) -> Any:
+    """The half keeps it right where a converter multiplies by 1 / divisor instead."""
+    return ops.floor((whole + 0.5) / divisor)
+
+
+def _remainder(whole: Any, divisor: int) -> Any:
+    return whole - divisor * _quotient(whole, divisor)
+
+
+def _label(probabilities: Any, answers: Answers, portable: bool) -> Any:
+    """Portable, it is the class's place among the classes."""
+    assert answers.classes is not None
+    factors = np.ones(len(answers.classes)) if answers.class_factors is None else answers.class_factors
+    if answers.target_names:
+        thresholds = np.broadcast_to(factors[..., 0] / factors.sum(axis=-1), len(answers.target_names))
+        places = ops.cast(ops.greater(probabilities, thresholds[None].astype("f4")), "int32")
+    else:
+        favoured = through(per_column("class_factors", factors), probabilities)
+        # Keras's own argmax works on the bits of its input, which neither converter can follow.
+        is_best = ops.cast(ops.equal(favoured, ops.max(favoured, axis=1, keepdims=True)), "float32")
+        countdown = np.arange(len(factors), 0, -1, dtype="f4")[None]
+        places = ops.cast(len(factors) - ops.max(is_best * countdown, axis=1), "int32")
+    if portable:
+        return places
+    names = [str(label) for label in answers.classes]
+    return layers.StringLookup(vocabulary=names, num_oov_indices=0, oov_token=_NO_TEXT, invert=True, name="classes")(
+        places
     )
-    names = layers.StringLookup(
-        vocabulary=[str(label) for label in classes], num_oov_indices=0, oov_token=_NO_TEXT, invert=True, name="classes"
-    )
-    return names(ops.argmax(favoured, axis=1))

@@ -3,11 +3,12 @@
 Each key of the file is spelt out here beside the field that it holds, so that classes and fields can be renamed freely.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from mlprga.inspection.intervals import ErrorModel, Intervals
 from mlprga.networks.layers import LAYERS
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
@@ -19,6 +20,7 @@ from mlprga.tables.numbers import NumberSpelling
 from mlprga.tables.scaling import PiecewiseLinear, Scaler
 from mlprga.tables.schema import Schema
 from mlprga.tables.sparse import SparseColumn
+from mlprga.tables.targets import Units
 from mlprga.tables.texts import TextColumn
 
 Data = dict[str, Any]
@@ -37,6 +39,7 @@ _SPELLINGS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "date": (DateSpelling, ("day_first", "separator", "has_zone", "years")),
 }
 _INNER_COLUMNS = ("common", "every")
+_ERROR_MODEL = ("inputs", "log_size", "ratios", "weights", "usual_disagreement", "lowest")
 _PIECES = ("source", "slope", "start", "gain", "shift")
 
 
@@ -46,8 +49,19 @@ class Fitted:
     encoder: Scaler  # on to `encode(X)`
     ensemble: Ensemble  # on to probabilities, or standardised values
     class_factors: np.ndarray | None = None  # that probabilities are multiplied by, to choose a class
-    target_units: tuple[float, float] | None = None  # a numeric target's mean and spread
+    target_units: Units | None = None
     front: list[Model] | None = None  # the models of `pareto_front_`
+    background: np.ndarray | None = None  # made-up rows of `encode(X)`, that `explain` compares a row with
+    intervals: Intervals | None = None
+    label_classes: np.ndarray | None = None  # the two values that each of several labels has
+
+    def with_spellings_of(self, other: Schema) -> "Fitted":
+        schema, intervals = self.schema.spelt_as(other), self.intervals
+        if intervals:
+            intervals = replace(
+                intervals, schema=schema if intervals.schema is self.schema else intervals.schema.spelt_as(other)
+            )
+        return replace(self, schema=schema, intervals=intervals)
 
 
 def to_data(fitted: Fitted) -> Data:
@@ -59,16 +73,17 @@ def to_data(fitted: Fitted) -> Data:
     def of_model(model: Model) -> Data:
         return {"scaler": model.scaler and places[model.scaler], "network": _of_network(model.network)}
 
-    schema, members = fitted.schema, zip(fitted.ensemble.members, fitted.ensemble.shares, strict=True)
+    members = zip(fitted.ensemble.members, fitted.ensemble.shares, strict=True)
     return {
-        "names": list(schema.names),
-        "columns": [_of_column(column) | {"flags_gaps": column.name in schema.flagged} for column in schema.columns],
-        "left_out": schema.left_out,
+        **_of_schema(fitted.schema),
         "scalers": list(map(_of_scaler, scalers)),
         "ensemble": [of_model(model) | {"share": share} for model, share in members],
         "front": fitted.front and list(map(of_model, fitted.front)),
         "class_factors": fitted.class_factors,
         "target_units": fitted.target_units,
+        "background": fitted.background,
+        "intervals": fitted.intervals and _of_intervals(fitted.intervals, fitted.schema),
+        "label_classes": fitted.label_classes,
     }
 
 
@@ -78,15 +93,48 @@ def from_data(data: Data) -> Fitted:
     def model(entry: Data) -> Model:
         return Model(None if entry["scaler"] is None else scalers[entry["scaler"]], _network(entry["network"]))
 
-    flagged = tuple(entry["name"] for entry in data["columns"] if entry["flags_gaps"])
     return Fitted(
-        Schema(tuple(data["names"]), tuple(map(_column, data["columns"])), flagged, data["left_out"]),
+        schema := _schema(data),
         encoder=scalers[0],
         ensemble=Ensemble(tuple(map(model, data["ensemble"])), tuple(entry["share"] for entry in data["ensemble"])),
         class_factors=data["class_factors"],
         target_units=data["target_units"],
         front=data["front"] and list(map(model, data["front"])),
+        background=data.get("background"),
+        intervals=data.get("intervals") and _intervals(data["intervals"], schema),
+        label_classes=data.get("label_classes"),
     )
+
+
+def _of_schema(schema: Schema) -> Data:
+    columns = [_of_column(column) | {"flags_gaps": column.name in schema.flagged} for column in schema.columns]
+    return {"names": list(schema.names), "columns": columns, "left_out": schema.left_out}
+
+
+def _schema(data: Data) -> Schema:
+    flagged = tuple(entry["name"] for entry in data["columns"] if entry["flags_gaps"])
+    return Schema(tuple(data["names"]), tuple(map(_column, data["columns"])), flagged, data["left_out"])
+
+
+def _of_intervals(intervals: Intervals, models_schema: Schema) -> Data:
+    def of_target(errors: ErrorModel) -> Data:
+        assert errors.log_size.scaler
+        log_size = {"scaler": _of_scaler(errors.log_size.scaler), "network": _of_network(errors.log_size.network)}
+        return _of_record(errors, _ERROR_MODEL) | {"log_size": log_size}
+
+    schema = None if intervals.schema is models_schema else _of_schema(intervals.schema)
+    return {"schema": schema, "units": intervals.units, "targets": list(map(of_target, intervals.of_targets))}
+
+
+def _intervals(data: Data, models_schema: Schema) -> Intervals:
+    def of_target(entry: Data) -> ErrorModel:
+        entry = entry | {
+            "log_size": Model(_scaler(entry["log_size"]["scaler"]), _network(entry["log_size"]["network"]))
+        }
+        return ErrorModel(*(entry[key] for key in _ERROR_MODEL))
+
+    schema = _schema(data["schema"]) if data["schema"] else models_schema
+    return Intervals(schema, data["units"], tuple(map(of_target, data["targets"])))
 
 
 def _of_record(record: Any, keys: tuple[str, ...]) -> Data:

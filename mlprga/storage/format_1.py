@@ -32,6 +32,8 @@ def converted(document: Data, read_array: Callable[[int], np.ndarray]) -> Data:
     )
     if isinstance(params.get("space"), dict):
         params["space"] = {"preset": _preset_equal_to(params["space"]), "entries": params["space"]}
+    if "feature_importances_" in attributes:  # which only evolved weights had, and measured in the paper's way
+        attributes["selection_frequencies_"] = attributes["feature_importances_"]
     result: Data = {"estimator": _ESTIMATORS[document["estimator"]], "not_saved": {}}
     for section, values in (("parameters", params), ("attributes", attributes)):
         result[section] = {name: value for name, value in values.items() if not isinstance(value, _Description)}

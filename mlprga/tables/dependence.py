@@ -9,6 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from mlprga.tables.copies import find_copies
+from mlprga.tables.frames import row_hashes
 from mlprga.tables.labels import per_row
 from mlprga.tables.schema import Schema
 from mlprga.tables.time_order import TimeOrder, time_order
@@ -28,7 +29,11 @@ class Dependence:
     def of(cls, frame: pd.DataFrame, y: np.ndarray, schema: Schema | None, groups: Any, time: Any) -> "Dependence":
         """Copies are sought in the columns that the schema uses, since a copy may have an id of its own."""
         used = frame if schema is None else frame[[column.name for column in schema.columns]]
-        return cls(read_groups(groups, len(frame)), find_copies(used, y), time_order(frame, schema, time))
+        return cls(
+            read_groups(groups, len(frame)),
+            find_copies(used, y if y.ndim == 1 else row_hashes(y)),
+            time_order(frame, schema, time),
+        )
 
     def clusters(self) -> np.ndarray | None:
         """A number for each row. Rows that share one are of one group, or copies, and are never parted."""

@@ -13,8 +13,9 @@ from scipy.stats import rankdata
 from sklearn.model_selection import StratifiedGroupKFold
 
 from mlprga.tables.dependence import Dependence
-from mlprga.tables.labels import per_row, strata_of
+from mlprga.tables.labels import per_row
 from mlprga.tables.table import Table
+from mlprga.tables.targets import strata_of_any
 from mlprga.tables.time_order import TimeOrder
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -24,11 +25,12 @@ def make_folds(cv: Any, table: Table, frame: pd.DataFrame, y: Any, dependence: D
     """A search's (train, test) rows of `table`."""
     if isinstance(cv, Integral):
         positions, first = np.unique(table.sources, return_index=True)
-        strata = table.targets[first] if table.n_classes else strata_of(table.targets[first])
+        strata = strata_of_any(table.targets[first], table.n_classes > 0)
         splits = k_folds(strata, int(cv), seed, dependence.take(positions))
         splits = [(positions[train], positions[test]) for train, test in splits]
     elif hasattr(cv, "split") and not isinstance(cv, str):
-        given = cv.split(frame, per_row(y, "y", len(frame)).to_numpy(), dependence.groups)
+        labels = table.given_targets if table.target_names else per_row(y, "y", len(frame)).to_numpy()
+        given = cv.split(frame, labels, dependence.groups)
         splits = checked_splits(given, len(frame), dependence)
     elif isinstance(cv, Iterable) and not isinstance(cv, str):
         splits = checked_splits(cv, len(frame), replace(dependence, copies=None))  # rows chosen one by one stay so
@@ -72,7 +74,7 @@ def latest_rows(
         is_early = times < np.sort(times)[train.sum()]
         if (~test & is_early).any() and (test & ~is_early).any():
             train, test = ~test & is_early, test & ~is_early
-        if len(np.unique(targets[train])) > 1:  # or there is nothing to learn yet
+        if len(np.unique(targets[train], axis=0)) > 1:  # or there is nothing to learn yet
             splits.append((np.flatnonzero(train), np.flatnonzero(test)))
     if not splits:
         raise ValueError(
@@ -109,7 +111,7 @@ def _holding_out_each(folds: np.ndarray) -> list[Split]:
 
 def subsampled(folds: list[Split], table: Table, most_rows: int, seed: int) -> list[Split]:
     """The same folds over a stratified sample of about `most_rows`. Few held-out rows in all are all kept."""
-    strata = table.targets if table.n_classes else strata_of(table.targets)
+    strata = table.strata
     shuffled, counts = np.random.default_rng([seed, 1]).permutation(len(strata)), np.bincount(strata)
     places = np.empty(len(strata), int)  # of each row, within its stratum
     places[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.concatenate([*map(np.arange, counts)])

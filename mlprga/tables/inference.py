@@ -31,6 +31,9 @@ class LeftOut(StrEnum):
     ID = "a row counter or id"
 
 
+IDENTIFYING = (LeftOut.NAME, LeftOut.ID)
+
+
 class Inferred(NamedTuple):
     column: Column
     values: pd.Series  # in a dtype that leaves no doubt of what they are

@@ -90,16 +90,16 @@ def _check_classes(classes: np.ndarray, n_rows: int) -> None:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; at least two are needed.")
 
 
-def read_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+def read_sample_weight(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_rows)
-    given = per_row(sample_weight, "sample_weight", n_rows)
+    given = per_row(sample_weight, name, n_rows)
     weights = pd.to_numeric(given, errors="coerce").to_numpy(float)
     for position in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0))):
         found = f"{row_name(given, position)} has {given.iloc[position]}"
-        raise ValueError(f"sample_weight must be finite and not negative; {found}.")
+        raise ValueError(f"{name} must be finite and not negative; {found}.")
     if not weights.any():
-        raise ValueError("sample_weight is zero in every row; at least one weight must be non-zero.")
+        raise ValueError(f"{name} is zero in every row; at least one weight must be non-zero.")
     return weights
 
 

@@ -53,6 +53,9 @@ def find_leaks(
     frame: pd.DataFrame, y: np.ndarray, has_classes: bool, schema: Schema, dependence: Dependence
 ) -> list[Leak]:
     """Among the columns that the schema uses. Half of the rows predict the other half, and the other way round."""
+    if y.ndim > 1:
+        found = (find_leaks(frame, target, has_classes, schema, dependence) for target in y.T)
+        return list(dict.fromkeys(leak for leaks in found for leak in leaks))
     rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
     is_first = _halves(dependence, len(y))[rows]
     y = pd.factorize(y[rows])[0] if has_classes else rankdata(y[rows])  # so that no few rows hold all the error

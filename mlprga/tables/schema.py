@@ -58,7 +58,9 @@ class Schema:
         """With the spellings of the table that this one's `typed_table` came from."""
         spellings = {each.name: each.spelling for each in other.columns if isinstance(each, NumberColumn | DateColumn)}
         columns = (
-            replace(each, spelling=spellings[each.name]) if isinstance(each, NumberColumn | DateColumn) else each  # type: ignore[arg-type]
+            replace(each, spelling=spellings.get(each.name, each.spelling))  # type: ignore[arg-type]
+            if isinstance(each, NumberColumn | DateColumn)
+            else each
             for each in self.columns
         )
         return replace(self, columns=tuple(columns))

@@ -174,7 +174,9 @@ def with_learnt_inputs(
 ) -> tuple[Table, TargetEncoder]:
     """The table's schema has then learnt from all its rows, and each row of its matrix from the other parts."""
     labels: tuple[str, ...]
-    if table.classes is None:
+    if table.target_names:
+        targets, labels = table.targets[:, :_MOST_CLASSES], tuple(f"for {name}" for name in table.target_names)
+    elif table.classes is None:
         targets, labels = table.targets[:, None], ("target",)
     else:
         commonest = np.argsort(-np.bincount(table.targets), kind="stable")[:_MOST_CLASSES]

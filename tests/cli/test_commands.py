@@ -24,7 +24,7 @@ def table(people, tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_export(monkeypatch):
-    monkeypatch.setattr(TableEstimator, "export_keras", lambda self, path: None)
+    monkeypatch.setattr(TableEstimator, "export_keras", lambda *arguments: {})
 
 
 def predict(capsys, content, *options):
@@ -67,8 +67,8 @@ def test_reports_on_unseen_rows_and_saves_a_model_of_all_rows(table, people, cap
     ("options", "expected"),
     [
         (["--target", "height"], "RMSE on 30 rows"),
-        (["--target", "label", "--method", "network"], "features=height"),
-        (["--target", "label", "--method", "stack", "--groups", "size"], "in 4 networks"),
+        (["--target", "label", "--method", "network"], "reading height"),
+        (["--target", "label", "--method", "stack", "--groups", "size"], "4 networks"),
     ],
 )
 def test_regression_and_other_methods(table, no_export, capsys, options, expected):
@@ -81,7 +81,7 @@ def test_evaluate(table, capsys):
         main(["evaluate", table, "--target", "label", "--positive", "tall", "--folds", "2", "--jobs", "1", *SHORT]) == 0
     )
     printed = capsys.readouterr().out
-    assert "gradient boosting" in printed and "for the class 'tall'" in printed and "own score" in printed
+    assert "gradient boosting" in printed and "for the class 'tall'" in printed and "own log loss: 0." in printed
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_users_text_stays_text(table, people, no_export, capsys):
     assert main(["fit", "odd.csv", "--target", "label", "--out", "run", *SHORT]) == 0
     page = Path("run/report.html").read_text("utf-8")
     assert "&lt;b&gt;x&lt;/b&gt;" in page and "<b>" not in page and "<script" not in page
-    assert page.count("<img") == page.count('src="data:image/png') == 4
+    assert page.count("<img") == page.count('src="data:image/png') == 5
     assert set(predict(capsys, frame.to_csv(index=False))["prediction"]) == {"'=1+1", "<script>$_$"}
 
 

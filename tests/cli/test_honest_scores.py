@@ -23,7 +23,7 @@ WALK = NOISE[["a"]].assign(day=pd.date_range("2020", periods=300), y=random.norm
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(TableEstimator, "export_keras", lambda self, path: None)
+    monkeypatch.setattr(TableEstimator, "export_keras", lambda *arguments: {})
 
 
 @pytest.fixture

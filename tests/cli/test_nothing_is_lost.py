@@ -18,7 +18,7 @@ CLASS = np.digitize(X["a"], [-0.5, 0.5])
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(TableEstimator, "export_keras", lambda self, path: None)
+    monkeypatch.setattr(TableEstimator, "export_keras", lambda *arguments: {})
     X.assign(y=CLASS).to_csv("t.csv", index=False)
 
 
@@ -40,7 +40,7 @@ def test_no_command_writes_over_its_input(name, capsys):
 def test_the_folder_is_locked_until_the_last_file_is_written(monkeypatch, capsys):
     meanwhile = []
     monkeypatch.setattr(
-        TableEstimator, "export_keras", lambda self, path: meanwhile.append(fit("t.csv", "--overwrite"))
+        TableEstimator, "export_keras", lambda *arguments: meanwhile.append(fit("t.csv", "--overwrite")) or {}
     )
     assert fit() == 0 and meanwhile == [1] and "in use by another run" in capsys.readouterr().err
     with FileLock("run/.mlprga.lock", timeout=0):

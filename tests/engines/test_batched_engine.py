@@ -132,8 +132,9 @@ def test_a_long_search_compiles_a_handful_of_times():
 
 
 @pytest.mark.skipif(keras.backend.backend() == "jax", reason="this is that run")
-def test_all_of_the_above_on_jax():
+def test_the_same_on_jax():
     pytest.importorskip("jax")
-    command = [sys.executable, "-m", "pytest", __file__, "-p", "no:cacheprovider", "-k", "not shape and not handful"]
+    chosen = "(company and 2) or stalls or dropout or repeats"  # all that differs between backends; JAX compiles slowly
+    command = [sys.executable, "-m", "pytest", __file__, "-p", "no:cacheprovider", "-k", chosen]
     done = subprocess.run(command, env=os.environ | {"KERAS_BACKEND": "jax"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

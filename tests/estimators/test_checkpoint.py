@@ -15,7 +15,6 @@ from sklearn.datasets import load_iris
 
 from mlprga import DEFAULT_SPACE, EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, Real
 from mlprga.engines.cpu import cpu_engine as engine
-from mlprga.engines.cpu import subnetworks
 from mlprga.evolution import Run
 from mlprga.search.checkpoint import CheckpointError, open_checkpoint
 from mlprga.search.progress import Progress
@@ -45,7 +44,7 @@ def assert_same(one, other):
 def test_a_finished_search_is_replayed_without_training_even_without_a_seed(estimator, monkeypatch):
     first = estimator.set_params(random_state=None).fit(X, y)
     monkeypatch.setattr(engine, "train", None)
-    monkeypatch.setattr(subnetworks.PopulationScorer, "score", None)
+    monkeypatch.setattr("mlprga.search.evolved_weights.Fitness._score", None)
     assert_same(clone(estimator).fit(X, y), first)
 
 
@@ -57,7 +56,7 @@ def test_more_generations_continue_it(estimator):
 def test_ctrl_c_leaves_a_usable_model_and_the_search_resumes(estimator, monkeypatch):
     calls = iter(range(1000))
 
-    def interrupt(*progress):
+    def interrupt(*progress, **message):
         if next(calls) == (32 if isinstance(estimator, MLPRGAClassifier) else 1):
             raise KeyboardInterrupt
 

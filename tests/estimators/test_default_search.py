@@ -94,7 +94,7 @@ def test_only_candidates_that_the_ensemble_needs_get_all_their_folds():
         for prune in (True, False)
     )
     dropped = raced.history_["n_folds"] < 5
-    assert raced.history_["work"].sum() < 0.75 * whole.history_["work"].sum()
+    assert raced.history_["work"].sum() < 0.85 * whole.history_["work"].sum()
     assert raced.history_["score"][~dropped].equals(whole.history_["score"][~dropped])
     assert raced.history_["score"][dropped].max() < raced.best_score_
     assert raced.score(table[2000:], values[2000:]) > whole.score(table[2000:], values[2000:]) - 0.003

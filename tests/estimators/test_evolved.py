@@ -18,7 +18,8 @@ both = pytest.mark.parametrize("kind", [EvolvedMLPClassifier, EvolvedStackingCla
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_algorithm_serves_every_search(algorithm):
-    evolved = EvolvedMLPClassifier(**ENSEMBLE_NETWORK | SHORT | {"algorithm": algorithm, "n_generations": 40}).fit(X, y)
+    settings = {"algorithm": algorithm, "n_generations": 40, "loss": "absolute_error"}
+    evolved = EvolvedMLPClassifier(**ENSEMBLE_NETWORK | SHORT | settings).fit(X, y)
     assert evolved.history_["score"].is_monotonic_increasing
     assert evolved.history_["score"].iloc[-1] > evolved.history_["score"].iloc[0]
     tuned = MLPRGAClassifier("paper", algorithm=algorithm, population_size=6, **SHORT | {"n_generations": 2})
@@ -26,7 +27,7 @@ def test_every_algorithm_serves_every_search(algorithm):
 
 
 def test_eq_1_fitness_is_the_error_plus_the_weighted_size():
-    fitted = EvolvedMLPClassifier(**ENSEMBLE_NETWORK | SHORT).fit(X, y)
+    fitted = EvolvedMLPClassifier(**ENSEMBLE_NETWORK | SHORT | {"loss": "absolute_error"}).fit(X, y)
     error = 1 - fitted.predict_proba(X)[np.arange(len(y)), fitted.classes_.searchsorted(y)].mean()
     assert -fitted.history_["score"].iloc[-1] == pytest.approx(error + 0.0002 * fitted.n_connections_, abs=1e-5)
     assert fitted.n_connections_ == fitted.model_.count_params() == fitted.history_["n_weights"].iloc[-1]
@@ -42,7 +43,7 @@ def test_finds_the_columns_that_matter_and_needs_no_others(people):
     table, labels = people
     fitted = EvolvedMLPClassifier(random_state=0, verbose=0).fit(table, labels)
     assert fitted.selected_features_[:2] == ["height", "town"] and len(fitted.selected_features_) <= 3
-    importances = pd.Series(fitted.feature_importances_, table.columns)
+    importances = pd.Series(fitted.selection_frequencies_, table.columns)
     assert importances[["height", "town"]].min() > 0.8 > importances[["size", "joined", "children"]].max()
     assert importances["planet"] == 0
     assert fitted.score(table[fitted.selected_features_[::-1]], labels) > 0.9
@@ -123,3 +124,10 @@ def test_the_papers_stack_loads_in_plain_keras(tmp_path):
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=name):
         EvolvedStackingClassifier(**{name: value}).fit(X, y)
+
+
+@pytest.mark.parametrize(("n_classes", "polish"), [(2, 0), (3, 0), (3, 5)])
+def test_the_zero_one_loss_is_the_share_of_wrong_decisions(n_classes, polish):
+    labels, settings = y if n_classes == 3 else y == y[0], {"loss": "zero_one", "alpha": 0.0, "complexity_weight": 0.0}
+    fitted = EvolvedMLPClassifier(polish=polish, **settings, **SHORT).fit(X, labels)
+    assert -fitted.history_["score"].iloc[-1] == pytest.approx(1 - fitted.score(X, labels), abs=1e-6)

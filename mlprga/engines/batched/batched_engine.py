@@ -53,8 +53,10 @@ class BatchedEngine(Engine):
                 yield result
 
     def _needs_cpu(self, job: Job) -> bool:
-        """L-BFGS's line search takes each network its own number of passes. And the device holds just one table."""
-        return job.spec.solver == "lbfgs" or job.spec.log_target or self.dataset.target_encoder is not None
+        """L-BFGS's line search takes each network its own number of passes. And the device holds just one table,
+        of one target."""
+        is_one_table = self.dataset.target_encoder is None and self.dataset.n_targets == 1
+        return job.spec.solver == "lbfgs" or job.spec.log_target or not is_one_table
 
     def _work(self, shape: Shape, known: dict[Trainee, np.ndarray | None], halt: Halt, results: SimpleQueue) -> None:
         group = Group(shape, self.dataset, self._table, self._activations)

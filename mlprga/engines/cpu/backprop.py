@@ -87,8 +87,17 @@ def _loss(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> float:
     """Σ share × loss over `n_rows` rows from that block on. The logits become its gradient."""
     n_cells, start = -(-n_rows // BLOCK) * BLOCK, first_block * BLOCK
     forward(net, batch, first_block, n_rows, np.bool_(1))
-    logits, targets = net.values[-1][: net.widths[-1] * n_cells], batch.targets[start : start + n_cells]
-    return float(loss_and_gradient(net.loss, logits, targets, batch.shares[start:], net.saved[-1]))
+    logits, n_targets = net.values[-1][: net.widths[-1] * n_cells], len(batch.targets) // len(batch.shares)
+    targets, shares = batch.targets[start * n_targets :][: n_cells * n_targets], batch.shares[start:]
+    total, scratch = 0.0, net.saved[-1]
+    for target in range(n_targets):  # each of several has one output, and their losses add up
+        own_logits, own_targets = logits, targets
+        if n_targets > 1:
+            own_logits, own_targets = logits[target * n_cells :][:n_cells], scratch[:n_cells]
+            for i in range(n_cells):
+                own_targets[i] = targets[i * n_targets + target]
+        total += loss_and_gradient(net.loss, own_logits, own_targets, shares, scratch)
+    return total
 
 
 @inlined

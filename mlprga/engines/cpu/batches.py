@@ -16,7 +16,7 @@ class Source(NamedTuple):
     """A `TrainingSet` as plain arrays, with room for one block of unscaled rows."""
 
     matrix: np.ndarray
-    targets: np.ndarray
+    targets: np.ndarray  # rows × targets
     weights: np.ndarray
     centre: np.ndarray
     fill: np.ndarray
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 
     inputs: np.ndarray  # one block after another
     block_step: int  # cells from one to the next
-    targets: np.ndarray
+    targets: np.ndarray  # one row's after another's
     shares: np.ndarray  # each row's part in the loss
 
 
@@ -51,19 +51,21 @@ def source_of(training_set: TrainingSet) -> Source:
     pieces = scaler.pieces or PiecewiseLinear(np.empty(0, np.int64), *np.empty((4, 0), f32))
     pieces = pieces._replace(source=pieces.source.astype(np.int64))  # before NumPy 2, Windows's integers have 32 bits
     numbers = scaler.centre, scaler.fill, scaler.scale
-    return Source(training_set.matrix, training_set.targets, training_set.weights, *numbers, pieces, scratch)
+    targets = np.ascontiguousarray(training_set.targets.reshape(len(training_set.targets), -1))
+    return Source(training_set.matrix, targets, training_set.weights, *numbers, pieces, scratch)
 
 
-def empty_batch(n_inputs: int, n_rows: int) -> Batch:
+def empty_batch(n_inputs: int, n_rows: int, n_targets: int = 1) -> Batch:
     """With room for the ones that the biases multiply, and on to a whole number of vectors."""
     size, block_step = whole(n_rows, BLOCK), whole(n_inputs + 1, LANES) * BLOCK
     inputs = aligned_zeros(1, size // BLOCK * block_step)[0]
-    return Batch(inputs, block_step, np.zeros(size, f32), np.zeros(size, f32))
+    return Batch(inputs, block_step, np.zeros(size * n_targets, f32), np.zeros(size, f32))
 
 
 def whole_batch(training_set: TrainingSet) -> Batch:
-    batch = empty_batch(training_set.scaler.n_outputs, len(training_set.rows))
-    gather(batch, source_of(training_set), row_order(training_set.rows), len(training_set.rows))
+    source = source_of(training_set)
+    batch = empty_batch(training_set.scaler.n_outputs, len(training_set.rows), source.targets.shape[1])
+    gather(batch, source, row_order(training_set.rows), len(training_set.rows))
     return batch
 
 
@@ -90,7 +92,10 @@ def gather(batch: Batch, source: Source, rows: np.ndarray, n_rows: int) -> None:
         for start in range(0, BLOCK, LANES):
             gather_tile((source.scratch, start, source.matrix, width, rows, block * BLOCK + start))
         _scale(batch.inputs[block * batch.block_step :], source)
+    n_targets = source.targets.shape[1]
+    for target in range(n_targets):
+        for i in range(n_blocks * BLOCK):
+            batch.targets[np.uint64(i * n_targets + target)] = source.targets[np.uint64(rows[i]), target]
     for i in range(n_blocks * BLOCK):
         row = np.uint64(rows[i])
-        batch.targets[i] = source.targets[row]
         batch.shares[i] = source.weights[row] * share if i < n_rows else ZERO

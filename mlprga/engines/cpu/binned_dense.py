@@ -63,8 +63,11 @@ def binned_dense(scaler: Scaler, n_units: int, batch_size: int, may_look_up: boo
     if not may_look_up or n_units < BLOCK or n_products < _FEWEST_BINS * n_lookups:
         knots = _knots_of(None)
     size = whole(batch_size, BLOCK) * len(knots.columns)
-    buffers = (aligned_zeros(1, n_cells)[0] for n_cells in (size, size, len(knots.values) * BLOCK, BLOCK**2, BLOCK**2))
-    return BinnedDense(n_plain, knots, np.zeros(size, np.int64), *buffers, np.arange(BLOCK, dtype=np.int64))
+    below, above, table, by_row, by_unit = (
+        aligned_zeros(1, n_cells)[0] for n_cells in (size, size, len(knots.values) * BLOCK, BLOCK**2, BLOCK**2)
+    )
+    places, counting = np.zeros(size, np.int64), np.arange(BLOCK, dtype=np.int64)
+    return BinnedDense(n_plain, knots, places, below, above, table, by_row, by_unit, counting)
 
 
 @lru_cache(maxsize=64)  # candidates share their folds' scalers
@@ -87,7 +90,7 @@ def _knots_of(scaler: Scaler | None) -> Knots:
             columns.append(column)
             ends.append(ends[-1] + len(at))
         if columns:  # the biases follow the last input's weights, and are the same at every knot of one column
-            rises.append(([0], [len(source)], [1.0]))
+            rises.append((np.array([0]), [len(source)], [1.0]))
     later = np.setdiff1d(np.arange(ends[-1]), ends)
     # The columns take turns, so that no sum waits for the one just before it.
     later = later[np.argsort(later - np.array(ends)[np.searchsorted(ends, later) - 1], kind="stable")]

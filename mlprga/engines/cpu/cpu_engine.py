@@ -30,4 +30,4 @@ def train(network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: 
         net, n_inputs = net._replace(looks_up_bins=True), bins.n_plain
         source = source._replace(pieces=PiecewiseLinear(*(each[:n_inputs] for each in source.pieces)))
     solver = descent(spec, net, training_set.rows, seed)
-    return descend(net, solver, source, empty_batch(n_inputs, batch_size), bins, halt.flag)
+    return descend(net, solver, source, empty_batch(n_inputs, batch_size, source.targets.shape[1]), bins, halt.flag)

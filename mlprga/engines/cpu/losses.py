@@ -20,6 +20,7 @@ class KnownLoss(IntEnum):
     SOFTMAX_ABSOLUTE_ERROR = 5
     IDENTITY_SQUARED_ERROR = 6
     IDENTITY_ABSOLUTE_ERROR = 7
+    ZERO_ONE = 8  # after any output function; it has no gradient
 
 
 @piece
@@ -38,6 +39,8 @@ def loss_and_gradient(
         return sigmoid_absolute_error(logits, targets, shares)
     if loss == KnownLoss.SOFTMAX_ABSOLUTE_ERROR:
         return softmax_absolute_error(logits, targets, shares, scratch)
+    if loss == KnownLoss.ZERO_ONE:
+        return zero_one_loss(logits, targets, shares)
     return regression_error(logits, targets, shares, loss == KnownLoss.IDENTITY_SQUARED_ERROR)
 
 
@@ -144,6 +147,22 @@ def softmax_absolute_error(logits: np.ndarray, targets: np.ndarray, shares: np.n
         odds = logits[label * n :]
         for i in range(n):
             odds[i] = shares[i] * right[i] * (odds[i] / scratch[i] - f32(targets[i] == f32(label)))
+    return f32(total)
+
+
+@piece
+def zero_one_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> f32:
+    """The share of rows whose likeliest class is wrong."""
+    n, total = len(targets), 0.0
+    if len(logits) == n:
+        for i in range(n):
+            total += shares[i] * f32((logits[i] > ZERO) != (targets[i] > ZERO))
+        return f32(total)
+    for i in range(n):
+        likeliest = 0
+        for label in range(1, len(logits) // n):
+            likeliest = label if logits[label * n + i] > logits[likeliest * n + i] else likeliest
+        total += shares[i] * f32(f32(likeliest) != targets[i])
     return f32(total)
 
 

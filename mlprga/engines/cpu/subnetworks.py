@@ -9,6 +9,7 @@ from mlprga.engines.cpu.backprop import measure
 from mlprga.engines.cpu.batches import Batch, empty_batch, whole_batch
 from mlprga.engines.cpu.compiling import kernel, piece
 from mlprga.engines.cpu.lbfgs import CHUNK, Lbfgs, lbfgs, minimise
+from mlprga.engines.cpu.losses import KnownLoss
 from mlprga.engines.cpu.simd import move_unit
 from mlprga.engines.cpu.workspace import Workspace, workspace
 from mlprga.engines.training_set import Examples, Halt, TrainingSet
@@ -22,20 +23,27 @@ class _Scratch(NamedTuple):
     live_inputs: np.ndarray
     slots: np.ndarray
     limit: float
+    measured_loss: int  # the network's own is the one that a polish descends
 
 
 class PopulationScorer:
     """One thread's buffers."""
 
-    def __init__(self, supernet: Supernet, examples: Examples, spec: NetworkSpec, limit: float) -> None:
-        """`spec` gives the loss, the penalty and the iterations of a polish, which keeps weights within ±limit."""
+    def __init__(
+        self, supernet: Supernet, examples: Examples, spec: NetworkSpec, limit: float, counts_errors: bool = False
+    ) -> None:
+        """`spec` gives the loss, the penalty and the iterations of a polish, which keeps weights within ±limit.
+
+        If it `counts_errors`, the score is the share of wrong decisions in place of that loss.
+        """
         table, (n_rows, n_inputs) = whole_batch(TrainingSet.of(examples)), examples.inputs.shape
         largest = supernet.largest(np.zeros(supernet.n_slots, f32))
         self._net = workspace(largest, min(n_rows, CHUNK), spec=spec)
         live = table._replace(inputs=empty_batch(n_inputs, n_rows).inputs)
         self._solver = lbfgs(spec, self._net, live, n_rows)
         indices = np.zeros(supernet.widths[0] + 1, np.int64), np.zeros(supernet.n_slots, np.int64)
-        self._scratch = _Scratch(self._net.widths.copy(), table, *indices, float(limit))
+        measured_loss = KnownLoss.ZERO_ONE.value if counts_errors else self._net.loss
+        self._scratch = _Scratch(self._net.widths.copy(), table, *indices, float(limit), measured_loss)
 
     def score(self, networks: SubNetworks, rows: np.ndarray, halt: Halt, results: np.ndarray) -> None:
         """Write the penalised loss and the size of each of `rows`. A polish changes their weights in place."""
@@ -79,10 +87,10 @@ def _find_slots(sizes: np.ndarray, n_inputs: int, scratch: _Scratch, widths: np.
 
 
 @piece
-def _narrowed(full: Workspace, solver: Lbfgs, size: int, depth: int) -> tuple[Workspace, Lbfgs]:
+def _narrowed(full: Workspace, solver: Lbfgs, size: int, depth: int, loss: int) -> tuple[Workspace, Lbfgs]:
     """The largest network's buffers, cut down to a smaller one. Dense layers and activations alternate."""
     net = Workspace(
-        full.layers[: 2 * depth - 3], full.widths[:depth], full.loss, full.alpha, full.weights[:size],
+        full.layers[: 2 * depth - 3], full.widths[:depth], loss, full.alpha, full.weights[:size],
         full.gradient[:size], full.statistics, full.values[: depth - 1], full.saved, full.masks, full.stream,
         full.looks_up_bins,
     )  # fmt: skip
@@ -101,7 +109,7 @@ def _score(
     for row in rows:
         n_inputs = _take_inputs(networks.inputs[row], scratch, full_solver.batch.inputs)
         size, depth = _find_slots(networks.sizes[row], n_inputs, scratch, full.widths)
-        net, solver = _narrowed(full, full_solver, size, depth)
+        net, solver = _narrowed(full, full_solver, size, depth, full.loss)
         weights = networks.weights[row]
         for i in range(size):
             net.weights[i] = weights[scratch.slots[i]]
@@ -109,4 +117,5 @@ def _score(
             minimise(net, solver, halt)
             for i in range(size):
                 net.weights[i] = weights[scratch.slots[i]] = min(max(net.weights[i], -scratch.limit), scratch.limit)
+        net, solver = _narrowed(full, full_solver, size, depth, scratch.measured_loss)
         results[0, row], results[1, row] = measure(net, solver.batch, solver.n_rows, np.int64(CHUNK)), size

@@ -60,11 +60,11 @@ def workspace(network: Network, batch_size: int, seed: int = 0, spec: NetworkSpe
     # One more unit for the ones; with batch normalisation, one more row for each unit's scale.
     has_scales = any(isinstance(layer, BatchNormalization) for layer in network.layers)
     n_cells = (max(in_place) + 1) * (whole(batch_size, BLOCK) + BLOCK * has_scales)
-    weights = network.weights[: network.n_trainable]
+    weights, output = network.weights[: network.n_trainable], network.output.replace("multilabel", "sigmoid")
     return Workspace(
         layers=layers.copy(),
         widths=np.array(widths, np.int64),
-        loss=known(KnownLoss, f"{network.output}_{spec.loss}") if spec else -1,
+        loss=known(KnownLoss, f"{output}_{spec.loss}") if spec else -1,
         alpha=float(spec.alpha) if spec else 0.0,
         weights=weights,
         gradient=np.empty_like(weights),

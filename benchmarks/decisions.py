@@ -1,0 +1,118 @@
+"""Intervals, reasons and deployed models: python benchmarks/decisions.py [PART ...]. Needs the `test` extra.
+
+TABLES=tuning takes the practice tables that settings were chosen on, in place of the others.
+"""
+
+import os
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from common import practice_index, practice_table, run, seconds, show
+
+from mlprga import MLPRGAClassifier, MLPRGARegressor
+from mlprga.estimators import search_estimator, table_estimator
+from mlprga.inspection import intervals as interval_module
+
+MOST_ROWS, COVERAGE = 6000, 0.9
+
+
+def fitted(table):
+    X, y, X_test, y_test, has_classes = practice_table(table, MOST_ROWS)
+    with warnings.catch_warnings(action="ignore"):
+        model = (MLPRGAClassifier if has_classes else MLPRGARegressor)(random_state=0, verbose=0).fit(X, y)
+    return model, y, X_test, y_test
+
+
+def tables():
+    return practice_index().query("for_tuning" if os.environ.get("TABLES") == "tuning" else "not for_tuning")
+
+
+def intervals():
+    """90% intervals on new rows, beside a constant-width conformal interval from the same out-of-fold errors"""
+    rows = {}
+    for table in tables().query("task == 'regression'").index:
+        with mock.patch.object(interval_module, "_learn_sizes", wraps=interval_module._learn_sizes) as spy:
+            model, y, X_test, y_test = fitted(table)
+        errors = np.sort(np.abs(spy.call_args.args[2])) * y.std(ddof=0)
+        reach, predictions = errors[int(np.ceil(COVERAGE * (len(errors) + 1))) - 1], model.predict(X_test)
+        (low, high), is_top = model.predict_interval(X_test, COVERAGE).T, predictions >= np.quantile(predictions, 0.75)
+        inside, inside_constant = (low <= y_test) & (y_test <= high), np.abs(y_test - predictions) <= reach
+        rows[table] = {
+            "test rows": len(y_test),
+            "covered": inside.mean(),
+            "in the top quarter": inside[is_top].mean(),
+            "constant: covered": inside_constant.mean(),
+            "constant: top quarter": inside_constant[is_top].mean(),
+            "mean width over constant's": (high - low).mean() / (2 * reach),
+        }
+    results = pd.DataFrame(rows).T
+    show(pd.concat([results, results.agg(["min", "median", "max"])]))
+
+
+def timed(module, name, spent):
+    function = getattr(module, name)
+
+    def wrapper(*arguments):
+        started, result = time.perf_counter(), function(*arguments)
+        spent.append(time.perf_counter() - started)
+        return result
+
+    return mock.patch.object(module, name, wrapper)
+
+
+def reasons():
+    """what importances, intervals and the background add to a fit; the time of explain, and its error"""
+    rows, _ = {}, fitted("carseats")
+    for table in tables().index[::2]:
+        spent, started = [], time.perf_counter()
+        with timed(search_estimator, "measure_held_out", spent), timed(table_estimator, "made_up_background", spent):
+            model, _, X_test, _ = fitted(table)
+        whole, some = time.perf_counter() - started, X_test[:10]
+        with mock.patch("mlprga.inspection.shapley._MIXED_ROWS", 60_000):
+            closer = model.explain(some[:2]).to_numpy()
+        rows[table] = {
+            "columns": X_test.shape[1],
+            "added to fit": sum(spent) / (whole - sum(spent)),
+            "seconds for one row": seconds(lambda model=model, some=some: model.explain(some[:1])),
+            "for each of ten": seconds(lambda model=model, some=some: model.explain(some)) / 10,
+            "error over the largest value": np.abs(model.explain(some[:2]).to_numpy() - closer).max()
+            / np.abs(closer).max(),
+        }
+    results = pd.DataFrame(rows).T
+    show(pd.concat([results, results.agg(["median", "max"])]))
+
+
+def deployed():
+    """milliseconds to answer one row of sacramento, by the default ensemble"""
+    import keras
+    import onnxruntime
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter
+
+    (model, _, X, _), folder = fitted("sacramento"), Path(tempfile.mkdtemp())
+    model.export_keras(folder / "portable.keras", portable=True)
+    portable, row = keras.models.load_model(folder / "portable.keras"), model.portable_inputs(X[:1])
+    portable(row)
+    portable.export(folder / "served", verbose=False)
+    portable.export(folder / "model.onnx", format="onnx", verbose=False)
+    served, onnx = tf.saved_model.load(folder / "served"), onnxruntime.InferenceSession(folder / "model.onnx")
+    lite = Interpreter(
+        model_content=tf.lite.TFLiteConverter.from_keras_model(portable).convert()
+    ).get_signature_runner()
+    ways = {
+        "predict": lambda: model.predict(X[:1]),
+        "Keras, called eagerly": lambda: portable(row),
+        "SavedModel": lambda: served.serve(row),
+        "TFLite": lambda: lite(**row),
+        "ONNX Runtime": lambda: onnx.run(None, row),
+    }
+    show({"ms": {name: 1000 * seconds(way, repeats=20) for name, way in ways.items()}})
+
+
+if __name__ == "__main__":
+    run(intervals, reasons, deployed)

@@ -1,0 +1,1 @@
+"""What a model says besides its prediction: how sure it is, and why."""

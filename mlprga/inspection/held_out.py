@@ -1,0 +1,26 @@
+"""What the fold networks of a hyperparameter search tell of the model, from the rows that they never saw."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from mlprga.engines.dataset import EncodedDataset
+from mlprga.engines.threads import one_blas_thread
+from mlprga.inspection.importances import permutation_importances
+from mlprga.inspection.intervals import Intervals, fit_intervals
+from mlprga.networks.model import Ensemble
+from mlprga.tables.table import Table
+
+
+class HeldOut(NamedTuple):
+    importances: dict[Any, float] | None = None  # by column name
+    intervals: Intervals | None = None
+
+
+def measure_held_out(table: Table, dataset: EncodedDataset, of_folds: Sequence[Ensemble], final: Ensemble) -> HeldOut:
+    names, intervals = [column.name for column in table.schema.columns], None
+    with one_blas_thread:
+        importances = permutation_importances(dataset, of_folds, table.schema.owners())
+        if table.classes is None:
+            is_never_negative = table.given_targets[table.sources].min(axis=0, keepdims=True).ravel() >= 0
+            intervals = fit_intervals(dataset, of_folds, final, table.schema, is_never_negative)
+    return HeldOut(dict(zip(names, importances.tolist(), strict=True)), intervals)

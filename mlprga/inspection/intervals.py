@@ -1,0 +1,155 @@
+"""Prediction intervals from a search's out-of-fold errors: locally weighted conformal prediction (Lei et al., 2018).
+
+A small model says how large a row's error is likely to be. Each out-of-fold error is divided by that size, and the
+quantiles of those ratios, times a new row's size, are the ends of its interval.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+from scipy.special import ndtri
+
+from mlprga.engines.dataset import EncodedDataset
+from mlprga.networks.layers import Dense
+from mlprga.networks.model import Ensemble, Model
+from mlprga.networks.network import Network
+from mlprga.tables.schema import Schema
+from mlprga.tables.statistics import ColumnStatistics
+from mlprga.tables.targets import Units, each_target
+
+_MOST_ROWS, _MOST_INPUTS, _N_BINS = 6000, 48, 5
+_PENALTIES = np.geomspace(3, 30_000, 9)
+_TRUST_IN_THE_PREDICTION = 4.0  # its inputs are penalised so many times less, squared
+_LARGEST_RATIO, _N_STEPS = 5.0, 6  # of an error to its expected size, in fitting; an outlier says no more than that
+_ROWS_FOR_DISAGREEMENT, _USUAL_DISAGREEMENT = 200, 0.95  # the second is a quantile
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """Of one target, in its standard deviations."""
+
+    inputs: np.ndarray  # of the schema's matrix, that `log_size` reads after the prediction
+    log_size: Model
+    ratios: np.ndarray  # of each held-out error to its expected size, in order
+    weights: np.ndarray  # of their rows, averaging one
+    usual_disagreement: float  # among the ensemble's networks, which those errors already take in
+    lowest: float  # that the target can be
+
+    def interval(
+        self, matrix: np.ndarray, predictions: np.ndarray, disagreement: np.ndarray, coverage: float
+    ) -> np.ndarray:
+        if len(self.ratios) < (needed := ceil(round(2 / (1 - coverage), 6)) - 1):
+            raise ValueError(
+                f"A coverage of {coverage:g} needs the errors of {needed:,} held-out rows, "
+                f"and this model has {len(self.ratios):,}. Ask for less."
+            )
+        tails, places = [(1 - coverage) / 2, (1 + coverage) / 2], self.weights.cumsum() - (self.weights - 1) / 2
+        ends = np.interp(tails, places / (len(places) + 1), self.ratios)  # a new row is one more among them
+        reach = np.exp(self.log_size.predict(_with_prediction(predictions, matrix[:, self.inputs]))) * ends
+        # On a row unlike any in training, the networks disagree more than usual.
+        doubt = np.sqrt(np.maximum(np.square(disagreement) - self.usual_disagreement**2, 0))
+        reach = np.hypot(reach.clip([-np.inf, 0], [0, np.inf]), ndtri(tails[1]) * doubt[:, None]) * (-1, 1)
+        return np.maximum(predictions[:, None] + reach, self.lowest)
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """It has its own schema and units, since it outlives a `refit` that holds no rows out."""
+
+    schema: Schema
+    units: Units
+    of_targets: tuple[ErrorModel, ...]
+
+    def predict(
+        self, matrix: np.ndarray, predictions: np.ndarray, disagreement: np.ndarray, coverage: float
+    ) -> np.ndarray:
+        """(rows, targets, 2). `matrix` is the schema's; the next two are (rows, targets), in the targets' own units."""
+        mean, spread = np.atleast_1d(*self.units)
+        parts = zip(self.of_targets, ((predictions - mean) / spread).T, (disagreement / spread).T, strict=True)
+        ends = np.stack([model.interval(matrix, values, doubt, coverage) for model, values, doubt in parts], axis=1)
+        ends = ends * spread[:, None] + mean[:, None]
+        # Back in the target's units, a floor of zero may have been rounded to just below it.
+        return np.where(np.isfinite([[each.lowest] for each in self.of_targets]), ends.clip(min=0), ends)
+
+
+def fit_intervals(
+    dataset: EncodedDataset,
+    of_folds: Sequence[Ensemble],
+    final: Ensemble,
+    schema: Schema,
+    is_never_negative: np.ndarray,
+) -> Intervals:
+    """`of_folds` have each fold's own networks. They and `final` read the dataset's matrix."""
+    random = np.random.default_rng(0)
+    share = _MOST_ROWS / sum(len(fold.test) for fold in dataset.folds)
+    held_out = [random.permutation(fold.test)[: ceil(share * len(fold.test))] for fold in dataset.folds]
+    matrices = [dataset.inputs(number)[rows] for number, rows in enumerate(held_out)]
+    predictions = np.vstack([ensemble.predict(each) for ensemble, each in zip(of_folds, matrices, strict=True)])
+    rows, matrix = np.concatenate(held_out), np.vstack(matrices)
+    disagreement = final.mean_and_spread(matrix[:: len(matrix) // _ROWS_FOR_DISAGREEMENT + 1])[1]
+    units, weights = dataset.target_units or (0.0, 1.0), dataset.weights[rows] / dataset.weights[rows].mean()
+    lowest = np.where(is_never_negative, -units[0] / units[1], -np.inf)
+    usual = np.quantile(disagreement, _USUAL_DISAGREEMENT, axis=0)
+    models = (
+        ErrorModel(*_learn_sizes(matrix, predicted, truth - predicted, weights), float(usual[i]), float(lowest[i]))
+        for i, (truth, predicted) in enumerate(zip(each_target(dataset.targets[rows]), predictions.T, strict=True))
+    )
+    return Intervals(schema, units, tuple(models))
+
+
+def _with_prediction(predictions: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    return np.column_stack([predictions.clip(-1e30, 1e30), inputs]).astype("f4")
+
+
+def _learn_sizes(
+    matrix: np.ndarray, predictions: np.ndarray, errors: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, Model, np.ndarray, np.ndarray]:
+    """The logarithm of an error's size, as a sum of piecewise-linear functions of the prediction and of some inputs."""
+    sizes = np.abs(errors) + 1e-3 * (np.abs(errors).mean() or 1e-9)  # an exact hit has no logarithm
+    inputs = _most_telling(matrix, sizes)
+    read = _with_prediction(predictions, matrix[:, inputs])
+    scaler = ColumnStatistics(read, np.arange(len(read)), sizes, has_classes=False).scaler("robust", _N_BINS)
+    assert scaler.pieces
+    trust = np.where(scaler.pieces.source == 0, _TRUST_IN_THE_PREDICTION, 1.0)
+    slopes, intercept, left_out = _gamma_ridge(scaler.transform(read) * trust, sizes)
+    network = Network(len(slopes), (Dense(1),), "identity", np.append(slopes * trust, intercept).astype("f4"))
+    ratios = errors / np.exp(left_out)
+    order = np.argsort(ratios, kind="stable")
+    return inputs, Model(scaler, network), ratios[order].astype("f4"), weights[order].astype("f4")
+
+
+def _most_telling(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The inputs whose value, or distance from the mean, goes most with the size of the error."""
+    rows = np.arange(len(matrix))
+    if matrix.shape[1] <= _MOST_INPUTS:
+        return np.arange(matrix.shape[1])
+    values = ColumnStatistics(matrix, rows, sizes, has_classes=False).scaler().transform(matrix).clip(-3, 3)
+    ranks = (np.argsort(np.argsort(sizes)) - rows.mean()).astype("f4")
+    strength = np.maximum(np.abs(ranks @ values), np.abs(ranks @ np.abs(values)))
+    return np.sort(np.argsort(-strength, kind="stable")[:_MOST_INPUTS])
+
+
+def _gamma_ridge(inputs: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+    """A gamma regression with a log link: its slopes, its intercept, and each row's answer from all the other rows.
+
+    Every step of it is a ridge regression on the same inputs. So one decomposition serves all steps and penalties,
+    and gives the leave-one-out answers that choose among those (Allen, 1974). scikit-learn's has neither.
+    """
+    centre = inputs.mean(axis=0)
+    variances, directions = np.linalg.eigh((inputs - centre).T @ (inputs - centre))
+    turned = (inputs - centre) @ directions
+    shrinking = 1 / (variances.clip(min=0)[:, None] + _PENALTIES)
+    leverages = np.square(turned) @ shrinking + 1 / (len(sizes) + 1)
+    fitted = np.full(leverages.shape, np.log(sizes.mean()))  # a column for each penalty
+    for _ in range(_N_STEPS):
+        working = fitted + np.minimum(sizes[:, None] / np.exp(fitted), _LARGEST_RATIO) - 1
+        slopes, means = shrinking * (turned.T @ working), working.mean(axis=0)
+        fitted = turned @ slopes + means
+    left_out = working - (working - fitted) / (1 - leverages).clip(min=0.05)
+    ratios = sizes[:, None] / np.exp(left_out)
+    capped = np.minimum(ratios, _LARGEST_RATIO)
+    best = (left_out + capped * (1 + np.log(ratios / capped))).mean(axis=0).argmin()  # the loss that the steps descend
+    slopes = directions @ slopes[:, best]
+    return slopes, float(means[best] - centre @ slopes), left_out[:, best]

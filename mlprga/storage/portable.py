@@ -1,0 +1,120 @@
+"""What an exported model takes and gives. The portable one takes no text, so here are its codes, without Keras."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn
+from mlprga.tables.cells import Texts
+from mlprga.tables.columns import Column, DateColumn, NumberColumn
+from mlprga.tables.conventions import Context, Conventions
+from mlprga.tables.dates import read_dates
+from mlprga.tables.numbers import read_numbers
+from mlprga.tables.schema import Schema
+from mlprga.tables.sparse import unpacked
+from mlprga.tables.texts import TextColumn, terms_of
+
+GAP, UNKNOWN, FIRST_CODE = 0, 1, 2  # as in Keras's own lookups
+_NAMES_OF_OPERATIONS = (  # that Keras gives to the model's own, and will not have twice
+    r"(add|argmax|cast|classes|clip|concatenate|divide|embedding|ensemble|equal|floor|get_item|greater|log"
+    r"|max|maximum|mlp|multiply|not_equal|rescaling|sparse_scores|sqrt|stack|string_lookup|subtract|sum|take"
+    r"|text_vectorization|true_divide|where)(_\d+)?|(column_scale|class_factors)(_in|_out)?"
+)
+
+
+class Answers(NamedTuple):
+    """What the model's outputs stand for. A regressor has no classes."""
+
+    classes: np.ndarray | None = None
+    class_factors: np.ndarray | None = None  # (classes,), or for several labels perhaps (labels, 2)
+    target_names: list[Any] | None = None
+
+
+def input_names(schema: Schema) -> dict[Any, str]:
+    """A SavedModel takes only plain identifiers."""
+    names: dict[Any, str] = {}
+    for place, column in enumerate(schema.columns):
+        name = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"\W", "_", str(column.name), flags=re.ASCII))
+        is_taken = name.lower() in map(str.lower, names.values()) or re.fullmatch(_NAMES_OF_OPERATIONS, name)
+        names[column.name] = f"{name}_column_{place}" if is_taken else name
+    return names
+
+
+def categories_of(column: CategoryColumn | ManyCategoriesColumn) -> CategoryColumn:
+    """Those that have a code."""
+    return column.every if isinstance(column, ManyCategoriesColumn) else column
+
+
+def inputs_of(schema: Schema, frame: pd.DataFrame, conventions: Conventions) -> dict[str, np.ndarray]:
+    names, context = input_names(schema), Context(frame, conventions)
+    return {names[column.name]: _input(column, frame[column.name], context) for column in schema.columns}
+
+
+def _input(column: Column, values: pd.Series, context: Context) -> np.ndarray:
+    if isinstance(column, NumberColumn):
+        return read_numbers(values, column.spelling, context).astype("f4")
+    if isinstance(column, DateColumn):  # one float32 could not tell the hour of a day in this century
+        seconds = (read_dates(values, column.spelling, context).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(
+            1, "s"
+        )
+        return np.column_stack(np.divmod(seconds, 86_400)).astype("f4")
+    if isinstance(column, CategoryColumn | ManyCategoriesColumn):
+        coded = categories_of(column)
+        slots, is_blank = coded.slots(values)[0], Texts.of(values).codes < 0
+        is_known = (slots >= 0) & (slots < len(coded.categories))
+        return np.select([is_known, is_blank & (slots < 0)], [slots + FIRST_CODE, GAP], UNKNOWN).astype("i4")
+    if isinstance(column, TextColumn):
+        return _term_codes(column, Texts.of(values))
+    return unpacked(values).toarray().astype("f4")
+
+
+def _term_codes(column: TextColumn, texts: Texts) -> np.ndarray:
+    codes = {term: code for code, term in enumerate(column.terms, FIRST_CODE)}
+    rows = [
+        [codes.get(term, UNKNOWN) for term in terms_of(text, column.by_character)]
+        for text in texts.distinct.to_pylist()
+    ]
+    padded = np.full((len(rows) + 1, max([1, *map(len, rows)])), GAP, "i4")  # the last is for a gap
+    for out, row in zip(padded, rows, strict=False):
+        out[: len(row)] = row
+    return padded[texts.codes]
+
+
+def description(schema: Schema, answers: Answers) -> dict[str, Any]:
+    """The content of the JSON file beside a portable model."""
+    names = input_names(schema)
+    inputs = {names[column.name]: {"column": str(column.name), **_meaning(column)} for column in schema.columns}
+    classes = None if answers.classes is None else list(map(str, answers.classes))
+    return {
+        "inputs": inputs,
+        "classes": classes,
+        "targets": answers.target_names and list(map(str, answers.target_names)),
+    }
+
+
+def _meaning(column: Column) -> dict[str, Any]:
+    if isinstance(column, NumberColumn):
+        unit = "a fraction, so 0.45 for 45%" if column.spelling.symbol == "%" else "a number"
+        return {"dtype": "float32", "shape": [], "holds": f"{unit}; NaN for a gap"}
+    if isinstance(column, DateColumn):
+        return {
+            "dtype": "float32",
+            "shape": [2],
+            "holds": "days since 1970, and seconds since midnight (UTC); NaN for a gap",
+        }
+    if isinstance(column, CategoryColumn | ManyCategoriesColumn):
+        return {"dtype": "int32", "shape": [], "holds": "a category's code", **_codes(categories_of(column).categories)}
+    if isinstance(column, TextColumn):
+        unit = "character" if column.by_character else "word"
+        holds = (
+            f"the code of each {unit}, and of each pair of neighbours joined by a space, then gaps up to any length; "
+            "first lower the letters A to Z and remove ASCII punctuation"
+        )
+        return {"dtype": "int32", "shape": [None], "holds": holds, **_codes(column.terms)}
+    return {"dtype": "float32", "shape": [len(column.weights)], "holds": "a row of the matrix"}
+
+
+def _codes(texts: tuple[str, ...]) -> dict[str, Any]:
+    return {"gap": GAP, "unknown": UNKNOWN, "codes": {text: code for code, text in enumerate(texts, FIRST_CODE)}}
