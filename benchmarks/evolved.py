@@ -33,7 +33,7 @@ def three_seeds(names, variant, measure, estimator):
 def paper_setting():
     """the paper's stack, by each algorithm at the same budget"""
     stacks = {
-        name: EvolvedStackingClassifier(**ENSEMBLE_STACK | {"algorithm": name.lower()})
+        name: EvolvedStackingClassifier(**ENSEMBLE_STACK | ({} if name == "ODMA" else {"algorithm": name.lower()}))
         for name in ("ODMA", "GA", "PSO", "random")
     }
     show(

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mlprga import datasets, plots
-from mlprga.papers import drawings
+from mlprga.papers import drawings, readings
 from mlprga.papers.ensemble_runs import DATA, LEAKY, OTHER_STACK_SIZES
 from mlprga.papers.results import Item, Results, columns, comparison, unseen, verdict
 from mlprga.papers.settings import PUBLISHED
@@ -25,6 +25,8 @@ _NUMBERS = dict(zip(DATA, ("Figure 4", "Figure 5", "Figure 6", "As Figures 4-6")
 
 
 def items(results: Results) -> Iterator[Item]:
+    title = "Readings of the text: accuracy on the training rows, and the base networks' mean size"
+    yield Item("readings", title, readings.table(results))
     yield Item("algorithms", "Accuracy of the stack by algorithm", _algorithms(results))
     for data, figure in _NUMBERS.items():
         title = f"{figure}. Held-out accuracy by the base networks' number of features, {data}"

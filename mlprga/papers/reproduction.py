@@ -23,6 +23,7 @@ _PARTS: dict[str, tuple[Any, Any]] = {
     "ensemble": (ensemble_runs, ensemble_tables),
 }
 PAPERS = tuple(_PARTS)
+_MOST_ROWS_SHOWN = 20  # beside a picture; more are the points of a curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +117,18 @@ def _index(items: list[Item], protocol: str) -> str:
         lines += [
             f"## {item.title}",
             f"![{item.title}]({item.name}.png)" if item.draw else "",
-            f"[{item.name}.csv]({item.name}.csv)",
+            _markdown(item.table) if len(item.table) <= _MOST_ROWS_SHOWN or not item.draw else "",
+            f"As a file: [{item.name}.csv]({item.name}.csv)",
         ]
     return "\n\n".join(filter(None, lines)) + "\n"
+
+
+def _markdown(table: pd.DataFrame) -> str:
+    cells = table.astype(object).map(
+        lambda value: "" if pd.isna(value) else f"{value:.2f}" if isinstance(value, float) else value
+    )
+    rules = ["---:" if pd.api.types.is_numeric_dtype(column) else "---" for _, column in table.items()]
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (table.columns, rules, *cells.to_numpy()))
 
 
 def _provenance(runs: list[Experiment], protocol: str) -> dict[str, Any]:

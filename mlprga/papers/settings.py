@@ -4,7 +4,7 @@ import tomllib
 from importlib.resources import files
 from typing import Any
 
-from mlprga.evolution import RealCodedGA
+from mlprga.evolution import ODMA, RealCodedGA
 
 
 def _mlprga(cv: int, crossover: float, mutation: float, n_generations: int) -> dict[str, Any]:
@@ -26,12 +26,12 @@ MLPRGA = {
     "wbcd": _mlprga(3, 0.9, 0.5, 16),
 }
 
-# EvolvedMLPClassifier(**ENSEMBLE_NETWORK)
+# EvolvedMLPClassifier(**ENSEMBLE_NETWORK). `readings.py` compares its loss and noise with others that the text allows.
 ENSEMBLE_NETWORK: dict[str, Any] = {
-    "algorithm": "odma",
+    "algorithm": ODMA(noise=0.5, fixed_noise=True),
     "population_size": 30,
     "n_generations": 500,
-    "loss": "absolute_error",
+    "loss": "zero_one",
     "complexity_weight": 0.0002,
     "polish": 0,
     "alpha": 0.0,
