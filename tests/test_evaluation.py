@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from sklearn import config_context
 from sklearn import metrics as sk
-from sklearn.datasets import load_diabetes
+from sklearn.datasets import load_diabetes, make_classification
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -152,3 +153,15 @@ def test_time_order_with_few_groups_or_a_class_that_comes_late():
     assert len(evaluate(search, X, rows > 120, cv=3, with_baselines=False, **QUIET).folds) == 2
     with pytest.raises(ValueError, match=r"earlier ones all have the same target.*time=None"):
         evaluate(search, X, rows > 200, cv=3, **QUIET)
+
+
+def test_weights_count_in_training_and_in_every_score():
+    X, y = make_classification(300, 5, random_state=0)
+    weights, folds = np.random.default_rng(0).uniform(0, 3, 300) * (1 + 3 * y), KFold(3)
+    result = evaluate(LogisticRegression(), X, y, cv=folds, sample_weight=weights, n_jobs=1, verbose=0)
+    options = {"cv": folds, "params": {"sample_weight": weights}, "method": "predict_proba"}
+    probabilities = cross_val_predict(LogisticRegression(), X, y, **options)[:, 1]
+    ours = result.summary.loc["mlprga"]
+    assert ours["log_loss"] == pytest.approx(sk.log_loss(y, probabilities, sample_weight=weights))
+    assert ours["accuracy"] == pytest.approx(sk.accuracy_score(y, probabilities > 0.5, sample_weight=weights))
+    assert result.summary.loc["majority class", "accuracy"] == pytest.approx(np.average(y, weights=weights))

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -9,8 +10,8 @@ import pandas as pd
 import pytest
 
 from mlprga import EvolvedMLPClassifier
-from mlprga.papers import PUBLISHED, drawings, ensemble_runs, mlprga_runs, runs
-from mlprga.papers.results import verdict
+from mlprga.papers import ENSEMBLE_STACK, PUBLISHED, drawings, ensemble_runs, mlprga_runs, readings, runs
+from mlprga.papers.results import Results, verdict
 
 ROOT = Path(__file__).parent.parent
 
@@ -74,11 +75,47 @@ def test_the_second_papers_stack_learns_wdbc_and_finds_nothing_in_shuffled_label
     assert real["accuracy"] > 0.94 and noise["balanced_accuracy"] == pytest.approx(0.5, abs=0.05)
 
 
+def test_the_reading_that_is_chosen_learns_on_every_set_and_is_nearest_to_the_published_sizes():
+    def records(name, accuracy, factor):
+        sizes = {"wbcd": (4.8, 36.7, 2), "wdbc": (15.5, 83.4, 2), "wpbc with time": (12.1, 68, 3), "bccd": (5, 50, 2)}
+        return [
+            {"data": data, "variant": name, "seed": 0, "accuracy": accuracy, "majority": 76.0}
+            | dict(zip(("features", "connections", "layers"), factor * np.array(each), strict=True))
+            for data, each in sizes.items()
+        ]
+
+    first, second, third = list(readings.READINGS)[:3]
+    table = readings.table(Results(records(first, 76.5, 1) + records(second, 99, 3) + records(third, 80, 0.5)))
+    assert table["verdict"][:3].tolist() == ["learns nothing on a set", "", "chosen"]
+    np.testing.assert_allclose(table["size off by"][:3], [1, 3, 2])
+
+
+def test_the_papers_stack_learns_more_than_the_majority_class_on_wpbc(data_folder):
+    run = next(each for each in readings.plan(quick=True, n_folds=3) if each.data == "wpbc with time")
+    record = readings.on_training_rows(run, run.table())
+    assert run.estimator.get_params().items() >= ENSEMBLE_STACK.items() and record["accuracy"] > record["majority"]
+
+
+# Every cell runs, but on less: this goes before the first, and the notebooks' own sizes are lowered.
+SHORTENING = """
+from mlprga.papers import ENSEMBLE_NETWORK, ENSEMBLE_STACK, MLPRGA, ensemble_runs, mlprga_runs
+ENSEMBLE_NETWORK["n_generations"] = ENSEMBLE_STACK["n_generations"] = 10
+ensemble_runs.N_QUICK_FOLDS = mlprga_runs.N_QUICK_FOLDS = 2
+for settings in MLPRGA.values():
+    settings.update(population_size=6, n_generations=1)
+"""
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks_run(data_folder, tmp_path, monkeypatch, path):
     if not os.environ.get("MLPRGA_NOTEBOOKS"):
-        pytest.skip("MLPRGA_NOTEBOOKS is not set; they take five minutes")
-    monkeypatch.setenv("MLPRGA_QUICK", "yes")
+        pytest.skip("MLPRGA_NOTEBOOKS is not set; they take two minutes")
     monkeypatch.delenv("MPLBACKEND")
-    notebook = nbclient.execute(nbformat.read(path, 4), cwd=tmp_path, timeout=1500)
+    notebook = nbformat.read(path, 4)
+    for cell in notebook.cells:
+        cell.source = re.sub(
+            r"^ROWS = \d+", "ROWS = 1000", re.sub(r"^TRIALS = \d+", "TRIALS = 2", cell.source, flags=re.M), flags=re.M
+        )
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(SHORTENING))
+    nbclient.execute(notebook, cwd=tmp_path, timeout=600)
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, plots
 
@@ -69,6 +70,36 @@ def test_every_estimator_can_be_drawn(people, kind):
     assert len(names) == len(kernels[0])
     assert len(drawn(plots.network, fitted).get_xticks()) == len(kernels) + 1
     assert drawn(plots.convergence, fitted).has_data()
+
+
+def test_a_loss_is_drawn_with_its_name_and_its_own_sign():
+    ax = drawn(
+        plots.convergence, SimpleNamespace(history_=HISTORY.assign(score=-HISTORY["score"]), scoring_="neg_log_loss")
+    )
+    assert line(ax, "best so far") == [[0, 0.5], [1, 0.5], [2, 0.5]] and ax.get_ylabel().startswith("log loss")
+
+
+def test_curves_are_scikit_learns():
+    random = np.random.default_rng(0)
+    probabilities = random.random(4000)
+    truth = random.random(4000) < probabilities**2
+    label = f"model, AUC {roc_auc_score(truth, probabilities):.3f}"
+    assert line(drawn(plots.roc_curve, truth, probabilities), label)[-1] == [1, 1]
+    label = f"model, average {average_precision_score(truth, probabilities):.3f}"
+    assert line(drawn(plots.precision_recall_curve, truth, probabilities), label)[0] == [1, truth.mean()]
+    predicted, observed = np.transpose(line(drawn(plots.calibration_curve, truth, probabilities), "model"))
+    np.testing.assert_allclose(observed, predicted**2, atol=0.06)
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_an_explanation_leads_from_the_base_value_to_the_prediction(people, as_array):
+    X, y = people
+    X = X[["height", "children"]].astype(float).to_numpy() if as_array else X
+    fitted = MLPRGAClassifier(**SHORT).fit(X, y)
+    first, *_, last = drawn(plots.explanation, fitted, X[0] if as_array else X.iloc[0]).patches
+    assert first.get_x() + first.get_width() == pytest.approx(fitted.predict_proba(X[:1])[0, 1])
+    assert last.get_x() == pytest.approx(fitted.explain(X[:1]).attrs["base_value"])
+    assert drawn(plots.feature_importance, fitted).has_data()
 
 
 def test_a_layer_of_just_two_weights_can_be_drawn():

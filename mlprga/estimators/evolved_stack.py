@@ -31,6 +31,8 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
 
     `mlprga.papers.ENSEMBLE_STACK` holds the paper's settings.
 
+    The other parameters are those of `EvolvedMLPClassifier`, and hold for every network.
+
     Parameters
     ----------
     n_networks : int
@@ -42,8 +44,6 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
     cv : None, splitter or list of (train, test)
         Its test sides are the blocks, in place of `n_networks` stratified ones. Rows that are on no
         test side make one more block, so that every row is learnt from alike.
-
-    The other parameters are those of `EvolvedMLPClassifier`, and hold for every network.
 
     Attributes
     ----------

@@ -64,7 +64,7 @@ class _Task(NamedTuple):
 
 
 class SearchEstimator(TableEstimator):
-    """docs/search.md says what each parameter left at None comes to, for each space."""
+    """docs/reference/search.md says what each parameter left at None comes to, for each space."""
 
     def __init__(
         self,
@@ -143,11 +143,9 @@ class SearchEstimator(TableEstimator):
             ) as progress:
                 self._say_how_rows_depend(task.dependence, time, progress)
                 result = tune(plan, training, scorer, seeds, progress)
-        held_out = (
-            HeldOut()
-            if result.interrupted
-            else measure_held_out(table, training.dataset, result.of_folds, result.ensemble)
-        )
+        held_out = HeldOut()
+        if not result.interrupted:
+            held_out = measure_held_out(table, training.dataset, result.of_folds, result.ensemble)
         self._adopt_models(
             table, training.dataset, result.ensemble, result.front_models, result.class_factors, held_out
         )

@@ -28,7 +28,7 @@ tr.chosen { background: #fdf7ea; font-weight: 600; } pre { background: #f3f6f9; 
 .pictures { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(18rem, 100%), 1fr)); gap: 1rem; }
 figure { margin: 0; max-width: 30rem; } img { width: 100%; } figcaption { font-size: .9rem; color: #4a5866; }
 .bars { display: grid; grid-template-columns: fit-content(45%) 1fr auto; gap: .3rem .7rem; max-width: 42rem; }
-.bars div { height: 1rem; background: #12355b; align-self: center; }
+bdi { text-align: left; } .bars div { height: 1rem; background: #12355b; align-self: center; }
 @media (max-width: 30rem) { th, td { padding: .25rem .35rem; font-size: .85rem; } }
 """
 _SIZE = (4.0, 3.5)  # in inches: small, so that its text can still be read on a phone

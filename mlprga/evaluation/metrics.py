@@ -18,6 +18,8 @@ def shown(value: float) -> str:
     """With three decimals, unless they would hide a small value, such as an error near 1e-5, or clutter a large one."""
     if 1000 <= abs(value) < 1e12:
         return f"{value:,.0f}"
+    if 100 <= abs(value) < 1000:
+        return f"{value:.1f}"
     return f"{value:.3g}" if 0 < abs(value) < 0.01 or abs(value) >= 1e12 else f"{value:.3f}"
 
 

@@ -119,7 +119,7 @@ def _thresholds(held_out: Holdout, task: Classification, chosen: float) -> str:
             "threshold": f"{threshold:.3g}",
             "rows called": percent(is_called, everyone),
             "found (recall)": percent(is_called, is_positive),
-            "right when called (precision)": percent(is_positive, is_called),
+            "right (precision)": percent(is_positive, is_called),
             "missed": int((is_positive & ~is_called).sum()),
             "false alarms": int((is_called & ~is_positive).sum()),
             "accuracy": percent(is_called == is_positive, everyone),
@@ -165,7 +165,7 @@ def _model(estimator: Any) -> str:
     text += paragraph("The scores below chose the winner, so they overstate how it does on new rows.")
     text += pictures(
         {
-            "The search, generation by generation.": lambda ax: plots.convergence(estimator, ax),
+            "How the search went.": lambda ax: plots.convergence(estimator, ax),
             "What a larger network buys.": lambda ax: plots.accuracy_against_size(estimator, ax),
         }
     )

@@ -54,12 +54,13 @@ class Algorithm(ABC):
         if first is not None:
             given = bounds.to_unit(first)[:population_size]
             population[: len(given)] = given
-        return self._run(
+        return self.new_run(
             bounds, population, Uniform(int(random.integers(2**63)), population.dtype), toolbox or base.Toolbox()
         )
 
     @abstractmethod
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: base.Toolbox) -> "Run": ...
+    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: base.Toolbox) -> "Run":
+        """For a subclass: register its operators in `toolbox`, and return its kind of `Run` with these arguments."""
 
     def _check_between(self, low: float, high: float, *names: str) -> None:
         for name in names:
@@ -122,7 +123,7 @@ class Run(ABC):
     def ask(self) -> np.ndarray:
         """The individuals that need a loss, a row each; the same ones until `tell` is called."""
         if self._asked is None:
-            self._asked = self._propose()
+            self._asked = self.propose()
         return self.bounds.from_unit(self._asked)
 
     def tell(self, losses: ArrayLike, improved: np.ndarray | None = None) -> None:
@@ -138,9 +139,9 @@ class Run(ABC):
         self._honour(self._asked, told)
         if self.generation == 0:
             self.population, self.losses = self._asked, told
-            self._begin()
+            self.begin()
         else:
-            self._absorb(self._asked, told)
+            self.absorb(self._asked, told)
         self._asked = None
         self.logbook.record(generation=self.generation, evaluations=len(told), **_summary(self.losses[:, 0]))
 
@@ -148,19 +149,19 @@ class Run(ABC):
         """Up to `count` individuals that could come next, on the unit cube, to choose among. The run ends with it."""
         broods = [self.population[:0]]
         while sum(map(len, broods)) < count and len(broods) <= count:  # a generation may change nobody
-            broods.append(self._propose())
+            broods.append(self.propose())
         return np.vstack(broods)[:count]
 
-    def _begin(self) -> None:  # noqa: B027  (optional)
-        """Called once the initial population has its losses."""
+    def begin(self) -> None:  # noqa: B027  (optional)
+        """For a subclass: called once the initial population has its losses."""
 
     @abstractmethod
-    def _propose(self) -> np.ndarray:
-        """The next individuals to score, on the unit cube."""
+    def propose(self) -> np.ndarray:
+        """For a subclass: the next individuals to score, on the unit cube."""
 
     @abstractmethod
-    def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
-        """Bring `population` and `losses` up to date with what `_propose` gave."""
+    def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
+        """For a subclass: bring `population` and `losses` up to date with what `propose` gave."""
 
     def _checked(self, losses: ArrayLike, count: int) -> np.ndarray:
         told = np.array(losses, float, ndmin=1)

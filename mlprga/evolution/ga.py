@@ -37,7 +37,7 @@ class GA(Algorithm):
     def __post_init__(self) -> None:
         self._check_between(0, 1, "crossover_rate", "mutation_rate", "scale", "step")
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
         return _GARun(self, bounds, population, random, toolbox)
 
 
@@ -71,12 +71,12 @@ class _GARun(Run):
         register("mate", differential_crossover, rate=settings.crossover_rate, scale=settings.scale, random=random)
         register("mutate", step_mutation, rate=settings.mutation_rate, step=settings.step, random=random)
 
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         self._elite = ranking(self.losses)[:1]
         parents = self.toolbox.select(self.losses[:, 0], 2 * (len(self.population) - 1)).reshape(2, -1)
         children = self.toolbox.mate(self.population[self._elite], *self.population[parents])
         return self.toolbox.mutate(children).clip(0, 1)
 
-    def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
+    def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
         self.population = np.vstack([self.population[self._elite], genes])
         self.losses = np.vstack([self.losses[self._elite], losses])

@@ -47,7 +47,7 @@ class ODMA(Algorithm):
         self._check_between(0, 1, "copy_rate", "noise")
         self._check_between(0, 0.5, "leader_share", "fork_share")
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
         return _ODMARun(self, bounds, population, random, toolbox)
 
 
@@ -86,7 +86,7 @@ class _ODMARun(Run):
         )
         register("fork", fork, noise=settings.noise, bounds=bounds, random=random, fixed_noise=settings.fixed_noise)
 
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         self._order = order = ranking(self.losses)
         leading, following = order[: self._n_leaders], order[self._n_leaders : self._n_kept]
         chosen = self.population[leading[self.toolbox.select(self.losses[leading, 0], len(order) - len(leading))]]
@@ -94,7 +94,7 @@ class _ODMARun(Run):
         followed = self.toolbox.follow(self.population[following], chosen[: len(following)])
         return np.vstack([developed, followed, self.toolbox.fork(chosen[len(following) :])])
 
-    def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
+    def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
         """A leader moves only to a better place, so the best is never lost. A fork has no past."""
         previous, old_losses = self.population[self._order], self.losses[self._order]
         stays = np.flatnonzero(~is_better(losses[: self._n_leaders], old_losses[: self._n_leaders]))

@@ -35,7 +35,7 @@ class PSO(Algorithm):
         self._check_between(0, 1, "inertia")
         self._check_between(0, 4, "cognitive", "social")
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
         return _PSORun(self, bounds, population, random, toolbox)
 
 
@@ -70,15 +70,15 @@ class _PSORun(Run):
         else:
             self.toolbox.register("move", plain_move)
 
-    def _begin(self) -> None:
+    def begin(self) -> None:
         self._own_best, self._own_losses = self.population.copy(), self.losses.copy()
 
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         genes, swarm_best = self.population, self._own_best[ranking(self._own_losses)[0]]
         self._velocity = self.toolbox.accelerate(self._velocity, self._own_best - genes, swarm_best - genes)
         return self.toolbox.move(genes, self._velocity).clip(0, 1)
 
-    def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
+    def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
         self.population, self.losses = genes, losses
         better = is_better(losses, self._own_losses)
         self._own_best[better], self._own_losses[better] = genes[better], losses[better]

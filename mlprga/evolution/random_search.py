@@ -19,13 +19,13 @@ class RandomSearch(Algorithm):
     >>> MLPRGAClassifier(algorithm=RandomSearch())
     """
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
         return _RandomRun(bounds, population, random, toolbox)
 
 
 class _RandomRun(Run):
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         return self.random.random(self.population.shape)
 
-    def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
+    def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
         self.population, self.losses = genes, losses

@@ -48,7 +48,7 @@ class RealCodedGA(Algorithm):
         check_count("tournament_size", self.tournament_size, 1)
         check_count("n_elites", self.n_elites, 1)
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
         return _RealCodedRun(self, bounds, population, random, toolbox)
 
 
@@ -68,13 +68,13 @@ class _RealCodedRun(Run):
         chances = {"cxpb": settings.crossover_probability, "mutpb": settings.mutation_probability}
         register("vary", drawing_from(stream, algorithms.varAnd), toolbox=self.toolbox, **chances)
 
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         parents = list(map(Individual, self.population.tolist(), self.losses.tolist()))
         children = self.toolbox.vary(self.toolbox.select(parents, len(parents) - len(self.hall_of_fame)))
         self._unchanged = [*self.hall_of_fame, *(child for child in children if child.fitness.valid)]
         changed = [child for child in children if not child.fitness.valid]
         return np.array(changed, self.population.dtype).reshape(len(changed), len(self.bounds))
 
-    def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
+    def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
         self.population = np.vstack([self._unchanged, genes], dtype=genes.dtype)
         self.losses = np.vstack([[individual.fitness.values for individual in self._unchanged], losses])

@@ -81,7 +81,7 @@ class Screened(Algorithm):
         direction = np.abs(random.normal(size=(len(bounds), 1)))
         return ((np.array(bounds) - _WORST_SCORE) / direction).min(axis=0)
 
-    def _run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
         return _ScreenedRun(self, bounds, population, random, toolbox)
 
 
@@ -92,10 +92,10 @@ class _ScreenedRun(Run):
         super().__init__(bounds, population, random, toolbox)
         self._settings, self._surrogate = settings, Surrogate()
 
-    def _begin(self) -> None:
+    def begin(self) -> None:
         self._known, self._known_losses = self.population, self.losses
 
-    def _propose(self) -> np.ndarray:
+    def propose(self) -> np.ndarray:
         settings, random = self._settings, np.random.default_rng(self.random.seed())
         children = settings.breed(self.population[ranking(self.losses)], self.bounds, self.random.seed(), self.toolbox)
         children, chosen = np.unique(children, axis=0), children[:0]
@@ -106,7 +106,7 @@ class _ScreenedRun(Run):
             chosen, children = np.vstack([chosen, children[best]]), np.delete(children, best, axis=0)
         return chosen
 
-    def _absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
+    def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
         self._known, self._known_losses = np.vstack([self._known, genes]), np.vstack([self._known_losses, losses])
         best = ranking(self._known_losses)[: len(self.population)]
         self.population, self.losses = self._known[best], self._known_losses[best]

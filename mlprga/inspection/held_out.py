@@ -17,10 +17,8 @@ class HeldOut(NamedTuple):
 
 
 def measure_held_out(table: Table, dataset: EncodedDataset, of_folds: Sequence[Ensemble], final: Ensemble) -> HeldOut:
-    names, intervals = [column.name for column in table.schema.columns], None
+    names = [column.name for column in table.schema.columns]
     with one_blas_thread:
         importances = permutation_importances(dataset, of_folds, table.schema.owners())
-        if table.classes is None:
-            is_never_negative = table.given_targets[table.sources].min(axis=0, keepdims=True).ravel() >= 0
-            intervals = fit_intervals(dataset, of_folds, final, table.schema, is_never_negative)
+        intervals = fit_intervals(table, dataset, of_folds, final) if table.classes is None else None
     return HeldOut(dict(zip(names, importances.tolist(), strict=True)), intervals)

@@ -17,6 +17,7 @@ from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.tables.schema import Schema
 from mlprga.tables.statistics import ColumnStatistics
+from mlprga.tables.table import Table
 from mlprga.tables.targets import Units, each_target
 
 _MOST_ROWS, _MOST_INPUTS, _N_BINS = 6000, 48, 5
@@ -74,13 +75,7 @@ class Intervals:
         return np.where(np.isfinite([[each.lowest] for each in self.of_targets]), ends.clip(min=0), ends)
 
 
-def fit_intervals(
-    dataset: EncodedDataset,
-    of_folds: Sequence[Ensemble],
-    final: Ensemble,
-    schema: Schema,
-    is_never_negative: np.ndarray,
-) -> Intervals:
+def fit_intervals(table: Table, dataset: EncodedDataset, of_folds: Sequence[Ensemble], final: Ensemble) -> Intervals:
     """`of_folds` have each fold's own networks. They and `final` read the dataset's matrix."""
     random = np.random.default_rng(0)
     share = _MOST_ROWS / sum(len(fold.test) for fold in dataset.folds)
@@ -89,14 +84,15 @@ def fit_intervals(
     predictions = np.vstack([ensemble.predict(each) for ensemble, each in zip(of_folds, matrices, strict=True)])
     rows, matrix = np.concatenate(held_out), np.vstack(matrices)
     disagreement = final.mean_and_spread(matrix[:: len(matrix) // _ROWS_FOR_DISAGREEMENT + 1])[1]
-    units, weights = dataset.target_units or (0.0, 1.0), dataset.weights[rows] / dataset.weights[rows].mean()
-    lowest = np.where(is_never_negative, -units[0] / units[1], -np.inf)
-    usual = np.quantile(disagreement, _USUAL_DISAGREEMENT, axis=0)
-    models = (
-        ErrorModel(*_learn_sizes(matrix, predicted, truth - predicted, weights), float(usual[i]), float(lowest[i]))
-        for i, (truth, predicted) in enumerate(zip(each_target(dataset.targets[rows]), predictions.T, strict=True))
-    )
-    return Intervals(schema, units, tuple(models))
+    usual, weights = np.quantile(disagreement, _USUAL_DISAGREEMENT, axis=0), dataset.weights[rows]
+    is_never_negative = each_target(table.given_targets[table.sources]).min(axis=1) >= 0
+    lowest, models = np.where(is_never_negative, -table.units[0] / table.units[1], -np.inf), []
+    for i, (truth, predicted) in enumerate(zip(each_target(dataset.targets[rows]), predictions.T, strict=True)):
+        inputs, log_size, ratios = _learn_sizes(matrix, predicted, truth - predicted)
+        order = np.argsort(ratios, kind="stable")
+        in_order = ratios[order].astype("f4"), (weights[order] / weights.mean()).astype("f4")
+        models.append(ErrorModel(inputs, log_size, *in_order, float(usual[i]), float(lowest[i])))
+    return Intervals(table.schema, table.units, tuple(models))
 
 
 def _with_prediction(predictions: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -104,8 +100,8 @@ def _with_prediction(predictions: np.ndarray, inputs: np.ndarray) -> np.ndarray:
 
 
 def _learn_sizes(
-    matrix: np.ndarray, predictions: np.ndarray, errors: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, Model, np.ndarray, np.ndarray]:
+    matrix: np.ndarray, predictions: np.ndarray, errors: np.ndarray
+) -> tuple[np.ndarray, Model, np.ndarray]:
     """The logarithm of an error's size, as a sum of piecewise-linear functions of the prediction and of some inputs."""
     sizes = np.abs(errors) + 1e-3 * (np.abs(errors).mean() or 1e-9)  # an exact hit has no logarithm
     inputs = _most_telling(matrix, sizes)
@@ -115,9 +111,7 @@ def _learn_sizes(
     trust = np.where(scaler.pieces.source == 0, _TRUST_IN_THE_PREDICTION, 1.0)
     slopes, intercept, left_out = _gamma_ridge(scaler.transform(read) * trust, sizes)
     network = Network(len(slopes), (Dense(1),), "identity", np.append(slopes * trust, intercept).astype("f4"))
-    ratios = errors / np.exp(left_out)
-    order = np.argsort(ratios, kind="stable")
-    return inputs, Model(scaler, network), ratios[order].astype("f4"), weights[order].astype("f4")
+    return inputs, Model(scaler, network), errors / np.exp(left_out)
 
 
 def _most_telling(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The papers' procedures, through plain parameters. docs/methods.md says which values are ours."""
+"""The papers' procedures, through plain parameters. docs/reference/methods.md says which values are ours."""
 
 import tomllib
 from importlib.resources import files

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from mlprga.plots.style import DARK, LIGHT, MID, SERIES, axes, fonts, literal
 from mlprga.search.score_names import FITNESS, ScoreName
@@ -43,7 +43,7 @@ def _show_contenders(ax: Axes, scores: pd.Series, sign: int) -> None:
 
 
 def convergence(search: Any, ax: Axes | None = None) -> Axes:
-    """The best score so far, by generation.
+    """The best score so far, by generation; if there was only one, by candidate.
 
     Parameters
     ----------
@@ -60,16 +60,22 @@ def convergence(search: Any, ax: Axes | None = None) -> Axes:
     >>> plots.convergence(search)
     """
     (history, score), ax = _history(search), axes(ax)
+    step = "generation"
     if "network" in history:  # a stack
         for (name, rows), style in zip(history.groupby("network", sort=False), cycle(SERIES)):
             look: dict[str, Any] = (
                 {"color": "black", "linewidth": 2.5} if name == "meta" else style | {"marker": "", "linewidth": 1.2}
             )
             ax.plot(rows["generation"], score.sign * rows["score"], label=name, **look)
+    elif history["generation"].nunique() == 1 and len(history) > 1:  # a search that needed no second one
+        step, scores = "candidate", history["score"].set_axis(range(1, len(history) + 1))
+        ax.scatter(scores.index, score.sign * scores, s=12, color=LIGHT, label="candidates")
+        ax.plot(score.sign * scores.cummax(), color=DARK, drawstyle="steps-post", label="best so far")
+        _show_contenders(ax, scores, score.sign)
     else:
         _one_search(history, score.sign, ax)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    return _finish(ax, score, "generation")
+    return _finish(ax, score, step)
 
 
 def _one_search(history: pd.DataFrame, sign: int, ax: Axes) -> None:
@@ -106,7 +112,7 @@ def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
     ax.scatter(history["n_weights"], score.sign * history["score"], s=12, color=LIGHT, label="candidates")
     ax.plot(score.sign * front, color=DARK, marker="o", drawstyle="steps-post", label="best at each size")
     _show_contenders(ax, history["score"], score.sign)
-    ax.set_xscale("log" if _spans_decades(history["n_weights"]) else "linear")
+    _scale_x_for(history["n_weights"], ax)
     return _finish(ax, score, "weights")
 
 
@@ -144,7 +150,7 @@ def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axe
             .median()
         )
         ax.plot(medians["x"], medians["y"], color=DARK, marker="o", label="median")
-        ax.set_xscale("log" if _spans_decades(values) else "linear")
+        _scale_x_for(values, ax)
     else:
         places, levels = pd.factorize(values, sort=True)
         ax.scatter(
@@ -156,7 +162,13 @@ def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axe
     return _finish(ax, score, literal(name, 60))
 
 
-def _spans_decades(values: pd.Series) -> bool:
-    """Whether the values are spread more evenly by their logarithms."""
+def _scale_x_for(values: pd.Series, ax: Axes) -> None:
+    """Logarithmic if that spreads them more evenly, and with few enough labels for a small figure."""
     low, middle, high = values.min(), values.median(), values.max()
-    return bool(low > 0 and high > 10 * low and middle < 0.3 * high)
+    if low > 0 and high > 10 * low and middle < 0.3 * high:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 300 * low else (1,)))
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.xaxis.set_major_formatter("{x:,.10g}")

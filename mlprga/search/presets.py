@@ -97,8 +97,8 @@ def _starts(*rows: tuple[Any, ...]) -> tuple[dict[str, Any], ...]:
 
 
 # The default space's first individuals. They were picked from about a hundred, one after another, for what each added
-# to the ensemble for its work (docs/benchmarks.md). They differ in what they suit, from thresholds on a few columns
-# (many bins) to smooth functions of all (none). The first is the safest, in case time runs out.
+# to the ensemble for its work (docs/reference/benchmarks.md). They differ in what they suit, from thresholds on a few
+# columns (many bins) to smooth functions of all (none). The first is the safest, in case time runs out.
 STARTS_FOR_CLASSES = _starts(
     ((96, 96), "relu", 0.009, 24, 0.15, 0.05, 0.0002, 0.11, "robust", 12, True),
     ((52, 160), "silu", 0.0056, 12, 0.22, 0.04, 0.01, 0.38, "standard", 12, True),

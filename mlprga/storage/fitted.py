@@ -1,4 +1,4 @@
-"""What a fitted estimator predicts with, to and from the plain data that docs/saving.md describes.
+"""What a fitted estimator predicts with, to and from the plain data of docs/reference/formats.md.
 
 Each key of the file is spelt out here beside the field that it holds, so that classes and fields can be renamed freely.
 """

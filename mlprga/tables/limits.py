@@ -1,4 +1,4 @@
-"""What is refused as too large. docs/files.md states these."""
+"""What is refused as too large. docs/reference/tables.md states these."""
 
 MOST_FILE_BYTES = 2**30  # for a workbook, unpacked
 MOST_CELLS = 250_000_000

@@ -34,6 +34,8 @@ _LIVELY_GA = RealCodedGA(mutation_probability=1.0, gene_probability=0.5, eta=4.0
 class EvolutionOracle(kt.Oracle):
     """Proposes trials by evolution. It works in `EvolutionTuner`, and in KerasTuner's own tuners.
 
+    The other parameters are those of `keras_tuner.Oracle`; a `seed` of 0 counts as a seed.
+
     Parameters
     ----------
     objective : str, keras_tuner.Objective, or a list of them
@@ -46,8 +48,6 @@ class EvolutionOracle(kt.Oracle):
     screen : bool or None
         Breed many children for each trial, and take the one that a model of past trials likes best.
         None does so, except for "random".
-
-    The other parameters are those of `keras_tuner.Oracle`; a `seed` of 0 counts as a seed.
 
     Examples
     --------

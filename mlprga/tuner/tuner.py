@@ -38,6 +38,8 @@ _AROUND_TRIALS = ("pre_create_trial", "on_trial_begin", "on_trial_end")
 class EvolutionTuner(kt.Tuner):
     """`keras_tuner.RandomSearch`, with evolution in place of random draws, and far faster on plain networks.
 
+    The other parameters are those of `EvolutionOracle` and `keras_tuner.Tuner`.
+
     Parameters
     ----------
     max_trials : int, None or "auto"
@@ -55,8 +57,6 @@ class EvolutionTuner(kt.Tuner):
         not. "cpu" raises in place of that.
     n_jobs : int or None
         Threads for the compiled engine; -1 is every core. It never changes a result.
-
-    The other parameters are those of `EvolutionOracle` and `keras_tuner.Tuner`.
 
     Examples
     --------
