@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from mlprga import __version__
 
 MODEL = "model.mlprga"  # in the folder that `fit` writes and `predict` reads
+PORTABLE = "portable.keras"  # that `export` adds to it
 # Each sets the estimator's parameter of that name, whose own default applies when it is not given.
 SEARCH_OPTIONS: dict[str, tuple[str, type, str, str]] = {
     "space": ("--space", str, "NAME", "default or paper"),
@@ -26,6 +27,8 @@ _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "me
 
 
 def model_file(path: Path) -> Path:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no {path}. Give the folder that mlprga fit wrote, or a .mlprga file.")
     return path / MODEL if path.is_dir() else path
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import mlprga
-from mlprga.cli.arguments import model_file
+from mlprga.cli.arguments import PORTABLE, model_file
 from mlprga.cli.console import without_tensorflow_logs
 from mlprga.cli.folder import refuse_to_replace
 
 
 def run(options: Namespace) -> None:
     model_path = model_file(options.model)
-    path = options.out or model_path.with_name("portable.keras" if options.portable else "model.keras")
+    path = options.out or model_path.with_name(PORTABLE if options.portable else "model.keras")
     written = [path, *[path.with_suffix(".json")] * options.portable]
     refuse_to_replace(written, [model_path], options.overwrite)
     write_keras(mlprga.load(model_path), path, options.portable)

@@ -13,7 +13,7 @@ import numpy as np
 import mlprga
 from mlprga import plots
 from mlprga.cli import folder as files
-from mlprga.cli.arguments import MODEL
+from mlprga.cli.arguments import MODEL, PORTABLE
 from mlprga.cli.export import write_keras
 from mlprga.cli.inputs import Inputs, read_inputs
 from mlprga.estimators.table_estimator import ColumnLeftOutWarning
@@ -138,3 +138,6 @@ def _write(data: Inputs, held_out: list[Holdout], notes: list[str], title: str, 
         write_keras(estimator, folder / "model.keras")
     except NotImplementedError as error:
         print(f"model.keras is not written. {error}")
+    if (folder / PORTABLE).exists() and (folder / PORTABLE).with_suffix(".json").exists():  # of the model before
+        (folder / PORTABLE).unlink()
+        write_keras(estimator, folder / PORTABLE, portable=True)

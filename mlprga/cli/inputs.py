@@ -15,6 +15,7 @@ from mlprga import datasets
 from mlprga.cli.arguments import SEARCH_OPTIONS, decision_settings
 from mlprga.cli.target import read_targets
 from mlprga.evaluation import metrics
+from mlprga.tables.categories import are_yes_or_no
 from mlprga.tables.cells import GAPS, Texts, as_text
 from mlprga.tables.conventions import Context, Conventions
 from mlprga.tables.dependence import Dependence
@@ -42,6 +43,7 @@ class Inputs:
     summary: str
     columns: pd.DataFrame  # how each was read
     reading: dict[str, Any]  # what `mlprga predict` needs to find the columns in another file
+    may_shuffle: bool  # no --time was given
 
     def describe(self) -> None:
         print(self.summary)
@@ -51,7 +53,7 @@ class Inputs:
     def notes(self, on_time: str) -> list[str]:
         """What belongs beside the score. `on_time` says what the command does about an order of time."""
         leaks = [leak.message(on_command_line=True) for leak in self.leaks]
-        return self.dependence.notes(f"{on_time} --shuffle overrules that.") + leaks
+        return self.dependence.notes(on_time + " --shuffle overrules that." * self.may_shuffle) + leaks
 
 
 def file_options(options: Namespace) -> FileOptions:
@@ -85,8 +87,9 @@ def read_inputs(options: Namespace) -> Inputs:
         name = _other_column(frame, options.weight, "--weight", targets)
         weights = pd.Series(learn_numbers(frame[name], context)[0], frame.index)
         roles[name], weights = "weight", read_sample_weight(weights, len(y), "--weight")
-    task = metrics.task_for(estimator, y, len(y), _class_named(options.positive or positive, y), weights)
-    if isinstance(task, metrics.Classification) and len(task.classes) == 2:
+    positive = _class_named(options.positive or positive or (None if is_regression else _usual_positive_label(y)), y)
+    task = metrics.task_for(estimator, y, len(y), positive, weights)
+    if task.classes is not None and len(task.classes) == 2:
         estimator.set_params(pos_label=task.positive)
     if options.groups:
         name = _other_column(frame, options.groups, "--groups", targets)
@@ -109,11 +112,23 @@ def read_inputs(options: Namespace) -> Inputs:
         "separator": cells.conventions.separator,
         "columns": list(frame),
         "target": targets[0] if len(targets) == 1 else targets,
+        "not_inputs": list(roles),
         "ids": _ids(frame, schema, roles, context),
     }
     summary = _summary(y, is_regression, options.task)
     return Inputs(
-        X, y, weights, schema, dependence, leaks, estimator, task, summary, _columns(frame, schema, roles), reading
+        X,
+        y,
+        weights,
+        schema,
+        dependence,
+        leaks,
+        estimator,
+        task,
+        summary,
+        _columns(frame, schema, roles),
+        reading,
+        not options.time,
     )
 
 
@@ -167,6 +182,16 @@ def _time_order(options: Namespace, cells: Cells, typed: pd.DataFrame) -> TimeOr
         name = find_column(cells.frame, options.time)
         return time_order(cells.frame, None, name, Context(cells.frame, cells.conventions))
     return None if options.shuffle else time_order(typed, None, "auto")
+
+
+def _usual_positive_label(y: Any) -> str | None:
+    """Of several labels in words other than yes and no: the rarer. None leaves it to the task."""
+    if y.ndim == 1:
+        return None
+    counts = pd.Series(np.ravel(y.astype(object))).value_counts()
+    return (
+        None if are_yes_or_no(map(as_text, counts.index)) or not isinstance(counts.index[0], str) else counts.idxmin()
+    )
 
 
 def _class_named(name: str | None, y: Any) -> Any:

@@ -77,7 +77,9 @@ def _predictions(model: Any, X: pd.DataFrame) -> dict[str, Any]:
     names = [f"prediction{suffix}" for suffix in _suffixes(model).values()]
     if not hasattr(model, "classes_"):
         return dict(zip(names, model.predict(X).reshape(len(X), -1).T, strict=True))
-    probabilities, labels = model.predict_proba(X), getattr(model, "target_names_", model.classes_)
+    probabilities, labels = model.predict_proba(X), model.classes_
+    if hasattr(model, "target_names_"):
+        labels = [f"{name}={model.positive_class_}" for name in model.target_names_]
     predictions = dict(zip(names, model.classes_for(probabilities).reshape(len(X), -1).T, strict=True))
     return predictions | {
         f"p({label})": each for label, each in zip(labels, probabilities.round(_DIGITS).T, strict=True)
@@ -123,9 +125,11 @@ def _by_position(cells: Cells, reading: dict[str, Any], model: Any) -> Cells:
     """The training file's columns, with or without its target."""
     trained = reading.get("columns") or list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
     targets = target if isinstance(target := reading.get("target"), list) else [target]
-    for names in (trained, [name for name in trained if name not in targets]):
+    for absent in ([], targets, reading.get("not_inputs", [])):  # the last has the weight, groups and dropped ones too
+        names = [name for name in trained if name not in absent]
         if len(names) == cells.frame.shape[1]:
             return replace(cells, frame=cells.frame.set_axis(names, axis=1))
     raise ValueError(
-        f"{cells.path} has {cells.frame.shape[1]} columns and no header, but the training file had {len(trained)}."
+        f"{cells.path} has {cells.frame.shape[1]} columns and no header, but the training file had {len(trained)}. "
+        "Give those, with or without the target, or add a header."
     )

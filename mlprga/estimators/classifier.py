@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.storage.portable import Answers
 from mlprga.tables.table import Table
-from mlprga.tables.targets import with_both_classes
+from mlprga.tables.targets import several_targets, with_both_classes
 
 _ERRORS = ("false_positive", "false_negative")
 
@@ -49,6 +49,13 @@ class TableClassifier(ClassifierMixin, TableEstimator):
             return classes[np.where(probabilities[..., positive] >= given, positive, 1 - positive)]
         factors = self._fitted.class_factors
         return classes[(probabilities * (1 if factors is None else factors)).argmax(axis=-1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Returns the accuracy of `predict`. With several labels, a row is right only if all of them are."""
+        if (labels := several_targets(self._in_training_order(y))) is None:
+            return float(super().score(X, y, sample_weight))
+        # scikit-learn's takes only 0 and 1.
+        return float(np.average((self.predict(X) == labels.to_numpy()).all(axis=1), weights=sample_weight))
 
     @property
     def threshold_(self) -> Any:
@@ -122,8 +129,6 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         assert table.classes is not None
         self._given_threshold(table.classes, len(table.target_names or ()))
         self._positive(table.classes)
-        if table.target_names and self.pos_label is not None:
-            raise ValueError("pos_label is for one target. Of several labels' two values, the later is positive.")
         if self.class_weight is not None:
             better = "threshold, costs or " * (table.n_classes == 2) + "MLPRGAClassifier(scoring='balanced_accuracy')"
             warnings.warn(

@@ -212,6 +212,11 @@ class FittedEstimator(BaseEstimator):
         encoded = self.encode(X)
         return self._fitted.ensemble.predict(encoded)
 
+    def _in_training_order(self, y: Any) -> Any:
+        """Several targets are found by name, as X's columns are."""
+        names = getattr(self, "target_names_", None)
+        return y[names] if names and isinstance(y, pd.DataFrame) and set(y.columns) == set(names) else y
+
     def _answers(self) -> portable.Answers:
         return portable.Answers(target_names=getattr(self, "target_names_", None))
 

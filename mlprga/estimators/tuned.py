@@ -51,7 +51,7 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
     costs : dict or None
         Such as {"false_positive": 1, "false_negative": 5}. The threshold is then the one that costs least.
     pos_label : a class or None
-        The positive class, for those two, for `explain` and for named scores. None is the later one, `classes_[1]`.
+        The positive class, for those two, for `explain` and for named scores. None is the later one in sort order.
     class_weight : None, "balanced" or dict
         Multiplies `sample_weight`, in training and in scoring. That shifts `predict_proba`, so to favour a class,
         `threshold`, `costs` or scoring="balanced_accuracy" is the better tool.
@@ -154,6 +154,10 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, SearchEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Returns a value for each row of X, in the target's own units; for several targets, a column each."""
         return self._as_y_was(self._in_own_units(self._outputs(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Returns the R² of `predict`; with several targets, their mean."""
+        return float(super().score(X, self._in_training_order(y), sample_weight))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """A range for each row that holds its true value with this probability, on rows like those of training.

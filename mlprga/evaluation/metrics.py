@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn import metrics
 from sklearn.base import is_regressor
 
+from mlprga.evaluation.routing import final_step
 from mlprga.search.scoring import Scorer
 from mlprga.tables.labels import read_sample_weight
 from mlprga.tables.targets import read_targets, strata_of_any, with_both_classes
@@ -41,8 +42,6 @@ class Classification:
         self.truth, self.strata = classes[targets], targets
         if positive is None and len(classes) == 2:
             positive = labels[int(targets.mean() <= 0.5)]
-        if positive is not None and positive not in labels:
-            raise ValueError(f"positive must be one of the classes {labels}; got {positive!r}.")
         self.positive = positive
         self.judged = list(range(len(classes))) if positive is None else [labels.index(positive)]
 
@@ -126,7 +125,7 @@ class Regression:
 
 
 class SeveralTargets:
-    """Its measures are the means of its `parts`'. Of a label's two values, the later is the positive one."""
+    """Its measures are the means of its `parts`'. Of a label's two `classes`, the second is the positive one."""
 
     def __init__(self, classes: np.ndarray | None, targets: np.ndarray, weights: np.ndarray, names: list[Any]) -> None:
         self.classes, self.targets, self.weights, self.names = classes, targets, weights, names
@@ -146,6 +145,8 @@ class SeveralTargets:
         if isinstance(probabilities, list):  # as most of scikit-learn's give them: a table for each label
             tables = zip(probabilities, model.classes_, strict=True)
             probabilities = np.column_stack([table @ (classes == self.positive) for table, classes in tables])
+        elif getattr(final_step(model), "pos_label", None) is None and self.positive != max(self.classes.tolist()):
+            probabilities = 1 - probabilities  # they were of the later value
         return Answers((predictions == self.positive).astype(int), with_both_classes(probabilities))
 
     def confusion(self, rows: np.ndarray, answers: Answers) -> None:
@@ -166,10 +167,12 @@ Task = Classification | Regression | SeveralTargets
 
 
 def task_for(estimator: Any, y: Any, n_rows: int, positive: Any = None, sample_weight: Any = None) -> Task:
-    classes, targets, names = read_targets(y, n_rows, has_classes=not is_regressor(estimator))
+    classes, targets, names = read_targets(y, n_rows, not is_regressor(estimator), positive)
     weights = read_sample_weight(sample_weight, n_rows)
-    if positive is not None and (classes is None or names):
-        raise ValueError("Only one target of classes has a positive class to choose.")
+    if positive is not None and classes is None:
+        raise ValueError("A regression has no positive class.")
+    if positive is not None and classes is not None and positive not in (labels := list(pd.Series(classes))):
+        raise ValueError(f"positive must be one of the classes {labels}; got {positive!r}.")
     if names:
         return SeveralTargets(classes, targets, weights, names)
     return Regression(targets, weights) if classes is None else Classification(classes, targets, weights, positive)

@@ -14,6 +14,7 @@ from sklearn.base import clone
 
 from mlprga.engines.placement import workers_for
 from mlprga.engines.workers import n_cores
+from mlprga.estimators.classifier import TableClassifier
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.evaluation import baselines, metrics
 from mlprga.evaluation.routing import final_step, fit_with, is_sklearn_search, options_for, set_everywhere, transformed
@@ -29,7 +30,7 @@ from mlprga.tables.frames import as_frame
 from mlprga.tables.inference import LeftOut
 from mlprga.tables.leakage import find_leaks
 from mlprga.tables.schema import Schema, typed_table
-from mlprga.tables.targets import each_target
+from mlprga.tables.targets import each_target, read_targets
 from mlprga.tables.time_order import is_auto
 from mlprga.tables.totals import refuse_totals
 
@@ -77,8 +78,8 @@ def evaluate(
     keep_copies_together
         False gives the plain outer folds of a published protocol, in which a row's copy may score it.
     positive
-        The class that sensitivity, specificity and F1 are about. By default it is the rarer of two
-        classes, and with more they are averaged; the result says which.
+        The class that sensitivity, specificity and F1 are about, and the estimator's threshold and costs. By default
+        it is the estimator's own, or else the rarer of two classes; with more they are averaged. The result says which.
     with_baselines
         Also score the majority class or the mean, a linear model and gradient boosting, on the same folds.
     describe
@@ -101,6 +102,7 @@ def evaluate(
     """
     check_count("n_repeats", n_repeats, 1)
     frame = as_frame(X)
+    estimator, positive = _with_one_positive_class(estimator, y, len(frame), positive)
     task = metrics.task_for(estimator, y, len(frame), positive, sample_weight)
     if task.classes is None:
         refuse_totals(frame, each_target(task.targets)[0])
@@ -153,6 +155,23 @@ def evaluate(
     test_to_train = fmean(len(split.test) / len(split.train) for split in splits)
     result = gather([outcomes[key] for key in jobs], task, test_to_train, outer.order is not None, notes)
     return replace(result, too_slow=tuple(name for name in wanted if name not in models))
+
+
+def _with_one_positive_class(estimator: Any, y: Any, n_rows: int, positive: Any) -> tuple[Any, Any]:
+    """So that a threshold is about the class whose sensitivity is reported."""
+    last = final_step(estimator)
+    if not isinstance(last, TableClassifier):
+        return estimator, positive
+    if positive is not None and last.pos_label not in (None, positive):
+        raise ValueError(f"positive is {positive!r}, but the estimator's pos_label is {last.pos_label!r}.")
+    classes = read_targets(y, n_rows, has_classes=True).classes
+    if classes is None or len(classes) > 2:
+        return estimator, positive
+    if positive is None:
+        has_threshold = last.threshold is not None or last.costs is not None
+        return estimator, list(pd.Series(classes))[1] if last.pos_label is None and has_threshold else last.pos_label
+    final_step(estimator := clone(estimator)).set_params(pos_label=positive)
+    return estimator, positive
 
 
 def _with_categories_fixed(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from math import prod
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.special import ndtri
 
 
 class Uniform:
@@ -23,6 +24,10 @@ class Uniform:
         numbers += 0.5
         numbers *= 2**-16
         return numbers.reshape(shape)
+
+    def normal(self, shape: int | tuple[int, ...]) -> np.ndarray:
+        """Standard normal numbers, for an algorithm of one's own."""
+        return np.asarray(ndtri(self.random(shape)))
 
     def seed(self) -> int:
         """For another generator."""

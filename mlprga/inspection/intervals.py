@@ -57,7 +57,7 @@ class ErrorModel:
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """It has its own schema and units, since it outlives a `refit` that holds no rows out."""
+    """It has its own schema and units, since it outlives a `refit` that has no time to hold rows out."""
 
     schema: Schema
     units: Units

@@ -193,7 +193,7 @@ def explanation(estimator: Any, row: Any, ax: Axes | None = None, output: Any = 
     ax.set_yticks(range(len(steps)), [literal(name) for name in steps], fontfamily=fonts())
     ax.set_xlabel(literal(what, 60), fontfamily=fonts())
     ax.use_sticky_edges = False
-    ax.margins(x=0.15)
+    ax.margins(x=0.2)
     ax.set_ylim(max(len(steps), 1) - 0.5, -0.5)
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
     return ax

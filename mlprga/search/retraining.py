@@ -4,9 +4,11 @@ from typing import Any
 
 import pandas as pd
 
+from mlprga.engines.jobs import Job
+from mlprga.networks.model import Ensemble
 from mlprga.networks.spec import DEFAULTS, NetworkSpec, count_weights
 from mlprga.search.budget import Budget
-from mlprga.search.ensemble import Member
+from mlprga.search.ensemble import Member, by_fold
 from mlprga.search.final import FinalNetworks
 from mlprga.search.hyperparameters import warmed_up
 from mlprga.search.plan import Plan
@@ -35,6 +37,21 @@ def retrain(
         return front, None, final
     members = members[[key.candidate in final.of_members for key in keys]].reset_index(drop=True)
     return front, members.assign(share=members["share"] / members["share"].sum()), final
+
+
+def networks_by_fold(
+    plan: Plan, final: FinalNetworks, training: Training, seed: int, is_needed: bool
+) -> list[Ensemble]:
+    """For each fold, networks that never saw its held-out rows.
+
+    If the model has none, the winner's are trained where that `is_needed`, unless the time runs out.
+    """
+    if plan.keeps_fold_networks and (shares := final.trained_shares()):
+        return by_fold(shares, final.of_members)
+    jobs = [Job(final.front[-1], fold, seed + fold) for fold in range(len(training.dataset.folds) * is_needed)]
+    with training.until(plan.deadline(1.0)):
+        models = {job: trained.model for job, trained in training.run(jobs) if trained.predictions is not None}
+    return [Ensemble((models[job],), (1.0,)) for job in jobs] if len(models) == len(jobs) else []
 
 
 def _within(budget: Budget, described: pd.DataFrame) -> tuple[pd.DataFrame, list[NetworkSpec]]:

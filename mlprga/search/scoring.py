@@ -10,6 +10,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from mlprga.networks.model import Model
 from mlprga.search.held_out import HeldOutRows, StandInClassifier, StandInMultilabel, StandInRegressor
+from mlprga.search.score_names import ScoreName
 from mlprga.tables.targets import Units, on_the_truth
 
 LOWEST_PROBABILITY = 1e-15
@@ -20,6 +21,7 @@ _OF_MEDIANS = (
     "neg_mean_absolute_error", "neg_median_absolute_error", "neg_mean_absolute_percentage_error",
     "neg_mean_squared_log_error", "neg_root_mean_squared_log_error",
 )  # fmt: skip
+_OF_ONE_CLASS = ("f1", "precision", "recall", "jaccard", "average_precision")
 
 
 def wants_median(scoring: Scoring) -> bool:
@@ -60,6 +62,26 @@ class Scorer:
     @property
     def has_several_targets(self) -> bool:
         return self.targets.ndim > 1
+
+    @property
+    def name(self) -> ScoreName:
+        """With the class, for a score that is about one."""
+        name = ScoreName.of(self.scoring)
+        if self.classes is None or self.has_several_targets or self.scoring not in _OF_ONE_CLASS:
+            return name
+        labels = self.classes.tolist()
+        label = 1 if self._has_a_positive_one else labels[-1 if self.positive is None else self.positive]
+        return name._replace(name=f"{name.name} for {label!r}")
+
+    @property
+    def _has_a_positive_one(self) -> bool:
+        """Unless the user has said, named scorers take the label 1 as positive; without one, the later class is."""
+        return (
+            self.positive is None
+            and self.classes is not None
+            and self.classes.dtype.kind in "iuf"
+            and 1 in self.classes
+        )
 
     def checked(self) -> "Scorer":
         """Fail before any training, not after the first generation."""
@@ -112,9 +134,7 @@ class Scorer:
         if self.positive == 0 and len(self.classes) == 2 and isinstance(self.scoring, str):
             turned = StandInClassifier(np.arange(2), lambda X: predict(X)[:, ::-1], class_factors[..., ::-1])
             return self._ask(turned, 1 - self.targets)
-        # Otherwise named scorers such as "f1" take the label 1 as positive; without one, the later class is.
-        has_a_one = self.positive is None and self.classes.dtype.kind in "iuf" and 1 in self.classes
-        keeps_labels = callable(self.scoring) or has_a_one
+        keeps_labels = callable(self.scoring) or self._has_a_positive_one
         labels = self.classes if keeps_labels else np.arange(len(self.classes))
         return self._ask(StandInClassifier(labels, predict, class_factors), labels[self.targets])
 

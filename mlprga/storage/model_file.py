@@ -41,7 +41,8 @@ def reading_model(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
         except _Refused as error:
             raise ValueError(f"{path} {error}.") from None
         except Exception as error:
-            raise ValueError(f"{path} is cut off, damaged, or not a file that mlprga.save wrote.") from error
+            causes = "is cut off, damaged, or not a file that mlprga.save wrote; or it has a layer unknown here"
+            raise ValueError(f"{path} {causes}.") from error
 
 
 def _document(archive: zipfile.ZipFile) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def _one_column(values: Any, name: str) -> np.ndarray:
         return array
     if name == "y":
         return column_or_1d(array, warn=True)
-    raise ValueError(f"{name} must have one value per row; got shape {array.shape}.")
+    raise ValueError(f"{name} must have one value per row, such as a column of a table; got shape {array.shape}.")
 
 
 def _target(y: Any, n_rows: int) -> pd.Series:

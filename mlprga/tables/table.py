@@ -49,12 +49,13 @@ def read_table(
     *,
     has_classes: bool = True,
     flag_gaps: bool = False,
+    pos_label: Any = None,
 ) -> Table:
     """Rows come out sorted by content, with small whole weights turned into copies.
 
     That makes a weight of 2 the same as giving the row twice, and a weight of 0 as leaving it out.
     """
-    classes, targets, names = read_targets(y, len(frame), has_classes)
+    classes, targets, names = read_targets(y, len(frame), has_classes, pos_label)
     if names and class_weight is not None:
         raise ValueError("class_weight is for one target. For several labels, give a threshold for each.")
     weights, factors = read_sample_weight(sample_weight, len(frame)), np.ones(len(frame))

@@ -26,20 +26,23 @@ def several_targets(y: Any) -> pd.DataFrame | None:
     return pd.DataFrame(y) if y.ndim == 2 and y.shape[1] > 1 else None
 
 
-def read_targets(y: Any, n_rows: int, has_classes: bool) -> Targets:
+def read_targets(y: Any, n_rows: int, has_classes: bool, pos_label: Any = None) -> Targets:
+    """Of several labels' two values, `pos_label` comes second, since the model gives that one's probability."""
     if (frame := several_targets(y)) is None:
         return Targets(*read_labels(y, n_rows), None) if has_classes else Targets(None, read_values(y, n_rows), None)
     check_limit(frame.shape[1], MOST_CLASSES, "targets")
-    columns = [per_row(column, f"y's column {name!r}", n_rows) for name, column in frame.items()]
+    columns = [per_row(column, f"The target {name!r}", n_rows) for name, column in frame.items()]
     if not has_classes:
         return Targets(None, np.column_stack([read_values(each, n_rows) for each in columns]), list(frame.columns))
     labels = pd.concat(columns, ignore_index=True)
     if len(distinct := labels.astype(object).unique()) > 2:
         raise ValueError(
-            f"With several columns, y must hold just two values, such as 0 and 1; it has {distinct[:4].tolist()}. "
-            "For targets of more classes, use sklearn.multioutput.MultiOutputClassifier."
+            f"Several labels must all have just two values, such as 0 and 1; these have {distinct[:4].tolist()}. "
+            "Fit a target of more classes on its own."
         )
     classes, codes = read_labels(labels, len(labels))
+    if pos_label is not None and pos_label == pd.Series(classes)[0]:
+        classes, codes = classes[::-1].copy(), 1 - codes
     return Targets(classes, np.ascontiguousarray(codes.reshape(-1, n_rows).T), list(frame.columns))
 
 

@@ -96,10 +96,26 @@ def test_several_targets(customers, capsys):
         answers(capsys, "--interval", ".9", "--explain")
     )
     flags = {"new": customers["tenure"] < 0, "big": customers["spend"] > 55}
-    customers.assign(**{name: np.where(each, "yes", "no") for name, each in flags.items()}).to_csv("t.csv", index=False)
+    customers.assign(**{name: np.where(each, "ja", "nein") for name, each in flags.items()}).to_csv(
+        "t.csv", index=False
+    )
     printed(capsys, "fit", "t.csv", "--target", "new", "--target", "big", "--overwrite", *SHORT)
-    assert ((answers(capsys)["prediction(big)"] == "yes") == flags["big"]).mean() > 0.9
+    table = answers(capsys)
+    assert ((table["prediction(big)"] == "ja") == flags["big"]).mean() > 0.9 and table["p(big=ja)"][
+        flags["big"]
+    ].mean() > 0.7
     assert main(["fit", "t.csv", "--target", "spend", "--target", "status"]) == 1
+
+
+def test_a_portable_model_in_the_folder_is_written_again(customers, capsys, monkeypatch):
+    printed(capsys, "fit", "t.csv", "--target", "status", *SHORT)
+    for name in ("portable.keras", "portable.json"):
+        Path("run", name).write_text("of the model before")
+    monkeypatch.setattr(
+        FittedEstimator, "export_keras", lambda self, path, portable: path.write_text(str(self.threshold_)) * 0 or {}
+    )
+    printed(capsys, "fit", "t.csv", "--target", "status", "--threshold", "0.3", *SHORT)
+    assert Path("run/portable.keras").read_text() == "0.3"
 
 
 def test_export_names_the_inputs_that_it_chose(people, tmp_path, capsys):

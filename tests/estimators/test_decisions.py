@@ -121,6 +121,26 @@ def test_intervals_survive_a_refit_and_stay_above_zero_with_the_target(cv, tmp_p
     assert model.feature_importances_.argmax() == 0
 
 
+@pytest.mark.parametrize(
+    "settings", [{}, {"ensemble_size": 1}, {"cv": TimeSeriesSplit(3)}, {"cv": [([0, 1, 2], [3, 4])]}]
+)
+def test_a_refit_on_noisier_rows_widens_the_intervals(settings):
+    X, y, _ = noisy(1200, 3)
+    model = MLPRGARegressor(**settings, **SHORT).fit(X[:300], 200 * X["a"][:300] + X["b"][:300]).refit(X[:700], y[:700])
+    low, high = model.predict_interval(X[700:]).T
+    assert ((low <= y[700:]) & (y[700:] <= high)).mean() == pytest.approx(0.9, abs=0.06)
+
+
+def test_evaluate_applies_costs_to_the_class_that_it_reports_on():
+    model, options = (
+        MLPRGAClassifier(costs={"false_positive": 1, "false_negative": 9}, **SHORT),
+        {"with_baselines": False},
+    )
+    for positive, reported in (("leaves", "leaves"), (None, "stays")):
+        result = mlprga.evaluate(model, *churn(), cv=2, positive=positive, n_jobs=1, verbose=0, **options)
+        assert result.positive == reported and result.summary.loc["mlprga", "sensitivity"] > 0.85
+
+
 def test_a_coverage_that_the_errors_cannot_vouch_for_is_refused(regressor):
     X, y, _ = noisy(50, 0)
     with pytest.raises(ValueError, match="needs the errors of 199 held-out rows"):

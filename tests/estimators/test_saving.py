@@ -65,6 +65,14 @@ def test_files_of_format_1_still_open_and_can_be_saved_again(people, name, tmp_p
     np.testing.assert_allclose(np.squeeze(again.model_(again.encode(people[0][::30]))), expected, rtol=1e-4, atol=1e-5)
 
 
+def test_refit_needs_no_algorithm_that_could_not_be_saved(people, tmp_path):
+    class Mine(ODMA):
+        pass
+
+    mlprga.save(MLPRGAClassifier("paper", algorithm=Mine(), **SHORT).fit(*people), tmp_path / "model")
+    assert mlprga.load(tmp_path / "model").refit(*people).score(*people) > 0.8
+
+
 def test_the_settings_in_a_file_of_format_1_come_back():
     regressor, paper = (mlprga.load(KEPT / f"{name}-1.mlprga") for name in ("regressor", "paper"))
     assert regressor.space["hidden_layer_sizes"] == [mlprga.Integer(2, 6), mlprga.Integer(-2, 4)]

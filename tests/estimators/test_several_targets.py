@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import make_multilabel_classification
-from sklearn.metrics import f1_score, log_loss, r2_score
+from sklearn.metrics import accuracy_score, f1_score, log_loss, r2_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neural_network import MLPClassifier
 
@@ -76,6 +76,17 @@ def test_labels_in_words_with_scikit_learns_scores(scoring):
     words = pd.DataFrame(np.where(y[:, :2], "yes", "no"), columns=["fever", "cough"])
     model = MLPRGAClassifier(scoring=scoring, **SHORT).fit(X, words)
     assert 0.5 < model.best_score_ < 1 and (model.predict(X) == words).mean(axis=None) > 0.75
+    assert model.score(X, words) == accuracy_score(y[:, :2], model.predict(X) == "yes")
+
+
+def test_the_positive_value_can_be_chosen_and_targets_are_found_by_name():
+    X, y = labels()
+    words = pd.DataFrame(np.where(y[:, :2], "ja", "nein"), columns=["Fieber", "Husten"])
+    model, turned = MLPRGAClassifier(pos_label="ja", **SHORT).fit(X, words), words[["Husten", "Fieber"]]
+    np.testing.assert_allclose(model.predict_proba(X).mean(axis=0), y[:, :2].mean(axis=0), atol=0.05)
+    assert model.score(X, turned) == model.score(X, words) and model.refit(X, turned).target_names_ == list(words)
+    result = evaluate(MLPRGAClassifier(**SHORT), X, words, cv=2, positive="ja", n_jobs=1, verbose=0)
+    assert result.summary["auc"].drop("majority class").min() > 0.7
 
 
 def test_evaluate_gives_the_mean_over_the_labels():
