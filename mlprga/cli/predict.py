@@ -61,10 +61,12 @@ def _id_columns(options: Namespace, model: Any, frame: pd.DataFrame) -> list[Any
     """In the file's order. It need not have training's."""
     known = [name for name, reason in model.left_out_.items() if reason in IDENTIFYING]
     known += getattr(model, "file_reading_", {}).get("ids", [])
-    wanted = {
-        *frame.columns[list(columns_named(frame, known).values())],
-        *(find_column(frame, name) for name in options.id),
-    }
+    found = columns_named(frame, known)
+    if known and not found and not options.id:
+        warnings.warn(
+            f"The file has no {known[0]!r} to carry along. If another column is the id, add --id.", stacklevel=1
+        )
+    wanted = {*frame.columns[list(found.values())], *(find_column(frame, name) for name in options.id)}
     return [name for name in frame.columns if name in wanted]
 
 

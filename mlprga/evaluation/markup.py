@@ -22,6 +22,7 @@ h1, h2, h3, p, li, .bars { overflow-wrap: anywhere; } h2 { margin-top: 2.2rem; b
 .table { overflow: auto; max-height: 44rem; } table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .25rem .7rem; text-align: right; border-bottom: 1px solid #e6ebf0; }
 tr > :first-child, .words th, .words td { text-align: left; } th { max-width: 14rem; overflow-wrap: break-word; }
+td { white-space: nowrap; } .words td { white-space: normal; } th { word-break: keep-all; }
 tr.chosen { background: #fdf7ea; font-weight: 600; } pre { background: #f3f6f9; padding: 1rem; overflow-x: auto; }
 .lead { font-size: 1.25rem; font-weight: 600; } .result ul { padding-left: 1.2rem; }
 .note { border-left: 4px solid #e0a030; background: #fdf7ea; padding: .5rem 1rem; }
