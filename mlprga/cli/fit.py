@@ -33,7 +33,7 @@ _SEARCH_SHARE, _BASELINES_SHARE, _FINAL_SHARE = 0.5, 0.1, 0.4  # of --time-limit
 
 def run(options: Namespace) -> None:
     data = read_inputs(options)
-    folder = options.out or Path(f"{Path(options.data).stem}-run")
+    folder = options.out or Path(f"{Path(options.data.removesuffix('.gz')).stem}-run")
     with files.taken_over(folder, Path(options.data), options.overwrite):
         data.describe()
         notes = data.notes("the test is on the latest rows, and the search's folds keep neighbours in time together.")

@@ -54,7 +54,7 @@ class Dependence:
 
     def notes(self, on_time: str) -> list[str]:
         """What the user is told. `on_time` says what is done about an order of time."""
-        notes = [f"The rows are in order of time, by {self.order.source}: {on_time}"] if self.order else []
+        notes = [f"The rows are taken in order of time, by {self.order.source}: {on_time}"] if self.order else []
         if self.copies is not None:
             count = len(self.copies) - len(np.unique(self.copies))
             notes.append(f"{count:,} rows are copies of others. A row and its copies never score each other.")

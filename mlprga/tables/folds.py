@@ -78,7 +78,7 @@ def latest_rows(
             splits.append((np.flatnonzero(train), np.flatnonzero(test)))
     if not splits:
         raise ValueError(
-            f"The rows are in order of time, by {order.source}, and the earlier ones all have the same target. "
+            f"The rows are taken in order of time, by {order.source}, and the earlier ones all have the same target. "
             "If that order means nothing, give time=None (on the command line, --shuffle)."
         )
     return splits

@@ -1,6 +1,6 @@
 """What is refused as too large. docs/reference/tables.md states these."""
 
-MOST_FILE_BYTES = 2**30  # for a workbook, unpacked
+MOST_FILE_BYTES = 2**30  # once unpacked
 MOST_CELLS = 250_000_000
 MOST_COLUMNS = 20_000
 MOST_ENCODED_CELLS = 2_000_000_000

@@ -1,35 +1,52 @@
 """A delimited text file as a grid of text cells, indexed by line number."""
 
 import csv
+import gzip
 import io
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from bs4 import UnicodeDammit
 
-from mlprga.tables.limits import MOST_COLUMNS, check_limit
+from mlprga.tables.limits import MOST_COLUMNS, MOST_FILE_BYTES, check_limit
 
 Row = tuple[int, list[str]]  # a line number, and the cells that start there
 
 TEXT = "string[pyarrow]"
 _SEPARATORS = ",;\t|"
 _SAMPLE_ROWS, _SAMPLE_SIZE, _CHUNK_CELLS = 200, 2**22, 500_000
-_NOT_TEXT = "it is not text in UTF-8, UTF-16 or Windows-1252."
+_NOT_TEXT = "it is not text in UTF-8, UTF-16 or Windows-1252. If it is an archive, unpack it."
 
 
 def read_delimited(path: Path, separator: str | None, has_header: bool) -> tuple[pd.DataFrame, str]:
     """The grid, and the separator that it was cut by."""
-    with path.open("rb") as file:  # before the whole file is in memory
+    try:
+        return _read(path, separator, has_header)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"it cannot be unpacked ({error}).") from error
+
+
+def _open(path: Path) -> Any:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _read(path: Path, separator: str | None, has_header: bool) -> tuple[pd.DataFrame, str]:
+    with _open(path) as file:  # before the whole file is in memory
         lines = re.sub(rb'"[^"]*"', b"", file.read(_SAMPLE_SIZE)).splitlines()[:10]
+        file.seek(MOST_FILE_BYTES)
+        if file.read(1):
+            raise ValueError(f"unpacked, it is over the limit of {MOST_FILE_BYTES:,} bytes.")
     check_limit(
         max((line.count(mark.encode()) for line in lines for mark in _SEPARATORS), default=0), MOST_COLUMNS, "columns"
     )
-    with path.open(encoding=_encoding(path), errors="replace") as file:
+    with io.TextIOWrapper(_open(path), _encoding(path), errors="replace") as file:
         sample, first_line = file.read(_SAMPLE_SIZE), 1
         if "\0" in sample:
             raise ValueError(_NOT_TEXT)
@@ -42,7 +59,8 @@ def read_delimited(path: Path, separator: str | None, has_header: bool) -> tuple
 
 def _encoding(path: Path) -> str:
     """By the byte-order mark, or else the first of the two that fits; named so that Python drops the mark."""
-    found = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).original_encoding
+    with _open(path) as file:
+        found = UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252"]).original_encoding
     return {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}.get(found or "", "windows-1252")
 
 

@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,6 +139,29 @@ def test_other_formats_give_the_same_table(tmp_path, suffix):
     clean.to_parquet(path) if suffix == ".parquet" else clean.to_excel(path, index=False, startrow=2, startcol=1)
     frame = read_file(path, FileOptions()).astype(object)
     assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize("saved", ["clean", "bom", "utf-16-tabs", "windows", "european"])
+def test_a_gzipped_file_reads_as_its_content_does(tmp_path, saved):
+    (tmp_path / "a.csv").write_bytes(SAVED[saved])
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(SAVED[saved]))
+    pd.testing.assert_frame_equal(*(read_file(tmp_path / name, FileOptions()) for name in ("a.csv.gz", "a.csv")))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(CLEAN.encode())[:-20], "cannot be unpacked"),
+        (CLEAN.encode(), "cannot be unpacked"),
+        (gzip.compress(CLEAN.encode() * 20), "unpacked, it is over the limit"),
+    ],
+    ids=["cut short", "not packed", "too large"],
+)
+def test_a_gzipped_file_that_cannot_be_read_names_the_cause(tmp_path, monkeypatch, content, message):
+    monkeypatch.setattr("mlprga.tables.sheets.MOST_FILE_BYTES", 1000)
+    (tmp_path / "a.csv.gz").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        read_cells(tmp_path / "a.csv.gz", FileOptions())
 
 
 def test_a_workbook_of_two_tables_asks_which(tmp_path):
