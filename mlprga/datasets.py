@@ -1,13 +1,16 @@
 """The papers' seven data sets, from the UCI Machine Learning Repository (CC BY 4.0)."""
 
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
-import pooch
 from sklearn import datasets as bundled
+
+with warnings.catch_warnings(action="ignore"):  # in a notebook without ipywidgets, its progress bar warns
+    import pooch
 
 UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases/"
 

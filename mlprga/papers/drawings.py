@@ -9,12 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from mlprga import plots
 from mlprga.evolution import Bounds, RealCodedGA
 from mlprga.papers.results import SPREAD, UNSEEN
 from mlprga.plots.style import DARK, LIGHT, MID, SERIES, axes
 
 _DRAWS = 100_000
-_FEWEST_FOLDS = 3  # that a point is drawn for
+_SMALLEST_SHARE = 0.015  # of an algorithm's folds, that a point is drawn for: 3 of the full run's 200
 
 
 def chromosome(table: pd.DataFrame, ax: Axes) -> None:
@@ -86,11 +87,16 @@ def _lines(table: pd.DataFrame, ax: Axes, by: str, x: str, y: str, error: str) -
 
 
 def by_feature_count(table: pd.DataFrame, ax: Axes) -> None:
-    common = table[table["folds"] >= _FEWEST_FOLDS]
-    _lines(common if len(common) else table, ax, "algorithm", "features", "accuracy", "standard error")
+    shares = table["folds"] / table.groupby("algorithm")["folds"].transform("sum")
+    _lines(table[shares >= _SMALLEST_SHARE], ax, "algorithm", "features", "accuracy", "standard error")
     ax.set(xlabel="features per base network", ylabel="accuracy (%), ± standard error")
+
+
+def selection_frequencies(table: pd.DataFrame, ax: Axes) -> None:
+    plots.feature_importance(table.set_index("feature"), ax).set(xlabel="share of the individuals that read it")
 
 
 def stack_sizes(table: pd.DataFrame, ax: Axes) -> None:
     _lines(table, ax, "data", "networks", UNSEEN, SPREAD)
     ax.set(xlabel="base networks", ylabel="accuracy (%), with 95% interval")
+    ax.set_ylim(top=min(ax.get_ylim()[1], 101))  # the interval of a few folds may reach past 100

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlprga import datasets, plots
+from mlprga import datasets
 from mlprga.papers import drawings, readings
 from mlprga.papers.ensemble_runs import DATA, LEAKY, OTHER_STACK_SIZES
 from mlprga.papers.results import Item, Results, columns, comparison, unseen, verdict
@@ -36,7 +36,7 @@ def items(results: Results) -> Iterator[Item]:
             f"figure-importance-{data}",
             title,
             _importances(results, data),
-            lambda table, ax: plots.feature_importance(table.set_index("feature"), ax),
+            drawings.selection_frequencies,
             (6.4, 5),
         )
     yield Item(
