@@ -100,8 +100,8 @@ def with_more_time(table):
 
 
 def more_time():
-    """ten times the default's time, through time_limit, on every third table"""
-    tables = practice_index().query("not for_tuning").index[1::3]
+    """ten times the default's time, through time_limit"""
+    tables = practice_index().query("not for_tuning").index
     results = pd.DataFrame(in_parallel(map(delayed(with_more_time), tables))).set_index("table")
     show(pd.concat([results, np.exp(np.log(results).mean()).to_frame("geometric mean").T]))
 
