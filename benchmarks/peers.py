@@ -55,7 +55,9 @@ def on_one_table(table, most_rows, models, with_release):
     results = {name: measure(kind, table, most_rows) for name, kind in models.items()}
     if with_release and "RELEASE" in os.environ:
         folders = os.pathsep.join([os.environ["RELEASE"], str(Path(__file__).parent)])
-        results["release"] = in_new_process(IN_RELEASE.format(table=table, most_rows=most_rows), PYTHONPATH=folders)
+        program = IN_RELEASE.format(table=table, most_rows=most_rows)
+        # Without the safe path, the `mlprga` in the current folder would come first.
+        results["release"] = in_new_process(program, PYTHONPATH=folders, PYTHONSAFEPATH="1")
     rows = [{"table": table, "model": name, "loss": loss, "seconds": took} for name, (loss, took) in results.items()]
     print(
         *(f"{row['table']}, {row['model']}: {row['loss']:.5g} in {row['seconds']:.1f} s" for row in rows),
