@@ -66,7 +66,7 @@ class FittedEstimator(BaseEstimator):
     def explain(self, X: Any, output: Any = None, background: Any = None) -> pd.DataFrame:
         """How far each column moves each row's prediction from a base value: its Shapley value.
 
-        The values are exact for up to 8 columns, and a close estimate for more.
+        The values are exact for up to 8 columns, and estimated from a sample for more.
 
         Parameters
         ----------

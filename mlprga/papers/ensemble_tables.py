@@ -33,11 +33,7 @@ def items(results: Results) -> Iterator[Item]:
         yield Item(f"figure-features-{data}", title, _by_feature_count(results, data), drawings.by_feature_count)
         title = f"{figure}. How often a feature was selected in the search, {data}"
         yield Item(
-            f"figure-importance-{data}",
-            title,
-            _importances(results, data),
-            drawings.selection_frequencies,
-            (6.4, 5),
+            f"figure-importance-{data}", title, _importances(results, data), drawings.selection_frequencies, (6.4, 5)
         )
     yield Item(
         "table-2-selection",
