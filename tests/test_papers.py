@@ -104,6 +104,7 @@ ensemble_runs.N_QUICK_FOLDS = mlprga_runs.N_QUICK_FOLDS = 2
 for settings in MLPRGA.values():
     settings.update(population_size=6, n_generations=1)
 """
+SMALLER = {r"^ROWS = \d+": "ROWS = 1000", r"^TRIALS = \d+": "TRIALS = 2", r"\bepochs=\d+": "epochs=2"}
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
@@ -113,9 +114,8 @@ def test_notebooks_run(data_folder, tmp_path, monkeypatch, path):
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(path, 4)
     for cell in notebook.cells:
-        cell.source = re.sub(
-            r"^ROWS = \d+", "ROWS = 1000", re.sub(r"^TRIALS = \d+", "TRIALS = 2", cell.source, flags=re.M), flags=re.M
-        )
+        for pattern, smaller in SMALLER.items():
+            cell.source = re.sub(pattern, smaller, cell.source, flags=re.M)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(SHORTENING))
     nbclient.execute(notebook, cwd=tmp_path, timeout=600)
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
