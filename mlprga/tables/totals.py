@@ -14,10 +14,10 @@ from mlprga.tables.frames import row_name
 from mlprga.tables.numbers import WrittenNumbers, has_numbers, learn_numbers
 
 _MOST_ROWS, _FEWEST_OTHERS = 6, 3
-_LABEL = (
-    r"(?i)(.*\W)?((sub)?totals?|totale|sum|summe|somme|gesamt|average|avg|mean|overall"
-    r"|count|n|m(ax|in)(imum)?|median|std|stdev|sd)(\W.*)?"
-)
+_SUMS_AND_MEANS = "(sub)?totals?|totale|sum|summe|somme|gesamt|average|avg|mean|median|overall"
+_LABEL_OF_A_SUM = rf"(?i)(.*\W)?({_SUMS_AND_MEANS})(\W.*)?"
+# A lone "N" or "max" is a common cell, so these count only beside a row that adds up.
+_LABEL = rf"(?i)(.*\W)?({_SUMS_AND_MEANS}|count|n(?![/.]a\b)|m(ax|in)(imum)?|std|stdev|sd)(\W.*)?"
 _CERTAIN_LABEL = r"(?i)(grand )?totals?:?|sum:?"
 _ORDINARY = 0.05  # the share of rows that may have a mean's value for it still to stand out
 _SURE, _CHANCE_OF_A_TOTAL = 1e-4, 1e-5  # chances that an ordinary row would look so
@@ -45,7 +45,7 @@ def summary_rows(frame: pd.DataFrame, context: Context, needs_label: bool = Fals
         matched = [chance for chance in chances[block, row] if chance]
         if not matched or len(matched) < len(chances[block, row]) / 2:
             return False
-        return _has_label(frame, row, _LABEL) or (not needs_label and math.prod(matched) < _SURE)
+        return _has_label(frame, row, _LABEL_OF_A_SUM) or (not needs_label and math.prod(matched) < _SURE)
 
     for block in blocks:
         if any(adding_up := [adds_up(block, row) for row in block]) and all(

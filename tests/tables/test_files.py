@@ -261,6 +261,19 @@ def test_an_ordinary_last_row_stays(seed, n_rows, n_columns, n_values):
     assert not summary_rows(frame, Context(frame))
 
 
+@pytest.mark.parametrize("cell", ["n/a", "#N/A", "N", "Max", "SD"])
+@pytest.mark.parametrize("place", [0, -1])
+def test_a_typical_row_stays_though_a_cell_looks_like_a_label(cell, place):
+    frame = pd.DataFrame({"rooms": [3, 2, 4, 3, 3, 2, 4, 3], "baths": [2, 1, 3, 2, 2, 3, 1, 2], "note": "sold"})
+    frame.iloc[place, 2] = cell
+    assert summary_rows(frame, Context(frame), needs_label=True) == []
+
+
+def test_a_gap_above_the_totals_is_no_label():
+    frame = pd.DataFrame({"name": [*"abcde", "n/a", "Total"], "amount": [11, 25, 32, 47, 53, 60, 228]})
+    assert summary_rows(frame, Context(frame)) == [6]
+
+
 def test_a_total_may_head_the_table(tmp_path):
     pd.concat([SALES.sum(numeric_only=True).to_frame().T, SALES]).round(2).to_csv(tmp_path / "t.csv", index=False)
     assert read_cells(tmp_path / "t.csv", FileOptions()).without_totals()[1] == ["line 2"]
