@@ -8,6 +8,7 @@ moved over after each generation.
 import json
 import os
 import sqlite3
+import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -15,8 +16,11 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _APPLICATION_ID = 0x4D4C5052  # "MLPR"
+_WITH_CHECKSUM = "crc "  # begins the key of a record that ends in a checksum
+_CHECKSUM_BYTES = 4
+_ZEROED_SECTOR = bytes(256)  # at least so much of one; no trained weights look like this
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
@@ -40,17 +44,23 @@ class Checkpoint:
         self._file: sqlite3.Connection | None = None
         self._facts: dict[str, Any] = {}
         self._keys: set[str] = set()
-        self._prefixes, self._version = [""], FORMAT_VERSION
+        self._prefixes = [_WITH_CHECKSUM]  # of the keys to look under; new records get the first
+        self._version = FORMAT_VERSION
         if not (path and pending):
             return
         if not path.exists():  # what is pending is then of a search whose checkpoint was deleted
             pending.execute("DELETE FROM work")
             return
         with self._closed_afterwards() as file:
+            if file.execute("PRAGMA quick_check").fetchone() != ("ok",):
+                raise _damaged(path)
             self._keys = {key for (key,) in file.execute("SELECT key FROM work")}
             if self.has_work:  # the settings of a search that failed before it began bind nobody
                 self._version = file.execute("PRAGMA user_version").fetchone()[0]
-                self._facts = {name: json.loads(value) for name, value in file.execute("SELECT * FROM facts")}
+                try:
+                    self._facts = {name: json.loads(value) for name, value in file.execute("SELECT * FROM facts")}
+                except (ValueError, TypeError) as error:
+                    raise _damaged(path) from error
 
     @property
     def has_work(self) -> bool:
@@ -77,13 +87,16 @@ class Checkpoint:
 
         The digests also mark each record, so that it serves no other rows.
 
-        Format 1 comes from before tables were read and cut as they are now, so the same call may well give other
-        digests. Its search goes on: all its records stay, and they are used if they are of these rows.
+        Earlier formats come from before tables were read and cut as they are now, so the same call may well give
+        other digests. Their search goes on: all its records stay, and they are used if they are of these rows.
         """
         is_same = all(self.recall(name, digest) == digest for name, digest in digests.items())
-        if self._version > 1:
+        if self._version == FORMAT_VERSION:
             self.insist(digests)
-        self._prefixes = ["".join(digest[:16] for digest in digests.values()) + " "]
+        of_these_rows = "".join(digest[:16] for digest in digests.values()) + " "
+        self._prefixes = [_WITH_CHECKSUM + of_these_rows]
+        if self._version < FORMAT_VERSION:
+            self._prefixes.append(of_these_rows)
         if self._version == 1 and is_same:
             self._prefixes.append("")
         if not self.has_work:
@@ -93,16 +106,20 @@ class Checkpoint:
                 _insert(file, "facts", facts)
 
     def get(self, key: str, dtype: str = "<f4") -> np.ndarray | None:
+        """The numbers that were put under this key. None if there are none, or they are damaged and must be redone."""
         for full in (prefix + key for prefix in self._prefixes):
             database = self._opened() if full in self._keys else self._pending
-            if database and (row := database.execute("SELECT numbers FROM work WHERE key = ?", [full]).fetchone()):
-                return np.frombuffer(row[0], dtype).copy()
+            row = database and database.execute("SELECT numbers FROM work WHERE key = ?", [full]).fetchone()
+            if row and (content := _undamaged(full, row[0])) is not None:
+                return np.frombuffer(content, dtype).copy()
         return None
 
     def put(self, key: str, numbers: np.ndarray, dtype: str = "<f4") -> None:
-        if self._pending and not any(prefix + key in self._keys for prefix in self._prefixes):
-            record = self._prefixes[0] + key, numbers.astype(dtype).tobytes()
-            self._pending.execute("INSERT OR IGNORE INTO work VALUES (?, ?)", record)
+        if self._pending and self.get(key, dtype) is None:
+            full = self._prefixes[0] + key
+            content = numbers.astype(dtype).tobytes()
+            record = full, content + _checksum(full, content)
+            self._pending.execute("INSERT OR REPLACE INTO work VALUES (?, ?)", record)
 
     def flush(self) -> None:
         """Leave a closed file that holds all the work so far."""
@@ -133,11 +150,29 @@ class Checkpoint:
         return self._file
 
 
+def _damaged(path: Path) -> CheckpointError:
+    return CheckpointError(f"The checkpoint {path} is damaged. Delete it, or choose another path.")
+
+
+def _checksum(key: str, content: bytes) -> bytes:
+    return zlib.crc32(key.encode() + content).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _undamaged(key: str, record: Any) -> bytes | None:
+    """The record's numbers as bytes, or None if they are not what was written."""
+    if not isinstance(record, bytes):
+        return None
+    if not key.startswith(_WITH_CHECKSUM):  # of format 1 or 2
+        return None if _ZEROED_SECTOR in record else record
+    content = record[:-_CHECKSUM_BYTES]
+    return content if record[-_CHECKSUM_BYTES:] == _checksum(key, content) else None
+
+
 def _insert(file: sqlite3.Connection, table: str, rows: Iterable[Any]) -> None:
     """All or none."""
     with file:
         file.execute("BEGIN")
-        file.executemany(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", rows)
+        file.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", rows)
 
 
 @contextmanager
@@ -162,9 +197,10 @@ def open_checkpoint(path: str | os.PathLike[str] | None) -> Iterator[Checkpoint]
             finally:
                 is_spent = not pending.execute("SELECT count(*) FROM work").fetchone()[0]
     except sqlite3.Error as error:
-        if error.sqlite_errorname == "SQLITE_BUSY":
+        error_name = getattr(error, "sqlite_errorname", None)  # which an error in decoding a text lacks
+        if error_name == "SQLITE_BUSY":
             raise CheckpointInUse(f"The checkpoint {path} is in use by another search.") from error
-        is_other = error.sqlite_errorname == "SQLITE_NOTADB"
+        is_other = error_name == "SQLITE_NOTADB"
         cause = "is not an mlprga checkpoint" if is_other else f"cannot be read or written ({error})"
         raise CheckpointError(f"The checkpoint {path} {cause}.") from error
     finally:

@@ -1,10 +1,11 @@
 """Writing a file whole or not at all."""
 
 import os
-import tempfile
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 DRAFT_PREFIX = ".draft-"
 
@@ -15,10 +16,15 @@ def replacing(path: str | os.PathLike[str], sync: bool = True) -> Iterator[Path]
     path = Path(path)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}.")
-    with tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=path.parent) as folder:
-        draft = Path(folder, path.name)
+    # Not by `tempfile`: on Windows its folders admit only their owner, and a file keeps that when it is moved out.
+    folder = path.parent / f"{DRAFT_PREFIX}{uuid4().hex[:12]}"
+    folder.mkdir()
+    try:
+        draft = folder / path.name
         yield draft
         if sync:
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
         draft.replace(path)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

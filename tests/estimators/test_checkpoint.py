@@ -1,6 +1,7 @@
 import contextlib
 import os
 import pickle
+import runpy
 import shutil
 import sqlite3
 import subprocess
@@ -13,7 +14,14 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 
-from mlprga import DEFAULT_SPACE, EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, Real
+from mlprga import (
+    DEFAULT_SPACE,
+    EvolvedMLPClassifier,
+    EvolvedStackingClassifier,
+    MLPRGAClassifier,
+    MLPRGARegressor,
+    Real,
+)
 from mlprga.engines.cpu import cpu_engine as engine
 from mlprga.evolution import Run
 from mlprga.search.checkpoint import CheckpointError, open_checkpoint
@@ -144,6 +152,33 @@ def test_one_of_a_changed_copy_of_the_former_default_space_goes_on(tmp_path):
     before = records_of(search.checkpoint)
     search.set_params(n_generations=0).fit(X, y)
     assert before < records_of(search.checkpoint)
+
+
+def test_checkpoints_of_format_2_are_replayed_or_go_on(tmp_path, monkeypatch):
+    """They were written by commit 8600b93. A date now gives more inputs, so the second's records serve no more."""
+    few = {"cv": 2, "population_size": 2, "n_generations": 0, "random_state": 0, "verbose": 0}
+    rows, values = runpy.run_path(str(KEPT.with_name("released_rows.py")))["released_rows"]()
+    dated = MLPRGARegressor({"hidden_layer_sizes": (1,), "max_iter": 3}, **few)
+    dated.set_params(checkpoint=shutil.copy(KEPT / "dated-2.checkpoint", tmp_path))
+    before = records_of(dated.checkpoint)
+    assert before < records_of(dated.fit(rows[["lot", "day"]], values).checkpoint)
+    search = MLPRGAClassifier({"hidden_layer_sizes": (4,), "max_iter": 20}, **few)
+    search.set_params(checkpoint=shutil.copy(KEPT / "iris-2.checkpoint", tmp_path))
+    before = records_of(search.checkpoint)
+    monkeypatch.setattr(engine, "train", None)
+    assert records_of(search.fit(X, y).checkpoint) == before
+
+
+@pytest.mark.parametrize("damage", [bytes(512), b"\x01"], ids=["a zeroed sector", "one byte"])
+def test_a_damaged_file_gives_the_same_model_or_is_refused(estimator, damage):
+    good, whole = clone(estimator).fit(X, y), estimator.checkpoint.read_bytes()
+    n_resumed = 0
+    for start in np.random.default_rng(0).integers(len(whole) // 512, size=8) * 512:
+        estimator.checkpoint.write_bytes(whole[:start] + damage + whole[start + len(damage) :])
+        with contextlib.suppress(CheckpointError):
+            assert_same(estimator.fit(X, y), good)
+            n_resumed += 1
+    assert n_resumed
 
 
 def records_of(path):
