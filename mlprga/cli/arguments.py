@@ -90,6 +90,8 @@ def _add_export(command: ArgumentParser) -> None:
     command.add_argument("--portable", action="store_true", help="with codes in place of text, for TFLite and ONNX")
     command.add_argument("--out", type=Path, metavar="FILE", help="default: model.keras or portable.keras, beside it")
     command.add_argument("--overwrite", action="store_true", help="replace that file")
+    command.add_argument("--data", type=Path, metavar="FILE", help="training's, to list a column of over 100 codes")
+    _add_file_options(command)
 
 
 def _add_decision(command: ArgumentParser) -> None:
@@ -158,3 +160,4 @@ def _add_file_options(command: ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="of a workbook")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or ,")
     add("--dates", choices=["day-first", "month-first"])
+    add("--times", choices=["h:mm", "m:ss"], help="what a time such as 12:30 is")

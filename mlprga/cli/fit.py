@@ -24,6 +24,7 @@ from mlprga.search.checkpoint import CheckpointError, CheckpointInUse
 from mlprga.search.plan import TimeLimitError
 from mlprga.tables.atomic import replacing
 from mlprga.tables.folds import Split, k_folds, latest_rows
+from mlprga.tables.labels import LabelWarning
 from mlprga.tables.leakage import TargetLeakWarning
 from mlprga.tables.schema import NewValuesWarning
 
@@ -38,8 +39,8 @@ def run(options: Namespace) -> None:
         data.describe()
         notes = data.notes("the test is on the latest rows, and the search's folds keep neighbours in time together.")
         with _kept_if_stopped(data, folder), warnings.catch_warnings():
-            # The command says each of the first two once. New values are to be expected in the held-back rows.
-            for category in (ColumnLeftOutWarning, TargetLeakWarning, NewValuesWarning):
+            # The command says each of the first three once. New values are to be expected in the held-back rows.
+            for category in (ColumnLeftOutWarning, TargetLeakWarning, LabelWarning, NewValuesWarning):
                 warnings.simplefilter("ignore", category)
             held_out = _test_and_train(data, options, notes, folder)
         _save(data, folder / MODEL)
@@ -75,7 +76,7 @@ def _split(data: Inputs, seed: int) -> Split:
 
 
 def _learn(method: Callable[..., Any], data: Inputs, rows: np.ndarray, checkpoint: Path, seconds: float | None) -> None:
-    estimator, dependence = data.estimator, data.dependence.take(rows)
+    estimator, dependence = data.estimator, data.dependence.for_a_search_on(rows)
     offered = {"groups": dependence.groups, "time": dependence.order and dependence.order.times}
     offered["sample_weight"] = None if data.weights is None else data.weights[rows]
     settings = {"checkpoint": checkpoint} | ({"time_limit": seconds} if seconds else {})

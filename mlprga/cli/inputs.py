@@ -13,15 +13,16 @@ import pandas as pd
 import mlprga
 from mlprga import datasets
 from mlprga.cli.arguments import SEARCH_OPTIONS, decision_settings
+from mlprga.cli.file_options import file_options
 from mlprga.cli.target import read_targets
 from mlprga.evaluation import metrics
 from mlprga.tables.categories import are_yes_or_no
 from mlprga.tables.cells import GAPS, Texts, as_text
 from mlprga.tables.conventions import Context, Conventions
 from mlprga.tables.dependence import Dependence
-from mlprga.tables.files import Cells, FileOptions, find_column, list_columns, read_cells
+from mlprga.tables.files import Cells, find_column, list_columns, read_cells
 from mlprga.tables.inference import IDENTIFYING, Inferred, infer_column, is_id
-from mlprga.tables.labels import per_row, read_sample_weight
+from mlprga.tables.labels import per_row, read_sample_weight, similar_labels
 from mlprga.tables.leakage import Leak, find_leaks
 from mlprga.tables.numbers import learn_numbers
 from mlprga.tables.schema import Schema, typed_table
@@ -53,20 +54,15 @@ class Inputs:
     def notes(self, on_time: str) -> list[str]:
         """What belongs beside the score. `on_time` says what the command does about an order of time."""
         leaks = [leak.message(on_command_line=True) for leak in self.leaks]
-        return self.dependence.notes(on_time + " --shuffle overrules that." * self.may_shuffle) + leaks
+        return (
+            self.dependence.notes(on_time + " --shuffle overrules that." * self.may_shuffle)
+            + leaks
+            + similar_labels(self.task.classes)
+        )
 
 
-def file_options(options: Namespace) -> FileOptions:
-    separator = "\t" if options.separator in ("tab", r"\t") else options.separator
-    if separator is not None and len(separator) != 1:
-        raise ValueError(f"--separator takes one character, or the word tab; got {separator!r}.")
-    return FileOptions(
-        options.header, separator, options.sheet, options.decimal, options.dates and options.dates == "day-first"
-    )
-
-
-def without_totals(cells: Cells, needs_label: bool = False) -> Cells:
-    cells, rows = cells.without_totals(needs_label)
+def _without_totals(cells: Cells) -> Cells:
+    cells, rows = cells.without_totals()
     if rows:
         warnings.warn(f"Left out, as totals or averages of the other rows: {', '.join(rows)}.", stacklevel=1)
     return cells
@@ -105,7 +101,7 @@ def read_inputs(options: Namespace) -> Inputs:
     dependence = replace(Dependence.of(X, task.targets, schema, groups, None), order=order)
     leaks = find_leaks(X, task.targets, not is_regression, schema, dependence)
     # Dropping a patient's number leaves the patient's other columns to give the target away.
-    of_unused = replace(schema, columns=tuple(each.column for each in unused.values()))
+    of_unused = replace(schema, columns=tuple(each.column for each in unused.values()), left_out={})
     leaks += [leak for leak in find_leaks(frame, task.targets, not is_regression, of_unused, dependence) if leak.is_id]
     reading = {
         "header": options.header,
@@ -143,7 +139,7 @@ def _read(options: Namespace) -> tuple[Cells, list[Any], str | None]:
     cells = read_cells(path, file_options(options))
     if options.target is None:
         raise ValueError(f"Name the column to predict with --target. The columns are: {list_columns(cells.frame)}.")
-    return without_totals(cells), _targets(cells.frame, options.target), None
+    return _without_totals(cells), _targets(cells.frame, options.target), None
 
 
 def _targets(frame: pd.DataFrame, names: list[str]) -> list[Any]:

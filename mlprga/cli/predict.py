@@ -11,13 +11,13 @@ import pandas as pd
 import mlprga
 from mlprga.cli.answers import writer_for
 from mlprga.cli.arguments import decision_settings, model_file
+from mlprga.cli.file_options import file_options
 from mlprga.cli.folder import refuse_to_replace
-from mlprga.cli.inputs import file_options, without_totals
 from mlprga.tables.cells import as_text
 from mlprga.tables.files import Cells, find_column, read_cells
 from mlprga.tables.frames import columns_named
 from mlprga.tables.inference import IDENTIFYING
-from mlprga.tables.schema import NewValuesWarning
+from mlprga.tables.novelty import NewRows
 
 _DIGITS = 6
 
@@ -28,18 +28,19 @@ def run(options: Namespace) -> None:
         refuse_to_replace([options.out], [options.data, model_path], options.overwrite)
     write, model = writer_for(options.out), mlprga.load(model_path).set_params(verbose=options.verbose)
     _apply_options(options, model)
-    cells = _read(options, model)
+    cells = read_for_model(options, model)
     X, ids = model.expect_file(cells.frame, cells.conventions), _id_columns(options, model, cells.frame)
-    answers = _predictions(model, X)
-    with warnings.catch_warnings(action="ignore", category=NewValuesWarning):  # they have just been named
-        if options.interval is not None:
-            answers |= _intervals(model, X, options.interval)
-        if options.explain is not None:
-            answers |= _reasons(model, X, options.explain)
+    rows = model.read_rows(X)
+    answers = _predictions(model, rows)
+    if options.interval is not None:
+        answers |= _intervals(model, rows, options.interval)
+    if options.explain is not None:
+        answers |= _reasons(model, rows, options.explain)
+    answers["note"] = rows.notes()
     table = {X.index.name or "row": X.index.to_numpy()}
     for name in ids:
         table[f"{name} (id)" if name in table or name in answers else str(name)] = cells.frame[name].array
-    write(pd.DataFrame(table | answers))
+    write(pd.DataFrame(table | answers, copy=False))
 
 
 def _apply_options(options: Namespace, model: Any) -> None:
@@ -75,47 +76,47 @@ def _suffixes(model: Any) -> dict[Any, str]:
     return {name: f"({name})" for name in getattr(model, "target_names_", ())} or {None: ""}
 
 
-def _predictions(model: Any, X: pd.DataFrame) -> dict[str, Any]:
+def _predictions(model: Any, rows: NewRows) -> dict[str, Any]:
     names = [f"prediction{suffix}" for suffix in _suffixes(model).values()]
     if not hasattr(model, "classes_"):
-        return dict(zip(names, model.predict(X).reshape(len(X), -1).T, strict=True))
-    probabilities, labels = model.predict_proba(X), model.classes_
+        return dict(zip(names, model.predict(rows).reshape(len(rows.frame), -1).T, strict=True))
+    probabilities, labels = model.predict_proba(rows), model.classes_
     if hasattr(model, "target_names_"):
         labels = [f"{name}={model.positive_class_}" for name in model.target_names_]
-    predictions = dict(zip(names, model.classes_for(probabilities).reshape(len(X), -1).T, strict=True))
+    predictions = dict(zip(names, model.classes_for(probabilities).reshape(len(rows.frame), -1).T, strict=True))
     return predictions | {
         f"p({label})": each for label, each in zip(labels, probabilities.round(_DIGITS).T, strict=True)
     }
 
 
-def _intervals(model: Any, X: pd.DataFrame, coverage: float) -> dict[str, Any]:
+def _intervals(model: Any, rows: NewRows, coverage: float) -> dict[str, Any]:
     names = [f"{end}{suffix}" for suffix in _suffixes(model).values() for end in ("low", "high")]
-    return dict(zip(names, model.predict_interval(X, coverage).reshape(len(X), -1).T, strict=True))
+    return dict(zip(names, model.predict_interval(rows, coverage).reshape(len(rows.frame), -1).T, strict=True))
 
 
-def _reasons(model: Any, X: pd.DataFrame, count: int) -> dict[str, Any]:
+def _reasons(model: Any, rows: NewRows, count: int) -> dict[str, Any]:
     """Each row's largest effects, each beside its column and that column's cell."""
     columns: dict[str, Any] = {}
     used = list(model.column_kinds())
-    places = columns_named(X, used) or dict(zip(used, used, strict=True))  # the columns of an array go by position
+    given = rows.frame[used]
     for target, suffix in _suffixes(model).items():
-        effects = model.explain(X, target)[used].to_numpy()
+        effects = model.explain(rows, target)[used].to_numpy()
         for rank, chosen in enumerate(np.argsort(-np.abs(effects), axis=1, kind="stable").T[:count], 1):
-            cells = [X.iat[row, places[used[place]]] for row, place in enumerate(chosen)]
+            cells = [given.iat[row, place] for row, place in enumerate(chosen)]
             texts = ["(missing)" if pd.isna(cell) or cell == "" else as_text(cell) for cell in cells]
             columns[f"reason_{rank}{suffix}"] = [
                 f"{used[place]} = {text}" for place, text in zip(chosen, texts, strict=True)
             ]
             columns[f"effect_{rank}{suffix}"] = [
-                float(f"{each:.{_DIGITS}g}") for each in effects[np.arange(len(X)), chosen]
+                float(f"{each:.{_DIGITS}g}") for each in effects[np.arange(len(rows.frame)), chosen]
             ]
     return columns
 
 
-def _read(options: Namespace, model: Any) -> Cells:
+def read_for_model(options: Namespace, model: Any) -> Cells:
     reading, given = getattr(model, "file_reading_", {}), file_options(options)
     has_header = reading.get("header") is not False if given.header is None else given.header
-    cells = without_totals(read_cells(options.data, replace(given, header=has_header)), needs_label=True)
+    cells = read_cells(options.data, replace(given, header=has_header))
     separator = cells.conventions.separator
     # A model of format 1 has no separator noted, and reads every file by its decimal mark, if it has one.
     if separator == reading.get("separator", separator if reading.get("decimal") else None):

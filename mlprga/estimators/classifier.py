@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.storage.portable import Answers
+from mlprga.tables.labels import LabelWarning, similar_labels, warn_of_unknown_labels
 from mlprga.tables.table import Table
 from mlprga.tables.targets import several_targets, with_both_classes
 
@@ -52,6 +54,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Returns the accuracy of `predict`. With several labels, a row is right only if all of them are."""
+        check_is_fitted(self)
+        warn_of_unknown_labels(y.toarray() if issparse(y) else y, self._classes())
         if (labels := several_targets(self._in_training_order(y))) is None:
             return float(super().score(X, y, sample_weight))
         # scikit-learn's takes only 0 and 1.
@@ -129,6 +133,8 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         assert table.classes is not None
         self._given_threshold(table.classes, len(table.target_names or ()))
         self._positive(table.classes)
+        for note in similar_labels(table.classes):
+            warnings.warn(note, LabelWarning, stacklevel=4)
         if self.class_weight is not None:
             better = "threshold, costs or " * (table.n_classes == 2) + "MLPRGAClassifier(scoring='balanced_accuracy')"
             warnings.warn(

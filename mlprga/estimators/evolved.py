@@ -27,6 +27,7 @@ from mlprga.tables.frames import as_frame
 from mlprga.tables.limits import check_limit
 from mlprga.tables.scaling import Scaler
 from mlprga.tables.table import Table, read_table
+from mlprga.tables.training_range import TrainingRange
 
 _AUTO_COMPLEXITY = 0.085
 _N_FOLDS = 4  # that importances are measured on
@@ -211,7 +212,8 @@ class EvolvedMLPClassifier(TableClassifier):
         """`frequencies` are of all the table's columns, and `importances` of those that are read."""
         schema, inputs = table.schema.only(columns), columns[table.schema.owners()]
         selected = [column.name for column in schema.columns]
-        fitted = Fitted(schema, scaler.only(inputs), Ensemble((Model(None, network),), (1.0,)))
+        seen = TrainingRange.of(schema, table.matrix[:, inputs])
+        fitted = Fitted(schema, seen, scaler.only(inputs), Ensemble((Model(None, network),), (1.0,)))
         self._adopt(
             table, fitted, inputs, None if importances is None else dict(zip(selected, importances, strict=True))
         )

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +18,11 @@ from mlprga.networks.stack import Stack
 from mlprga.search.progress import Progress
 from mlprga.storage import portable
 from mlprga.storage.fitted import Fitted
+from mlprga.storage.portable import with_codes_from
 from mlprga.tables.cells import GAPS
 from mlprga.tables.conventions import Conventions
 from mlprga.tables.frames import as_frame
+from mlprga.tables.novelty import NewRows, compare_with_training
 from mlprga.tables.schema import Schema
 
 if TYPE_CHECKING:
@@ -52,8 +55,22 @@ class FittedEstimator(BaseEstimator):
         --------
         >>> search.model_(search.encode(X))
         """
-        check_is_fitted(self)
-        return self._fitted.encoder.transform(self._unscaled(self._fitted.schema, X, tells=True))
+        encoded = self._new_rows(X).matrix
+        return self._fitted.encoder.transform(encoded)
+
+    def row_notes(self, X: Any) -> np.ndarray:
+        """What is unlike training's in each row of X: a new category, a far value, or a gap where there were none.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+
+        Returns
+        -------
+        ndarray of texts
+            Such as "lot is far out; town is new", and "" for an ordinary row.
+        """
+        return self._new_rows(X, warns=False).notes()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Returns a name for each column of `encode(X)`, such as "age", "town=Ayr" or "age (is missing)".
@@ -88,7 +105,8 @@ class FittedEstimator(BaseEstimator):
         >>> reasons = search.explain(X[:5])
         >>> reasons.sum(axis=1) + reasons.attrs["base_value"]  # search.predict(X[:5]), for a regressor
         """
-        encoded, fitted = self.encode(X), self._fitted
+        rows = self._new_rows(X)
+        encoded, fitted = self.encode(rows), self._fitted
         if fitted.schema.sparse_width:
             raise ValueError("explain is for tables and narrow matrices; this model learnt from a wide sparse one.")
         others = fitted.background if background is None else self.encode(background)
@@ -106,7 +124,7 @@ class FittedEstimator(BaseEstimator):
             pd.Index(each, tupleize_cols=False)
             for each in ([c.name for c in fitted.schema.columns], fitted.schema.names)
         )
-        reasons = pd.DataFrame(values * spread[outputs, None], as_frame(X).index, used).reindex(
+        reasons = pd.DataFrame(values * spread[outputs, None], rows.frame.index, used).reindex(
             columns=names, fill_value=0.0
         )
         bases = explainer.base_values * spread + mean
@@ -124,7 +142,7 @@ class FittedEstimator(BaseEstimator):
 
         return from_ensemble(self._fitted.ensemble, self._fitted.target_units)
 
-    def export_keras(self, path: str | os.PathLike[str], portable: bool = False) -> dict[Any, str]:
+    def export_keras(self, path: str | os.PathLike[str], portable: bool = False, X: Any = None) -> dict[Any, str]:
         """Write one `.keras` file that takes the raw columns and needs only TensorFlow.
 
         Parameters
@@ -134,6 +152,9 @@ class FittedEstimator(BaseEstimator):
         portable : bool
             True gives a model that converts to TFLite and ONNX. It takes float32 numbers and int32 codes in place of
             text. A `.json` file beside it says what the codes mean, and `portable_inputs` applies that to a table.
+        X : DataFrame or None
+            For a portable export of a loaded model: the training table. A model file knows the values of a column of
+            over 100 only by their hashes, and the `.json` file can list just those that X has.
 
         Returns
         -------
@@ -152,7 +173,10 @@ class FittedEstimator(BaseEstimator):
             raise NotImplementedError("A model that reads text needs TensorFlow: set KERAS_BACKEND=tensorflow.")
         from mlprga.storage.export import export_keras
 
-        return export_keras(self._fitted, self.model_, self._answers(), path, portable)
+        fitted = self._fitted
+        if X is not None:
+            fitted = replace(fitted, schema=with_codes_from(fitted.schema, self._named(fitted.schema, X)))
+        return export_keras(fitted, self.model_, self._answers(), path, portable)
 
     def portable_inputs(self, X: Any) -> dict[str, np.ndarray]:
         """The rows of X as the model of `export_keras(path, portable=True)` takes them.
@@ -170,9 +194,8 @@ class FittedEstimator(BaseEstimator):
         --------
         >>> onnxruntime.InferenceSession("model.onnx").run(None, search.portable_inputs(X))
         """
-        check_is_fitted(self)
-        schema = self._fitted.schema
-        return portable.inputs_of(schema, schema.named(as_frame(X), type(self).__name__), self._conventions)
+        rows = self._new_rows(X)  # with the warning or refusal that the portable model cannot give
+        return portable.inputs_of(self._fitted.schema, rows.frame, self._conventions)
 
     def column_kinds(self) -> dict[Any, str]:
         """Returns the columns that `predict` needs, each with how it is read, such as "number" or "text"."""
@@ -202,8 +225,27 @@ class FittedEstimator(BaseEstimator):
         is_text = cells.index.name == "line"
         return cells.mask(cells.isin(GAPS)) if is_format_1 and is_text else cells  # to which a file's "NA" is a gap
 
-    def _unscaled(self, schema: Schema, X: Any, tells: bool = False) -> np.ndarray:
-        return schema.encode(schema.named(as_frame(X), type(self).__name__), self._conventions, tells)
+    def read_rows(self, X: Any) -> NewRows:
+        """For the command line: X, read and warned of once. The methods that predict take this in place of X."""
+        return self._new_rows(X)
+
+    def _unscaled(self, schema: Schema, X: Any) -> np.ndarray:
+        return schema.encode(self._named(schema, X), self._conventions)
+
+    def _named(self, schema: Schema, X: Any) -> pd.DataFrame:
+        return schema.named(as_frame(X), type(self).__name__)
+
+    def _new_rows(self, X: Any, warns: bool = True) -> NewRows:
+        check_is_fitted(self)
+        if isinstance(X, NewRows):  # from `read_rows`
+            return X
+        schema = self._fitted.schema
+        frame = self._named(schema, X)
+        encoded = schema.read(frame, self._conventions, order="F")  # all that follows goes column by column
+        rows = compare_with_training(frame, encoded, schema, self._fitted.training_range)
+        if warns:
+            rows.warn()
+        return rows
 
     def _winner(self) -> Model:
         return self._fitted.ensemble.members[0]

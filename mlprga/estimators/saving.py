@@ -13,6 +13,7 @@ from mlprga.estimators.tuned import MLPRGAClassifier, MLPRGARegressor
 from mlprga.storage import fitted
 from mlprga.storage import parameters as plain
 from mlprga.storage.model_file import reading_model, write_model
+from mlprga.tables.atomic import replacing
 
 _ESTIMATORS: dict[str, Any] = {  # by their names in the file
     "tuned_classifier": MLPRGAClassifier,
@@ -30,7 +31,7 @@ def save(estimator: TableEstimator, path: str | os.PathLike[str]) -> None:
     estimator
         Any of this package's four. A parameter that is code, such as a splitter, is kept only as a description.
     path
-        An earlier file there stays whole unless this succeeds.
+        An earlier file there stays whole unless this succeeds, and the new one has been opened as a check.
 
     Examples
     --------
@@ -47,7 +48,14 @@ def save(estimator: TableEstimator, path: str | os.PathLike[str]) -> None:
         {name: value for name, value in estimator.__getstate__().items() if _is_attribute(name)}
     )
     document = {"estimator": names[type(estimator)], "parameters": parameters, "attributes": attributes}
-    write_model(document | {"not_saved": code | more_code, "fitted": fitted.to_data(estimator._fitted)}, path)
+    document |= {"not_saved": code | more_code, "fitted": fitted.to_data(estimator._fitted)}
+    with replacing(path) as draft:
+        write_model(document, draft)
+        try:
+            load(draft)
+        except ValueError as error:
+            cause = str(error).replace(str(draft), "It")
+            raise ValueError(f"{path} is not written, because load would refuse it. {cause}") from error
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -16,12 +16,14 @@ from mlprga.evolution import RealCodedGA
 from mlprga.inspection.held_out import HeldOut, measure_held_out
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.spec import check_size
+from mlprga.search.constant import Constant, without_constant
 from mlprga.search.hyperparameters import Search, tune
 from mlprga.search.progress import Progress
 from mlprga.search.retraining import networks_by_fold, retrain, settings_of
-from mlprga.search.scoring import check_scoring
+from mlprga.search.scoring import check_scoring, wants_median
 from mlprga.storage.fitted import Fitted
 from mlprga.tables.table import Table
+from mlprga.tables.training_range import TrainingRange, answer_limits
 
 if TYPE_CHECKING:
     import keras
@@ -99,23 +101,24 @@ class SearchEstimator(SearchSetup):
         check_is_fitted(self)
         task = self._task(X, self._in_training_order(y), sample_weight, groups, time, searches=False)
         plan, table = task.plan, task.table
+        members, share = without_constant(self.ensemble_)
         with (
             self._training(task, self.checkpoint) as (training, seeds),
             training.engine,
             Progress(1, self.verbose, f"Training ({training.engine})") as progress,
         ):
-            front, members, final = retrain(plan, self.pareto_front_, self.ensemble_, training, seeds.weights, progress)
+            front, members, final = retrain(plan, self.pareto_front_, members, training, seeds.weights, progress)
             of_folds = networks_by_fold(plan, final, training, seeds.weights, is_needed=table.classes is None)
         class_factors = self._fitted.class_factors
         if table.classes is not None and class_factors is not None:  # a class that is new gets the factor 1
             class_factors = pd.Series(class_factors, self._classes()).reindex(table.classes, fill_value=1.0).to_numpy()
-        held_out = (
-            measure_held_out(table, training.dataset, of_folds, final.ensemble())
-            if of_folds
-            else self._as_before(table)
-        )
-        self._adopt_models(table, training.dataset, final.ensemble(), final.front_models(), class_factors, held_out)
-        self._adopt_choice(front, members)
+        constant = Constant(training.dataset, wants_median(self.scoring_))
+        share *= members is not None  # the time may have allowed only the winner
+        ensemble = constant.joined_to(final.ensemble(), share)
+        of_folds = [constant.joined_to(each, share, fold) for fold, each in enumerate(of_folds)]
+        held_out = measure_held_out(table, training.dataset, of_folds, ensemble) if of_folds else self._as_before(table)
+        self._adopt_models(table, training.dataset, ensemble, final.front_models(), class_factors, held_out)
+        self._adopt_choice(front, None if members is None else constant.listed_in(members, share))
         return self
 
     def toolbox(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto") -> Toolbox:
@@ -152,7 +155,9 @@ class SearchEstimator(SearchSetup):
         algorithm = next(each for each in options if isinstance(each, RealCodedGA))
         algorithm.start(plan.space.bounds, plan.population_size, seeds.genes, toolbox=toolbox)  # for its operators
         encoder = training.dataset.encoder(has_pieces=True)
-        toolbox.register("encode", lambda rows: encoder.transform(self._unscaled(task.table.schema, rows)))
+        schema = task.table.schema
+        seen = TrainingRange.of(schema, task.table.matrix)
+        toolbox.register("encode", lambda rows: encoder.transform(seen.clip(self._unscaled(schema, rows))))
         return toolbox
 
     @cached_property
@@ -180,7 +185,7 @@ class SearchEstimator(SearchSetup):
         check_is_fitted(self)
         from mlprga.networks.keras_models import from_model
 
-        return from_model(self._front()[row], self._fitted.target_units)
+        return from_model(self._front()[row], self._fitted.target_units, self._fitted.ensemble.limits)
 
     def _winner(self) -> Model:
         return self._front()[-1]
@@ -221,8 +226,12 @@ class SearchEstimator(SearchSetup):
         def restated(model: Model) -> Model:
             return Model(model.scaler and after.get(model.scaler), model.network)
 
-        ensemble = Ensemble(tuple(map(restated, ensemble.members)), ensemble.shares)
-        fitted = Fitted(table.schema, encoder, ensemble, class_factors, dataset.target_units, [*map(restated, front)])
+        limits = answer_limits(table.schema, table.matrix, table.targets) if table.classes is None else None
+        ensemble = Ensemble(tuple(map(restated, ensemble.members)), ensemble.shares, limits)
+        seen = TrainingRange.of(table.schema, table.matrix)
+        fitted = Fitted(
+            table.schema, seen, encoder, ensemble, class_factors, dataset.target_units, [*map(restated, front)]
+        )
         inputs = np.arange(table.matrix.shape[1])
         self._adopt(table, replace(fitted, intervals=held_out.intervals), inputs, held_out.importances)
         self.n_weights_ = front[-1].network.n_weights

@@ -37,6 +37,7 @@ _FREE_TO_CHANGE = (
 )  # fmt: skip
 _WHY_LEFT_OUT: dict[str, str] = {
     LeftOut.NAME: "its text is different in nearly every row, like a name or an id.",
+    LeftOut.RARE: "none of its values is in three rows, and a model keeps nothing of a rarer one.",
     LeftOut.ID: "it looks like a row counter or an id. To learn from it, give it the dtype 'Float64'.",
 }
 

@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from mlprga.estimators.classifier import TableClassifier
 from mlprga.estimators.search_estimator import SearchEstimator
 from mlprga.evolution import Algorithm
+from mlprga.inspection.intervals import Doubt, spread_over
 from mlprga.search.scoring import Scoring
 
 
@@ -80,6 +81,7 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
         The best candidate at each size, smallest first; see `pareto_model`.
     ensemble_ : DataFrame or None
         The members, each with its `share` and its `sharpness`, the inverse temperature of its logits.
+        A last row without hidden layers is the mean, or the class priors, where that has joined them.
     best_model_, model_ : keras.Model
         The winner trained on all rows, and what `predict` uses. Both take `encode(X)`.
     engine_ : str
@@ -162,7 +164,8 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, SearchEstimator):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """A range for each row that holds its true value with this probability, on rows like those of training.
 
-        It is built from the search's out-of-fold errors, and is wider where the model is less sure.
+        It is built from the search's out-of-fold errors, and is wider where the model is less sure. Where a cell is
+        unlike training's, such as a gap in a column that had none, it is wider by what that column was worth.
 
         Parameters
         ----------
@@ -181,17 +184,21 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, SearchEstimator):
         """
         if not (isinstance(coverage, Real) and 0 < coverage < 1):
             raise ValueError(f"coverage must lie between 0 and 1, such as 0.9; got {coverage!r}.")
-        encoded, fitted = self.encode(X), self._fitted
+        rows, fitted = self._new_rows(X), self._fitted
         if fitted.intervals is None or fitted.target_units is None:
             raise ValueError(
                 "This model has kept no out-of-fold errors to build intervals from: it is of the first release, "
                 "or its search was stopped. Run fit again."
             )
+        encoded, spread = fitted.encoder.transform(rows.matrix), fitted.target_units[1]
         values, disagreement = fitted.ensemble.mean_and_spread(encoded)
-        matrix = self._unscaled(fitted.intervals.schema, X)
-        ends = fitted.intervals.predict(
-            matrix, self._in_own_units(values), disagreement * fitted.target_units[1], coverage
-        )
+        doubt = Doubt(disagreement * spread, np.zeros_like(values))
+        if rows.unknown and fitted.background is not None:
+            unknown = [(fitted.schema.spans[place], is_unknown) for place, is_unknown in rows.unknown.items()]
+            doubt = doubt._replace(of_cells=spread_over(fitted.ensemble, encoded, unknown, fitted.background) * spread)
+        has_own_schema = fitted.intervals.schema is not fitted.schema
+        matrix = self._unscaled(fitted.intervals.schema, rows.frame) if has_own_schema else rows.matrix
+        ends = fitted.intervals.predict(matrix, self._in_own_units(values), doubt, coverage)
         return self._as_y_was(ends)
 
     def _in_own_units(self, values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import pandas as pd
 from mlprga.evaluation.holdout import Holdout
 from mlprga.evaluation.metrics import Classification, shown
 from mlprga.evaluation.summary import OURS
+from mlprga.search.constant import without_constant
 
 USUAL_COVERAGE = 0.9
 _MOST_COLUMNS, _LEAST_IMPORTANCE = 5, 0.02
@@ -101,5 +102,11 @@ def model_in_words(estimator: Any) -> str:
     if estimator.ensemble_ is None:
         return f"{winner}; the best of {n_tried:,} candidates."
     # A candidate may be listed twice: as it is, and calibrated.
-    n_members = len(estimator.ensemble_.drop(columns=["sharpness", "share"]).drop_duplicates())
-    return f"{winner}. The model averages networks of {n_members} of the {n_tried:,} candidates."
+    members, share = without_constant(estimator.ensemble_)
+    assert members is not None
+    n_members = len(members.drop(columns=["sharpness", "share"]).drop_duplicates())
+    answer = "the classes' frequencies" if hasattr(estimator, "classes_") else "the mean"
+    if share == 1:
+        return f"{winner}. None of the {n_tried:,} candidates did better than {answer}, so the model answers that."
+    constant = f", and gives {share:.0%} to {answer}" if share else ""
+    return f"{winner}. The model averages networks of {n_members} of the {n_tried:,} candidates{constant}."

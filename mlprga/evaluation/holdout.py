@@ -13,6 +13,7 @@ from mlprga.evaluation import baselines, metrics
 from mlprga.evaluation.routing import fit_with
 from mlprga.evaluation.summary import OURS
 from mlprga.tables.dependence import Dependence
+from mlprga.tables.novelty import answering_blank_columns
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
 _SPANS = 10
@@ -73,10 +74,11 @@ def hold_out(
         if not place or seconds is None or baselines.would_fit_in(seconds - (time.monotonic() - started), model, *rows):
             fit_with(model, *rows, **offered)
             models[name] = model
-    answers, intervals = {name: task.answers(model, X.iloc[test]) for name, model in models.items()}, {}
-    for coverage in COVERAGES if task.classes is None else ():
-        with suppress(ValueError):  # too few rows for so high a coverage
-            intervals[coverage] = fitted.predict_interval(X.iloc[test], coverage)
+    with answering_blank_columns():
+        answers, intervals = {name: task.answers(model, X.iloc[test]) for name, model in models.items()}, {}
+        for coverage in COVERAGES if task.classes is None else ():
+            with suppress(ValueError):  # too few rows for so high a coverage
+                intervals[coverage] = fitted.predict_interval(X.iloc[test], coverage)
 
     def of_target(name: Any, part: Any, own: dict[str, metrics.Answers], threshold: Any, ends: Any) -> Holdout:
         scores = pd.DataFrame({model: part.measure(test, each) for model, each in own.items()}).T

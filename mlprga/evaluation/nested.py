@@ -28,7 +28,9 @@ from mlprga.tables.dependence import Dependence
 from mlprga.tables.folds import checked_splits, k_folds, latest_rows
 from mlprga.tables.frames import as_frame
 from mlprga.tables.inference import LeftOut
+from mlprga.tables.labels import similar_labels
 from mlprga.tables.leakage import find_leaks
+from mlprga.tables.novelty import answering_blank_columns
 from mlprga.tables.schema import Schema, typed_table
 from mlprga.tables.targets import each_target, read_targets
 from mlprga.tables.time_order import is_auto
@@ -149,7 +151,7 @@ def evaluate(
         else:  # it has learnt from them
             schema = typed_table(frame, kept=ids)[1]
     leaks = find_leaks(frame, task.targets, task.classes is not None, schema, found)
-    notes += [leak.message() for leak in leaks]
+    notes += [leak.message() for leak in leaks] + similar_labels(task.classes)
     if isinstance(task, metrics.SeveralTargets):
         notes.append(f"Each score is the mean over the {len(task.names)} targets.")
     test_to_train = fmean(len(split.test) / len(split.train) for split in splits)
@@ -241,7 +243,7 @@ def _run(
 
 
 def _hold_out(name: str, model: Any, split: _Split, task: metrics.Task, describe: Any, data: _Data) -> Outcome:
-    model, dependence = clone(model), data.dependence.take(split.train)
+    model, dependence = clone(model), data.dependence.for_a_search_on(split.train)
     set_everywhere(model, "verbose", False)
     set_everywhere(model, "checkpoint", None)
     set_everywhere(model, "random_state", split.seed, only_if_none=True)
@@ -249,7 +251,8 @@ def _hold_out(name: str, model: Any, split: _Split, task: metrics.Task, describe
     offered |= _weights_of(split.train, data)
     if not data.seeks_time:
         offered["time"] = dependence.order and dependence.order.times
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # they would come once per fold
+    # The warnings would come once per fold.
+    with warnings.catch_warnings(action="ignore", category=UserWarning), answering_blank_columns():
         X = data.X if name == OURS else data.typed
         fit_with(model, X.iloc[split.train], data.y[split.train], **offered)
         answers, facts = task.answers(model, X.iloc[split.test]), {}

@@ -7,6 +7,7 @@ quantiles of those ratios, times a new row's size, are the ends of its interval.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -27,6 +28,13 @@ _LARGEST_RATIO, _N_STEPS = 5.0, 6  # of an error to its expected size, in fittin
 _ROWS_FOR_DISAGREEMENT, _USUAL_DISAGREEMENT = 200, 0.95  # the second is a quantile
 
 
+class Doubt(NamedTuple):
+    """What a row's held-out errors do not take in. Both are standard deviations, for each row and target."""
+
+    disagreement: np.ndarray  # among the ensemble's networks
+    of_cells: np.ndarray  # that the model had to guess: see `spread_over`
+
+
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
     """Of one target, in its standard deviations."""
@@ -38,9 +46,7 @@ class ErrorModel:
     usual_disagreement: float  # among the ensemble's networks, which those errors already take in
     lowest: float  # that the target can be
 
-    def interval(
-        self, matrix: np.ndarray, predictions: np.ndarray, disagreement: np.ndarray, coverage: float
-    ) -> np.ndarray:
+    def interval(self, matrix: np.ndarray, predictions: np.ndarray, doubt: Doubt, coverage: float) -> np.ndarray:
         if len(self.ratios) < (needed := ceil(round(2 / (1 - coverage), 6)) - 1):
             raise ValueError(
                 f"A coverage of {coverage:g} needs the errors of {needed:,} held-out rows, "
@@ -50,8 +56,9 @@ class ErrorModel:
         ends = np.interp(tails, places / (len(places) + 1), self.ratios)  # a new row is one more among them
         reach = np.exp(self.log_size.predict(_with_prediction(predictions, matrix[:, self.inputs]))) * ends
         # On a row unlike any in training, the networks disagree more than usual.
-        doubt = np.sqrt(np.maximum(np.square(disagreement) - self.usual_disagreement**2, 0))
-        reach = np.hypot(reach.clip([-np.inf, 0], [0, np.inf]), ndtri(tails[1]) * doubt[:, None]) * (-1, 1)
+        unusual = np.sqrt(np.maximum(np.square(doubt.disagreement) - self.usual_disagreement**2, 0))
+        more = ndtri(tails[1]) * np.hypot(unusual, doubt.of_cells)
+        reach = np.hypot(reach.clip([-np.inf, 0], [0, np.inf]), more[:, None]) * (-1, 1)
         return np.maximum(predictions[:, None] + reach, self.lowest)
 
 
@@ -63,16 +70,33 @@ class Intervals:
     units: Units
     of_targets: tuple[ErrorModel, ...]
 
-    def predict(
-        self, matrix: np.ndarray, predictions: np.ndarray, disagreement: np.ndarray, coverage: float
-    ) -> np.ndarray:
+    def predict(self, matrix: np.ndarray, predictions: np.ndarray, doubt: Doubt, coverage: float) -> np.ndarray:
         """(rows, targets, 2). `matrix` is the schema's; the next two are (rows, targets), in the targets' own units."""
         mean, spread = np.atleast_1d(*self.units)
-        parts = zip(self.of_targets, ((predictions - mean) / spread).T, (disagreement / spread).T, strict=True)
-        ends = np.stack([model.interval(matrix, values, doubt, coverage) for model, values, doubt in parts], axis=1)
+        doubts = map(Doubt, (doubt.disagreement / spread).T, (doubt.of_cells / spread).T)
+        parts = zip(self.of_targets, ((predictions - mean) / spread).T, doubts, strict=True)
+        ends = np.stack([model.interval(matrix, values, own, coverage) for model, values, own in parts], axis=1)
         ends = ends * spread[:, None] + mean[:, None]
         # Back in the target's units, a floor of zero may have been rounded to just below it.
         return np.where(np.isfinite([[each.lowest] for each in self.of_targets]), ends.clip(min=0), ends)
+
+
+def spread_over(
+    ensemble: Ensemble, encoded: np.ndarray, unknown: list[tuple[slice, np.ndarray]], background: np.ndarray
+) -> np.ndarray:
+    """How far each row's predictions move, as a root mean square, when its unknown cells take each background row's.
+
+    `unknown` has a column's inputs, and whether each row lacks it. The result is (rows, targets).
+    """
+    rows = np.flatnonzero(np.any([is_unknown for _, is_unknown in unknown], axis=0))
+    own, is_replaced = encoded[rows], np.zeros((len(rows), encoded.shape[1]), bool)
+    for inputs, is_unknown in unknown:
+        is_replaced[is_unknown[rows], inputs] = True
+    predictions = ensemble.predict(own)
+    squares = sum(np.square(ensemble.predict(np.where(is_replaced, other, own)) - predictions) for other in background)
+    spread = np.zeros((len(encoded), predictions.shape[1]))
+    spread[rows] = np.sqrt(squares / len(background))
+    return spread
 
 
 def fit_intervals(table: Table, dataset: EncodedDataset, of_folds: Sequence[Ensemble], final: Ensemble) -> Intervals:

@@ -96,20 +96,34 @@ def _input_of(model: Model) -> Any:
     return keras.Input((width,), name="encoded")
 
 
+def _within(limits: tuple[float, float] | None) -> list[keras.Layer]:
+    """With a slope of one, a `ReLU` only cuts off the top, and rounds nothing below. It is used from each side."""
+    if limits is None:
+        return []
+    return [
+        keras.layers.ReLU(max_value=limits[1], negative_slope=1.0, name="highest_answer"),
+        keras.layers.Rescaling(-1.0, name="turned"),
+        keras.layers.ReLU(max_value=-limits[0], negative_slope=1.0, name="lowest_answer"),
+        keras.layers.Rescaling(-1.0, name="turned_back"),
+    ]
+
+
 @stock_settings()
-def from_model(model: Model, units: Units | None = None, needs_float32: bool = False) -> keras.Model:
+def from_model(
+    model: Model, units: Units | None = None, limits: tuple[float, float] | None = None, needs_float32: bool = False
+) -> keras.Model:
     """Encoded inputs -> a probability per class, or a value. A network gives a `Sequential`."""
     network = model.network
     if isinstance(network, Stack):
         return _stacked(network)
-    layers = [*_scaling(model.scaler), *layers_to_logits(network), *_squash(network.output)]
+    layers = [*_scaling(model.scaler), *layers_to_logits(network), *_squash(network.output), *_within(limits)]
     return keras.Sequential([_input_of(model), *layers, *_finish(network.output, units, needs_float32)], name="mlp")
 
 
 @stock_settings()
 def from_ensemble(ensemble: Ensemble, units: Units | None, needs_float32: bool = False) -> keras.Model:
     if len(ensemble.members) == 1:
-        return from_model(ensemble.members[0], units, needs_float32)
+        return from_model(ensemble.members[0], units, ensemble.limits, needs_float32)
     networks = [cast(Network, member.network) for member in ensemble.members]
     scalers = dict.fromkeys(member.scaler for member in ensemble.members)
     inputs = _input_of(ensemble.members[0])
@@ -119,7 +133,7 @@ def from_ensemble(ensemble: Ensemble, units: Units | None, needs_float32: bool =
         layers = [*layers_to_logits(network, f"member_{i}_"), *_squash(network.output, f"member_{i}_")]
         layers.append(keras.layers.Rescaling(share, name=f"member_{i}_share"))
         parts.append(through(layers, scaled[member.scaler]))
-    mean = keras.layers.Add(name="weighted_mean")(parts)
+    mean = through(_within(ensemble.limits), keras.layers.Add(name="weighted_mean")(parts))
     return keras.Model(inputs, through(_finish(networks[0].output, units, needs_float32), mean), name="ensemble")
 
 

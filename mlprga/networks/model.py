@@ -33,15 +33,19 @@ class Ensemble:
 
     members: tuple[Model, ...]
     shares: tuple[float, ...]
+    limits: tuple[float, float] | None = None  # the least and the most that it answers, for standardised values
 
     def predict(self, matrix: np.ndarray) -> np.ndarray:
-        return np.concatenate([self._mean(each) for each in self._of_members(matrix)])
+        return self._limited(np.concatenate([self._mean(each) for each in self._of_members(matrix)]))
 
     def mean_and_spread(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The prediction, and the standard deviation of the members' own."""
         parts = [(mean := self._mean(each), self._mean(np.square(each - mean))) for each in self._of_members(matrix)]
         means, variances = map(np.concatenate, zip(*parts, strict=True))
-        return means, np.sqrt(variances)
+        return self._limited(means), np.sqrt(variances)
+
+    def _limited(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions.clip(*self.limits) if self.limits else predictions
 
     def _mean(self, of_members: np.ndarray) -> np.ndarray:
         return np.einsum("m,mrc->rc", self.shares, of_members)

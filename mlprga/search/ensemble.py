@@ -18,6 +18,7 @@ from mlprga.tables.targets import on_the_truth
 _BEST_KEPT = 12
 _QUICK_SIZE = 8  # of an ensemble that is chosen only to judge candidates by
 _LOWEST_PROBABILITY = 1e-6  # so that one hopeless row cannot decide the choice
+_SHARES_TO_TRY, _LEAST_GAIN = 16, 0.002  # for the constant
 _INVERSE_TEMPERATURES = (0.25, 0.35, 0.5, 0.65, 0.8, 1.25, 1.6)
 
 
@@ -70,6 +71,24 @@ class Pool:
         predictions = [self._offers[candidate][inverse_temperature] for candidate, inverse_temperature in options]
         picks = self._picks(predictions, self._size, given=[0])[0]
         return {options[pick]: times / self._size for pick, times in Counter(picks).most_common()}
+
+    def share_for(self, constant: np.ndarray, shares: dict[Member, float]) -> float:
+        """The share of the ensemble that is best given to one answer for all rows, whose predictions these are.
+
+        It gets none for a slight gain, which averaging the folds' networks will bring by itself.
+        """
+        ours, theirs = self._averaged(shares), self._on_the_truth(constant)
+        options = np.linspace(0, 1, _SHARES_TO_TRY + 1)
+        losses = [self._loss((1 - share) * ours + share * theirs) for share in options]
+        is_needed = losses[-1] < losses[0] or min(losses) < (1 - _LEAST_GAIN) * losses[0]
+        return float(options[np.argmin(losses)]) if is_needed else 0.0
+
+    def is_beaten_by(self, constant: np.ndarray, shares: dict[Member, float]) -> bool:
+        return self._loss(self._on_the_truth(constant)) < self._loss(self._averaged(shares))
+
+    def _averaged(self, shares: dict[Member, float]) -> np.ndarray:
+        offers = [self._offers[member.candidate][member.inverse_temperature] for member in shares]
+        return np.average(offers, axis=0, weights=list(shares.values()))
 
     def loss_with(self, candidates: Sequence[Hashable]) -> float:
         """That an ensemble of these reaches."""

@@ -14,12 +14,13 @@ from mlprga.evolution import RandomSearch, evolve
 from mlprga.networks.model import Ensemble, Model
 from mlprga.search.budget import MODEST_SPEED, Budget, default_work, share_of_one, share_of_time
 from mlprga.search.candidates import Candidate, Candidates, Pruning
+from mlprga.search.constant import Constant
 from mlprga.search.ensemble import Member, Pool, by_fold
 from mlprga.search.final import FinalNetworks
 from mlprga.search.plan import Plan, Seeds, TimeLimitError
 from mlprga.search.presets import grown
 from mlprga.search.progress import Progress
-from mlprga.search.scoring import Scorer
+from mlprga.search.scoring import Scorer, wants_median
 from mlprga.search.toolbox import make_toolbox
 from mlprga.search.training import Training
 
@@ -32,6 +33,10 @@ _SHARE_FOR_A_SECOND_TRY = 0.5  # of the budget: until that is spent, one generat
 _WITH_FOLD_NETWORKS, _WITHOUT_FOLD_NETWORKS, _ON_A_SAMPLE, _FIRST_CANDIDATE = 0.85, 0.6, 0.4, 0.55
 _WORK_WITHOUT_RACING = 2  # where most candidates get all their folds
 _ROWS_TO_CHECK = 2000
+
+
+class NothingLearntWarning(UserWarning):
+    """On held-out rows, the networks did no better than one answer for all rows."""
 
 
 class TrainingDiverged(RuntimeError):
@@ -178,19 +183,32 @@ class Search:
             Member(chosen[spec], inverse_temperature): share for (spec, inverse_temperature), share in trained.items()
         }
         used, class_factors = used or {Member(front[-1], 1.0): 1.0}, None
+        constant = Constant(self._training.dataset, wants_median(self._scorer.scoring))
+        of_constant = constant.out_of_fold()
+        share = self._share_for(of_constant, used, may_join=members is not None)
         if self._scorer.classes is not None:
-            class_factors = self._scorer.best_class_factors(pool.probabilities(used), pool.models[front[-1]])
+            probabilities = (1 - share) * pool.probabilities(used) + share * of_constant
+            class_factors = self._scorer.best_class_factors(probabilities, pool.models[front[-1]])
         return Found(
             front=_described(front),
             front_models=final.front_models(),
-            members=members,
-            ensemble=final.ensemble(),
-            of_folds=by_fold(used, pool.models),
+            members=None if members is None else constant.listed_in(members, share),
+            ensemble=constant.joined_to(final.ensemble(), share),
+            of_folds=[constant.joined_to(each, share, fold) for fold, each in enumerate(by_fold(used, pool.models))],
             class_factors=class_factors,
             history=self.candidates.history(),
             logbook=_as_scores(self._run.logbook),
             interrupted=self._interrupted,
         )
+
+    def _share_for(self, constant: np.ndarray, used: dict[Member, float], may_join: bool) -> float:
+        share = self._pool.share_for(constant, used)
+        if self._pool.is_beaten_by(constant, used) and not self._interrupted:
+            answer = "the mean" if self._scorer.classes is None else "the classes' frequencies"
+            outcome = f"That has {share:.0%} of the ensemble." if may_join else "An ensemble_size above 1 lets it join."
+            message = f"On held-out rows, the networks did no better than always answering {answer}. {outcome}"
+            warnings.warn(message, NothingLearntWarning, stacklevel=5)
+        return share * may_join
 
     def _train(self, final: FinalNetworks, fold_networks: dict[Any, list[Model]]) -> None:
         if self._plan.keeps_fold_networks:

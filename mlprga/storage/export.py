@@ -17,13 +17,15 @@ from mlprga.networks.keras_layers import fixed_product, holding
 from mlprga.networks.keras_models import fits_float32, from_ensemble, per_column, through
 from mlprga.networks.keras_settings import stock_settings
 from mlprga.storage.fitted import Fitted
-from mlprga.storage.portable import FIRST_CODE, Answers, categories_of, description, input_names
+from mlprga.storage.portable import FIRST_CODE, Answers, coded_values, description, input_names, warn_of_codes
 from mlprga.tables.atomic import replacing
-from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn
-from mlprga.tables.columns import EPOCH, Column, DateColumn, NumberColumn
+from mlprga.tables.categories import GAP, CategoryColumn, ManyCategoriesColumn, all_categories
+from mlprga.tables.columns import EPOCH, RADIANS_A_DAY, Column, DateColumn, NumberColumn
 from mlprga.tables.scaling import FARTHEST
 from mlprga.tables.sparse import SparseColumn
 from mlprga.tables.texts import TextColumn
+from mlprga.tables.training_range import TrainingRange
+from mlprga.tables.vocabulary import HASH_KEY, N_HASHES, NOT_FOUND, hash_of
 
 _DAY = 86_400.0
 _NO_TEXT = "\x1funknown"  # in place of Keras's "[UNK]", which a category or a class may be called
@@ -42,9 +44,10 @@ def export_keras(
         model = _in_float32(fitted, model)
     inputs = {names[column.name]: _input(column, names[column.name], portable) for column in schema.columns}
     blocks = [_encoded(column, inputs[names[column.name]], column.name in schema.flagged) for column in schema.columns]
-    centred = layers.Rescaling(1.0, (-encoder.centre).tolist())(ops.concatenate(blocks, axis=1))
-    filled = ops.where(_is_gap(centred), (encoder.fill - encoder.centre)[None], centred)
-    predictions = model(ops.clip(through(per_column("column_scale", encoder.scale), filled), -FARTHEST, FARTHEST))
+    matrix = ops.concatenate(blocks, axis=1)
+    filled = _within_range(ops.where(_is_gap(matrix), encoder.fill[None], matrix), fitted.training_range)
+    centred = layers.Rescaling(1.0, (-encoder.centre).tolist())(filled)
+    predictions = model(ops.clip(through(per_column("column_scale", encoder.scale), centred), -FARTHEST, FARTHEST))
     if answers.classes is None:
         outputs = {"value": predictions if answers.target_names else predictions[:, 0]}
     else:
@@ -56,6 +59,7 @@ def export_keras(
     if portable:
         with replacing(Path(path).with_suffix(".json")) as draft:
             draft.write_text(json.dumps(description(schema, answers), indent=1, ensure_ascii=False), "utf-8")
+        warn_of_codes(schema, Path(path).with_suffix(".json"))
     return names
 
 
@@ -76,6 +80,12 @@ def _in_float32(fitted: Fitted, model: keras.Model) -> keras.Model:
         return model
     warnings.warn("A portable model answers in float32, which keeps only seven digits of this target.", stacklevel=5)
     return from_ensemble(fitted.ensemble, units, needs_float32=True)
+
+
+def _within_range(matrix: Any, seen: TrainingRange) -> Any:
+    """A Keras file is JSON, which has no infinity."""
+    lowest, highest = np.nan_to_num([seen.lowest, seen.highest])
+    return ops.minimum(ops.maximum(matrix, lowest[None]), highest[None])
 
 
 def _input(column: Column, name: str, portable: bool) -> Any:
@@ -111,17 +121,17 @@ def _encoded(column: Column, values: Any, flagged: bool) -> Any:
 
 def _of_category(column: CategoryColumn | ManyCategoriesColumn, values: Any) -> Any:
     """A table has a row for each code: a gap, an unknown text, and then the categories."""
-    coded, common = categories_of(column), column.common if isinstance(column, ManyCategoriesColumn) else column
-    places = {text: place for place, text in enumerate(common.categories)}
-    other = len(common.categories) if common.has_rare else -1
-    slots = np.array([-1, other, *(places.get(text, other) for text in coded.categories)])
-    table = common.rows_by_slot()[slots]
-    if isinstance(column, ManyCategoriesColumn):
-        table = np.hstack([table, column.table[[-1] * FIRST_CODE + list(range(len(coded.categories)))]])
+    vocabulary = coded_values(column)
+    table = column.inputs_at(np.array([GAP, NOT_FOUND, *range(len(vocabulary))]))
     if values.dtype != "string":
         return _embedded(values, table)
-    gap_words = coded.gap_words()  # such as "null"
-    codes = layers.StringLookup(vocabulary=[*coded.categories, *gap_words], mask_token="", oov_token=_NO_TEXT)(values)
+    gap_words = all_categories(column).gap_words()  # such as "null"
+    if (texts := vocabulary.texts_for_a_file) is not None:
+        codes = layers.StringLookup(vocabulary=[*texts, *gap_words], mask_token="", oov_token=_NO_TEXT)(values)
+    else:
+        hashes = [*vocabulary.hashes[:, 0].tolist(), *map(hash_of, gap_words)]
+        hashed = layers.Hashing(N_HASHES, salt=list(HASH_KEY))(values)
+        codes = layers.IntegerLookup(vocabulary=hashes, mask_token=hash_of(""))(hashed)
     return _embedded(codes, np.vstack([table, *[table[0]] * len(gap_words)]))
 
 
@@ -150,8 +160,14 @@ def _date_parts(column: DateColumn, values: Any) -> list[Any]:
     of_era = _remainder(days + 719_468, 146_097)
     year = _quotient(of_era - _quotient(of_era, 1460) + _quotient(of_era, 36_524) - _quotient(of_era, 146_096), 365)
     of_year = of_era - (365 * year + _quotient(year, 4) - _quotient(year, 100))
+    month = _quotient(5 * of_year + 2, 153)
+    day_of_year = _remainder(of_year + 60, 366) + 1
     parts = {
-        "month": _remainder(_quotient(5 * of_year + 2, 153) + 2, 12) + 1,
+        "month": _remainder(month + 2, 12) + 1,
+        "day": of_year - _quotient(153 * month + 2, 5) + 1,
+        "day_of_year": day_of_year,
+        "season_sine": ops.sin(RADIANS_A_DAY * day_of_year),
+        "season_cosine": ops.cos(RADIANS_A_DAY * day_of_year),
         "day_of_week": _remainder(days + 3, 7),
         "hour": _quotient(ops.floor(seconds), 3600),
     }

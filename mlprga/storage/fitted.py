@@ -22,6 +22,8 @@ from mlprga.tables.schema import Schema
 from mlprga.tables.sparse import SparseColumn
 from mlprga.tables.targets import Units
 from mlprga.tables.texts import TextColumn
+from mlprga.tables.training_range import TrainingRange
+from mlprga.tables.vocabulary import Vocabulary
 
 Data = dict[str, Any]
 
@@ -29,23 +31,37 @@ Data = dict[str, Any]
 _COLUMNS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "number": (NumberColumn, ("name", "origin", "unit", "spelling")),
     "date": (DateColumn, ("name", "origin", "parts", "spelling")),
-    "category": (CategoryColumn, ("name", "categories", "has_rare", "rare", "had_gaps", "is_exact")),
+    "category": (CategoryColumn, ("name", "vocabulary", "n_categories", "has_rare", "expects_new", "is_exact")),
     "many_categories": (ManyCategoriesColumn, ("name", "common", "every", "table", "labels")),
     "text": (TextColumn, ("name", "by_character", "terms", "rarity", "weights", "labels")),
     "sparse": (SparseColumn, ("name", "kept", "weights", "labels")),
 }
 _SPELLINGS: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "number": (NumberSpelling, ("symbol", "decimal", "smallest", "largest", "has_three_decimals", "is_assumed")),
+    "number": (
+        NumberSpelling,
+        (
+            "symbol",
+            "decimal",
+            "smallest",
+            "largest",
+            "has_three_decimals",
+            "is_assumed",
+            "is_abbreviated",
+            "short_times",
+        ),
+    ),
     "date": (DateSpelling, ("day_first", "separator", "has_zone", "years")),
 }
 _INNER_COLUMNS = ("common", "every")
 _ERROR_MODEL = ("inputs", "log_size", "ratios", "weights", "usual_disagreement", "lowest")
+_TRAINING_RANGE = ("lowest", "highest", "n_gaps", "n_rows")
 _PIECES = ("source", "slope", "start", "gain", "shift")
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
     schema: Schema  # from cells to a matrix
+    training_range: TrainingRange  # that the matrix is compared with, and held within
     encoder: Scaler  # on to `encode(X)`
     ensemble: Ensemble  # on to probabilities, or standardised values
     class_factors: np.ndarray | None = None  # that probabilities are multiplied by, to choose a class
@@ -76,6 +92,8 @@ def to_data(fitted: Fitted) -> Data:
     members = zip(fitted.ensemble.members, fitted.ensemble.shares, strict=True)
     return {
         **_of_schema(fitted.schema),
+        "training_range": _of_record(fitted.training_range, _TRAINING_RANGE),
+        "answer_limits": fitted.ensemble.limits,
         "scalers": list(map(_of_scaler, scalers)),
         "ensemble": [of_model(model) | {"share": share} for model, share in members],
         "front": fitted.front and list(map(of_model, fitted.front)),
@@ -93,16 +111,18 @@ def from_data(data: Data) -> Fitted:
     def model(entry: Data) -> Model:
         return Model(None if entry["scaler"] is None else scalers[entry["scaler"]], _network(entry["network"]))
 
+    members = tuple(map(model, data["ensemble"]))
     return Fitted(
         schema := _schema(data),
+        training_range=TrainingRange(*(data["training_range"][key] for key in _TRAINING_RANGE)),
         encoder=scalers[0],
-        ensemble=Ensemble(tuple(map(model, data["ensemble"])), tuple(entry["share"] for entry in data["ensemble"])),
+        ensemble=Ensemble(members, tuple(entry["share"] for entry in data["ensemble"]), data["answer_limits"]),
         class_factors=data["class_factors"],
         target_units=data["target_units"],
         front=data["front"] and list(map(model, data["front"])),
-        background=data.get("background"),
-        intervals=data.get("intervals") and _intervals(data["intervals"], schema),
-        label_classes=data.get("label_classes"),
+        background=data["background"],
+        intervals=data["intervals"] and _intervals(data["intervals"], schema),
+        label_classes=data["label_classes"],
     )
 
 
@@ -147,6 +167,8 @@ def _of_column(column: Column) -> Data:
     entry |= {key: _of_column(entry[key]) for key in _INNER_COLUMNS if key in entry}
     if column.kind in _SPELLINGS:
         entry["spelling"] = _of_record(entry["spelling"], _SPELLINGS[column.kind][1])
+    if (known := entry.pop("vocabulary", None)) is not None:
+        entry |= {"hashes": known.hashes, "texts": known.texts_for_a_file, "is_private": known.is_private}
     return entry
 
 
@@ -155,6 +177,8 @@ def _column(entry: Data) -> Column:
         kind, keys = _SPELLINGS[entry["kind"]]
         entry = entry | {"spelling": kind(*(entry["spelling"][key] for key in keys))}
     entry = entry | {key: _column(entry[key]) for key in _INNER_COLUMNS if key in entry}
+    if "hashes" in entry:
+        entry = entry | {"vocabulary": Vocabulary(entry["hashes"], entry["texts"], entry["is_private"])}
     kind, keys = _COLUMNS[entry["kind"]]
     return kind(*(entry[key] for key in keys))
 

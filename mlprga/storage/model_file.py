@@ -5,15 +5,15 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mlprga.storage import format_1
+from mlprga.storage import format_1, format_2
 from mlprga.storage.values import builders, from_json, to_json
-from mlprga.tables.atomic import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MOST_BYTES, _MOST_JSON_BYTES = 4 * 2**30, 64 * 2**20
 
 
@@ -21,13 +21,13 @@ class _Refused(ValueError):
     pass
 
 
-def write_model(document: dict[str, Any], path: str | os.PathLike[str]) -> None:
+def write_model(document: dict[str, Any], path: Path) -> None:
     arrays: list[np.ndarray] = []
     text = json.dumps({"format": "mlprga", "version": FORMAT_VERSION} | to_json(document, arrays))
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("model.json", text, zipfile.ZIP_DEFLATED)
         for number, array in enumerate(arrays):
-            with archive.open(f"{number}.npy", "w") as file:
+            with archive.open(f"{number}.npy", "w", force_zip64=array.nbytes > 2**30) as file:
                 np.save(file, array, allow_pickle=False)
 
 
@@ -50,7 +50,7 @@ def _document(archive: zipfile.ZipFile) -> dict[str, Any]:
     if "model.weights.h5" in sizes:
         raise _Refused("is a Keras model: open it with keras.models.load_model, or give the .mlprga file")
     if sum(sizes.values()) > _MOST_BYTES or sizes["model.json"] > _MOST_JSON_BYTES:
-        raise _Refused("unpacks to more than any model does (4 GB, or 64 MB of JSON)")
+        raise _Refused("unpacks to more than the limit of 4 GB, or of 64 MB of JSON")
     document = json.loads(archive.read("model.json"))
     if document["format"] != "mlprga":
         raise _Refused("is not a file that mlprga.save wrote")
@@ -61,5 +61,6 @@ def _document(archive: zipfile.ZipFile) -> dict[str, Any]:
         return np.load(archive.open(f"{number}.npy"), allow_pickle=False)
 
     if document["version"] == 1:
-        return format_1.converted(document, read_array)
-    return from_json(document, builders(read_array))
+        return format_2.converted(format_1.converted(document, read_array))
+    document = from_json(document, builders(read_array))
+    return format_2.converted(document) if document["version"] == 2 else document

@@ -1,13 +1,17 @@
 """What an exported model takes and gives. The portable one takes no text, so here are its codes, without Keras."""
 
 import re
+import warnings
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn
-from mlprga.tables.cells import Texts
+from mlprga.tables import categories
+from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn, all_categories
+from mlprga.tables.cells import Texts, distinct_texts
 from mlprga.tables.columns import Column, DateColumn, NumberColumn
 from mlprga.tables.conventions import Context, Conventions
 from mlprga.tables.dates import read_dates
@@ -15,11 +19,12 @@ from mlprga.tables.numbers import read_numbers
 from mlprga.tables.schema import Schema
 from mlprga.tables.sparse import unpacked
 from mlprga.tables.texts import TextColumn, terms_of
+from mlprga.tables.vocabulary import HASH_KEY, Vocabulary
 
 GAP, UNKNOWN, FIRST_CODE = 0, 1, 2  # as in Keras's own lookups
 _NAMES_OF_OPERATIONS = (  # that Keras gives to the model's own, and will not have twice
-    r"(add|argmax|cast|classes|clip|concatenate|divide|embedding|ensemble|equal|floor|get_item|greater|log"
-    r"|max|maximum|mlp|multiply|not_equal|rescaling|sparse_scores|sqrt|stack|string_lookup|subtract|sum|take"
+    r"(add|argmax|cast|classes|clip|concatenate|cos|divide|embedding|ensemble|equal|floor|get_item|greater|hashing|integer_lookup|log"
+    r"|max|maximum|minimum|mlp|multiply|not_equal|rescaling|sin|sparse_scores|sqrt|stack|string_lookup|subtract|sum|take"
     r"|text_vectorization|true_divide|where)(_\d+)?|(column_scale|class_factors)(_in|_out)?"
 )
 
@@ -42,9 +47,44 @@ def input_names(schema: Schema) -> dict[Any, str]:
     return names
 
 
-def categories_of(column: CategoryColumn | ManyCategoriesColumn) -> CategoryColumn:
-    """Those that have a code."""
-    return column.every if isinstance(column, ManyCategoriesColumn) else column
+def coded_values(column: CategoryColumn | ManyCategoriesColumn) -> Vocabulary:
+    """Those that have a code. The rare ones share that of an unknown one."""
+    coded = all_categories(column)
+    return coded.vocabulary.take(np.arange(coded.n_categories))
+
+
+def with_codes_from(schema: Schema, frame: pd.DataFrame) -> Schema:
+    """Where the schema knows a column's categories only by their hashes, with the texts that the frame has for them."""
+    columns = list(schema.columns)
+    for place, column in enumerate(columns):
+        if isinstance(column, CategoryColumn | ManyCategoriesColumn) and all_categories(column).vocabulary.is_private:
+            coded = all_categories(column)
+            coded = replace(coded, vocabulary=coded.vocabulary.with_texts_from(distinct_texts(frame[column.name])[1]))
+            columns[place] = replace(column, every=coded) if isinstance(column, ManyCategoriesColumn) else coded
+    return replace(schema, columns=tuple(columns))
+
+
+def warn_of_codes(schema: Schema, path: Path) -> None:
+    """That the JSON file lists what no other file does, or that it cannot."""
+    columns = (each for each in schema.columns if isinstance(each, CategoryColumn | ManyCategoriesColumn))
+    private = {
+        repr(column.name): values.texts or [""]
+        for column in columns
+        if (values := coded_values(column)).is_private and len(values)
+    }
+    sentences = []
+    if listed := [name for name, texts in private.items() if any(texts)]:
+        sentences.append(
+            f"{path} lists the values of {', '.join(listed)} in the clear, since a program needs them to find "
+            "their codes. Guard it as you do the table."
+        )
+    if hashed := [name for name, texts in private.items() if not all(texts)]:
+        sentences.append(
+            f"A saved model knows the values of {', '.join(hashed)} only by their hashes, which {path} has under "
+            "'hashed_codes'. To list the values themselves, give the training table as X (on the command line, --data)."
+        )
+    if sentences:
+        warnings.warn(" ".join(sentences), stacklevel=5)
 
 
 def inputs_of(schema: Schema, frame: pd.DataFrame, conventions: Conventions) -> dict[str, np.ndarray]:
@@ -61,10 +101,10 @@ def _input(column: Column, values: pd.Series, context: Context) -> np.ndarray:
         )
         return np.column_stack(np.divmod(seconds, 86_400)).astype("f4")
     if isinstance(column, CategoryColumn | ManyCategoriesColumn):
-        coded = categories_of(column)
-        slots, is_blank = coded.slots(values)[0], Texts.of(values).codes < 0
-        is_known = (slots >= 0) & (slots < len(coded.categories))
-        return np.select([is_known, is_blank & (slots < 0)], [slots + FIRST_CODE, GAP], UNKNOWN).astype("i4")
+        coded = all_categories(column)
+        positions = coded.positions(values)
+        is_known = (positions >= 0) & (positions < coded.n_categories)
+        return np.select([is_known, positions == categories.GAP], [positions + FIRST_CODE, GAP], UNKNOWN).astype("i4")
     if isinstance(column, TextColumn):
         return _term_codes(column, Texts.of(values))
     return unpacked(values).toarray().astype("f4")
@@ -105,7 +145,7 @@ def _meaning(column: Column) -> dict[str, Any]:
             "holds": "days since 1970, and seconds since midnight (UTC); NaN for a gap",
         }
     if isinstance(column, CategoryColumn | ManyCategoriesColumn):
-        return {"dtype": "int32", "shape": [], "holds": "a category's code", **_codes(categories_of(column).categories)}
+        return {"dtype": "int32", "shape": [], "holds": "a category's code", **_codes_of(coded_values(column))}
     if isinstance(column, TextColumn):
         unit = "character" if column.by_character else "word"
         holds = (
@@ -116,5 +156,18 @@ def _meaning(column: Column) -> dict[str, Any]:
     return {"dtype": "float32", "shape": [len(column.weights)], "holds": "a row of the matrix"}
 
 
+def _codes_of(vocabulary: Vocabulary) -> dict[str, Any]:
+    texts = vocabulary.texts or ("",) * len(vocabulary)
+    pairs = enumerate(zip(texts, vocabulary.hashes[:, 0].tolist(), strict=True), FIRST_CODE)
+    if hashed := {str(hashed): code for code, (text, hashed) in pairs if not text}:
+        how = f"SipHash-2-4 of the text in UTF-8, with the key {HASH_KEY}, modulo 2**62"
+        return _codes(texts) | {"hash": how, "hashed_codes": hashed}
+    return _codes(texts)
+
+
 def _codes(texts: tuple[str, ...]) -> dict[str, Any]:
-    return {"gap": GAP, "unknown": UNKNOWN, "codes": {text: code for code, text in enumerate(texts, FIRST_CODE)}}
+    return {
+        "gap": GAP,
+        "unknown": UNKNOWN,
+        "codes": {text: code for code, text in enumerate(texts, FIRST_CODE) if text},
+    }

@@ -1,97 +1,78 @@
-"""Categories, and how a text finds the one that it means."""
+"""Columns of categories, and the inputs that they become."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
-from decimal import Decimal
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from mlprga.tables.cells import GAPS, distinct_texts
+from mlprga.tables.vocabulary import NOT_FOUND, Vocabulary
 
-MOST_CATEGORIES = 100
-_MOST_REMEMBERED = 10_000  # rare values; with more, new ones are to be expected
-_GAP = -1  # in place of a category's position
+MOST_CATEGORIES = 100  # that get an input each, and that a file may list in the clear
+FEWEST_ROWS = 3  # nothing is kept of a rarer value, since it may be one person's
+GAP = -2  # in place of a value's position in a vocabulary
 _YES_OR_NO = {"yes", "no", "y", "n", "true", "false", "t", "f"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CategoryColumn:
     """One-hot; two categories take one column. A new value is a gap, or joins the rare ones.
 
-    `rare` has training's other values, or is None if they were too many to keep.
+    The first `n_categories` values of the vocabulary have an input each, and the others are rare.
     """
 
     kind: ClassVar[str] = "category"
     name: Hashable
-    categories: tuple[str, ...]
+    vocabulary: Vocabulary
+    n_categories: int
     has_rare: bool
-    rare: tuple[str, ...] | None = None
-    had_gaps: bool = True
+    expects_new: bool = False  # as in a column of names, where it only counts whether there is one
     is_exact: bool = False  # as in a model of format 1: no other spelling counts, and only a blank is a gap
 
     @classmethod
-    def fit(cls, name: Hashable, counts: pd.Series, had_gaps: bool) -> "CategoryColumn":
-        ordered = counts.sort_index().sort_values(ascending=False, kind="stable").index
-        common, rare = ordered[:MOST_CATEGORIES], ordered[MOST_CATEGORIES:]
-        remembered = tuple(rare) if len(rare) <= _MOST_REMEMBERED else None
-        return cls(name, tuple(sorted(common)), len(rare) > 0, remembered, had_gaps)
+    def fit(cls, name: Hashable, counts: pd.Series) -> "CategoryColumn":
+        ordered = counts[counts >= FEWEST_ROWS].sort_index().sort_values(ascending=False, kind="stable").index
+        common, rare = sorted(ordered[:MOST_CATEGORIES]), ordered[MOST_CATEGORIES:]
+        vocabulary = Vocabulary.of([*common, *rare], is_private=len(counts) > MOST_CATEGORIES)
+        return cls(name, vocabulary, len(common), has_rare=len(counts) > len(common))
 
     def features(self) -> list[str]:
-        names = [f"{self.name}={category}" for category in (*self.categories, *["(other)"] * self.has_rare)]
+        shown = self.vocabulary.texts_for_a_file or [f"#{number}" for number in range(1, self.n_categories + 1)]
+        names = [f"{self.name}={text}" for text in (*shown[: self.n_categories], *["(other)"] * self.has_rare)]
         return names[int(len(names) == 2) :]
 
-    def slots(self, values: pd.Series) -> tuple[np.ndarray, dict[str, int]]:
-        """Each row's place in `rows_by_slot`; and how many rows have each value that training lacked."""
+    def positions(self, values: pd.Series) -> np.ndarray:
+        """Each row's position in the vocabulary; or `GAP`, or `NOT_FOUND`."""
         codes, texts = distinct_texts(values)
-        found = [self._slot(text) for text in texts]
-        unknown = len(self.categories) if self.has_rare else _GAP
-        slots = np.array([*(unknown if slot is None else slot for slot in found), _GAP])
-        can_tell = not self.has_rare or self.rare is not None
-        # pandas.read_csv turns "NA" into a gap, which would otherwise pass unnoticed.
-        is_new = [*(slot is None and can_tell for slot in found), "NA" in self.categories and not self.had_gaps]
-        counts = np.bincount(codes % len(slots), minlength=len(slots))
-        new = np.flatnonzero(counts * is_new)
-        texts.append("")
-        return slots[codes], {texts[place]: int(counts[place]) for place in new}
+        return np.array([*map(self._position, texts), GAP])[codes]
 
-    def rows_by_slot(self) -> np.ndarray:
-        """What each category is encoded as; then the rare ones, if any; and last a gap."""
-        width = len(self.categories) + self.has_rare
+    def inputs_at(self, positions: np.ndarray) -> np.ndarray:
+        """A row of inputs for each of these `positions`."""
+        width = self.n_categories + self.has_rare
         rows = np.vstack([np.eye(width, dtype=np.float32), np.full(width, np.nan, np.float32)])
-        return rows[:, int(width == 2) :]
+        # After the categories comes the row of the rare ones, if there are any, and then that of a gap.
+        slots = np.where((positions >= 0) & (positions < self.n_categories), positions, self.n_categories)
+        return rows[:, int(width == 2) :][np.where(positions == GAP, width, slots)]
+
+    def encode(self, values: pd.Series, context: object = None) -> np.ndarray:
+        return self.inputs_at(self.positions(values))
 
     def gap_words(self) -> list[str]:
-        return [] if self.is_exact else [word for word in GAPS if word and word not in self._lookups[0]]
+        return [word for word in GAPS if word and self._position(word) == GAP]
 
-    def _slot(self, text: str) -> int | None:
-        exact, *others = self._lookups
-        if text in exact or self.is_exact:
-            return exact.get(text)
-        if text in GAPS:
-            return _GAP
-        for simplified, slots in zip(_SIMPLIFICATIONS, others, strict=True):
-            if (key := simplified(text)) in slots:
-                return slots[key]
-        return None
+    def with_only(self, positions: np.ndarray) -> "CategoryColumn":
+        """The column with a category for each of these values of its vocabulary, and no others."""
+        return replace(self, vocabulary=self.vocabulary.take(positions), n_categories=len(positions))
 
-    @cached_property
-    def _lookups(self) -> list[dict[Any, int | None]]:
-        """By the text itself, and by each simplification. None is for one that training's values would share."""
-        exact = dict.fromkeys(self.rare or (), len(self.categories)) | {
-            text: i for i, text in enumerate(self.categories)
-        }
-        lookups: list[dict[Any, int | None]] = [dict(exact)]
-        for simplified in _SIMPLIFICATIONS:
-            lookups.append({})
-            for text, slot in exact.items():
-                key = simplified(text)
-                lookups[-1][key] = slot if lookups[-1].get(key, slot) == slot else None
-        return lookups
+    def _position(self, text: str) -> int:
+        position = self.vocabulary.find(text)
+        if position != NOT_FOUND or self.is_exact:
+            return position
+        return GAP if text in GAPS else self.vocabulary.find_other_spelling(text)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,27 +89,22 @@ class ManyCategoriesColumn:
     def features(self) -> list[str]:
         return [*self.common.features(), *(f"{self.name} ({label})" for label in self.labels)]
 
+    def inputs_at(self, positions: np.ndarray) -> np.ndarray:
+        """A row of inputs for each of these positions in the vocabulary of `every`."""
+        return np.hstack([self.common.inputs_at(self._among_common[positions]), self.table[positions.clip(min=-1)]])
+
     def encode(self, values: pd.Series, context: object = None) -> np.ndarray:
-        slots = self.every.slots(values)[0]
-        return np.hstack([self.common.rows_by_slot()[self.common.slots(values)[0]], self.table[slots]])
+        return self.inputs_at(self.every.positions(values))
+
+    @cached_property
+    def _among_common(self) -> np.ndarray:
+        """By the position in `every`. The last two are found by their own negative numbers."""
+        return np.append(self.common.vocabulary.find_all(self.every.vocabulary), [GAP, NOT_FOUND])
 
 
-def _in_one_form(text: str) -> str:
-    """Without what cannot be seen or comes from the keyboard: full-width letters, or é as one character or two."""
-    return " ".join(re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFKC", text)).split())
-
-
-def _in_one_case(text: str) -> str:
-    return _in_one_form(text).casefold()
-
-
-def _as_a_spreadsheet_has_it(text: str) -> Decimal | str:
-    """It takes a code such as 01234 or 1.50 for a number, and writes that its own way."""
-    is_number = re.fullmatch(r"[-+]?\d+(\.\d+)?([eE][-+]?\d{1,3})?", text := _in_one_form(text), re.ASCII)
-    return Decimal(text) if is_number else text
-
-
-_SIMPLIFICATIONS: tuple[Callable[[str], Any], ...] = (_in_one_form, _in_one_case, _as_a_spreadsheet_has_it)
+def all_categories(column: CategoryColumn | ManyCategoriesColumn) -> CategoryColumn:
+    """The column whose `positions` this one's `inputs_at` takes."""
+    return column.every if isinstance(column, ManyCategoriesColumn) else column
 
 
 def count_categories(values: pd.Series) -> pd.Series:

@@ -15,6 +15,8 @@ from mlprga.tables.frames import row_name
 GAPS = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null")
 AS_CATEGORIES = "to train on the column as categories, give it the dtype 'category' (on the command line, --categories)"
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")  # how a column of codes is written once it has a gap
+_SURELY_A_FRACTION = r"[-+]?(?:0?\.\d+|\d{4,}\.\d+|\d+\.(?:\d\d?|\d{4,}))(?:[eE].*)?"
+_CELLS_TO_TRY = 200
 _FEW_VALUES = 10
 _MOST_SLIPS = 4  # among few numbers; a word in more rows, such as "other" among grades, is a category
 
@@ -94,13 +96,50 @@ class Texts:
         self.refuse(is_stray, f", but the column holds {kind}. {remedy}.")
 
 
+def parse_plain_numbers(values: pd.Series, decimal: str | None) -> np.ndarray | None:
+    """Text as floats, if Arrow's parser can read it and no cell could mean anything else; otherwise None."""
+    if not isinstance(values.dtype, pd.StringDtype):
+        return None
+    cells = pa.array(values.array)
+    gaps = pa.array(GAPS, cells.type)
+    first = cells[:_CELLS_TO_TRY]  # since it takes long to fail on a whole column
+    if not (matches(first, r"[-+]?[\d.]+(?:[eE][-+]?\d+)?") | is_true(pc.is_in(first, gaps))).all():
+        return None
+    shows_point = decimal == "." or (decimal is None and matches(first, _SURELY_A_FRACTION).any())
+    if not shows_point and pc.any(pc.match_substring(cells, ".")).as_py():  # 1.234 may be in the thousands
+        return None
+    try:
+        numbers = pc.cast(cells, pa.float64())
+    except pa.ArrowInvalid:  # for its gaps, perhaps, which take as long to find as the numbers do to read
+        try:
+            numbers = pc.cast(pc.if_else(pc.is_in(cells, gaps), None, cells), pa.float64())
+        except pa.ArrowInvalid:
+            return None
+    return None if pc.any(pc.is_inf(numbers)).as_py() else np.asarray(numbers)
+
+
 def is_true(flags: pa.Array) -> np.ndarray:
-    return pc.fill_null(flags, False).to_numpy(zero_copy_only=False)
+    return np.asarray(pc.fill_null(flags, False))
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
     """Whether each text is the pattern, whole."""
     return is_true(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
+
+
+def named_groups(texts: pa.Array, pattern: str) -> dict[str, np.ndarray]:
+    """What each named group of the pattern matches in each text: "" unless the text is the pattern, whole."""
+    found = pc.extract_regex(texts, f"^(?:{pattern})$")
+    return {
+        field.name: pc.fill_null(group, "").to_numpy(zero_copy_only=False)
+        for field, group in zip(found.type, found.flatten(), strict=True)
+    }
+
+
+def as_numbers(digits: np.ndarray) -> np.ndarray:
+    """Texts such as "12", ".5" or ",5" as floats, and "" as zero."""
+    texts = pc.replace_substring(pa.array(np.where(digits == "", "0", digits), pa.string()), ",", ".")
+    return pc.cast(texts, pa.float64()).to_numpy()
 
 
 def is_typed(values: pd.Series, kinds: str) -> bool:

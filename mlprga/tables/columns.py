@@ -16,6 +16,17 @@ from mlprga.tables.texts import TextColumn
 
 _LARGEST = 1e30
 EPOCH = pd.Timestamp("2000-01-01").as_unit("us")
+# The parts of a date, each with the days that training must span. In a shorter time it would stand in for the trend.
+_SHORTEST_SPANS = {
+    "month": 690,
+    "day_of_week": 0,
+    "hour": 0,
+    "day": 59,
+    "day_of_year": 690,
+    "season_sine": 334,  # of the day of the year, which has no jump at New Year to be taken for a trend's
+    "season_cosine": 334,
+}
+RADIANS_A_DAY = 2 * np.pi / 366
 
 
 @dataclass(frozen=True)
@@ -41,12 +52,14 @@ class NumberColumn:
 
     def encode(self, values: pd.Series, context: Context) -> np.ndarray:
         numbers = read_numbers(values, self.spelling, context)
-        return ((numbers - self.origin) / self.unit).clip(-_LARGEST, _LARGEST)[:, None]
+        shifted = numbers - self.origin
+        shifted /= self.unit
+        return shifted.clip(-_LARGEST, _LARGEST, out=shifted)[:, None]
 
 
 @dataclass(frozen=True)
 class DateColumn:
-    """Days from `origin`, and those of month, weekday and hour that vary."""
+    """Days from `origin`, and the `parts` of the calendar that came round again in training."""
 
     kind: ClassVar[str] = "date"
     name: Hashable
@@ -56,15 +69,25 @@ class DateColumn:
 
     @classmethod
     def fit(cls, name: Hashable, known: pd.DatetimeIndex, spelling: DateSpelling) -> "DateColumn":
-        parts = tuple(part for part in ("month", "day_of_week", "hour") if getattr(known, part).nunique() > 1)
-        return cls(name, float(np.floor(_days(known).min())), parts, spelling)
+        days = _days(known)
+        repeating = (part for part, span in _SHORTEST_SPANS.items() if np.ptp(days) >= span)
+        parts = tuple(part for part in repeating if np.ptp(_part(known, part)))
+        return cls(name, float(np.floor(days.min())), parts, spelling)
 
     def features(self) -> list[str]:
         return [str(self.name), *(f"{self.name} ({part})" for part in self.parts)]
 
     def encode(self, values: pd.Series, context: Context) -> np.ndarray:
         dates = read_dates(values, self.spelling, context)
-        return np.column_stack([_days(dates) - self.origin, *(getattr(dates, part) for part in self.parts)])
+        return np.column_stack([_days(dates) - self.origin, *(_part(dates, part) for part in self.parts)])
+
+
+def _part(dates: pd.DatetimeIndex, part: str) -> np.ndarray:
+    """The day of the year is counted as in a leap year, so that Christmas always has the same number."""
+    if part in ("month", "day_of_week", "hour", "day"):
+        return getattr(dates, part).to_numpy(float)
+    day = dates.day_of_year.to_numpy(float) + ((dates.month > 2) & ~dates.is_leap_year)
+    return day if part == "day_of_year" else (np.sin if part == "season_sine" else np.cos)(RADIANS_A_DAY * day)
 
 
 def _days(dates: pd.DatetimeIndex) -> np.ndarray:

@@ -22,6 +22,7 @@ class Conventions:
 
     decimal: str | None = None
     day_first: bool | None = None
+    short_times: str | None = None  # what 50:09 is: "h:mm" or "m:ss"
     separator: str | None = None  # None also if it is the training file's, since it then says nothing new
 
 

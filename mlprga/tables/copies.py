@@ -1,7 +1,8 @@
 """Rows that are copies of each other, as after a double export or oversampling.
 
 Equal rows need not be copies: where columns have few values, new rows will equal training rows just as often, and
-a fair test lets them. The two are told apart by how many equal rows chance would give.
+a fair test lets them. Chance repeats the common rows, and leaves others that differ from them in one column.
+Copying repeats the rare rows too.
 """
 
 import numpy as np
@@ -9,105 +10,79 @@ import pandas as pd
 
 from mlprga.tables.frames import row_hashes
 
-_MOST_PARTS = 8  # that the columns are cut into, so that a wide table takes no more work than a narrow one
 _EXACT_IN_FLOAT32 = 2**24  # whole numbers up to this
 _MOST_EXPORTS, _ROWS_TO_SCAN = 5, 1000
 _MOST_CLASSES = 20  # with more values, the target is not judged class by class
 # A class has copies if its rarer rows repeat this many times as often as chance would have it, and by a margin.
 _BEYOND_CHANCE, _MARGIN, _FEWEST_COPIES = 1.5, 3, 4  # the margin is in standard deviations
-_RARE = (0.1, 1.0)  # two meanings of "rarer", in equal rows by chance: the first is sharper, if any row meets it
-_FEWEST_KINDS, _NEARLY_ALL = 15, 0.9  # of distinct rows, to say that a whole table or class was repeated
+_RARE_SHARE = 0.5  # of the distinct rows
+_AS_OFTEN, _LEAST_SHARE = 0.6, 0.02  # they must also repeat nearly as often as all rows do, and not just a few
+_FEWEST_KINDS = 15  # of distinct rows, to say that a whole table was repeated
 
 
-def find_copies(X: pd.DataFrame, y: np.ndarray) -> np.ndarray | None:
-    """A number for each row, which it shares with its copies alone. None if the table has no copies."""
-    if (copies := _copies(X, y, may_have_few_values=True)) is not None:
+def find_copies(X: pd.DataFrame, y: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray | None:
+    """A number for each row, which it shares with its copies alone; or None. Rows of two groups are never copies."""
+    inputs = [_as_a_network_sees_it(values) for _, values in X.items()]
+    if len(pd.unique(_hashed(inputs[:3]))) == len(X):  # as in most long tables
+        return None
+    labels = [pd.Series(each) for each in (y, groups) if each is not None]
+    if (copies := _copies(inputs + labels, y, may_have_few_values=True)) is not None:
         return copies
     # Each export may have a stamp of its own, such as its file's name. In a designed experiment, a factor looks so too.
-    is_stamp = np.array([_is_in_few_runs(column) for _, column in X.items()])
-    return _copies(X.loc[:, ~is_stamp], y, may_have_few_values=False) if 0 < is_stamp.sum() < len(is_stamp) else None
+    unstamped = [values for values in inputs if not _is_in_few_runs(values)]
+    return _copies(unstamped + labels, y, may_have_few_values=False) if 0 < len(unstamped) < len(inputs) else None
 
 
-def _is_in_few_runs(column: pd.Series) -> bool:
-    codes = pd.factorize(column.iloc[:: len(column) // _ROWS_TO_SCAN + 1])[0]
-    return 0 < int(np.count_nonzero(np.diff(codes))) == len(np.unique(codes)) - 1 < _MOST_EXPORTS
-
-
-def _copies(X: pd.DataFrame, y: np.ndarray, may_have_few_values: bool) -> np.ndarray | None:
-    if X.shape[1] > _MOST_PARTS and len(pd.unique(_hashed(X.iloc[:, :3]))) == len(X):  # as in most long tables
-        return None
-    parts = np.array_split(range(X.shape[1]), min(X.shape[1], _MOST_PARTS))
-    hashes = pd.DataFrame(dict(enumerate([*(_hashed(X.iloc[:, part]) for part in parts), _hashed(pd.DataFrame(y))])))
+def _copies(columns: list[pd.Series], y: np.ndarray, may_have_few_values: bool) -> np.ndarray | None:
     # Equal rows are of one kind. `first` is each kind's first row.
-    _, first, kinds, counts = np.unique(_hashed(hashes), return_index=True, return_inverse=True, return_counts=True)
-    if len(X) - len(first) < _FEWEST_COPIES:
+    hashes, first, kinds, counts = np.unique(_hashed(columns), True, True, True)
+    if len(y) - len(first) < _FEWEST_COPIES:
         return None
-    distinct = [column.iloc[first] for _, column in X.items()] + [pd.Series(y[first])]
-    # No copy changes its target, so equal inputs with another target show how often rows just coincide.
-    has_other_target = _n_equal(_hashed(hashes.iloc[:, :-1]))[first] > counts
-    by_chance = np.max(
-        [
-            _chance_by_columns(distinct, len(X)),
-            _chance_by_near_misses(hashes, first, counts),
-            has_other_target[counts > 1].mean() * (counts - 1),
-        ],
-        axis=0,
-    )
+    by_chance, rarity = _expected_repeats([values.iloc[first] for values in columns], hashes, counts)
+    is_copied = _are_copied(counts - 1, by_chance, rarity)
     labels, classes = pd.factorize(y[first])
-    each_class = [labels == label for label in range(len(classes))] if len(classes) <= _MOST_CLASSES else []
-    is_copied = _are_copied(counts - 1, by_chance)
-    for in_class in each_class:  # oversampling copies one class
-        is_copied[in_class] |= _are_copied(counts[in_class] - 1, by_chance[in_class])
-        is_copied[in_class] |= may_have_few_values and _is_oversampled(counts[in_class], counts[~in_class])
-    set_sizes = np.where(is_copied, counts, _times_repeated(counts) if may_have_few_values else 1)
-    if set_sizes.max() == 1:
+    for label in range(len(classes) if len(classes) <= _MOST_CLASSES else 0):  # oversampling copies one class
+        in_class = labels == label
+        is_copied[in_class] |= _are_copied((counts - 1)[in_class], by_chance[in_class], rarity[in_class])
+    # After a double export all counts are even, however few values the columns have.
+    n_exports = np.gcd.reduce(counts) if may_have_few_values and len(counts) >= _FEWEST_KINDS else 1
+    n_sets = np.where(is_copied, 1, counts // n_exports)
+    if (n_sets == counts).all():
         return None
     # The rows of a kind are dealt to its sets in turn, since a second export follows the whole of the first.
-    n_sets = -(-counts // set_sizes)
     places = pd.Series(kinds).groupby(kinds).cumcount().to_numpy()
-    return pd.factorize(kinds * len(X) + places % n_sets[kinds])[0]
+    return pd.factorize(kinds * len(y) + places % n_sets[kinds])[0]
 
 
-def _are_copied(repeats: np.ndarray, by_chance: np.ndarray) -> np.ndarray:
+def _expected_repeats(columns: list[pd.Series], hashes: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each of these distinct rows, how many equal ones chance would give; and how rare its values are."""
+    by_near_misses, rarity = np.zeros(len(counts)), np.zeros(len(counts))
+    seen = set()
+    for place, values in enumerate(columns):
+        codes, distinct = pd.factorize(values, sort=values.dtype.kind in "iuf", use_na_sentinel=False)
+        if codes.tobytes() in seen:  # a height in inches says nothing beside the height in metres
+            continue
+        seen.add(codes.tobytes())
+        share = np.maximum(
+            (np.bincount(codes, counts)[codes] - counts) / np.maximum(counts.sum() - counts, 1),
+            1 / _n_possible(pd.Series(distinct).dropna()),
+        )
+        rarity -= np.log(share)
+        elsewhere = pd.factorize(hashes - _hashed([values], place))[0]
+        near_misses = np.bincount(elsewhere, counts)[elsewhere] - counts
+        by_near_misses = np.maximum(by_near_misses, near_misses * share / np.maximum(1 - share, 0.1))
+    return np.maximum(by_near_misses, counts.sum() * np.exp(-rarity)), rarity
+
+
+def _are_copied(repeats: np.ndarray, by_chance: np.ndarray, rarity: np.ndarray) -> np.ndarray:
     """For each kind of row, whether copying explains its repeats better than chance does."""
-    for limit in _RARE:
-        is_rare = by_chance < limit
-        allowed = _BEYOND_CHANCE * by_chance[is_rare].sum() + _MARGIN * by_chance[is_rare].sum() ** 0.5
-        if repeats[is_rare].sum() >= allowed + _FEWEST_COPIES:
-            return (repeats > 0) & (by_chance < max(*_RARE, repeats[is_rare].mean()))
-    return np.zeros(len(repeats), bool)
-
-
-def _is_oversampled(counts: np.ndarray, other_counts: np.ndarray) -> bool:
-    """Hardly a row of the smaller class stands alone, where most others do. Chance leaves more single rows there."""
-    is_telling = _FEWEST_KINDS <= len(counts) < len(other_counts)
-    return bool(is_telling and np.mean(counts > 1) >= _NEARLY_ALL and np.mean(other_counts > 1) < 0.5)
-
-
-def _times_repeated(counts: np.ndarray) -> int:
-    """2 after a double export, however few values the columns have: chance would not make all counts even."""
-    commonest = np.bincount(counts).argmax()
-    factors = [factor for factor in range(2, commonest + 1) if commonest % factor == 0]
-    if len(counts) < _FEWEST_KINDS:
-        return 1
-    return max((factor for factor in factors if np.mean(counts % factor == 0) >= _NEARLY_ALL), default=1)
-
-
-def _hashed(frame: pd.DataFrame) -> np.ndarray:
-    """Fractions count to float32's digits, as a network sees them: one of the exports may have been through that."""
-    largest = {name: column.astype(float).abs().max() for name, column in frame.items() if column.dtype.kind == "f"}
-    frame = frame.astype({name: "float32" for name, size in largest.items() if 1e-30 < size < _EXACT_IN_FLOAT32})
-    return row_hashes(frame)
-
-
-def _chance_by_columns(columns: list[pd.Series], n_rows: int) -> np.ndarray:
-    """How many rows would equal each of these distinct rows if the columns were independent."""
-    expected = np.full(len(columns[0]), float(n_rows))
-    for column in columns:
-        codes, values = pd.factorize(column, use_na_sentinel=False)
-        share_of_others = (np.bincount(codes)[codes] - 1) / max(len(codes) - 1, 1)
-        expected *= np.maximum(share_of_others, 1 / _n_possible(pd.Series(values).dropna()))
-    return expected
+    is_rare = (rarity >= np.quantile(rarity, 1 - _RARE_SHARE)) & (by_chance < 1)
+    expected = by_chance[is_rare].sum()
+    if repeats[is_rare].sum() < _BEYOND_CHANCE * expected + _MARGIN * expected**0.5 + _FEWEST_COPIES:
+        return np.zeros(len(repeats), bool)
+    is_repeated = repeats > 0
+    is_even = is_repeated[is_rare].mean() >= max(_AS_OFTEN * is_repeated.mean(), _LEAST_SHARE)
+    return is_even & is_repeated & (by_chance < max(1, repeats[is_rare].mean()))
 
 
 def _n_possible(values: pd.Series) -> float:
@@ -115,20 +90,21 @@ def _n_possible(values: pd.Series) -> float:
     if len(values) < 2 or values.dtype.kind not in "iufmM":
         return max(len(values), 1)
     steps = np.diff(np.sort(pd.to_numeric(values).to_numpy(float)))
-    return steps.sum() / steps.min() + 1 if 0 < steps.min() <= steps.max() < np.inf else np.inf
+    return steps.sum() / steps.min() + 1 if 0 < steps.min() <= steps.max() < 1e30 * steps.min() else 1e30
 
 
-def _chance_by_near_misses(hashes: pd.DataFrame, first: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The same, where columns go together: from the rows that differ in just one part of the columns."""
-    expected = np.zeros(len(first))
-    for part in hashes:
-        alike_elsewhere, alike_here = (
-            _n_equal(_hashed(columns))[first] - counts for columns in (hashes.drop(columns=part), hashes[[part]])
-        )
-        expected = np.maximum(expected, alike_elsewhere * alike_here / np.maximum(len(hashes) - counts - alike_here, 1))
-    return expected
+def _is_in_few_runs(values: pd.Series) -> bool:
+    codes = pd.factorize(values.iloc[:: len(values) // _ROWS_TO_SCAN + 1])[0]
+    return 0 < int(np.count_nonzero(np.diff(codes))) == len(np.unique(codes)) - 1 < _MOST_EXPORTS
 
 
-def _n_equal(values: np.ndarray) -> np.ndarray:
-    codes = pd.factorize(values)[0]
-    return np.bincount(codes)[codes]
+def _as_a_network_sees_it(values: pd.Series) -> pd.Series:
+    """Fractions count to float32's digits: one of the exports may have been through that."""
+    is_in_range = values.dtype.kind == "f" and 1e-30 < values.astype(float).abs().max() < _EXACT_IN_FLOAT32
+    return values.astype("float32") if is_in_range else values
+
+
+def _hashed(columns: list[pd.Series], first_place: int = 0) -> np.ndarray:
+    """A sum with a term for each column, so that one can be taken out again."""
+    terms = (row_hashes(values) + np.uint64(place) for place, values in enumerate(columns, first_place))
+    return sum(map(pd.util.hash_array, terms), np.zeros(len(columns[0]), np.uint64))

@@ -1,19 +1,18 @@
 """Dates as people write them, and what a column must remember of that to read them again."""
 
 import datetime
-import re
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from mlprga.tables import date_layouts as layouts
-from mlprga.tables.cells import Texts, is_typed, matches
+from mlprga.tables.cells import Texts, as_numbers, is_typed, matches, named_groups
 from mlprga.tables.conventions import Ambiguous, Context
+from mlprga.tables.date_layouts import DATE_LIKE, IN_EITHER_ORDER, NO_DATE, parse_dates
 
 _SAY_THE_ORDER = "Say which with --dates; in Python, convert the column with pandas.to_datetime."
-_SERIAL_ZERO = pd.Timestamp("1899-12-30")  # of spreadsheets
+_SERIAL_ZERO = np.datetime64("1899-12-30", "us")  # of spreadsheets
 _PLAUSIBLE_YEARS = 30  # outside training's, for a number to be taken for a date
 _PLANNED_YEARS = 5  # that a column of two-digit years may reach into the future
 _COST_OF_THE_FUTURE = 5  # a year beyond today counts as so many beyond training's, in choosing a century
@@ -35,10 +34,8 @@ def has_dates(values: pd.Series) -> bool:
     return is_typed(values, "M") or isinstance(values.dtype, pd.PeriodDtype)
 
 
-def learn_dates(values: pd.Series, context: Context) -> tuple[pd.DatetimeIndex, DateSpelling]:
-    """In UTC where they have a zone; and how they were written."""
-    if not has_dates(values):
-        return WrittenDates(Texts.of(values)).learn(context)
+def learn_dates(values: pd.Series) -> tuple[pd.DatetimeIndex, DateSpelling]:
+    """A column that `has_dates`, in UTC if they have a zone; and how they were written."""
     dates, has_zone = _as_dates(values)
     return dates, DateSpelling(has_zone=has_zone, years=_years(dates))
 
@@ -58,9 +55,21 @@ def _as_dates(values: pd.Series) -> tuple[pd.DatetimeIndex, bool]:
     return (dates.tz_convert(None) if dates.tz else dates).as_unit("us"), dates.tz is not None
 
 
-def _years(dates: pd.DatetimeIndex) -> tuple[int, int] | None:
-    known = dates.dropna()
-    return (known.min().year, known.max().year) if len(known) else None
+def _years(dates: np.ndarray | pd.DatetimeIndex) -> tuple[int, int] | None:
+    years = pd.DatetimeIndex(dates).dropna().year
+    return (int(years.min()), int(years.max())) if len(years) else None
+
+
+def written_dates(texts: Texts) -> "WrittenDates | None":
+    """None unless nearly all are dates. A few stray cells are then named, and do not turn them into categories."""
+    least = max(0.8 * texts.counts.sum(), 1)
+    if texts.counts[matches(texts.distinct, DATE_LIKE)].sum() < least:
+        return None
+    may_be_seasons = matches(texts.distinct, r"\d{4}[-/]\d\d").all()  # such as 2009-10
+    if may_be_seasons and all((int(text[:4]) + 1) % 100 == int(text[5:]) for text in texts.distinct.to_pylist()):
+        return None
+    dates = WrittenDates(texts)
+    return dates if texts.counts[dates.is_date].sum() >= least else None
 
 
 class WrittenDates:
@@ -68,59 +77,21 @@ class WrittenDates:
 
     def __init__(self, texts: Texts) -> None:
         self.texts = texts
-        self._has_zone = matches(texts.distinct, layouts.WITH_ZONE)
-        self._has_short_year = matches(texts.distinct, layouts.WITH_SHORT_YEAR)
-
-    @cached_property
-    def _cells(self) -> pd.Series:
-        return pd.Series(self.texts.distinct.to_pylist(), dtype=object)
-
-    @cached_property
-    def _is_date_like(self) -> np.ndarray:
-        return matches(self.texts.distinct, layouts.DATE_LIKE)
-
-    @cached_property
-    def _readings(self) -> dict[bool, np.ndarray]:
-        """By whether the day comes first."""
-        readings = {order: np.full(len(self.texts), "NaT", "datetime64[us]") for order in (False, True)}
-        readings[False][self._is_date_like] = layouts.parse_dates(self._cells[self._is_date_like], False)
-        readings[True][:] = readings[False]
-        has_order = matches(self.texts.distinct, layouts.IN_EITHER_ORDER)
-        readings[True][has_order] = layouts.parse_dates(self._cells[has_order], True)
-        return readings
-
-    @cached_property
-    def _is_date(self) -> np.ndarray:
-        return ~np.isnat(self._readings[False]) | ~np.isnat(self._readings[True])
-
-    @cached_property
-    def _is_doubtful(self) -> np.ndarray:
-        return (
-            ~np.isnat(self._readings[False]) & ~np.isnat(self._readings[True]) & np.not_equal(*self._readings.values())
-        )
-
-    def _shows(self, day_first: bool) -> np.ndarray:
-        """The texts that are dates in this order alone."""
-        return ~np.isnat(self._readings[day_first]) & np.isnat(self._readings[not day_first])
-
-    @property
-    def are_dates(self) -> bool:
-        """Nearly all, so that a stray cell is named and does not turn the column into categories."""
-        counts, least = self.texts.counts, 0.8 * self.texts.counts.sum()
-        if counts[self._is_date_like].sum() < least:
-            return False
-        are_seasons = all(
-            re.fullmatch(r"\d{4}-\d\d", text) and (int(text[:4]) + 1) % 100 == int(text[5:]) for text in self._cells
-        )
-        return not are_seasons and counts[self._is_date].sum() >= least
+        self._readings, self._has_zone, self._has_short_year = parse_dates(texts.distinct)
+        fits = {day_first: ~np.isnat(dates) for day_first, dates in self._readings.items()}
+        self.is_date = fits[False] | fits[True]
+        self._is_doubtful = fits[False] & fits[True] & (self._readings[False] != self._readings[True])
+        self._fits_only = {day_first: fits[day_first] & ~fits[not day_first] for day_first in fits}
+        with_order = texts.distinct.filter(matches(texts.distinct, IN_EITHER_ORDER))
+        self._separator = with_order[0].as_py().lstrip("0123456789")[0] if len(with_order) else None
 
     def shown_order(self) -> bool | None:
         """Whether the day comes first, by most of the texts that show it."""
-        day_first, month_first = self._shows(True).sum(), self._shows(False).sum()
+        day_first, month_first = self._fits_only[True].sum(), self._fits_only[False].sum()
         return bool(day_first > month_first) if day_first or month_first else None
 
     def learn(self, context: Context) -> tuple[pd.DatetimeIndex, DateSpelling]:
-        self.texts.refuse_strays(~self._is_date, "dates")
+        self.texts.refuse_strays(~self.is_date, "dates")
         order = context.conventions.day_first
         if order is None:
             self._refuse_years_first()
@@ -129,15 +100,15 @@ class WrittenDates:
             order = self._settled(context.shown_elsewhere(day_order_of))
         dates = self._in_order(order)
         if self._has_short_year.any():
-            years = _years(pd.DatetimeIndex(dates[~self._has_short_year]))
+            years = _years(dates[~self._has_short_year])
             dates = self._in_century(dates, years or _shortest_span(pd.DatetimeIndex(dates).year.to_numpy()))
         has_zone = bool(self._has_zone[0]) if len(set(self._has_zone)) == 1 else None
-        spelling = DateSpelling(order, self._separator, has_zone, _years(pd.DatetimeIndex(dates)))
+        spelling = DateSpelling(order, self._separator, has_zone, _years(dates))
         return pd.DatetimeIndex(self.texts.for_each_row(dates)), spelling
 
     def read(self, spelling: DateSpelling, context: Context) -> pd.DatetimeIndex:
         from_numbers = self._from_numbers(spelling.years)
-        self.texts.refuse_strays(~self._is_date & np.isnat(from_numbers), "dates")
+        self.texts.refuse_strays(~self.is_date & np.isnat(from_numbers), "dates")
         if spelling.has_zone is not None:
             now, then = ("without", "had one") if spelling.has_zone else ("with", "had none")
             why = f", {now} a time zone, but the times in training {then}. Write them as they were then."
@@ -147,22 +118,16 @@ class WrittenDates:
             self._refuse_years_first(spelling)
         dates = self._in_order(self._remembered_order(spelling, context) if order is None else order)
         dates = self._in_century(dates, spelling.years) if spelling.years else dates
-        return pd.DatetimeIndex(self.texts.for_each_row(np.where(self._is_date, dates, from_numbers)))
-
-    @property
-    def _separator(self) -> str | None:
-        for text in self._cells[matches(self.texts.distinct, layouts.IN_EITHER_ORDER)]:
-            return text.lstrip("0123456789")[0]
-        return None
+        return pd.DatetimeIndex(self.texts.for_each_row(np.where(self.is_date, dates, from_numbers)))
 
     def _remembered_order(self, spelling: DateSpelling, context: Context) -> bool | None:
         shown, trained = self.shown_order(), spelling.day_first
         if not self._is_doubtful.any() or (shown is not None and trained in (None, shown)):
             return shown
         if shown is not None:
-            if self._shows(shown).sum() < _TO_OVERRULE and spelling.years:  # a slip, or a table in the other order?
+            if self._fits_only[shown].sum() < _TO_OVERRULE and spelling.years:  # a slip, or a table in the other order?
                 why = f", but training had the {'day' if trained else 'month'} first. Correct that cell; or, if the "
-                self.texts.refuse(self._shows(shown), why + "whole column is so, give --dates.", Ambiguous)
+                self.texts.refuse(self._fits_only[shown], why + "whole column is so, give --dates.", Ambiguous)
             return shown
         elsewhere = context.shown_elsewhere(day_order_of)
         if trained is None or spelling.separator not in (None, self._separator):  # written by another program
@@ -178,25 +143,23 @@ class WrittenDates:
 
     def _in_order(self, day_first: bool | None) -> np.ndarray:
         why = f", but the column's dates have the {'day' if day_first else 'month'} first. Correct that cell."
-        self.texts.refuse(self._shows(not day_first), why)
+        self.texts.refuse(self._fits_only[not day_first], why)
         return self._readings[bool(day_first)]
 
     def _refuse_years_first(self, trained: DateSpelling | None = None) -> None:
         """24/01/31 is a date either way, but days that are taken for years scatter over three decades."""
         if not len(self.texts) or not matches(self.texts.distinct, r"\d\d[-/.]\d\d?[-/.]\d\d(?:\D.*)?").all():
             return
-        slashed = self._cells.str.extract(r"(\d+\D\d+\D\d+)")[0].str.replace("[-.]", "/", regex=True)
-        other = pd.to_datetime(slashed, format="%y/%m/%d", errors="coerce")
-        usual = pd.Series(self._readings[bool(self.shown_order())])
+        other = parse_dates(pc.binary_join_element_wise("20", self.texts.distinct, "")).readings[False]
+        usual = self._readings[bool(self.shown_order())]
         if trained and trained.years:  # the few rows to predict have no span to go by
             near = np.arange(trained.years[0] - 1, trained.years[1] + 3) % 100
-            is_as_trained = trained.separator is not None and (usual.dt.year % 100).isin(near).all()
-            is_likelier = (other.dt.year % 100).isin(near).all() and not is_as_trained
+            other_fits, usual_fits = (np.isin(pd.DatetimeIndex(each).year % 100, near).all() for each in (other, usual))
+            is_likelier = other_fits and not (usual_fits and trained.separator)
         else:
-            is_likelier = other.max() - other.min() < (usual.max() - usual.min()) / 2
-        if not other.hasnans and is_likelier:
-            why = ", which may begin with its year. If so, write years in full; if not, give --dates."
-            self.texts.refuse(self._is_date, why, Ambiguous)
+            is_likelier = np.ptp(other) < np.ptp(usual) / 2
+        why = ", which may begin with its year. If so, write years in full; if not, give --dates."
+        self.texts.refuse(self.is_date & is_likelier & ~np.isnat(other).any(), why, Ambiguous)
 
     def _in_century(self, dates: np.ndarray, known: tuple[int, int]) -> np.ndarray:
         """Two-digit years go to the century that is nearest to the known years."""
@@ -217,19 +180,15 @@ class WrittenDates:
 
     def _from_numbers(self, years: tuple[int, int] | None) -> np.ndarray:
         """A spreadsheet's serial numbers, and numbers like 20240131, where they fall near the known years."""
-        dates = np.full(len(self.texts), "NaT", "datetime64[us]")
-        if not years:
-            return dates
-        if (is_serial := matches(self.texts.distinct, r"\d{1,6}(?:[.,]\d+)?")).any():
-            seconds = (self._cells[is_serial].str.replace(",", ".").to_numpy(float) * 86_400).round()
-            dates[is_serial] = _SERIAL_ZERO.to_datetime64().astype(dates.dtype) + seconds.astype("timedelta64[s]")
-        if (is_packed := matches(self.texts.distinct, r"\d{8}(?:\.0)?")).any():
-            packed = pd.to_datetime(self._cells[is_packed].str[:8], format="%Y%m%d", errors="coerce")
-            dates[is_packed] = packed.to_numpy(dates.dtype)
-        found = pd.DatetimeIndex(dates).year
-        is_near = (years[0] - _PLAUSIBLE_YEARS <= found) & (found <= years[1] + _PLAUSIBLE_YEARS)
         are_years = matches(self.texts.distinct, r"(?:19|20)\d\d").all()  # as serial numbers, all would be in 1905
-        return np.where(is_near & ~are_years, dates, np.datetime64("NaT", "us"))
+        if not years or are_years or self.is_date.all():
+            return np.full(len(self.texts), NO_DATE)
+        parts = named_groups(self.texts.distinct, r"(?P<serial>\d{1,6}(?:[.,]\d+)?)|(?P<packed>\d{8})(?:\.0)?")
+        serial = _SERIAL_ZERO + (as_numbers(parts["serial"]) * 86_400).round().astype("timedelta64[s]")
+        packed = pd.to_datetime(parts["packed"], format="%Y%m%d", errors="coerce").to_numpy(serial.dtype)
+        dates = np.where(parts["serial"] != "", serial, packed)
+        found = pd.DatetimeIndex(dates).year
+        return np.where((years[0] - _PLAUSIBLE_YEARS <= found) & (found <= years[1] + _PLAUSIBLE_YEARS), dates, NO_DATE)
 
 
 def _shortest_span(years: np.ndarray) -> tuple[int, int]:
@@ -243,5 +202,5 @@ def _shortest_span(years: np.ndarray) -> tuple[int, int]:
 
 def day_order_of(texts: Texts) -> bool | None:
     """Whether the day comes first, in a column of dates that shows it."""
-    written = WrittenDates(texts)
-    return written.shown_order() if len(texts) and written.are_dates else None
+    written = written_dates(texts)
+    return written.shown_order() if written else None

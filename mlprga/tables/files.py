@@ -17,7 +17,7 @@ from mlprga.tables.conventions import Context, Conventions
 from mlprga.tables.frames import columns_named, row_name
 from mlprga.tables.limits import MOST_CELLS, MOST_COLUMNS, MOST_FILE_BYTES, check_limit
 from mlprga.tables.numbers import WrittenNumbers
-from mlprga.tables.totals import is_labelled_total, summary_rows
+from mlprga.tables.totals import summary_rows
 from mlprga.tables.workbooks import read_workbook
 
 WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
@@ -32,6 +32,7 @@ class FileOptions:
     sheet: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
+    short_times: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,20 +42,16 @@ class Cells:
     conventions: Conventions
     has_own_names: bool = False  # as Parquet has, whatever is said of a header
 
-    def without_totals(self, needs_label: bool = False) -> tuple["Cells", list[str]]:
+    def without_totals(self) -> tuple["Cells", list[str]]:
         """And the names of the rows that went, as in "line 12"."""
-        rows, first = (
-            summary_rows(self.frame, Context(self.frame, self.conventions), needs_label),
-            self.frame.iloc[:, 0],
-        )
-        if not rows and is_labelled_total(self.frame):
-            raise ValueError(f"In {self.path}, {row_name(first, -1)} looks like a row of totals. Remove it.")
+        rows = summary_rows(self.frame, Context(self.frame, self.conventions))
         rest = self.frame.drop(self.frame.index[rows]) if rows else self.frame
-        return replace(self, frame=rest), [row_name(first, row) for row in rows]
+        return replace(self, frame=rest), [row_name(self.frame.iloc[:, 0], row) for row in rows]
 
 
 def read_cells(path: Path, options: FileOptions) -> Cells:
-    conventions, has_header = Conventions(options.decimal, options.day_first), options.header is not False
+    conventions = Conventions(options.decimal, options.day_first, options.short_times)
+    has_header = options.header is not False
     try:
         check_limit(path.stat().st_size, MOST_FILE_BYTES, "bytes")
         if path.suffix.lower() in PARQUET:
@@ -89,7 +86,7 @@ def _named(grid: pd.DataFrame, header: bool | None) -> pd.DataFrame:
         )
     if header is False:
         return grid.rename(columns=lambda position: str(position + 1))
-    grid = grid.loc[:, (grid != "").any()]
+    grid = grid.loc[:, [column.iloc[0] != "" or (column != "").any() for _, column in grid.items()]]
     names, body = grid.iloc[0], grid.iloc[1:]
     if body.empty:
         raise ValueError("it has a header but no rows.")
@@ -102,7 +99,7 @@ def _named(grid: pd.DataFrame, header: bool | None) -> pd.DataFrame:
 
 
 def _copies_of_first(grid: pd.DataFrame) -> np.ndarray:
-    return np.all([(column.iloc[1:] == column.iloc[0]).to_numpy(bool) for _, column in grid.items()], axis=0)
+    return sheets.rows_equal_to(grid.iloc[1:], grid.iloc[0])
 
 
 def _first_row_is_data(grid: pd.DataFrame) -> bool:
@@ -116,7 +113,8 @@ def _first_row_is_data(grid: pd.DataFrame) -> bool:
         )
 
     # Copies of the first row prove nothing: two files that were joined have them.
-    others = grid.iloc[1:][~_copies_of_first(grid)]
+    is_copy = _copies_of_first(grid)
+    others = grid.iloc[1:][~is_copy] if is_copy.any() else grid.iloc[1:]
     return len(grid) > 1 and all(fits(column) for _, column in grid.items())
 
 

@@ -24,8 +24,12 @@ def as_frame(table: Any) -> pd.DataFrame:
     if len(table) == 0:
         raise ValueError(f"X has no rows (shape={table.shape}).")
     if table.columns.has_duplicates:
-        name = table.columns[table.columns.duplicated()][0]
+        name = table.columns[table.columns.duplicated()].tolist()[0]
         raise ValueError(f"X has more than one column named {name!r}.")
+    if any(isinstance(name, np.generic) for name in table.columns.to_numpy()):  # a message would say np.int64(1)
+        names = [name.item() if isinstance(name, np.generic) else name for name in table.columns]
+        table = table.copy(deep=False)
+        table.columns = pd.Index(names, dtype=object, tupleize_cols=False)
     return table
 
 
@@ -35,7 +39,7 @@ def _as_matrix(table: Any) -> np.ndarray:
     return np.array(table, dtype=object) if isinstance(table, list) and matrix.dtype.kind == "U" else matrix
 
 
-def row_hashes(table: pd.DataFrame | np.ndarray) -> np.ndarray:
+def row_hashes(table: pd.DataFrame | pd.Series | np.ndarray) -> np.ndarray:
     """A number for each row, the same for equal rows."""
     return pd.util.hash_pandas_object(pd.DataFrame(table), index=False).to_numpy()
 

@@ -8,30 +8,34 @@ import numpy as np
 import pandas as pd
 
 from mlprga.tables.categories import MOST_CATEGORIES, CategoryColumn, count_categories
-from mlprga.tables.cells import Texts
+from mlprga.tables.cells import Texts, matches
 from mlprga.tables.columns import Column, DateColumn, NumberColumn
 from mlprga.tables.conventions import Context
-from mlprga.tables.dates import DateSpelling, WrittenDates, has_dates, learn_dates
+from mlprga.tables.dates import DateSpelling, has_dates, learn_dates, written_dates
 from mlprga.tables.frames import words_of
-from mlprga.tables.numbers import NumberSpelling, WrittenNumbers, has_numbers, learn_numbers
+from mlprga.tables.numbers import NumberSpelling, WrittenNumbers, has_numbers, learn_plain_numbers
 from mlprga.tables.sparse import SparseColumn, has_sparse_rows
 from mlprga.tables.texts import TextColumn
+from mlprga.tables.vocabulary import Vocabulary
 
 _FEWEST_NAMES, _FEWEST_IDS, _MOSTLY_DIFFERENT = 10, 20, 0.7
 _OFTEN = 0.1  # of the rows: blank, or with one same text, in a column of names
-_NAME_OF_AN_ID = r"(.* )?(id|uid)|id .*|(row )?index( .*)?|unnamed.*"
+_NAME_OF_AN_ID = r"(.* )?(id|uid)|id .*|(row )?index( \d+| level.*)?|unnamed.*"
 _NAME_OF_A_SERIAL_NUMBER = r"(.* )?(no|nr|num|number|key|code|serial|ticket|index)"
-_NAME_OF_A_TIME = r"year|quarter|month|week|day|hour|time|age"
+# These do take every number in a range, and are padded with zeros, without being ids or codes.
+_NAME_OF_A_MEASURE = r"\b((year|quarter|month|week|day|hour|minute|second)s?|time|date|age|doy|[ym]day|rank|score)\b"
+_CELLS_TO_TRY = 200
 
 
 class LeftOut(StrEnum):
     EMPTY = "empty"
     CONSTANT = "constant"
     NAME = "different in nearly every row"
+    RARE = "never the same in three rows"
     ID = "a row counter or id"
 
 
-IDENTIFYING = (LeftOut.NAME, LeftOut.ID)
+IDENTIFYING = (LeftOut.NAME, LeftOut.RARE, LeftOut.ID)
 
 
 class Inferred(NamedTuple):
@@ -45,23 +49,36 @@ def infer_column(values: pd.Series, context: Context) -> Inferred | LeftOut:
     """Looks at no label."""
     if has_sparse_rows(values):
         return Inferred(SparseColumn.fit(values.name, values), values, has_gaps=False, varies=True)
-    if has_numbers(values):
-        return _numbers(values, *learn_numbers(values, context))
     if has_dates(values):
-        return _dates(values, *learn_dates(values, context))
-    if not isinstance(values.dtype, pd.CategoricalDtype):
-        if not len(texts := Texts.of(values)):
-            return LeftOut.EMPTY
-        if texts.nearly_all((numbers := WrittenNumbers(texts)).is_number):
-            return _numbers(values, *numbers.learn(context))
-        if (dates := WrittenDates(texts)).are_dates:
-            return _dates(values, *dates.learn(context))
-        are_different = len(texts) > max(_FEWEST_NAMES, _MOSTLY_DIFFERENT * texts.counts.sum())
-        if are_different and numbers.have_spaced_units:
-            numbers.refuse_other_units()  # they are no names
-        if (are_different or len(texts) > MOST_CATEGORIES) and (column := TextColumn.fit(values.name, texts)):
-            return Inferred(column, values, has_gaps=False, varies=True)  # a gap shows in its length
+        return _dates(values, *learn_dates(values))
+    if isinstance(values.dtype, pd.CategoricalDtype) or _are_padded_codes(values):
+        return _categories(values)
+    if plain := learn_plain_numbers(values, context):
+        return _numbers(values, *plain)
+    if not len(texts := Texts.of(values)):
+        return LeftOut.EMPTY
+    if texts.nearly_all((numbers := WrittenNumbers(texts)).is_number):
+        return _numbers(values, *numbers.learn(context))
+    if dates := written_dates(texts):
+        return _dates(values, *dates.learn(context))
+    are_different = len(texts) > max(_FEWEST_NAMES, _MOSTLY_DIFFERENT * texts.counts.sum())
+    if are_different and numbers.have_spaced_units:
+        numbers.refuse_other_units()  # they are no names
+    if (are_different or len(texts) > MOST_CATEGORIES) and (column := TextColumn.fit(values.name, texts)):
+        return Inferred(column, values, has_gaps=False, varies=True)  # a gap shows in its length
     return _categories(values)
+
+
+def _are_padded_codes(values: pd.Series) -> bool:
+    """As the postcode 02139 is. Nobody writes a quantity with a zero in front, but for a time or a date."""
+    if has_numbers(values) or re.search(_NAME_OF_A_MEASURE, words_of(values.name)):
+        return False
+    if not matches(Texts.of(values.iloc[:_CELLS_TO_TRY]).distinct, r"\d+").all():
+        return False
+    texts = Texts.of(values).distinct
+    if not matches(texts, r"\d+").all() or not matches(texts, r"0\d+").any():
+        return False
+    return bool(matches(texts, r"0\d\d+").any() or matches(texts, r"\d\d").all())  # one 05 among 7 and 12 is a slip
 
 
 def _numbers(values: pd.Series, numbers: np.ndarray, spelling: NumberSpelling) -> Inferred | LeftOut:
@@ -84,14 +101,18 @@ def _categories(values: pd.Series) -> Inferred | LeftOut:
     if counts.empty:
         return LeftOut.EMPTY
     n_gaps = len(values) - int(counts.sum())
-    column = CategoryColumn.fit(values.name, counts, n_gaps > 0)
     if len(counts) >= _FEWEST_NAMES and len(counts) > _MOSTLY_DIFFERENT * counts.sum():
         # Its texts tell nothing, but having one may, as with the number of a cabin.
         common = counts.index[counts >= max(_OFTEN * len(values), _FEWEST_NAMES)]
         if n_gaps < _OFTEN * len(values) and common.empty:
             return LeftOut.NAME
-        column = CategoryColumn(values.name, tuple(sorted(common)), has_rare=True, had_gaps=n_gaps > 0)
-    return Inferred(column, values.astype("category"), n_gaps > 0, len(column.categories) + column.has_rare > 1)
+        vocabulary = Vocabulary.of(sorted(common))
+        column = CategoryColumn(values.name, vocabulary, len(common), has_rare=True, expects_new=True)
+    else:
+        column = CategoryColumn.fit(values.name, counts)
+    if not column.n_categories and len(counts) > 1 and not n_gaps:
+        return LeftOut.RARE
+    return Inferred(column, values.astype("category"), n_gaps > 0, column.n_categories + column.has_rare > 1)
 
 
 def is_id(given: pd.Series, inferred: Inferred) -> bool:
@@ -110,7 +131,7 @@ def is_id(given: pd.Series, inferred: Inferred) -> bool:
     n_different = len(pd.unique(known))
     if re.fullmatch(_NAME_OF_AN_ID, name):
         return n_different > _MOSTLY_DIFFERENT * len(known) or bool(known.min() > 2**53)  # too long to tell apart
-    if n_different < len(known) or re.fullmatch(_NAME_OF_A_TIME, name):
+    if n_different < len(known) or re.search(_NAME_OF_A_MEASURE, name):
         return False
     steps = np.diff(known)
     if re.fullmatch(_NAME_OF_A_SERIAL_NUMBER, name) and ((steps > 0).all() or (steps < 0).all()):

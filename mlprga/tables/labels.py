@@ -1,5 +1,7 @@
 """Labels of any type as class numbers, numeric targets, and the weight of each row."""
 
+import unicodedata
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +15,11 @@ from mlprga.tables.limits import MOST_CLASSES, check_limit
 from mlprga.tables.numbers import learn_numbers
 
 _LEAST_SKEWNESS = 0.75
+_MOST_LABELS_SHOWN = 5
+
+
+class LabelWarning(UserWarning):
+    """Two classes may be one, spelt in two ways; or a label is none that training had."""
 
 
 def per_row(values: Any, name: str, n_rows: int) -> pd.Series:
@@ -88,6 +95,46 @@ def _check_classes(classes: np.ndarray, n_rows: int) -> None:
     check_limit(len(classes), MOST_CLASSES, "classes")
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; at least two are needed.")
+
+
+def similar_labels(classes: np.ndarray | None) -> list[str]:
+    """A note, if some differ only in case, spaces or a full stop. They are not merged: `a` and `A` may be two."""
+    alike: dict[str, list[str]] = {}
+    for label in () if classes is None else pd.Series(classes):
+        if isinstance(label, str):
+            alike.setdefault(_plain_label(label), []).append(repr(str(label)))
+    if not (sets := [" and ".join(labels) for labels in alike.values() if len(labels) > 1]):
+        return []
+    return [
+        f"These labels differ only in case, spaces or a full stop, and are learnt as separate classes: {_some(sets)}. "
+        "If they mean the same class, give them one spelling."
+    ]
+
+
+def warn_of_unknown_labels(y: Any, classes: np.ndarray) -> None:
+    """For `score`, in which a row with such a label can only be wrong."""
+    counts = pd.Series(np.asarray(y, object).ravel(), dtype=object).value_counts(normalize=True)
+    known = list(pd.Series(classes))
+    by_spelling = {_plain_label(label): label for label in known}
+    unknown = []
+    for label, share in counts[~counts.index.isin(known)].items():
+        meant = f" (training had {by_spelling[_plain_label(label)]!r})" if _plain_label(label) in by_spelling else ""
+        unknown.append(
+            f"{label.item() if isinstance(label, np.generic) else label!r} in {share:.1%} of the rows{meant}"
+        )
+    if unknown:
+        message = f"y has labels that training never had, so those rows count as wrong: {_some(unknown)}."
+        warnings.warn(message, LabelWarning, stacklevel=3)
+
+
+def _plain_label(label: Any) -> str:
+    return "".join(unicodedata.normalize("NFKC", str(label)).casefold().split()).rstrip(".")
+
+
+def _some(items: list[str]) -> str:
+    return "; ".join(items[:_MOST_LABELS_SHOWN]) + f"; and {len(items) - _MOST_LABELS_SHOWN} more" * (
+        len(items) > _MOST_LABELS_SHOWN
+    )
 
 
 def read_sample_weight(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:

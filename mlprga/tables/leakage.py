@@ -12,8 +12,10 @@ from mlprga.tables.cells import Texts
 from mlprga.tables.conventions import Context
 from mlprga.tables.dates import has_dates
 from mlprga.tables.dependence import Dependence
+from mlprga.tables.inference import LeftOut
 from mlprga.tables.numbers import has_numbers
 from mlprga.tables.schema import Schema
+from mlprga.tables.vocabulary import Vocabulary
 
 _FEWEST_ROWS, _MOST_ROWS = 30, 20_000
 _MOST_GAPS = 0.7  # with more, a few rows could fit by chance
@@ -30,13 +32,15 @@ class TargetLeakWarning(UserWarning):
 class Leak(NamedTuple):
     column: Hashable
     is_id: bool  # the target goes with its values but not with their order, as with a patient's number
+    is_exact: bool = True  # for an id: its rows have the same target, and not merely similar ones
 
     def message(self, on_command_line: bool = False) -> str:
         if self.is_id:
             remedy = f"add --groups {_quoted(self.column)}" if on_command_line else "pass it as groups, and drop it"
+            found = "the same target, which gives it away" if self.is_exact else "targets that lie close together"
             return (
-                f"Rows with the same {self.column!r} have the same target, which gives it away. "
-                f"If new rows will have other values there, as new patients do, the score is too good: {remedy}."
+                f"Rows with the same {self.column!r} have {found}. If new rows will have these values too, that is "
+                f"fair. If they will have others, as new patients do, the score is too good: {remedy}."
             )
         remedy = f"add --drop {_quoted(self.column)}" if on_command_line else "drop it from X"
         return (
@@ -60,12 +64,13 @@ def find_leaks(
     is_first = _halves(dependence, len(y))[rows]
     y = pd.factorize(y[rows])[0] if has_classes else rankdata(y[rows])  # so that no few rows hold all the error
     leaks, context, sample = [], Context(frame), frame.iloc[rows]
-    for column in schema.columns:
+    # A person's other columns may give them away too, though their rare address is left out.
+    rare = (name for name, reason in schema.left_out.items() if reason == LeftOut.RARE)
+    for column in (*schema.columns, *(CategoryColumn(name, Vocabulary.of(()), 0, True) for name in rare)):
         if column.kind == "date" and dependence.order:  # the folds have dealt with it
             continue
         if column.kind in ("text", "sparse"):  # equal cells are copies, and no others can be compared
             continue
-        name = column.name.item() if isinstance(column.name, np.generic) else column.name
         values, is_ordered = sample[column.name], column.kind != "category"
         if isinstance(column, CategoryColumn | ManyCategoriesColumn):
             codes = Texts.of(values).codes + 1
@@ -78,8 +83,9 @@ def find_leaks(
         # Its gaps may be what gives the target away, or else the only rows where it does not.
         is_filled = np.ones(len(y), bool) if is_gap.mean() > _MOST_GAPS else ~is_gap
         for these in [np.ones(len(y), bool), *[is_filled] * (not is_filled.all())]:
-            if leak := _leak(name, codes[these], is_ordered, y[these], has_classes, is_first[these]):
-                leaks.append(leak)
+            if leak := _leak(column.name, codes[these], is_ordered, y[these], has_classes, is_first[these]):
+                # A forecast is tested on later rows of the same shops, and the size of each is fair to know.
+                leaks += [leak] * (leak.is_exact or not dependence.order)
                 break
     return leaks
 
@@ -110,7 +116,7 @@ def _leak(
         and errors[is_seen].sum() < (1 - _BY_AN_ID) * blind_errors[is_seen].sum()
         and not (is_ordered and _follows_the_order(codes, y, has_classes))
     ):
-        return Leak(name, is_id=True)
+        return Leak(name, is_id=True, is_exact=bool(np.isclose(guesses, y, rtol=0)[is_seen].mean() > _BY_AN_ID))
     allowed = (1 - (_OF_WRONG_CLASSES if has_classes else _OF_SQUARED_ERROR)) * blind_errors.sum()
     return Leak(name, is_id=False) if errors.sum() <= allowed else None
 

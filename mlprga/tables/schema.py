@@ -1,28 +1,35 @@
 """The one path from a table's cells to a network's inputs: for DataFrames and files, in training and ever after."""
 
-import warnings
 from collections.abc import Collection, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
-from typing import Any
+from itertools import accumulate, compress, pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mlprga.tables.categories import CategoryColumn
+from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn, all_categories
 from mlprga.tables.columns import Column, DateColumn, NumberColumn
 from mlprga.tables.conventions import Context, Conventions
 from mlprga.tables.frames import columns_named, is_unnamed
 from mlprga.tables.inference import Inferred, LeftOut, infer_column, is_id
 from mlprga.tables.limits import MOST_COLUMNS, MOST_ENCODED_CELLS, check_limit
 from mlprga.tables.sparse import SparseColumn, has_sparse_rows, packed, unpacked
+from mlprga.tables.vocabulary import NOT_FOUND
 
 _NO_CONVENTIONS = Conventions()
+_THREADS, _ROWS_WORTH_THREADS = 2, 50_000  # Arrow parses numbers without holding Python's lock
 
 
 class NewValuesWarning(UserWarning):
-    """Some rows have categories that training lacked."""
+    """Some rows have new categories, far values, or gaps where training had none."""
+
+
+class Encoded(NamedTuple):
+    matrix: np.ndarray  # float32, with NaN for gaps
+    new_categories: dict[Hashable, np.ndarray]  # for each column of categories, the rows whose value it does not know
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,11 @@ class Schema:
     def widths(self) -> list[int]:
         """How many inputs each of `columns` becomes."""
         return [len(column.features()) + (column.name in self.flagged) for column in self.columns]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where the inputs of each of `columns` lie in the encoded matrix."""
+        return [slice(start, stop) for start, stop in pairwise([0, *accumulate(self.widths)])]
 
     @property
     def sparse_width(self) -> int:
@@ -97,40 +109,35 @@ class Schema:
             return self.named(pd.DataFrame(matrix.toarray()), reader)
         return frame if is_sparse else packed(matrix)
 
-    def encode(
-        self, frame: pd.DataFrame, conventions: Conventions = _NO_CONVENTIONS, tells: bool = False
-    ) -> np.ndarray:
-        """Float32, with NaN for gaps. Columns are found by name. It `tells` of new values with a warning."""
+    def encode(self, frame: pd.DataFrame, conventions: Conventions = _NO_CONVENTIONS) -> np.ndarray:
+        """Float32, with NaN for gaps. Columns are found by name."""
+        return self.read(frame, conventions).matrix
+
+    def read(self, frame: pd.DataFrame, conventions: Conventions, order: Literal["C", "F"] = "C") -> Encoded:
+        """As `encode`, and says which rows had new categories. `order` is the matrix's, as in NumPy."""
         check_limit(len(frame) * sum(self.widths), MOST_ENCODED_CELLS, "encoded cells")
-        matrix, start = np.empty((len(frame), sum(self.widths)), np.float32), 0
-        context, new_values = Context(frame, conventions), {}
-        for column, width in zip(self.columns, self.widths, strict=True):
-            if isinstance(column, CategoryColumn):
-                slots, new_values[column.name] = column.slots(frame[column.name])
-                block = column.rows_by_slot()[slots]
+        matrix = np.empty((len(frame), sum(self.widths)), np.float32, order)
+        context, new_categories = Context(frame, conventions), {}
+
+        def fill(column: Column, span: slice, values: pd.Series) -> None:
+            if isinstance(column, CategoryColumn | ManyCategoriesColumn):
+                positions = all_categories(column).positions(values)
+                new_categories[column.name] = positions == NOT_FOUND
+                block = column.inputs_at(positions)
             else:
-                block = column.encode(frame[column.name], context)
-            matrix[:, start : start + block.shape[1]] = block
-            start += width
-            if width > block.shape[1]:
-                matrix[:, start - 1] = np.isnan(block[:, 0])
-        if tells and any(new_values.values()):
-            warnings.warn(_about_new_values(new_values, len(frame)), NewValuesWarning, stacklevel=2)
-        return matrix
+                block = column.encode(values, context)
+            matrix[:, span.start : span.start + block.shape[1]] = block
+            if column.name in self.flagged:
+                matrix[:, span.stop - 1] = np.isnan(block[:, 0])
+
+        with ThreadPoolExecutor(_THREADS) as threads:
+            each = threads.map if len(frame) >= _ROWS_WORTH_THREADS else map
+            list(each(fill, self.columns, self.spans, [frame[column.name] for column in self.columns]))
+        return Encoded(matrix, new_categories)
 
 
 def _wrong_width(given: int, reader: str, expected: int) -> ValueError:
     return ValueError(f"X has {given} features, but {reader} is expecting {expected} features as input.")
-
-
-def _about_new_values(by_column: dict[Hashable, dict[str, int]], n_rows: int) -> str:
-    def about(name: Hashable, counts: dict[str, int]) -> str:
-        share, commonest = sum(counts.values()) / n_rows, max(counts, key=counts.__getitem__)
-        example = repr(commonest) if commonest else "a gap, which may be an 'NA' that pandas has blanked"
-        return f"{name!r} in {share:.{0 if share >= 0.01 else 3}%} of the rows, such as {example}"
-
-    shares = "; ".join(about(name, counts) for name, counts in by_column.items() if counts)
-    return f"These columns have values that training lacked, which the model takes for gaps or rare values: {shares}."
 
 
 def infer_schema(frame: pd.DataFrame, flag_gaps: bool = False) -> Schema:

@@ -4,22 +4,26 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 from bs4 import UnicodeDammit
 
 from mlprga.tables.limits import MOST_COLUMNS, MOST_FILE_BYTES, check_limit
 
 Row = tuple[int, list[str]]  # a line number, and the cells that start there
 
-TEXT = "string[pyarrow]"
+_TEXT = "string[pyarrow]"
 _SEPARATORS = ",;\t|"
 _SAMPLE_ROWS, _SAMPLE_SIZE, _CHUNK_CELLS = 200, 2**22, 500_000
 _NOT_TEXT = "it is not text in UTF-8, UTF-16 or Windows-1252. If it is an archive, unpack it."
@@ -27,41 +31,71 @@ _NOT_TEXT = "it is not text in UTF-8, UTF-16 or Windows-1252. If it is an archiv
 
 def read_delimited(path: Path, separator: str | None, has_header: bool) -> tuple[pd.DataFrame, str]:
     """The grid, and the separator that it was cut by."""
+    content = _in_utf_8(path)
+    sample, first_line = content[:_SAMPLE_SIZE].decode(errors="ignore"), 1
+    if "\0" in sample:
+        raise ValueError(_NOT_TEXT)
+    lines = re.sub(r'"[^"]*"', "", sample).split("\n", 10)[:10]
+    check_limit(max(line.count(mark) for line in lines for mark in _SEPARATORS), MOST_COLUMNS, "columns")
+    if re.match("sep=.\n", sample):  # a line that Excel writes and obeys
+        separator, first_line, content = sample[4], 2, content.partition(b"\n")[2]
+    separator = separator or max(_SEPARATORS, key=lambda candidate: _evenness(sample, candidate))
+    rows = _rows(map(bytes.decode, io.BytesIO(content)), separator, first_line)
+    head = _without_titles(rows, has_header)
+    below_titles = content.split(b"\n", head[0][0] - first_line)[-1]
+    grid = _regular_grid(below_titles, separator, head[0])
+    return _evened_grid(chain(head, rows)) if grid is None else grid, separator
+
+
+def _in_utf_8(path: Path) -> bytes:
+    """The file's text, with one kind of line end, and é as one character."""
     try:
-        return _read(path, separator, has_header)
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = file.read(MOST_FILE_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"it cannot be unpacked ({error}).") from error
+    if len(content) > MOST_FILE_BYTES:
+        raise ValueError(f"unpacked, it is over the limit of {MOST_FILE_BYTES:,} bytes.")
+    if not content.isascii():
+        text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        content = unicodedata.normalize("NFC", text).encode(errors="replace")
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 
-def _open(path: Path) -> Any:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+def _regular_grid(content: bytes, separator: str, first: Row) -> pd.DataFrame | None:
+    """By Arrow's parser, which is many times as fast as Python's. None unless each line is a row as wide as `first`."""
+    has_quotes = b'"' in content
+    # Arrow lets the last quote stay open, and knows none that comes after a space.
+    spaced_quote = f'(?m)(^|{re.escape(separator)}) +"'.encode()
+    if has_quotes and (content.count(b'"') % 2 or (b' "' in content and re.search(spaced_quote, content))):
+        return None
+    first_line, first_cells = first
+    names = list(map(str, range(len(first_cells))))
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(content),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_SAMPLE_SIZE),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+        )
+    except ValueError:
+        return None
+    if has_quotes and len(table) != content.count(b"\n") + (not content.endswith(b"\n")):
+        return None
+    spaces = b" \t\v\f".replace(separator.encode(), b"")
+    may_have_spaces = not content.isascii() or any(space in content for space in spaces)
+    columns = map(pc.utf8_trim_whitespace, table.columns) if may_have_spaces else table.columns
+    grid = _as_frame(columns, pd.RangeIndex(first_line, first_line + len(table)))
+    is_empty = rows_equal_to(grid, [""] * len(names))
+    return grid[~is_empty] if is_empty.any() else grid
 
 
-def _read(path: Path, separator: str | None, has_header: bool) -> tuple[pd.DataFrame, str]:
-    with _open(path) as file:  # before the whole file is in memory
-        lines = re.sub(rb'"[^"]*"', b"", file.read(_SAMPLE_SIZE)).splitlines()[:10]
-        file.seek(MOST_FILE_BYTES)
-        if file.read(1):
-            raise ValueError(f"unpacked, it is over the limit of {MOST_FILE_BYTES:,} bytes.")
-    check_limit(
-        max((line.count(mark.encode()) for line in lines for mark in _SEPARATORS), default=0), MOST_COLUMNS, "columns"
-    )
-    with io.TextIOWrapper(_open(path), _encoding(path), errors="replace") as file:
-        sample, first_line = file.read(_SAMPLE_SIZE), 1
-        if "\0" in sample:
-            raise ValueError(_NOT_TEXT)
-        file.seek(0)
-        if re.match("sep=.\n", sample):  # a line that Excel writes and obeys
-            separator, first_line = file.readline()[4], 2
-        separator = separator or max(_SEPARATORS, key=lambda candidate: _evenness(sample, candidate))
-        return as_grid(_rows(file, separator, first_line), has_header), separator
-
-
-def _encoding(path: Path) -> str:
-    """By the byte-order mark, or else the first of the two that fits; named so that Python drops the mark."""
-    with _open(path) as file:
-        found = UnicodeDammit(file.read(), user_encodings=["utf-8", "windows-1252"]).original_encoding
-    return {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}.get(found or "", "windows-1252")
+def rows_equal_to(grid: pd.DataFrame, cells: Iterable[str]) -> np.ndarray:
+    is_equal = np.ones(len(grid), bool)
+    for (_, column), cell in zip(grid.items(), cells, strict=True):
+        if is_equal.any():
+            is_equal &= (column == cell).to_numpy(bool)
+    return is_equal
 
 
 def _rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
@@ -110,6 +144,11 @@ def _filled(cells: list[str]) -> int:
 
 def as_grid(rows: Iterator[Row], has_header: bool) -> pd.DataFrame:
     """From the first row that is not a title."""
+    return _evened_grid(chain(_without_titles(rows, has_header), rows))
+
+
+def _without_titles(rows: Iterator[Row], has_header: bool) -> list[Row]:
+    """Takes the first few rows, and returns them from the table's first on."""
     sample = list(islice(rows, _SAMPLE_ROWS))
     if not sample:
         raise ValueError("it is empty.")
@@ -119,10 +158,20 @@ def as_grid(rows: Iterator[Row], has_header: bool) -> pd.DataFrame:
     if not has_header:  # a first row with many gaps is no title
         start = next(i for i, (_, cells) in enumerate(sample) if len(cells) == width)
     check_limit(width, MOST_COLUMNS + 1, "columns")
-    needed = max(i for i, cell in enumerate(sample[start][1], 1) if cell.strip())
-    even = (_evened(row, needed, width) for row in chain(sample[start:], rows))
-    chunks = iter(lambda: list(islice(even, _CHUNK_CELLS // width + 1)), [])
-    return pd.concat(map(_as_frame, chunks)).rename_axis("line")
+    return sample[start:]
+
+
+def _evened_grid(rows: Iterator[Row]) -> pd.DataFrame:
+    first = next(rows)
+    width = len(first[1])
+    needed = max(i for i, cell in enumerate(first[1], 1) if cell.strip())
+    even = (_evened(row, needed, width) for row in chain([first], rows))
+    frames = []
+    while chunk := list(islice(even, _CHUNK_CELLS // width + 1)):
+        lines, cells = zip(*chunk, strict=True)
+        columns = [pc.utf8_trim_whitespace(pa.array(column, pa.large_string())) for column in zip(*cells, strict=True)]
+        frames.append(_as_frame(columns, pd.Index(lines)))
+    return pd.concat(frames)
 
 
 def _evened(row: Row, needed: int, width: int) -> Row:
@@ -137,9 +186,6 @@ def _evened(row: Row, needed: int, width: int) -> Row:
     return line, (cells + [""] * width)[:width]
 
 
-def _as_frame(rows: Iterable[Row]) -> pd.DataFrame:
-    lines, cells = zip(*rows, strict=True)
-    columns = (
-        pd.Series(column, pd.Index(lines), TEXT).str.strip().str.normalize("NFC") for column in zip(*cells, strict=True)
-    )
-    return pd.DataFrame(dict(enumerate(columns)))
+def _as_frame(columns: Iterable[pa.Array], lines: pd.Index) -> pd.DataFrame:
+    texts = (pd.array(column, _TEXT) for column in columns)
+    return pd.DataFrame(dict(enumerate(texts)), lines.rename("line"), copy=False)

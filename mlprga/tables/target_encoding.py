@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 
-from mlprga.tables.categories import MOST_CATEGORIES, CategoryColumn, ManyCategoriesColumn, count_categories
+from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn
 from mlprga.tables.cells import Texts
 from mlprga.tables.columns import Column
 from mlprga.tables.schema import Schema
@@ -48,15 +48,15 @@ class _MeansByCategory(_Learner):
 
     n_parts, most_classes = N_PARTS, _MOST_CLASSES_FOR_CATEGORIES
 
-    def __init__(self, column: CategoryColumn, values: pd.Series, counts: pd.Series) -> None:
-        is_common = counts[list(column.categories)] >= _COMMON_SHARE * len(values)
-        # Past the hundredth, a value that is new is to be expected, and no cause for a warning.
-        self._common = replace(column, categories=tuple(is_common.index[is_common]), rare=None)
-        self._every = replace(column, categories=tuple(sorted(counts.index)), has_rare=False, rare=())
-        self._codes = self._every.slots(values)[0] % (len(counts) + 1)  # a gap is the last
+    def __init__(self, column: CategoryColumn, values: pd.Series) -> None:
+        positions, n_known = column.positions(values), len(column.vocabulary)
+        counts = np.bincount(positions[positions >= 0], minlength=n_known)
+        self._common = column.with_only(np.flatnonzero(counts[: column.n_categories] >= _COMMON_SHARE * len(values)))
+        self._every = replace(column, n_categories=n_known)
+        self._codes = np.where(positions >= 0, positions, n_known)  # a gap or a rare value is the last
 
     def learn(self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]) -> Column:
-        n_values, is_known = len(self._every.categories) + 1, self._codes[rows] < len(self._every.categories)
+        n_values, is_known = self._every.n_categories + 1, self._codes[rows] < self._every.n_categories
         codes, targets, weights = self._codes[rows][is_known], targets[is_known], weights[is_known]
         sizes = np.bincount(codes, weights, n_values)
         sums = np.column_stack([np.bincount(codes, weights * column, n_values) for column in targets.T])
@@ -84,7 +84,7 @@ class _RidgeOnTerms(_Learner):
     def learn(self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]) -> Column:
         counts = self._counts[rows]
         n_texts = np.bincount(counts.indices, minlength=counts.shape[1])
-        # The terms were listed from all rows. One counts only if these rows would have listed it too.
+        # The terms were listed from all rows. One counts only if these rows have it more than once.
         rarity = ((1 + np.log((1 + len(rows)) / (1 + n_texts))) * (n_texts > 1)).astype("f4")
         slopes = _ridge(csr_array(normalised(counts, rarity).multiply(rarity)), targets, weights)
         return replace(self._column, rarity=rarity, weights=slopes * rarity[:, None], labels=labels)
@@ -163,9 +163,8 @@ def learners_for(schema: Schema, frame: pd.DataFrame, sources: np.ndarray) -> di
             learners[place] = _RidgeOnTerms(column, frame[column.name].iloc[sources])
         elif isinstance(column, SparseColumn):
             learners[place] = _RidgeOnMatrix(column, frame[column.name].iloc[sources])
-        elif isinstance(column, CategoryColumn) and column.has_rare and len(column.categories) == MOST_CATEGORIES:
-            values = frame[column.name].iloc[sources]
-            learners[place] = _MeansByCategory(column, values, count_categories(values))
+        elif isinstance(column, CategoryColumn) and column.vocabulary.is_private:  # it has over 100 values
+            learners[place] = _MeansByCategory(column, frame[column.name].iloc[sources])
     return learners
 
 

@@ -14,9 +14,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from mlprga.tables.categories import FEWEST_ROWS
 from mlprga.tables.cells import Texts
+from mlprga.tables.frames import words_of
 
 _FEWEST_WORDS, _MOST_WORDS_IN_A_NAME, _CAPITALS_IN_A_NAME = 3, 6, 0.7
+_NAME_OF_PROSE = r"\b(desc|description|details?|memo|narrative|title|subject|headline|text|comments?|notes?|review)\b"
+_NAME_OF_A_NAME = r"name|address"
 _FEWEST_CHARACTERS = 6  # where words have no spaces between them
 _WITHOUT_SPACES = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, Japanese, Chinese
 _TEXTS_TO_JUDGE_BY = 2000
@@ -47,9 +51,7 @@ class TextColumn:
         joined = " ".join(sample)
         words = joined.split()
         by_character = len(_WITHOUT_SPACES.findall(joined)) > max(len(joined) / 2, _FEWEST_CHARACTERS * len(sample))
-        is_capitalised = sum(not word[0].islower() for word in words) > _CAPITALS_IN_A_NAME * len(words)
-        has_cases = joined.lower() != joined.upper()
-        fewest = _MOST_WORDS_IN_A_NAME if is_capitalised and has_cases else _FEWEST_WORDS
+        fewest = _MOST_WORDS_IN_A_NAME if _may_be_names(name, words) else _FEWEST_WORDS
         if not by_character and len(words) < fewest * len(sample):
             return None
         terms = commonest_terms(sample, by_character, _PLAIN_WORDS)
@@ -80,6 +82,16 @@ class TextColumn:
         return {term: place for place, term in enumerate(self.terms)}
 
 
+def _may_be_names(column: Hashable, words: list[str]) -> bool:
+    """Names Are Written So. TEXT IN CAPITALS shows nothing of that, and then the column's own name must."""
+    if re.search(_NAME_OF_PROSE, words_of(column)):
+        return False
+    with_case = [word for word in words if word.lower() != word.upper()]
+    if sum(word.isupper() for word in with_case) > _CAPITALS_IN_A_NAME * len(with_case):
+        return bool(re.search(_NAME_OF_A_NAME, words_of(column)))
+    return sum(word[0].isupper() for word in with_case) > _CAPITALS_IN_A_NAME * len(with_case)
+
+
 def normalised(counts: csr_array, rarity: np.ndarray) -> csr_array:
     return csr_array(counts.multiply(1 / np.sqrt(np.maximum(counts @ np.square(rarity), 1))[:, None]))
 
@@ -92,7 +104,9 @@ def terms_of(text: str, by_character: bool) -> list[str]:
 
 
 def commonest_terms(texts: list[str], by_character: bool, most: int) -> tuple[str, ...]:
-    """Of those that two texts have. Keras stores its terms a line each, so none may have a line break or the like."""
+    """Of those that three texts have. Keras stores its terms a line each, so none may have a line break or the like."""
     counts = Counter(term for text in texts for term in set(terms_of(text, by_character)))
-    terms = [term for term, count in counts.items() if count > 1 and term.isprintable() and term == term.strip()]
+    terms = [
+        term for term, count in counts.items() if count >= FEWEST_ROWS and term.isprintable() and term == term.strip()
+    ]
     return tuple(sorted(terms, key=lambda term: (-counts[term], term))[:most])

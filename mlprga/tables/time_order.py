@@ -11,16 +11,23 @@ import pandas as pd
 from mlprga.tables.conventions import Context
 from mlprga.tables.frames import words_of
 from mlprga.tables.inference import Inferred, infer_column
+from mlprga.tables.numbers import learn_numbers
 from mlprga.tables.schema import Schema
 
 _FEWEST_TIMES, _FEWEST_ROWS = 4, 20  # with fewer, folds cannot be cut, or the order may be chance
 # Most steps go one way also where each shop's days follow another's, or one export another. The correlation with
 # the row number is high also where many rows were entered a little late.
 _MOST_STEPS, _HIGH_CORRELATION = 0.9, 0.95
-_CALENDAR = ("year", "quarter", "month", "week", "day", "hour", "minute")  # columns that make one time together
-_NAME_OF_A_TIME = r"(time|ts|epoch|period)|(.* )?(date|datetime|timestamp)( .*)?"
+# Columns that make one time together, and the most that each can be.
+_CALENDAR = {"year": 2200, "quarter": 4, "month": 12, "week": 53, "day": 366, "hour": 24, "minute": 60}
+_NAME_OF_A_DATE = r"date|date ?time|time ?stamp"
+_NAME_OF_A_TIME = r"\b(date|datetime|time|timestamp|ts|epoch|period|at|created|updated|month|yyyymm)\b"
 _NAME_OF_A_BIRTHDAY = r"birth|\b(born|dob)\b"  # which sorts people by age, not rows by when they came
-_UNIX_SECONDS = (1e9, 4e9)  # the years 2001 to 2096
+_YEARS = (1600, 2200)
+_EARLIEST_SHORT_YEAR = 50  # for 1950; durations would start lower
+_UNIX_SECONDS = (1e8, 4e9)  # the years 1973 to 2096
+_SERIAL_DAYS = (25_000, 60_000)  # a spreadsheet's, for the years 1968 to 2064
+_EVENLY = 0.8  # of the weeks of a panel, that have the usual number of rows
 
 
 class TimeOrder(NamedTuple):
@@ -71,9 +78,12 @@ def _as_times(values: pd.Series, context: Context) -> pd.Series:
             return values.cat.codes.mask(values.isna())
         values = values.astype(object)
     found = infer_column(values, context)
-    if not isinstance(found, Inferred) or found.column.kind not in ("number", "date"):
-        raise ValueError(f"time must hold dates or numbers, but {values.name or 'it'!r} does not.")
-    return found.values
+    if isinstance(found, Inferred) and found.column.kind in ("number", "date"):
+        return found.values
+    with suppress(ValueError):  # such as 0001, 0002, ..., which would otherwise be codes
+        if (numbers := pd.Series(learn_numbers(values, context)[0])).notna().any():
+            return numbers
+    raise ValueError(f"time must hold dates or numbers, but {values.name or 'it'!r} does not.")
 
 
 def _ranks(times: pd.Series) -> np.ndarray:
@@ -89,25 +99,50 @@ def _possible_times(frame: pd.DataFrame, schema: Schema | None, context: Context
                     yield "the index", times
     dates = {column.name for column in schema.columns if column.kind == "date"} if schema else set()
     dates |= {name for name, dtype in frame.dtypes.items() if dtype.kind == "M"}
-    numbers = {words_of(name): name for name, dtype in frame.dtypes.items() if dtype.kind in "iuf"}
-    named = {name for words, name in numbers.items() if _holds_times(words, frame, name)}
+    numbers = {name: values for name, values in frame.items() if values.dtype.kind in "iuf"}
+    dates |= {name for name, values in numbers.items() if _are_plainly_dates(values)}
     for name in frame:
-        if (name in dates or name in named) and not re.search(_NAME_OF_A_BIRTHDAY, words_of(name)):
+        if name in dates and not re.search(_NAME_OF_A_BIRTHDAY, words_of(name)):
             with suppress(ValueError):  # it is empty
                 yield repr(name), _as_times(frame[name], context)
-    if set(_CALENDAR[:5]) & set(numbers):
-        names = [numbers[part] for part in _CALENDAR if part in numbers]
+    if names := _calendar_columns({words_of(name): values for name, values in numbers.items()}):
         times = frame[names].reset_index(drop=True).groupby(names).ngroup()
         yield ", ".join(map(repr, names)), times.mask(times < 0)
 
 
-def _holds_times(words: str, frame: pd.DataFrame, name: Any) -> bool:
-    """By its name: a table may well be sorted by "waiting time" or by "years of service"."""
-    if re.fullmatch(_NAME_OF_A_TIME, words):
+def _are_plainly_dates(values: pd.Series) -> bool:
+    """A name does not show it: a table may well be sorted by a `time` that is how long each patient lived."""
+    name = words_of(values.name)
+    if re.fullmatch(_NAME_OF_A_DATE, name):
         return True
-    return words.endswith(("time", " at")) and any(
-        (frame[name].dropna() / unit).between(*_UNIX_SECONDS).all() for unit in (1, 1e3, 1e6, 1e9)
-    )
+    if not re.search(_NAME_OF_A_TIME, name):
+        return False
+    known = values.dropna().astype(float)
+    for packed in (known, known * 100 + 1):  # 20240131, or 202401
+        if (packed // 10_000).between(*_YEARS).all() and (packed // 100 % 100).between(1, 12).all():
+            return True
+    spans = [_YEARS, *(np.multiply(_UNIX_SECONDS, unit) for unit in (1, 1e3, 1e6, 1e9))]
+    spans += [_SERIAL_DAYS] * name.endswith("date")
+    return any(known.between(*span).all() for span in spans)
+
+
+def _calendar_columns(numbers: dict[str, pd.Series]) -> list[Any]:
+    """Their names, if together they give a date. One `week` or `year` may as well be a duration."""
+    parts = {part: numbers[part].dropna() for part in _CALENDAR if part in numbers}
+    fitting = {part: values for part, values in parts.items() if values.between(0, _CALENDAR[part]).all()}
+    has_year = "year" in fitting and ("month" in fitting or fitting["year"].min() >= _EARLIEST_SHORT_YEAR)
+    if has_year or {"month", "day"} <= fitting.keys():
+        return [values.name for values in fitting.values()]
+    counters = (values for part, values in parts.items() if part not in ("hour", "minute"))
+    return [values.name for values in counters if _counts_evenly(values)][:1]
+
+
+def _counts_evenly(values: pd.Series) -> bool:
+    """Whether each number in a range has as many rows as the others, as weeks of sales do and durations do not."""
+    counts = values.value_counts()
+    if counts.empty or values.max() - values.min() + 1 != len(counts):
+        return False
+    return bool(counts.value_counts(normalize=True).max() >= _EVENLY)
 
 
 def _orderliness(times: pd.Series) -> float:
