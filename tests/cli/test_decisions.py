@@ -112,7 +112,7 @@ def test_a_portable_model_in_the_folder_is_written_again(customers, capsys, monk
     for name in ("portable.keras", "portable.json"):
         Path("run", name).write_text("of the model before")
     monkeypatch.setattr(
-        FittedEstimator, "export_keras", lambda self, path, portable: path.write_text(str(self.threshold_)) * 0 or {}
+        FittedEstimator, "export_keras", lambda self, path, *more: path.write_text(str(self.threshold_)) * 0 or {}
     )
     printed(capsys, "fit", "t.csv", "--target", "status", "--threshold", "0.3", *SHORT)
     assert Path("run/portable.keras").read_text() == "0.3"

@@ -74,7 +74,7 @@ def test_the_interval_counts_groups(run):
     printed = run(frame, "--groups", "patient")
     accuracy, *ends = map(float, re.search(r"20 groups.* ([\d.]+)% .* ([\d.]+)% to ([\d.]+)", printed).groups())
     assert ends == pytest.approx([100 * end for end in wilson_interval(accuracy / 100, 20)], abs=0.1)
-    assert "note" not in printed
+    assert printed.count("note") == printed.count("did no better than always answering") == 1
 
 
 @pytest.mark.parametrize("right", [0, 7, 20])

@@ -131,3 +131,43 @@ def test_in_python_a_row_of_totals_is_refused():
     frame = pd.concat([X + 9, (X + 9).sum().to_frame("Total").T])
     with pytest.raises(ValueError, match="totals or averages of the other rows, in row Total"):
         MLPRGARegressor().fit(frame[["a"]], frame["b"])
+
+
+def test_predict_answers_every_row_and_marks_the_unusual_ones_last(capsys):
+    frame = X.assign(brand=["Shell", "BP", "Total"] * 30, y=X["a"] + X["b"])
+    frame.to_csv("t.csv", index=False)
+    Path("new.csv").write_text("brand,a,b\nBP,1,1\nEsso,9999,1\nBP,,1\nTotal,0.5,3\n")
+    assert fit() == 0 and main(["predict", "run", "new.csv", "--interval", "0.8", "--out", "o.csv"]) == 0
+    answers = pd.read_csv("o.csv", keep_default_na=False)
+    assert answers.iloc[:, -1].name == "note" and capsys.readouterr().err.count("'a' in 25% of the rows") == 2
+    assert answers["note"].tolist() == ["", "a is far out; brand is new", "a is blank", ""]
+    frame.assign(a="").to_csv("new.csv", index=False)
+    assert main(["predict", "run", "new.csv"]) == 1 and "blank in all 90 rows" in capsys.readouterr().err
+
+
+def test_ids_come_back_so_that_they_join_to_their_source():
+    ids = ["+44 20 7946 0958", "+1 (555) 010-9999", "-7", "1 High St\vAyr", "a_x000B_b", 'a, "b"', "=1+1", "+A1"]
+    X[:8].assign(key=ids).to_csv("new.csv", index=False)
+    assert fit() == 0
+    for name in ("o.csv", "o.csv.gz", "o.xlsx"):
+        assert main(["predict", "run", "new.csv", "--id", "key", "--out", name]) == 0
+    for name in ("o.csv", "o.csv.gz"):
+        assert READERS["o.csv"](name)["key"].tolist() == [*ids[:6], "'=1+1", "'+A1"]
+    assert pd.read_excel("o.xlsx", engine="calamine", dtype=str)["key"].tolist() == ids
+
+
+def test_labels_that_differ_in_a_full_stop_are_named_once(capsys):
+    X.assign(y=np.array(["low", "high", "High."])[CLASS]).to_csv("t.csv", index=False)
+    assert fit() == 0 and "".join(capsys.readouterr()).count("'High.' and 'high'") == 1
+
+
+def test_one_of_two_groups_is_tested_on(capsys):
+    X.assign(y=CLASS, state=["AR", "SC"] * 45).to_csv("t.csv", index=False)
+    assert fit("t.csv", "--groups", "state") == 0 and "45 rows of 1 group" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", ["fit", "evaluate"])
+def test_a_column_that_is_blank_in_just_the_held_back_rows_is_no_error(command):
+    days = pd.date_range("2024-01-01", periods=90)
+    X.assign(y=X["a"], b=X["b"][:72], day=days).to_csv("t.csv", index=False)
+    assert main([command, "t.csv", *SHORT, "--jobs", "1"]) == 0

@@ -37,7 +37,7 @@ def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_ro
         learnt.clear()
         learn(X[:3000], y[:3000])
         assert all(200 < count < 280 for (fold, _), count in learnt.items() if fold != ALL_ROWS)
-        assert {learnt[ALL_ROWS, rate] for rate in search.ensemble_["learning_rate_init"]} == {3000}
+        assert {learnt[ALL_ROWS, rate] for rate in search.ensemble_["learning_rate_init"].dropna()} == {3000}
         assert sum(layer.name.endswith("logits") for layer in search.model_.layers) == len(search.ensemble_)
     on_as_few = kind(CHEAP, **FEW).fit(X[:300], y[:300])
     assert search.score(X[3000:], y[3000:]) > on_as_few.score(X[3000:], y[3000:])

@@ -41,7 +41,7 @@ def in_each_runtime(path, rows):
     yield dict(zip((each.name for each in session.get_outputs()), session.run(None, rows), strict=True))
 
 
-@pytest.mark.filterwarnings("ignore:These columns have values")
+@pytest.mark.filterwarnings("ignore:These columns")
 @pytest.mark.parametrize("task", ["classes", "value", "labels", "stack"])
 def test_each_runtime_answers_as_predict_does(task, tmp_path):
     X = every_kind_of_column()
@@ -56,6 +56,7 @@ def test_each_runtime_answers_as_predict_does(task, tmp_path):
     }[task]
     model.fit(X, y).export_keras(tmp_path / "model.keras", portable=True)
     X.loc[0] = np.nan
+    X.loc[2, "size (m²)"] = 9999
     X.loc[1, [name for name in ("town", "shop", "note") if name in X]] = "never seen"
     classes = np.array(json.loads((tmp_path / "model.json").read_text("utf-8"))["classes"])
     for answer in in_each_runtime(tmp_path / "model.keras", model.portable_inputs(X)):

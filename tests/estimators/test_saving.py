@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+import runpy
 import subprocess
 import sys
 import zipfile
@@ -19,6 +20,7 @@ from mlprga import PAPER_SPACE, EvolvedMLPClassifier, EvolvedStackingClassifier,
 from mlprga.cli import main
 from mlprga.evolution import ODMA
 from mlprga.search.presets import preset_of
+from mlprga.tables.atomic import replacing
 
 KEPT = Path(__file__).parent / "saved"
 SHORT = {"population_size": 3, "n_generations": 1, "random_state": 0, "verbose": 0}
@@ -63,6 +65,38 @@ def test_files_of_format_1_still_open_and_can_be_saved_again(people, name, tmp_p
         np.testing.assert_allclose(outputs(model, people[0][::30]), expected, atol=1e-6)
     assert again.get_params() == loaded.get_params() and again.history_.equals(loaded.history_)
     np.testing.assert_allclose(np.squeeze(again.model_(again.encode(people[0][::30]))), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["regressor", "network"])
+def test_files_of_format_2_answer_as_they_did(name, tmp_path):
+    """They and their answers were written by commit 8600b93, to which 50:09 was hours and 1.5K had a unit."""
+    expected, loaded = json.loads((KEPT / "answers-2.json").read_text())[name], mlprga.load(KEPT / f"{name}-2.mlprga")
+    X = runpy.run_path(str(KEPT.with_name("released_rows.py")))["released_rows"]()[0][:12]
+    X = X.assign(shop=X["shop"].mask(X.index == 9, "SHOP-9"))
+    mlprga.save(loaded, tmp_path / "again")
+    for model in (loaded, mlprga.load(tmp_path / "again")):
+        np.testing.assert_allclose(outputs(model, X), expected["answers"], atol=1e-6)
+        if name == "regressor":
+            np.testing.assert_allclose(model.predict_interval(X), expected["intervals"], atol=1e-6)
+        assert model.portable_inputs(X)["shop"].tolist() == expected["shop_codes"]
+        assert model.row_notes(X[:1].assign(lot=9999)).tolist() == ["lot is far out"]
+    assert b"Shop-" not in zipfile.ZipFile(tmp_path / "again").read("model.json")
+
+
+def test_save_writes_nothing_that_load_would_refuse(people, tmp_path, monkeypatch):
+    monkeypatch.setattr("mlprga.storage.model_file._MOST_JSON_BYTES", 100)
+    with pytest.raises(ValueError, match=r"is not written.*more than the limit"):
+        mlprga.save(fit("network", *people), tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_draft_is_in_a_folder_that_others_may_read(tmp_path):
+    """On Windows a file keeps its folder's restrictions when it is moved out."""
+    (tmp_path / "usual").mkdir()
+    with replacing(tmp_path / "file") as draft:
+        draft.touch()
+        assert draft.parent.stat().st_mode == (tmp_path / "usual").stat().st_mode
 
 
 def test_refit_needs_no_algorithm_that_could_not_be_saved(people, tmp_path):

@@ -89,9 +89,30 @@ def test_public_tables_of_few_values_have_no_copies(data_folder, name):
         {"when": DAYS + pd.to_timedelta(ROWS * 7 % 5, "D")},
         {"order_date": DAYS.strftime("%Y%m%d").astype(int)},
         {"createdAt": 1_600_000_000 + 3600 * ROWS},
+        {"time": 1_600_000_000_000 + 1000 * ROWS},
+        {"time": 1949 + ROWS / 12},
+        {"period": 200_001 + ROWS // 12 * 100 + ROWS % 12},
+        {"week": ROWS // 2},
+        {"year": 70 + ROWS // 17},
         {"Year": 2020 + ROWS // 96, "Month": ROWS // 8 % 12 + 1},
     ],
-    ids=["dates", "zoned", "text", "months", "quarters", "gaps", "entered late", "yyyymmdd", "unix", "calendar"],
+    ids=[
+        "dates",
+        "zoned",
+        "text",
+        "months",
+        "quarters",
+        "gaps",
+        "entered late",
+        "yyyymmdd",
+        "unix",
+        "unix ms",
+        "fractions of years",
+        "yyyymm",
+        "weeks of a panel",
+        "short years",
+        "calendar",
+    ],
 )
 @pytest.mark.parametrize("step", [1, -1])
 def test_an_order_of_time_is_found_in_either_direction(columns, step):
@@ -144,7 +165,7 @@ def test_a_users_splitter_keeps_copies_together_too():
 
 def leaks_of(frame, y, groups=None):
     dependence = found(frame, y, groups)
-    return [tuple(leak) for leak in find_leaks(frame, y, y.dtype.kind == "i", infer_schema(frame), dependence)]
+    return [leak[:2] for leak in find_leaks(frame, y, y.dtype.kind == "i", infer_schema(frame), dependence)]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -174,3 +195,41 @@ def test_columns_that_give_the_target_away(seed):
 def test_a_strong_column_is_no_leak(name):
     X, y, _, _ = datasets.load(name)
     assert leaks_of(X, pd.factorize(y)[0]) == []
+
+
+@pytest.mark.parametrize("name", ["time", "Time", "period", "epoch", "week", "day", "month", "year", "days_to_date"])
+def test_a_duration_is_no_order_of_time(name):
+    durations = np.sort(np.random.default_rng(0).exponential(12, N).round())
+    assert found(pd.DataFrame({"x": ROWS * 37 % 101 / 7, name: durations})).order is None
+
+
+@given(st.integers(0, 1000))
+def test_people_of_one_height_are_no_copies(seed):
+    inches = np.random.default_rng(seed).normal(78, 3.5, 435).round()
+    heights = pd.DataFrame({"inches": inches, "metres": inches * 0.0254})
+    assert find_copies(heights, (inches > 80) * 1) is None
+
+
+def test_rows_with_other_names_are_other_rows_but_a_copy_may_have_another_id():
+    X, y = table_of("measurements", 0)
+    twice, y = pd.concat([X.add_prefix("x")] * 2, ignore_index=True), np.tile(y, 2)
+    names = ["".join(letters) for letters in itertools.product("abcdefgh", repeat=3)][: 2 * N]
+    assert found(twice.assign(player=names), y).copies is None
+    assert found(twice.assign(key=[f"K{row}" for row in range(2 * N)]), y).copies.tolist() == [*ROWS, *ROWS]
+    assert found(twice.assign(player=names[:N] * 2), y).copies.tolist() == [*ROWS, *ROWS]
+
+
+def test_rows_of_different_groups_are_different_rows():
+    X, y = table_of("measurements", 0)
+    groups = np.arange(2 * N) // 40
+    dependence = found(pd.concat([X] * 2), np.tile(y, 2), groups)
+    assert dependence.copies is None and dependence.clusters().tolist() == groups.tolist()
+
+
+def test_shops_of_different_sizes_are_not_said_to_have_one_target_each():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": np.repeat(range(20), 30), "day": np.tile(DAYS[:30], 20)})
+    sales = random.uniform(2e5, 2e6, 20)[frame["shop"]] * random.normal(1, 0.05, 600)
+    assert leaks_of(frame, sales) == []
+    (leak,) = find_leaks(frame, sales, False, infer_schema(frame), found(frame, sales, time=None))
+    assert "lie close together" in leak.message() and "the same target" not in leak.message()

@@ -1,4 +1,6 @@
+import csv
 import gzip
+import io
 
 import numpy as np
 import pandas as pd
@@ -6,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mlprga.tables import sheets
 from mlprga.tables.conventions import Context
 from mlprga.tables.files import FileOptions, read_cells
 from mlprga.tables.inference import Inferred, infer_column
@@ -117,7 +120,6 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
         ("a,b\n" + "," * 30_000, "columns are more than the limit of 20,000"),
         ('a,b\n1,"\n2,x\n3,"\n4,y\n', "line 2 opens a quote"),
         ("a\tb\n950\tx\n1.200\ty\n", "--decimal"),
-        ("a,b\nx,1\ny,2\nTotal,4\n", "line 4 looks like a row of totals"),
         ("a;b\n1,5;x\n2.5;y\n", "mixes decimal"),
         ("a,b\n$5,x\n$6,x\n€7,y\n", "line 4 has '€7', but other cells are in '\\$'"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0", "not text"),
@@ -218,13 +220,14 @@ def test_a_quoted_cell_full_of_commas_is_one_cell(read):
     assert read('x,note\n1,"' + "a," * 25_000 + '"\n2,b\n')["x"] == [1, 2]
 
 
-@pytest.mark.parametrize("corner", ["Z1048576", "XFD1048576"])
-def test_a_stray_space_far_down_a_sheet_costs_nothing(tmp_path, corner, monkeypatch):
-    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
-        pd.DataFrame(EXPECTED).to_excel(book, index=False, startrow=2)
-        book.book.active[corner] = " "
-    monkeypatch.setattr("mlprga.tables.workbooks.CalamineWorkbook", None)  # which would hold every cell up to there
-    frame = read_file(tmp_path / "t.xlsx", FileOptions())
+def test_a_stray_space_far_down_a_sheet_is_passed_over_or_named(tmp_path):
+    for corner in ("F1048576", "XFD1048576"):
+        with pd.ExcelWriter(tmp_path / f"{corner}.xlsx") as book:
+            pd.DataFrame(EXPECTED).to_excel(book, index=False, startrow=2)
+            book.book.active[corner] = " "
+    with pytest.raises(ValueError, match="reaches to column XFD and row 1048576"):
+        read_file(tmp_path / "XFD1048576.xlsx", FileOptions())
+    frame = read_file(tmp_path / "F1048576.xlsx", FileOptions())
     assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED and frame.index.tolist() == [4, 5, 6]
 
 
@@ -266,7 +269,7 @@ def test_an_ordinary_last_row_stays(seed, n_rows, n_columns, n_values):
 def test_a_typical_row_stays_though_a_cell_looks_like_a_label(cell, place):
     frame = pd.DataFrame({"rooms": [3, 2, 4, 3, 3, 2, 4, 3], "baths": [2, 1, 3, 2, 2, 3, 1, 2], "note": "sold"})
     frame.iloc[place, 2] = cell
-    assert summary_rows(frame, Context(frame), needs_label=True) == []
+    assert summary_rows(frame, Context(frame)) == []
 
 
 def test_a_gap_above_the_totals_is_no_label():
@@ -277,3 +280,32 @@ def test_a_gap_above_the_totals_is_no_label():
 def test_a_total_may_head_the_table(tmp_path):
     pd.concat([SALES.sum(numeric_only=True).to_frame().T, SALES]).round(2).to_csv(tmp_path / "t.csv", index=False)
     assert read_cells(tmp_path / "t.csv", FileOptions()).without_totals()[1] == ["line 2"]
+
+
+def test_a_total_of_more_rows_than_are_there_is_left_out():
+    frame = pd.DataFrame({"shop": ["x", "y", "Total"], "sales": [1, 2, 4]})
+    assert summary_rows(frame, Context(frame)) == [2]
+
+
+@pytest.mark.parametrize("text", ["Total", "Average", "Overall it was fine", "Mean streets"])
+@pytest.mark.parametrize("place", [0, -1])
+def test_a_word_does_not_make_a_row_of_totals(text, place):
+    frame = pd.DataFrame({"brand": [f"b{row}" for row in range(300)], "stars": np.arange(300) % 5 + 1})
+    frame.iloc[place] = text, 3
+    assert summary_rows(frame, Context(frame)) == []
+
+
+CELLS = st.text('ab1., "\n\té;', max_size=5)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=6), st.sampled_from(["\n", "\r\n"]))
+def test_rows_and_their_lines_are_those_of_pythons_csv_reader(tmp_path_factory, rows, line_end):
+    written = io.StringIO()
+    csv.writer(written, lineterminator=line_end).writerows([("x", "y", "z"), *rows])
+    (path := tmp_path_factory.getbasetemp() / "rows.csv").write_bytes(written.getvalue().encode())
+    expected, line = {1: ["x", "y", "z"]}, 2
+    for row in rows:
+        if any(map(str.strip, row)):
+            expected[line] = [cell.strip() for cell in row]
+        line += 1 + "".join(row).count("\n")
+    assert sheets.read_delimited(path, ",", has_header=True)[0].T.to_dict("list") == expected

@@ -19,13 +19,14 @@ SALARIES = [30_000, 52_500, 66_000, 91_250]
 
 
 def encoded(train, new):
-    return infer_schema(pd.DataFrame({"a": train})).encode(pd.DataFrame({"a": new}))
+    thrice = pd.concat([pd.DataFrame({"a": train})] * 3, ignore_index=True)  # a rarer category is not kept
+    return infer_schema(thrice if len(train) < 10 else thrice[: len(train)]).encode(pd.DataFrame({"a": new}))
 
 
 @pytest.mark.parametrize(
     ("train", "new", "meant"),
     [
-        (["male", "female"], ["Male", " FEMALE "], ["male", "female"]),
+        (["male", "female"], ["Male.", " FEMALE "], ["male", "female"]),
         (["café", "New York"], [unicodedata.normalize("NFD", "CAFÉ"), "\uff2eew\u00a0 York"], ["café", "New York"]),
         (["a", "A", "b"], ["A", "a", "B"], ["A", "a", "b"]),
         (pd.Categorical(["01234", "00501", "1.50"]), [1234, 501.0, 1.5], ["01234", "00501", "1.50"]),
@@ -43,6 +44,9 @@ def encoded(train, new):
             ["2023-04", "2023-07", "2023-10", "2024-01"],
         ),
         (["1,5", "2,25"], ["2.5"], ["2,5"]),
+        (["50:09", "1:02:13"], ["12:30"], ["0:12:30"]),
+        ([f"{thousands}.5K" for thousands in range(10)], ["950", "1.2M"], ["0.95K", "1200K"]),
+        (["USD 5", "USD 9"], ["7", "8 USD"], ["USD 7", "USD 8"]),
         (SALARIES, ["66,487"], [66_487]),
         (PERCENTS, [45, 7], ["45%", "7%"]),
         (PERCENTS, [0.45, 0.07], ["45%", "7%"]),
@@ -83,6 +87,7 @@ def test_a_region_called_na_is_no_gap(regions):
         ([1, 30], pd.to_timedelta([12], "D"), "had no unit"),
         (DAYS, ["24-03-25"], "may begin with its year"),
         ([f"{i} g" for i in range(20)] + [f"{i} kg" for i in range(19)], [*["1 g"] * 21], "in one unit"),
+        (["50:09", "41:30"], ["1:02:13"], "Train again with --times"),
         (PERCENTS, [1], "with the % sign"),
         (SALARIES, ["66.487"], "--decimal"),
         ([5, 800, *SALARIES], ["66.487"], "--decimal"),
@@ -107,8 +112,8 @@ FEW = {"population_size": 2, "n_generations": 0, "cv": 2, "random_state": 0, "ve
 
 
 def test_new_values_are_allowed_and_told_once_by_column(recwarn):
-    X = pd.DataFrame({"town": ["Ayr", "Zug"] * 150, "shop": [f"s{i % 120}" for i in range(300)]})
-    fitted = MLPRGAClassifier("paper", **FEW).fit(X, np.arange(300) % 3)
+    X = pd.DataFrame({"town": ["Ayr", "Zug"] * 180, "shop": [f"s{i % 120}" for i in range(360)]})
+    fitted = MLPRGAClassifier("paper", **FEW).fit(X, np.arange(360) % 3)
     fitted.predict(X.assign(town=X["town"].str.upper()))
     assert not [each for each in recwarn if each.category is NewValuesWarning]
     with pytest.warns(NewValuesWarning) as caught:
