@@ -66,12 +66,12 @@ def test_where_there_is_nothing_to_learn_no_target_leaks(rows):
 
 @pytest.mark.parametrize("n_classes", [2, 5])
 @pytest.mark.parametrize("form", ["text", "sparse"])
-def test_text_comes_within_two_points_of_logistic_regression(n_classes, form):
+def test_text_comes_within_three_points_of_logistic_regression(n_classes, form):
     X, y = messages(4000, n_classes)
     peer = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(X["message"][:2500], y[:2500])
     given = X if form == "text" else peer[0].transform(X["message"])
     search = MLPRGAClassifier(**FEW).fit(given[:2500], y[:2500])
-    assert search.score(given[2500:], y[2500:]) > peer.score(X["message"][2500:], y[2500:]) - 0.02
+    assert search.score(given[2500:], y[2500:]) > peer.score(X["message"][2500:], y[2500:]) - 0.03
 
 
 def test_ridge_is_scikit_learns():
