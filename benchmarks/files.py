@@ -4,17 +4,21 @@ import os
 import signal
 import tempfile
 import threading
-from contextlib import suppress
+import warnings
+from contextlib import chdir, suppress
 from pathlib import Path
 
-from common import bench_file, bench_table, run, seconds
+import numpy as np
+import pandas as pd
+from common import bench_file, bench_table, run, seconds, show
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from mlprga import MLPRGAClassifier
+from mlprga import MLPRGAClassifier, save
+from mlprga.cli import main
 from mlprga.tables.files import FileOptions, read_cells
 
 X, y = bench_table("adult")
@@ -39,6 +43,22 @@ def predicting():
             print(f"{times} x adult: read {reading:.2f} s, predict {answering:.2f} s")
 
 
+def reading():
+    """mlprga predict on files of numbers, with one small network, against pandas.read_csv; imports not counted"""
+    random, rows = np.random.default_rng(0), []
+    for n_rows, n_columns, digits in ((500_000, 20, 4), (100_000, 100, 2), (1_000_000, 5, 2), (200_000, 20, 15)):
+        table = pd.DataFrame(random.normal(size=(n_rows, n_columns)).round(digits)).add_prefix("x")
+        small = MLPRGAClassifier("paper", population_size=2, n_generations=0, random_state=0, verbose=0)
+        with tempfile.TemporaryDirectory() as folder, chdir(folder), warnings.catch_warnings(action="ignore"):
+            save(small.fit(table[:500], table["x0"][:500] > table["x1"][:500]), "model.mlprga")
+            table.to_csv("table.csv", index=False)
+            ours = seconds(lambda: main(["predict", "model.mlprga", "table.csv", "--out", "out.csv", "--overwrite"]), 3)
+            peer = seconds(lambda: pd.read_csv("table.csv"), 3)
+        rows.append({"rows": n_rows, "columns": n_columns, "predict": ours, "read_csv": peer, "ratio": ours / peer})
+    print("pandas", pd.__version__)
+    show(rows, 2)
+
+
 def stopping():
     """time_limit, and Ctrl-C, on adult"""
     MLPRGAClassifier(n_generations=0, population_size=2, verbose=0).fit(X[:200], y[:200])
@@ -57,4 +77,4 @@ def stopping():
 
 
 if __name__ == "__main__":
-    run(predicting, stopping)
+    run(predicting, reading, stopping)
