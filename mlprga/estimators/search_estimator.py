@@ -82,7 +82,7 @@ class SearchEstimator(SearchSetup):
         """Train what the search chose on other rows, such as those held back to test it, without searching.
 
         `time_limit` and `max_weights` hold as in `fit`: where new categories add inputs, layers are narrowed.
-        A regressor's intervals are measured again, on these rows.
+        A regressor's intervals are measured again on these rows, and so is any share that the mean had.
 
         Parameters
         ----------
@@ -99,20 +99,23 @@ class SearchEstimator(SearchSetup):
         >>> search.refit(X, y)
         """
         check_is_fitted(self)
-        task = self._task(X, self._in_training_order(y), sample_weight, groups, time, searches=False)
-        plan, table = task.plan, task.table
         members, share = without_constant(self.ensemble_)
+        task = self._task(X, self._in_training_order(y), sample_weight, groups, time, searches=False)
+        task = task._replace(holds_rows_out=task.holds_rows_out or share > 0)
+        plan, table = task.plan, task.table
         with (
             self._training(task, self.checkpoint) as (training, seeds),
             training.engine,
             Progress(1, self.verbose, f"Training ({training.engine})") as progress,
         ):
             front, members, final = retrain(plan, self.pareto_front_, members, training, seeds.weights, progress)
-            of_folds = networks_by_fold(plan, final, training, seeds.weights, is_needed=table.classes is None)
+            of_folds = networks_by_fold(plan, final, training, seeds.weights, is_needed=task.holds_rows_out)
         class_factors = self._fitted.class_factors
         if table.classes is not None and class_factors is not None:  # a class that is new gets the factor 1
             class_factors = pd.Series(class_factors, self._classes()).reindex(table.classes, fill_value=1.0).to_numpy()
         constant = Constant(training.dataset, wants_median(self.scoring_))
+        if share and of_folds:  # these rows may have more to teach
+            share = constant.best_share(of_folds)
         share *= members is not None  # the time may have allowed only the winner
         ensemble = constant.joined_to(final.ensemble(), share)
         of_folds = [constant.joined_to(each, share, fold) for fold, each in enumerate(of_folds)]

@@ -49,6 +49,7 @@ class _Task(NamedTuple):
     plain: Table  # without the inputs that are learnt from the target, whose last digits may differ between machines
     target_encoder: TargetEncoder | None
     searches: bool  # or only trains what was found before
+    holds_rows_out: bool  # even so, as for a regressor's intervals
 
 
 class SearchSetup(TableEstimator):
@@ -155,7 +156,19 @@ class SearchSetup(TableEstimator):
                 parts[rows] = part
             with one_blas_thread:
                 table, encoder = with_learnt_inputs(table, frame, learners, parts)
-        return _Task(plan, frame, y, hasattr(X, "columns"), table, found, dependence, plain, encoder, searches)
+        return _Task(
+            plan,
+            frame,
+            y,
+            hasattr(X, "columns"),
+            table,
+            found,
+            dependence,
+            plain,
+            encoder,
+            searches,
+            table.classes is None,
+        )
 
     @contextmanager
     def _training(self, task: _Task, checkpoint: Any) -> Iterator[tuple[Training, Seeds]]:
@@ -175,9 +188,9 @@ class SearchSetup(TableEstimator):
         cut = partial(make_folds, table=table, frame=task.frame, y=task.y, seed=seed)
         if task.searches or task.plan.keeps_fold_networks:
             folds = cut(usual if self.cv is None else self.cv, dependence=task.dependence)
-        elif table.classes is not None:
+        elif not task.holds_rows_out:
             return []
-        else:  # only for the intervals, so a splitter that does not suit the new rows gives way
+        else:  # only to measure the model, so a splitter that does not suit the new rows gives way
             folds = []
             with suppress(ValueError):
                 if hasattr(self.cv, "split") and not isinstance(self.cv, PredefinedSplit):

@@ -1,5 +1,7 @@
 """The model that reads nothing: it answers the mean, or the class priors. It may have a share in any ensemble."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy.special import logit
@@ -9,6 +11,8 @@ from mlprga.networks.layers import Dense
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.networks.spec import NetworkSpec, output_for
+from mlprga.search.ensemble import Member, Pool
+from mlprga.search.scoring import Scorer
 from mlprga.search.space import LAYERS
 from mlprga.tables.targets import each_target
 
@@ -35,6 +39,17 @@ class Constant:
         any_row = self._dataset.matrix[:1]
         folds = enumerate(self._dataset.folds)
         return np.vstack([self.model(number).predict(any_row).repeat(len(fold.test), axis=0) for number, fold in folds])
+
+    def best_share(self, of_folds: Sequence[Ensemble]) -> float:
+        """Beside these ensembles, each of one fold's own networks."""
+        dataset = self._dataset
+        rows = np.concatenate([fold.test for fold in dataset.folds])
+        classes = np.arange(dataset.n_classes) if dataset.n_classes else None
+        scoring = "neg_mean_absolute_error" if self._is_median else "neg_mean_squared_error"
+        pool = Pool(Scorer(scoring, classes, dataset.targets[rows], dataset.weights[rows]), 1, calibrates=False)
+        held_out = (each.predict(dataset.inputs(fold)[dataset.folds[fold].test]) for fold, each in enumerate(of_folds))
+        pool.add("networks", [], np.vstack(list(held_out)))
+        return pool.share_for(self.out_of_fold(), {Member("networks", 1.0): 1.0})
 
     def joined_to(self, ensemble: Ensemble, share: float, fold: int = ALL_ROWS) -> Ensemble:
         """The ensemble, with this share given to the constant."""

@@ -1,6 +1,7 @@
 """A column's cells as texts, whatever dtype they arrive in. Numbers, dates and categories are read from these."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -103,19 +104,18 @@ def parse_plain_numbers(values: pd.Series, decimal: str | None) -> np.ndarray | 
     cells = pa.array(values.array)
     gaps = pa.array(GAPS, cells.type)
     first = cells[:_CELLS_TO_TRY]  # since it takes long to fail on a whole column
-    if not (matches(first, r"[-+]?[\d.]+(?:[eE][-+]?\d+)?") | is_true(pc.is_in(first, gaps))).all():
+    is_gap = is_true(pc.is_in(first, gaps))
+    if not (matches(first, r"[-+]?[\d.]+(?:[eE][-+]?\d+)?") | is_gap).all():
         return None
     shows_point = decimal == "." or (decimal is None and matches(first, _SURELY_A_FRACTION).any())
     if not shows_point and pc.any(pc.match_substring(cells, ".")).as_py():  # 1.234 may be in the thousands
         return None
-    try:
-        numbers = pc.cast(cells, pa.float64())
-    except pa.ArrowInvalid:  # for its gaps, perhaps, which take as long to find as the numbers do to read
-        try:
-            numbers = pc.cast(pc.if_else(pc.is_in(cells, gaps), None, cells), pa.float64())
-        except pa.ArrowInvalid:
-            return None
-    return None if pc.any(pc.is_inf(numbers)).as_py() else np.asarray(numbers)
+    # Gaps take as long to find as the numbers do to read, so they are sought only once one has shown.
+    for seeks_gaps in [True] if is_gap.any() else [False, True]:
+        with suppress(pa.ArrowInvalid):
+            numbers = pc.cast(pc.if_else(pc.is_in(cells, gaps), None, cells) if seeks_gaps else cells, pa.float64())
+            return None if pc.any(pc.is_inf(numbers)).as_py() else np.asarray(numbers)
+    return None
 
 
 def is_true(flags: pa.Array) -> np.ndarray:

@@ -24,6 +24,7 @@ _NAME_OF_AN_ID = r"(.* )?(id|uid)|id .*|(row )?index( \d+| level.*)?|unnamed.*"
 _NAME_OF_A_SERIAL_NUMBER = r"(.* )?(no|nr|num|number|key|code|serial|ticket|index)"
 # These do take every number in a range, and are padded with zeros, without being ids or codes.
 _NAME_OF_A_MEASURE = r"\b((year|quarter|month|week|day|hour|minute|second)s?|time|date|age|doy|[ym]day|rank|score)\b"
+_NAME_OF_A_QUANTITY = r"\b(amount|amt|price|cost|total|balance|qty|quantity|count|weight)\b"
 _CELLS_TO_TRY = 200
 
 
@@ -45,14 +46,16 @@ class Inferred(NamedTuple):
     varies: bool  # apart from its gaps
 
 
-def infer_column(values: pd.Series, context: Context) -> Inferred | LeftOut:
-    """Looks at no label."""
+def infer_column(values: pd.Series, context: Context, is_kept: bool = False) -> Inferred | LeftOut:
+    """Looks at no label. The digits of a column that `is_kept` are a quantity, even with zeros in front."""
     if has_sparse_rows(values):
         return Inferred(SparseColumn.fit(values.name, values), values, has_gaps=False, varies=True)
     if has_dates(values):
         return _dates(values, *learn_dates(values))
-    if isinstance(values.dtype, pd.CategoricalDtype) or _are_padded_codes(values):
+    if isinstance(values.dtype, pd.CategoricalDtype):
         return _categories(values)
+    if not is_kept and _are_padded_codes(values):
+        return LeftOut.ID if (codes := _categories(values)) is LeftOut.NAME else codes
     if plain := learn_plain_numbers(values, context):
         return _numbers(values, *plain)
     if not len(texts := Texts.of(values)):
@@ -71,14 +74,17 @@ def infer_column(values: pd.Series, context: Context) -> Inferred | LeftOut:
 
 def _are_padded_codes(values: pd.Series) -> bool:
     """As the postcode 02139 is. Nobody writes a quantity with a zero in front, but for a time or a date."""
-    if has_numbers(values) or re.search(_NAME_OF_A_MEASURE, words_of(values.name)):
+    if has_numbers(values) or re.search(f"{_NAME_OF_A_MEASURE}|{_NAME_OF_A_QUANTITY}", words_of(values.name)):
         return False
     if not matches(Texts.of(values.iloc[:_CELLS_TO_TRY]).distinct, r"\d+").all():
         return False
-    texts = Texts.of(values).distinct
-    if not matches(texts, r"\d+").all() or not matches(texts, r"0\d+").any():
+    texts = Texts.of(values)
+    is_padded = matches(texts.distinct, r"0\d+")
+    if not is_padded.any() or not matches(texts.distinct, r"\d+").all():
         return False
-    return bool(matches(texts, r"0\d\d+").any() or matches(texts, r"\d\d").all())  # one 05 among 7 and 12 is a slip
+    # One 007 among 7 and 12 is a slip.
+    has_one_width = len(set(map(len, texts.distinct.to_pylist()))) == 1
+    return has_one_width or (is_padded.sum() > 1 and texts.counts[is_padded].sum() >= _OFTEN * texts.counts.sum())
 
 
 def _numbers(values: pd.Series, numbers: np.ndarray, spelling: NumberSpelling) -> Inferred | LeftOut:

@@ -178,7 +178,7 @@ def _inferred(
     # An array's columns were put there by hand, and a single column is all that there is to learn from.
     may_have_ids = frame.shape[1] > 1 and not is_unnamed(tuple(frame.columns))
     for name, values in frame.items():
-        found = infer_column(values, context)
+        found = infer_column(values, context, is_kept=name in kept)
         if isinstance(found, Inferred) and not (found.varies or found.has_gaps):
             found = LeftOut.CONSTANT
         if isinstance(found, Inferred) and may_have_ids and name not in kept and is_id(values, found):

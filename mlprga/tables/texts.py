@@ -20,10 +20,11 @@ from mlprga.tables.frames import words_of
 
 _FEWEST_WORDS, _MOST_WORDS_IN_A_NAME, _CAPITALS_IN_A_NAME = 3, 6, 0.7
 _NAME_OF_PROSE = r"\b(desc|description|details?|memo|narrative|title|subject|headline|text|comments?|notes?|review)\b"
-_NAME_OF_A_NAME = r"name|address"
+_NAME_OF_A_NAME = r"name|address|patient|customer|client|person|employee|member|student|owner|holder|contact|player"
 _FEWEST_CHARACTERS = 6  # where words have no spaces between them
 _WITHOUT_SPACES = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, Japanese, Chinese
 _TEXTS_TO_JUDGE_BY = 2000
+_MOSTLY = 0.8
 _PLAIN_WORDS = 100
 _STANDARDISED = str.maketrans(string.ascii_uppercase, string.ascii_lowercase, string.punctuation)
 _WORD = re.compile(r"[^ \t\n\r\f\v]+")
@@ -51,7 +52,9 @@ class TextColumn:
         joined = " ".join(sample)
         words = joined.split()
         by_character = len(_WITHOUT_SPACES.findall(joined)) > max(len(joined) / 2, _FEWEST_CHARACTERS * len(sample))
-        fewest = _MOST_WORDS_IN_A_NAME if _may_be_names(name, words) else _FEWEST_WORDS
+        # Short texts that keep coming back are categories, such as the names of shops.
+        are_repeated = texts.counts[texts.counts >= FEWEST_ROWS].sum() > _MOSTLY * texts.counts.sum()
+        fewest = _MOST_WORDS_IN_A_NAME if are_repeated or _may_be_names(name, words) else _FEWEST_WORDS
         if not by_character and len(words) < fewest * len(sample):
             return None
         terms = commonest_terms(sample, by_character, _PLAIN_WORDS)
@@ -86,6 +89,8 @@ def _may_be_names(column: Hashable, words: list[str]) -> bool:
     """Names Are Written So. TEXT IN CAPITALS shows nothing of that, and then the column's own name must."""
     if re.search(_NAME_OF_PROSE, words_of(column)):
         return False
+    if not any(map(str.isalpha, "".join(words))):  # phone numbers
+        return True
     with_case = [word for word in words if word.lower() != word.upper()]
     if sum(word.isupper() for word in with_case) > _CAPITALS_IN_A_NAME * len(with_case):
         return bool(re.search(_NAME_OF_A_NAME, words_of(column)))

@@ -11,7 +11,6 @@ import pandas as pd
 from mlprga.tables.conventions import Context
 from mlprga.tables.frames import words_of
 from mlprga.tables.inference import Inferred, infer_column
-from mlprga.tables.numbers import learn_numbers
 from mlprga.tables.schema import Schema
 
 _FEWEST_TIMES, _FEWEST_ROWS = 4, 20  # with fewer, folds cannot be cut, or the order may be chance
@@ -77,12 +76,9 @@ def _as_times(values: pd.Series, context: Context) -> pd.Series:
         if values.cat.ordered:
             return values.cat.codes.mask(values.isna())
         values = values.astype(object)
-    found = infer_column(values, context)
+    found = infer_column(values, context, is_kept=True)
     if isinstance(found, Inferred) and found.column.kind in ("number", "date"):
         return found.values
-    with suppress(ValueError):  # such as 0001, 0002, ..., which would otherwise be codes
-        if (numbers := pd.Series(learn_numbers(values, context)[0])).notna().any():
-            return numbers
     raise ValueError(f"time must hold dates or numbers, but {values.name or 'it'!r} does not.")
 
 

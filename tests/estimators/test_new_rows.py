@@ -143,7 +143,7 @@ def patients(count, random):
 
 def test_where_networks_lose_to_the_mean_it_joins_the_ensemble_and_stays(tmp_path):
     random = np.random.default_rng(0)
-    (rows, y, who), (new, truth, _) = patients(30, random), patients(200, random)
+    (rows, y, who), (new, truth, _) = patients(100, random), patients(200, random)
     with pytest.warns(NothingLearntWarning, match="always answering the mean"):
         model = MLPRGARegressor({"solver": "lbfgs", "alpha": 0}, ensemble_size=4, **FEW).fit(rows, y, groups=who)
     constant = model.ensemble_.iloc[-1]
@@ -151,7 +151,7 @@ def test_where_networks_lose_to_the_mean_it_joins_the_ensemble_and_stays(tmp_pat
     assert np.std(model.predict(new) - truth) < 1.05 * np.sqrt(np.mean((truth - y.mean()) ** 2))
     mlprga.save(model, tmp_path / "model")
     again = mlprga.load(tmp_path / "model").refit(rows, y + 100, groups=who)
-    assert again.ensemble_["share"].iloc[-1] == constant["share"]
+    assert again.ensemble_["hidden_layer_sizes"].iloc[-1] == ()
     assert again.predict(new).mean() == pytest.approx(y.mean() + 100, abs=3)
     np.testing.assert_allclose(np.ravel(again.model_(again.encode(new))), again.predict(new), rtol=1e-4)
 
@@ -163,6 +163,16 @@ def test_networks_that_learn_only_noise_give_way_to_the_priors(n_classes):
     with pytest.warns(NothingLearntWarning):
         model = MLPRGAClassifier({"solver": "lbfgs", "alpha": 0}, ensemble_size=4, **FEW).fit(rows, y)
     assert np.abs(model.predict_proba(rows) - np.bincount(y) / 300).max() < 0.15
+
+
+@pytest.mark.parametrize("time", [None, np.arange(600)], ids=["shuffled", "by time"])
+def test_the_priors_lose_their_share_in_a_refit_on_rows_that_teach_more(time):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(600, 10))
+    model = MLPRGAClassifier({"solver": "lbfgs", "alpha": 0}, ensemble_size=4, **FEW)
+    with pytest.warns(NothingLearntWarning):
+        model.fit(rows, random.random(600) < 0.2, time=time)
+    assert model.refit(rows, rows[:, 0] > 0, time=time).score(-rows, rows[:, 0] < 0) > 0.95
 
 
 def test_labels_that_may_be_one_are_named_and_kept_apart(recwarn):

@@ -232,8 +232,22 @@ def test_digits_with_zeros_in_front_are_codes_unless_they_are_a_time():
         ("description", str.title, "text"),
         ("who", str.title, None),
         ("customer_name", str.upper, None),
+        ("patient", str.upper, None),
     ],
 )
 def test_text_in_capitals_is_text_and_names_are_not(name, case, kind):
     cells = [case(f"{['shell oil', 'tesco metro', 'uber trip'][row % 3]} london {row * 37}") for row in range(90)]
     assert typed(cells, name)[1] == kind
+
+
+def test_short_texts_that_keep_coming_back_are_categories_and_phone_numbers_are_no_text():
+    assert typed([f"SHOP{row % 150} TRADING LTD" for row in range(900)])[1] == "category"
+    assert typed([f"+44 20 7946 {row:04}" for row in range(90)])[1] is None
+
+
+def test_zeros_in_front_do_not_cost_a_quantity():
+    padded = [f"{row * 37:06}" for row in range(90)]
+    assert typed([*map(str, range(0, 1000, 7)), "007"])[1] == typed(padded, "amount")[1] == "number"
+    frame = pd.DataFrame({"a": padded, "other": np.arange(90) % 4})
+    assert typed_table(frame)[1].left_out == {"a": "a row counter or id"}
+    assert typed_table(frame, kept=["a"])[0]["a"].tolist() == list(range(0, 90 * 37, 37))
