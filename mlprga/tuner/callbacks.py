@@ -12,7 +12,7 @@ from mlprga.evolution.pruning import is_falling_behind
 from mlprga.tuner.compiled.chain import Chain
 from mlprga.tuner.compiled.fit import StandIn
 from mlprga.tuner.records import Curves
-from mlprga.tuner.results import sign_of
+from mlprga.tuner.results import as_number, sign_of
 
 
 class LearningCurve(keras.callbacks.Callback):
@@ -61,10 +61,10 @@ class LearningCurve(keras.callbacks.Callback):
             self._calls.append([])
         if self._has_asked_to_stop and len(self._calls) == 1:  # and this one pays no heed to `stop_training`
             self.has_stopped_it = False
-        if self._objective.name not in (logs or {}):  # the user's code works it out afterwards
+        if not self._objective.has_value(logs or {}):  # the user's code works it out afterwards
             self._calls[-1].append((epoch + 1, float((logs or {}).get("val_loss", np.nan))))
             return
-        self.losses.append(sign_of(self._objective) * float(logs[self._objective.name]))
+        self.losses.append(sign_of(self._objective) * as_number(self._objective.get_value(logs)))
         self._calls[-1].append((epoch + 1, self.losses[-1]))
         self.val_losses += [float(logs["val_loss"])] if "val_loss" in logs else []
         n_epochs = (self.params or {}).get("epochs") or self._n_epochs
@@ -92,9 +92,9 @@ class BestWeights(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if not self._objective.has_value(logs):
-            self.weights = self.model.get_weights()
+            self.weights = self.model.chain.network.weights.copy()
         elif self._objective.better_than(value := self._objective.get_value(logs), self.value):
-            self.value, self.weights = value, self.model.get_weights()
+            self.value, self.weights = value, self.model.chain.network.weights.copy()
 
 
 class Checkpoint(SaveBestEpoch):

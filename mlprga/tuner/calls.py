@@ -1,7 +1,5 @@
-"""The arguments of a call on its way to `fit`, and whether its callers do anything more once it returns."""
+"""The arguments of a call on its way to `fit`."""
 
-import dis
-from types import FrameType
 from typing import Any, NamedTuple
 
 
@@ -30,21 +28,3 @@ class Call(NamedTuple):
 
     def without(self, *names: str) -> "Call":
         return Call(self.args, {name: value for name, value in self.options.items() if name not in names})
-
-
-def only_hands_back(caller: FrameType | None, to: FrameType) -> bool:
-    """Whether every function from `caller` up to `to` just returns the result, as in `return model.fit(...)`.
-
-    Then no code of the user's can look at a model before its training has ended, so that may go on in the
-    background. Anything in doubt gives False, which costs only the use of other cores.
-    """
-    while caller is not to:
-        if caller is None or caller.f_code.co_exceptiontable:  # it has a `try` or a `with`
-            return False
-        rest = [each for each in dis.get_instructions(caller.f_code) if each.offset > caller.f_lasti][:3]
-        names = [each.opname for each in rest]
-        is_kept_and_returned = names == ["STORE_FAST", "LOAD_FAST", "RETURN_VALUE"] and rest[0].arg == rest[1].arg
-        if names[:1] != ["RETURN_VALUE"] and not is_kept_and_returned:
-            return False
-        caller = caller.f_back
-    return True

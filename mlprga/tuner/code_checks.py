@@ -6,6 +6,8 @@ from contextlib import suppress
 from types import CodeType
 from typing import Any
 
+import keras_tuner as kt
+
 from mlprga.tuner.oracle import EvolutionOracle
 from mlprga.tuner.reopening import describe_model, key_of, refusal
 
@@ -17,6 +19,13 @@ def overridden(tuner: Any, base: type, *names: str) -> str | None:
     return next(
         (name for name in names if getattr(getattr(tuner, name), "__func__", None) is not getattr(base, name)), None
     )
+
+
+def has_own_fit(tuner: Any) -> bool:
+    """Whether any of the user's code stands between `run_trial` and `model.fit`."""
+    n_definitions = sum("_build_and_fit_model" in vars(kind) for kind in type(tuner).__mro__)
+    has_own_step = n_definitions > 2  # KerasTuner's and ours
+    return has_own_step or tuner.hypermodel is None or bool(overridden(tuner.hypermodel, kt.HyperModel, "fit"))
 
 
 def may_call_run_trial(tuner: Any, base: type) -> bool:

@@ -89,7 +89,16 @@ def _are_equal(first: Any, second: Any) -> bool:
 
 
 def take(data: list[Any], rows: np.ndarray) -> list[Any]:
-    return keras.tree.map_structure(lambda array: array.iloc[rows] if hasattr(array, "iloc") else array[rows], data)
+    def of_array(array: Any) -> Any:
+        return array.iloc[rows] if hasattr(array, "iloc") else as_keras_takes_it(array[rows])
+
+    return keras.tree.map_structure(of_array, data)
+
+
+def as_keras_takes_it(array: np.ndarray) -> Any:
+    """A tensor of strings has become an array of bytes here, which `fit` would refuse."""
+    has_strings = array.dtype == object and array.size and isinstance(array.flat[0], bytes)
+    return keras.ops.convert_to_tensor(array, "string") if has_strings else array
 
 
 def as_arrays(data: Any) -> Any:

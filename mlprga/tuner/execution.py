@@ -1,10 +1,8 @@
 """One model of a trial, from building it to its result. Its `fit` goes to the compiled engine where it can."""
 
 import random
-import sys
 from collections.abc import Callable
 from concurrent.futures import Future
-from copy import copy
 from functools import partial
 from math import inf, prod
 from typing import Any
@@ -13,45 +11,52 @@ import keras
 from keras_tuner.src.engine.tuner_utils import TunerCallback
 
 from mlprga.tuner.callbacks import BestWeights, Checkpoint, LearningCurve
-from mlprga.tuner.calls import only_hands_back
-from mlprga.tuner.compiled.fit import FIT, STOCK_CALLBACKS, CompiledFit
-from mlprga.tuner.compiled.strictness import Unsupported
+from mlprga.tuner.calls import Call
+from mlprga.tuner.compiled.fit import FIT, CompiledFit
+from mlprga.tuner.compiled.strictness import Causes, Unsupported
 from mlprga.tuner.runner import Runner
 
 Arguments = dict[str, Any]
-_STILL_TRAINING = object()
 
 
 class Execution:
-    """`obstacle` keeps every model of this tuner off the engine. `adjust` has the last word on `fit`'s arguments."""
+    """`obstacles` keep every model of this tuner off the engine. `adjust` has the last word on `fit`'s arguments."""
 
     def __init__(
         self,
         runner: Runner,
         curve: LearningCurve,
         checkpoint: Checkpoint | None,
-        obstacle: str | None,
-        adjust: Callable[[Arguments], Arguments] = lambda arguments: arguments,
+        obstacles: list[str],
+        adjust: Callable[[Arguments], Arguments],
     ) -> None:
-        self._runner, self.curve, self.checkpoint, self._obstacle, self._adjust = (
-            runner,
-            curve,
-            checkpoint,
-            obstacle,
-            adjust,
-        )
+        self.curve = curve
+        self.checkpoint = checkpoint
         self.model: Any = None
-        self.is_compiled, self.is_in_background, self._has_fitted = False, False, False
+        self.is_compiled = False
+        self._runner = runner
+        self._obstacles = obstacles
+        self._adjust = adjust
+        self._has_fitted = False
+        self._result: Any = None
+        self._training: Future[keras.callbacks.History] | None = None  # while the engine has the model
+
+    @property
+    def is_in_background(self) -> bool:
+        return self._training is not None
+
+    @property
+    def n_weights(self) -> int:
+        return sum(prod(weight.shape) for weight in self.model.trainable_weights)
 
     def start(self, build_and_fit: Callable[[], Any], seed: str) -> None:
         """Keras draws its seeds from Python's `random`, so `seed` settles the weights that the model starts from."""
-        state, self._frame = random.getstate(), sys._getframe()
+        state = random.getstate()
         random.seed(seed)
         try:
             self._result = build_and_fit()
         finally:
             random.setstate(state)
-            del self._frame
             if self.model is not None:
                 self._restore_fit()
                 self._runner.note_garbage(self.n_weights)
@@ -62,78 +67,89 @@ class Execution:
         """Take the place of its `fit`, until `start` returns."""
         if self.model is not None:
             self._restore_fit()
-        self.model, self._own_fit, self._keras_fit = model, vars(model).get("fit"), model.fit
+        self.model = model
+        self._own_fit = vars(model).get("fit")
+        self._keras_fit = model.fit
         self.curve.set_model(model)
         vars(model)["fit"] = self._fit
 
+    def begin_fit(self, call: Call) -> Any:
+        """Fit the adopted model. On the engine that goes on in the background, and this returns None."""
+        is_first_fit, self._has_fitted = not self._has_fitted, True
+        if self._own_fit or type(self.model).fit is not keras.Model.fit:  # its arguments may be any
+            self._runner.fall_back(f"the fit method of {type(self.model).__name__}")
+            return self._fit_with_keras(call)
+        arguments = self._all_arguments(call)
+        if self._runner.engine == "keras":
+            return self._fit_with_keras(Call((), arguments))
+        try:
+            self._compiled = self._read(arguments, is_first_fit)
+        except Unsupported as refusal:
+            self._runner.fall_back(*refusal.args)
+            return self._fit_with_keras(Call((), arguments))
+        self.is_compiled = True
+        self._training = self._runner.submit(partial(self._compiled.run, random.getrandbits(31), self._runner.halt))
+        self._runner.in_background.append(self)
+        # Lines of progress would be mixed; and a schedule is the user's code, which may read what the next build sets.
+        has_schedule = any(type(each) is keras.callbacks.LearningRateScheduler for each in arguments["callbacks"])
+        if arguments["verbose"] or has_schedule:
+            self._runner.wait_for(self._training)
+        return None
+
     def result(self, is_used_further: bool = False) -> Any:
         """What `HyperModel.fit` returned. It waits for training to end."""
-        if self._result is _STILL_TRAINING:
+        if self._training:
             self._result = self._finish(is_used_further)
         return self._result
 
-    @property
-    def n_weights(self) -> int:
-        return sum(prod(weight.shape) for weight in self.model.trainable_weights)
-
-    def _restore_fit(self) -> None:
-        vars(self.model).pop("fit", None)
-        if self._own_fit:
-            vars(self.model)["fit"] = self._own_fit
-
     def _fit(self, *args: Any, **kwargs: Any) -> Any:
-        self._has_fitted, kind = True, type(self.model)
-        if self._own_fit or kind.fit is not keras.Model.fit:  # its arguments may be any
-            self._runner.fall_back(f"the fit method of {kind.__name__}")
-            self._runner.note_garbage(inf)
-            return self._keras_fit(*args, **kwargs)
-        bound = FIT.bind(self.model, *args, **kwargs)
+        """`model.fit`, as the user's code calls it: it returns when the model is trained."""
+        result = self.begin_fit(Call(args, kwargs))
+        return self._finish(is_used_further=True) if self._training else result
+
+    def _all_arguments(self, call: Call) -> Arguments:
+        bound = FIT.bind(self.model, *call.args, **call.options)
         bound.apply_defaults()
         arguments = self._adjust({name: value for name, value in bound.arguments.items() if name != "self"})
+        arguments["callbacks"] = keras.tree.flatten(arguments["callbacks"] or [])
         if self._runner.shows_bar:
             arguments["verbose"] = 0
-        if self._runner.engine != "keras":
-            callbacks = keras.tree.flatten(arguments["callbacks"] or [])
-            # A schedule is the user's code, which may read what the next trial sets. Lines of progress would be mixed.
-            needs_turn = arguments["verbose"] or any(
-                type(each) is keras.callbacks.LearningRateScheduler for each in callbacks
-            )
-            is_in_background = not needs_turn and only_hands_back(sys._getframe(1), self._frame)
-            try:
-                self._submit(arguments, callbacks, is_in_background)
-            except Unsupported as cause:
-                self._runner.fall_back(str(cause))
-            else:
-                self.is_in_background = is_in_background
-                return _STILL_TRAINING if self.is_in_background else self._finish(is_used_further=True)
-        self._runner.note_garbage(inf)
-        return self._keras_fit(**arguments)
+        return arguments
 
-    def _submit(self, arguments: Arguments, given: list[Any], is_in_background: bool) -> None:
-        if self._obstacle:
-            raise Unsupported(self._obstacle)
-        if is_in_background:  # the user's code may hand the same callback to the next trial
-            given = [copy(each) if type(each) in STOCK_CALLBACKS else each for each in given]
-        self._best = BestWeights(self.checkpoint.objective) if self.checkpoint in given and self.checkpoint else None
-        callbacks = [
-            self._best if each is self.checkpoint else each for each in given if type(each) is not TunerCallback
-        ]
+    def _fit_with_keras(self, call: Call) -> Any:
+        self._runner.note_garbage(inf)
+        history = self._keras_fit(*call.args, **call.options)
+        self._runner.note_trained(self.model)
+        return history
+
+    def _read(self, arguments: Arguments, is_first_fit: bool) -> CompiledFit:
+        """Raises `Unsupported`, with every cause."""
+        checkpoint = self.checkpoint
+        self._best = BestWeights(checkpoint.objective) if checkpoint and checkpoint in arguments["callbacks"] else None
+        given = (each for each in arguments["callbacks"] if type(each) is not TunerCallback)
+        arguments = arguments | {"callbacks": [self._best if each is checkpoint else each for each in given]}
+        causes = Causes(self._obstacles)
+        if is_first_fit and self._runner.has_trained_part_of(self.model):
+            for earlier in list(self._runner.in_background):  # Keras must go on from what they have learnt
+                earlier.result(is_used_further=True)
+            causes.add("a layer that is made outside the function that builds the model")
         self._restore_fit()  # or ours would count as a replaced method
         try:
-            self._compiled = CompiledFit(self.model, arguments | {"callbacks": callbacks}, [self.curve, self._best])
+            with causes.collecting():
+                compiled = CompiledFit(self.model, arguments, [self.curve, self._best])
+            causes.raise_if_any()
+            self._runner.warm_up()
+            self._runner.guard.check(self.model, arguments, compiled)
         finally:
             vars(self.model)["fit"] = self._fit
-        trained = [layer for layer in self.model.layers if layer.trainable_weights]
-        if not self.is_compiled and any(layer in self._runner.trained_layers for layer in trained):
-            raise Unsupported("a layer that is made outside the function that builds the model")
-        self._runner.trained_layers.update(trained)
-        self.is_compiled = True
-        self._training: Future[Any] = self._runner.submit(
-            partial(self._compiled.run, random.getrandbits(31), self._runner.halt)
-        )
+        self._runner.note_trained(self.model)
+        return compiled
 
     def _finish(self, is_used_further: bool) -> keras.callbacks.History:
+        assert self._training
         history = self._runner.wait_for(self._training)
+        self._training = None
+        self._runner.in_background.remove(self)
         if self.checkpoint and self._best:
             self.checkpoint.offer(self._best, self.model, self._compiled.chain)
             if is_used_further:  # the user's code may yet change the model
@@ -141,3 +157,8 @@ class Execution:
         self._compiled.put_back(history, with_optimizer=is_used_further)
         del self._compiled  # and with it the data
         return history
+
+    def _restore_fit(self) -> None:
+        vars(self.model).pop("fit", None)
+        if self._own_fit:
+            vars(self.model)["fit"] = self._own_fit

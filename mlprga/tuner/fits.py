@@ -10,7 +10,7 @@ from keras_tuner.src.engine.tuner_utils import TunerCallback
 
 from mlprga.tuner.callbacks import Checkpoint, LearningCurve
 from mlprga.tuner.calls import Call
-from mlprga.tuner.code_checks import overridden
+from mlprga.tuner.code_checks import has_own_fit, overridden
 from mlprga.tuner.cross_validation import Folds
 from mlprga.tuner.execution import Arguments, Execution
 from mlprga.tuner.records import Curves
@@ -54,13 +54,18 @@ class Fits:
         with unwatched(trial):
             tuner._configure_tensorboard_dir(callbacks, trial, name)
         callbacks += [TunerCallback(tuner, trial), curve, *([checkpoint] if checkpoint else [])]
-        hook = overridden(tuner, kt.Tuner, *_HOOKS)
-        execution = tuner._starting = Execution(runner, curve, checkpoint, hook and f"the tuner's own {hook}", adjust)
+        obstacles = [f"the tuner's own {hook}" for hook in _HOOKS if overridden(tuner, kt.Tuner, hook)]
+        execution = tuner._starting = Execution(runner, curve, checkpoint, obstacles, adjust)
         try:
-            build_and_fit = partial(
-                tuner._build_and_fit_model, trial, *call.args, **call.options | {"callbacks": callbacks}
-            )
+            build_and_fit = partial(self._build_and_fit, execution, call.with_options(callbacks=callbacks))
             execution.start(build_and_fit, f"{self._seed} {name}")
         finally:
             tuner._starting = None
         return execution
+
+    def _build_and_fit(self, execution: Execution, call: Call) -> Any:
+        """Only where the user's code takes no part in it may the fit go on in the background."""
+        if has_own_fit(self._tuner):
+            return self._tuner._build_and_fit_model(self._trial, *call.args, **call.options)
+        self._tuner._try_build(self._trial.hyperparameters)
+        return execution.begin_fit(call)

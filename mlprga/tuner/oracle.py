@@ -1,9 +1,12 @@
 """A KerasTuner oracle over the ask/tell algorithms."""
 
+import json
 import time
 from collections.abc import Mapping
 from itertools import chain
+from random import randrange
 from typing import Any
+from uuid import uuid4
 
 import keras_tuner as kt
 import numpy as np
@@ -20,7 +23,7 @@ from mlprga.tuner.configurations import Tried, Values
 from mlprga.tuner.history import history_table
 from mlprga.tuner.population import Generations
 from mlprga.tuner.reopening import Definitions, check_settings, describe_objectives, key_of
-from mlprga.tuner.results import Result, fronts, result_of
+from mlprga.tuner.results import Result, fronts, result_of, summed
 from mlprga.tuner.screening import Screening
 from mlprga.tuner.watching import stop_watching, unwatched, watch
 
@@ -39,7 +42,8 @@ class EvolutionOracle(kt.Oracle):
     Parameters
     ----------
     objective : str, keras_tuner.Objective, or a list of them
-        Several give a Pareto front, by NSGA-II. The first is a trial's `score`, and picks its best epoch.
+        Several give a Pareto front, by NSGA-II. As in KerasTuner, a trial's `score` is then their sum, with those to
+        maximise negated. "n_weights" has no part in that sum.
     algorithm : "rga", "ga", "pso", "odma", "random" or an algorithm instance
     population_size : int or None
         None suits it to `max_trials`.
@@ -71,7 +75,9 @@ class EvolutionOracle(kt.Oracle):
     ) -> None:
         given = objective if isinstance(objective, list | tuple) else [objective]
         self.objectives = [_as_objective(each) for each in given]
-        seed = int(np.random.default_rng().integers(2**31)) if seed is None else seed
+        self.sum_of_objectives = summed(self.objectives)
+        self._is_seeded = seed is not None
+        seed = randrange(2**31) if seed is None else seed  # which `keras.utils.set_random_seed` settles
         super().__init__(
             objective=self.objectives[0], max_trials=max_trials, hyperparameters=hyperparameters,
             allow_new_entries=allow_new_entries, tune_new_entries=tune_new_entries, seed=seed + 1,
@@ -96,12 +102,16 @@ class EvolutionOracle(kt.Oracle):
         self._tried = Tried()
         # Nothing is written to a reopened directory until a trial has shown that the code still suits it.
         self.is_read_only = False
+        self._search_id: str | None = uuid4().hex  # tells this search's directory from one that has replaced it
+        self._stored: str | None = None  # the directory's state, as this oracle last read or wrote it
 
     @property
     def history_(self) -> pd.DataFrame:
         """A row per finished trial. Higher `score` is better: an objective to minimise is negated there."""
         trials, generations = ([each[name] for name in self.results] for each in (self.trials, self._generations))
-        return history_table(trials, list(self._mattered.values()), generations, self.objective)
+        return history_table(
+            trials, list(self._mattered.values()), generations, self.sum_of_objectives or self.objective
+        )
 
     @property
     def has_score(self) -> bool:
@@ -109,12 +119,38 @@ class EvolutionOracle(kt.Oracle):
 
     def pareto_front(self) -> list[Any]:
         """The trials that no other beats in every objective."""
-        return self._ranked(stopped=False)[0] if self.has_score else []
+        front = self._ranked(stopped=False)[0] if self.has_score else []
+        return sorted(front, key=lambda trial: trial.score) if self.sum_of_objectives else front
 
     def get_best_trials(self, num_trials: int = 1) -> list[Any]:
         """One that was stopped early comes after all that ran to their end, and before those that failed."""
-        ranked = chain(*self._ranked(stopped=False), *self._ranked(stopped=True))
+        ranked = list(chain(*self._ranked(stopped=False), *self._ranked(stopped=True)))
+        if self.sum_of_objectives:
+            ranked.sort(key=lambda trial: trial.score)
         return list(dict.fromkeys([*ranked, *self.trials.values()]))[:num_trials]
+
+    def score_trial(self, trial: Any) -> None:
+        if self.sum_of_objectives is None:
+            super().score_trial(trial)
+            return
+        # At each step that the trial reported, which is usually one.
+        names = [each.name for each in self.sum_of_objectives.objectives]
+        by_step: dict[int, dict[str, float]] = {}
+        for name in names:
+            for seen in trial.metrics.get_history(name):
+                by_step.setdefault(seen.step, {})[name] = seen.mean()
+        sums = {step: self.sum_of_objectives.get_value(values) for step, values in by_step.items()}
+        trial.best_step = min(sums, key=sums.__getitem__)
+        trial.score = float(sums[trial.best_step])
+
+    def has_directory_changed(self) -> bool:
+        """Whether another search has written to it since this oracle last read or wrote it."""
+        return directory.read(self._get_oracle_fname()) not in (None, self._stored)
+
+    def is_directory_replaced(self) -> bool:
+        """Whether it now holds the trials of another search."""
+        stored = directory.read(self._get_oracle_fname())
+        return stored is not None and json.loads(stored).get("evolution", {}).get("search_id") != self._search_id
 
     def first_to_read(self, name: str) -> Values | None:
         """The values of the trial in which the code came upon this hyperparameter."""
@@ -198,6 +234,7 @@ class EvolutionOracle(kt.Oracle):
     def get_state(self) -> dict[str, Any]:
         ours = {
             "format": directory.FORMAT,
+            "search_id": self._search_id,
             "population_size": self.population_size,
             "generations": self._generations,
             "read": self._read,
@@ -220,7 +257,9 @@ class EvolutionOracle(kt.Oracle):
         ):
             self.trials: dict[str, Any] = {}  # there is nothing to keep, and the user may have mended the cause
             return
-        ours = directory.migrated(state["evolution"], list(trials.values()), self.objectives)
+        has_other_seed = self._is_seeded and state["seed"] != self.seed
+        ours = directory.migrated(state["evolution"], list(trials.values()), self.objectives, has_other_seed)
+        self._search_id = ours["search_id"]
         check_settings(ours["settings"], self.settings)
         self.trials, self.settings, self.is_read_only = trials, ours["settings"] | self.settings, True
         super().set_state(state)
@@ -234,12 +273,18 @@ class EvolutionOracle(kt.Oracle):
         if isinstance(self._proposer, Generations):
             self._proposer.set_state(ours)
         for name in self.end_order:
+            if self.sum_of_objectives and self.trials[name].status == "COMPLETED":
+                self.score_trial(self.trials[name])  # up to format 2, by the first objective alone
             self._remember(self.trials[name])
         self.requeue_running()
 
+    def reload(self) -> None:
+        self._stored = directory.read(self._get_oracle_fname())
+        super().reload()
+
     def save(self) -> None:
         if not self.is_read_only:
-            directory.write_whole(self.get_state(), self._get_oracle_fname())
+            self._stored = directory.write_whole(self.get_state(), self._get_oracle_fname())
 
     def _save_trial(self, trial: Any) -> None:
         if not self.is_read_only:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count, takewhile
 from math import floor
-from types import FrameType
 from typing import Any
 
 import keras
@@ -14,7 +13,7 @@ import pandas as pd
 
 from mlprga.tuner.callbacks import LearningCurve
 from mlprga.tuner.calls import Call
-from mlprga.tuner.cross_validation import as_arrays, take
+from mlprga.tuner.cross_validation import as_arrays, as_keras_takes_it, take
 from mlprga.tuner.execution import Arguments, Execution
 from mlprga.tuner.fits import Fits
 from mlprga.tuner.records import Records
@@ -61,7 +60,7 @@ class Refit:
             history.history = {name: values for name, values in history.history.items() if not name.startswith("val_")}
         return model
 
-    def run_trial(self, trial: Any, call: Call, caller: FrameType) -> list[Any]:
+    def run_trial(self, trial: Any, call: Call) -> list[Any]:
         call = _with_validation_rows(call.without("groups", "time") if self._tuner.cv is not None else call)
         if call.options.get("validation_data") is None and self._expects_validation and call.y is not None:
             call = _with_stand_in_validation(call)
@@ -91,7 +90,7 @@ def _with_validation_rows(call: Call) -> Call:
     if (validation := call.options.get("validation_data")) is None:
         return call
     if call.y is None and hasattr(call.x, "concatenate") and hasattr(validation, "concatenate"):  # tf.data
-        return call.on(call.x.concatenate(validation), None)
+        return _with_validation_batches(call, validation)
     if call.y is None or not isinstance(validation, tuple | list):
         raise ValueError(
             "refit cannot join this validation_data to the training data. Give it all the rows: refit(x, y)."
@@ -106,6 +105,24 @@ def _with_validation_rows(call: Call) -> Call:
     else:
         sides = [side[:2] for side in sides]
     return call.on(*keras.tree.map_structure(_joined, *sides))
+
+
+def _with_validation_batches(call: Call, validation: Any) -> Call:
+    """For a `tf.data.Dataset`. Where an epoch is so many steps, the validation's batches follow in each epoch."""
+    import tensorflow as tf
+
+    n_steps, n_validation_steps = call.options.get("steps_per_epoch"), call.options.get("validation_steps")
+    if not n_steps and tf.data.INFINITE_CARDINALITY not in (call.x.cardinality(), validation.cardinality()):
+        return call.on(call.x.concatenate(validation), None)
+    n_validation_steps = n_validation_steps or int(validation.cardinality())
+    if not n_steps or n_validation_steps < 1:
+        raise ValueError(
+            "refit cannot tell how many batches these datasets have in an epoch. Give it one of all the rows: "
+            "refit(dataset), with its steps_per_epoch if it repeats."
+        )
+    turns = tf.data.Dataset.from_tensor_slices(np.repeat([0, 1], [n_steps, n_validation_steps]).astype("i8")).repeat()
+    joined = tf.data.Dataset.choose_from_datasets([call.x.repeat(), validation.repeat()], turns)
+    return call.on(joined, None).with_options(steps_per_epoch=n_steps + n_validation_steps)
 
 
 def _with_stand_in_validation(call: Call) -> Call:
@@ -148,4 +165,4 @@ def _joined(first: Any, second: Any) -> Any:
         and list(getattr(first, "columns", ())) == list(getattr(second, "columns", ()))
     ):
         return pd.concat([first, second])
-    return np.concatenate([first, np.reshape(second, (-1, *first.shape[1:]))])
+    return as_keras_takes_it(np.concatenate([first, np.reshape(second, (-1, *first.shape[1:]))]))

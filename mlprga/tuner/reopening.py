@@ -9,9 +9,11 @@ from typing import Any
 import keras
 import keras_tuner as kt
 import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
 
 from mlprga.tuner.compiled.fit import FIT, USUAL_BATCH_SIZE
-from mlprga.tuner.compiled.strictness import name_of
+from mlprga.tuner.compiled.strictness import config_of, name_of
 
 _MOST_CELLS = 2**21  # of an array's digest; a larger one is judged by evenly spaced rows
 _MOST_SHOWN = 16
@@ -20,6 +22,7 @@ _TELLING_SETTINGS = (
     "learning_rate",
 )  # fmt: skip
 _STEERING = (keras.callbacks.EarlyStopping, keras.callbacks.ReduceLROnPlateau, keras.callbacks.LearningRateScheduler)
+NOT_AN_ARRAY = "something other than an array"
 _HARMLESS = ("verbose", "callbacks", "validation_batch_size")
 
 
@@ -112,7 +115,8 @@ def _describe_loss(loss: Any) -> str:
     words = name_of(loss).replace("_", "").lower()
     stock = (kind for name, kind in vars(keras.losses).items() if isinstance(kind, type) and name.lower() == words)
     kind = next(stock, None) if getattr(loss, "__module__", "").startswith("keras.") else None
-    config: Any = getattr(kind(name="loss") if kind and not isinstance(loss, kind) else loss, "get_config", dict)()
+    loss_object = kind(name="loss") if kind and not isinstance(loss, kind) else loss
+    config = config_of(loss_object) if hasattr(loss_object, "get_config") else {}
     settings = ", ".join(
         f"{name}={config[name]}" for name in ("delta", "from_logits", "label_smoothing", "gamma") if config.get(name)
     )
@@ -144,7 +148,38 @@ def _describe(value: Any) -> str:
     if hasattr(value, "__array__") and len(getattr(value, "shape", ())):
         rows = getattr(value, "iloc", value)[:: int(np.prod(value.shape)) // _MOST_CELLS + 1]
         return f"an array of shape {tuple(value.shape)} with {digest(np.asarray(rows))}"
-    return str(value) if value is None or np.isscalar(value) else "something other than an array"
+    if hasattr(value, "element_spec"):
+        return f"a tf.data.Dataset of {_describe_dataset(value)}"
+    if isinstance(value, keras.utils.PyDataset):
+        held = [each for each in vars(value).values() if isinstance(each, np.ndarray | pd.DataFrame | pd.Series)]
+        return f"a {name_of(value)} with {_digest_in_any_order(held)}"
+    if issparse(value):
+        return f"a sparse matrix of shape {value.shape} with {_digest_in_any_order([value.tocoo().data])}"
+    return str(value) if value is None or np.isscalar(value) else NOT_AN_ARRAY
+
+
+def _describe_dataset(dataset: Any) -> str:
+    """By the arrays or file names that it is made from. Reading it would change its next shuffle, and may never end."""
+    sources, steps = [], [dataset]
+    while steps:
+        step = steps.pop()
+        sources += [each for name in ("_tensors", "_filenames") for each in keras.tree.flatten(getattr(step, name, []))]
+        steps += step._inputs()
+    arrays = [each for each in sources if hasattr(each, "numpy") and each.dtype.is_numpy_compatible]
+    shapes = [str(getattr(each, "shape", "")) for each in keras.tree.flatten(dataset.element_spec)]
+    n_batches = int(dataset.cardinality()) if dataset.cardinality() >= 0 else "uncounted"
+    return f"{n_batches} batches {', '.join(shapes)} with {_digest_in_any_order(arrays)}"
+
+
+def _digest_in_any_order(arrays: list[Any]) -> str:
+    """Such rows may be shuffled anew in each run."""
+    sums = []
+    for array in map(np.asarray, arrays):
+        cells = array.ravel()
+        is_numeric = cells.dtype.kind in "biuf"
+        cells = cells.astype("f4", copy=False).view("u4") if is_numeric else pd.util.hash_array(cells.astype(object))
+        sums.append(str(cells.sum(dtype="u8")))
+    return digest(np.array(sorted(sums), str))
 
 
 def digest(array: np.ndarray) -> str:

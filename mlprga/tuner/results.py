@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import keras
 import keras_tuner as kt
 import numpy as np
 from deap import tools
+from keras_tuner.src.engine import tuner_utils
+from keras_tuner.src.engine.objective import MultiObjective
 
 from mlprga.evolution.individual import Individual
 
@@ -33,14 +36,43 @@ def sign_of(objective: kt.Objective) -> int:
     return 1 if objective.direction == "min" else -1
 
 
+def as_number(value: Any) -> float:
+    """As KerasTuner takes a metric that is an array, such as `F1Score`."""
+    return float(np.mean(value))
+
+
+def summed(objectives: Sequence[kt.Objective]) -> kt.Objective | None:
+    """KerasTuner's sum of several objectives, or None where the first alone counts.
+
+    `n_weights` is in no unit that could be added, and only places a trial on the front.
+    """
+    measured = [each for each in objectives if each.name != "n_weights"]
+    return MultiObjective(measured) if len(measured) > 1 and measured[0] is objectives[0] else None
+
+
+def metrics_of(results: Any, objective: kt.Objective, source: str) -> dict[str, float]:
+    """From what `source` returned: a number, a dict, a `History` at its best epoch, or the mean of a list of those."""
+    if isinstance(results, list):
+        return tuner_utils.average_metrics_dicts([metrics_of(each, objective, source) for each in results])
+    if isinstance(results, keras.callbacks.History) and not objective.has_value(results.history):
+        wanted = " and ".join(repr(each.name) for each in getattr(objective, "objectives", [objective]))
+        raise kt.errors.FatalValueError(f"The trial did not report {wanted}; it reported {list(results.history)}.")
+    if isinstance(results, dict) and objective.has_value(results):
+        results = {objective.name: objective.get_value(results)} | results
+    tuner_utils.validate_trial_results(results, objective, source)
+    return {name: as_number(value) for name, value in tuner_utils.convert_to_metrics_dict(results, objective).items()}
+
+
 def metric_of(trial: Any, name: str, otherwise: float = np.nan) -> float:
-    return float(trial.metrics.get_last_value(name)) if trial.metrics.exists(name) else otherwise
+    return as_number(trial.metrics.get_last_value(name)) if trial.metrics.exists(name) else otherwise
 
 
 def result_of(trial: Any, objectives: Sequence[kt.Objective]) -> Result:
     if trial.status != "COMPLETED":
         return Result(trial.trial_id, (np.nan,) * len(objectives), False)
-    values = [metric_of(trial, EXPECTED, trial.score), *(metric_of(trial, each.name) for each in objectives[1:])]
+    values = [metric_of(trial, each.name) for each in objectives]
+    if not summed(objectives):
+        values[0] = metric_of(trial, EXPECTED, trial.score)
     losses = tuple(float(value) * sign_of(objective) for value, objective in zip(values, objectives, strict=True))
     return Result(trial.trial_id, losses, bool(metric_of(trial, STOPPED, 0)))
 

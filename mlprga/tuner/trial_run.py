@@ -8,12 +8,11 @@ from typing import Any
 import keras
 import keras_tuner as kt
 import numpy as np
-from keras_tuner.src.engine import tuner_utils
 
 from mlprga.evolution import pruning
 from mlprga.tuner.execution import Execution
 from mlprga.tuner.records import Curves, Record
-from mlprga.tuner.results import COMPILED, EXPECTED, FOLD, N_EPOCHS, REPEAT, STOPPED, sign_of
+from mlprga.tuner.results import COMPILED, EXPECTED, FOLD, N_EPOCHS, REPEAT, STOPPED, metrics_of, sign_of
 
 # Starts the fit of this fold and execution, which may be stopped for falling behind these curves.
 StartFit = Callable[[int, int, Sequence[Curves]], Execution]
@@ -48,8 +47,8 @@ class TrialRun:
         self._start_stage()
 
     @property
-    def is_in_background(self) -> bool:
-        return self.executions[-1].is_in_background
+    def is_compiled(self) -> bool:
+        return all(each.is_compiled for each in self.executions)
 
     def results(self) -> list[Any]:
         """Run the rest. As from KerasTuner's `run_trial`, what each fit returned."""
@@ -86,7 +85,7 @@ class TrialRun:
         return max(loss, behind), max(loss - gain * first.has_stopped_it, behind)
 
     def _notes(self) -> dict[str, Any]:
-        notes: dict[str, Any] = {COMPILED: all(each.is_compiled for each in self.executions), STOPPED: self._is_stopped}
+        notes: dict[str, Any] = {COMPILED: self.is_compiled, STOPPED: self._is_stopped}
         curves = [each.curve for each in self.executions]
         if self.executions[-1].model is not None:
             notes["n_weights"] = self.executions[-1].n_weights
@@ -122,7 +121,7 @@ class TrialRun:
 
     def _has_objective(self, result: Any) -> bool:
         """Not so where a subclass's `run_trial` works it out from the histories."""
-        return not isinstance(result, keras.callbacks.History) or self._objective.name in result.history
+        return not isinstance(result, keras.callbacks.History) or self._objective.has_value(result.history)
 
     def _loss_of(self, result: Any) -> float:
         objective = self._objective
@@ -131,8 +130,7 @@ class TrialRun:
             result.history["n_weights"] = [*[inf] * (len(result.epoch) - 1), self.executions[-1].n_weights]
         if not self._has_objective(result):
             return nan
-        tuner_utils.validate_trial_results(result, objective, "HyperModel.fit()")
-        return sign_of(objective) * float(tuner_utils.convert_to_metrics_dict(result, objective)[objective.name])
+        return sign_of(objective) * metrics_of(result, objective, "HyperModel.fit()")[objective.name]
 
 
 def _are_close(first: float, second: float) -> bool:

@@ -3,24 +3,25 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from numbers import Real
-from types import FrameType
+from pathlib import Path
 from typing import Any, Literal
 
 import keras
 import keras_tuner as kt
 import numpy as np
 import pandas as pd
-from keras_tuner.src.distribute.utils import is_chief_oracle
+from keras_tuner.src import backend
+from keras_tuner.src.distribute.utils import has_chief_oracle, is_chief_oracle
 from keras_tuner.src.engine.tuner import maybe_compute_model_size
 
 from mlprga.engines.workers import check_n_jobs
 from mlprga.evolution import Algorithm
 from mlprga.tuner.calls import Call
-from mlprga.tuner.code_checks import hold_model_to_directory, may_call_run_trial, overridden
+from mlprga.tuner.code_checks import has_own_fit, hold_model_to_directory, may_call_run_trial, overridden
 from mlprga.tuner.cross_validation import Folds
-from mlprga.tuner.directory import describe_cv, write_whole
+from mlprga.tuner.directory import THE_CUT, describe_cv, locked, write_whole
 from mlprga.tuner.execution import Execution
 from mlprga.tuner.loop import NO_CV_IN_OWN_RUN_TRIAL, TrialLoop
 from mlprga.tuner.oracle import EvolutionOracle
@@ -32,7 +33,7 @@ _ENGINES = ("auto", "cpu", "keras")
 _USUAL_TRIALS = 10
 _KERAS_TUNERS_OWN_OUTPUT = 2  # the `verbose` that asks for it
 # A subclass with any of these may count on one trial ending before the next begins.
-_AROUND_TRIALS = ("pre_create_trial", "on_trial_begin", "on_trial_end")
+_AROUND_TRIALS = ("pre_create_trial", "on_trial_begin", "run_trial", "on_trial_end")
 
 
 class EvolutionTuner(kt.Tuner):
@@ -105,8 +106,12 @@ class EvolutionTuner(kt.Tuner):
         self._fold_seed, self._prunes = seed or 0, prune and len(oracle.objectives) == 1
         self._n_rivals: dict[str, int] = {}
         self._searched: Call | None = None
-        self._run_trial: Callable[[Any, Call, FrameType], Any] | None = None  # during `search` and `refit`
+        self._run_trial: Callable[[Any, Call], Any] | None = None  # during `search` and `refit`
         self._starting: Execution | None = None  # whose model is being built
+        oracle.objective = oracle.sum_of_objectives or oracle.objective  # which then also picks a trial's best epoch
+        self._may_overwrite = bool(kwargs.get("overwrite"))
+        if self._may_overwrite:
+            _refuse_if_in_use(kwargs.get("directory"), kwargs.get("project_name"))
         super().__init__(oracle, hypermodel, **kwargs)
         self.seed = oracle.seed
         if self.hypermodel is not None and not self._is_worker():
@@ -125,6 +130,10 @@ class EvolutionTuner(kt.Tuner):
 
     def search(self, *args: Any, **kwargs: Any) -> None:
         """Takes the arguments of `Model.fit`. `verbose` is 0 for silence, 1 for a bar, or 2 for every epoch."""
+        with nullcontext() if self._is_worker() else self._holding_directory():
+            self._search(*args, **kwargs)
+
+    def _search(self, *args: Any, **kwargs: Any) -> None:
         started, call = time.monotonic(), Call(args, kwargs)
         folds = self._folds_for(call)
         if not self._is_worker():
@@ -139,9 +148,7 @@ class EvolutionTuner(kt.Tuner):
         for note in folds.notes if folds and verbose else ():
             print(note, file=sys.stderr)
         shows_bar = verbose not in (0, _KERAS_TUNERS_OWN_OUTPUT) and not self._is_worker()
-        overlaps = not (
-            self._is_worker() or verbose == _KERAS_TUNERS_OWN_OUTPUT or overridden(self, kt.Tuner, *_AROUND_TRIALS)
-        )
+        overlaps = not (self._is_worker() or has_own_fit(self) or overridden(self, EvolutionTuner, *_AROUND_TRIALS))
         self.on_search_begin()
         with Runner(self.engine, self.n_jobs, shows_bar, None if self._is_worker() else self.oracle) as runner:
             if not may_call_run_trial(self, EvolutionTuner) and (self.hypermodel or self.engine == "cpu"):
@@ -184,7 +191,15 @@ class EvolutionTuner(kt.Tuner):
         """What each fit returned, as in KerasTuner; with `cv`, for every fold that was run."""
         if self._run_trial is None:
             return super().run_trial(trial, *args, **kwargs)
-        return self._run_trial(trial, Call(args, kwargs), sys._getframe(1))
+        return self._run_trial(trial, Call(args, kwargs))
+
+    def load_model(self, trial: Any) -> keras.Model:
+        if not self._is_worker() and self.oracle.is_directory_replaced():
+            raise ValueError(
+                f"Another search has replaced this one's trials in {self.project_dir}, so their weights are gone. "
+                "Give each tuner a project_name of its own."
+            )
+        return super().load_model(trial)
 
     def get_state(self) -> dict[str, Any]:
         return {"n_rivals": self._n_rivals}
@@ -206,7 +221,8 @@ class EvolutionTuner(kt.Tuner):
             return None
         if not may_call_run_trial(self, EvolutionTuner):
             raise ValueError(NO_CV_IN_OWN_RUN_TRIAL)
-        if is_plain and not (name := self.oracle.objective.name).startswith("val_"):
+        scored = getattr(self.oracle.objective, "objectives", [self.oracle.objective])
+        if is_plain and (name := next((each.name for each in scored if not each.name.startswith("val_")), None)):
             raise ValueError(
                 f"With cv, the objective must be measured on the held-out fold, such as 'val_loss'; got {name!r}."
             )
@@ -220,13 +236,24 @@ class EvolutionTuner(kt.Tuner):
         if folds.splits:
             settings["cv"] = describe_cv(len(folds.splits))
             rows = np.concatenate([np.append(side, -1) for split in folds.splits for side in split])
-            settings["the cut into folds (which needs the same seed, or a splitter with the same random_state)"] = (
-                digest(rows)
-            )
+            settings[THE_CUT] = digest(rows)
         return settings
 
     @contextmanager
-    def _running_trials(self, run_trial: Callable[[Any, Call, FrameType], Any], verbose: Any) -> Iterator[None]:
+    def _holding_directory(self) -> Iterator[None]:
+        with locked(self.project_dir):
+            if self.oracle.has_directory_changed():
+                if self.oracle.trials or not self._may_overwrite:
+                    raise ValueError(
+                        f"Another search has written to {self.project_dir} since this tuner was made. Give each tuner "
+                        "a project_name of its own; or, to go on from those trials, make this one again."
+                    )
+                for folder in backend.io.glob(f"{self.project_dir}/trial_*"):
+                    backend.io.rmtree(folder)
+            yield
+
+    @contextmanager
+    def _running_trials(self, run_trial: Callable[[Any, Call], Any], verbose: Any) -> Iterator[None]:
         before, self._run_trial = getattr(self.oracle, "verbose", 1), run_trial
         self.oracle.verbose = int(verbose == _KERAS_TUNERS_OWN_OUTPUT)
         try:
@@ -255,3 +282,11 @@ class EvolutionTuner(kt.Tuner):
             raise kt.errors.FailedTrialError(f"The model has {size} weights, which is more than max_model_size.")
         self._starting.adopt(model)
         return model
+
+
+def _refuse_if_in_use(directory: Any, project_name: str | None) -> None:
+    """Before KerasTuner deletes it. The defaults are KerasTuner's; and its workers share their chief's directory."""
+    project_dir = Path(directory or ".", project_name or "untitled_project")
+    if project_dir.is_dir() and not has_chief_oracle():
+        with locked(project_dir):
+            pass

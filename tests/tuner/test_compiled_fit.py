@@ -11,15 +11,19 @@ from keras import layers, losses, metrics, optimizers, regularizers
 
 from mlprga.engines.training_set import Halt
 from mlprga.tuner.compiled.fit import FIT, CompiledFit
+from mlprga.tuner.compiled.guard import Guard
 from mlprga.tuner.compiled.strictness import Unsupported
 
 N_ROWS, N_RANDOM_MODELS = 90, 22
 
 
-def compiled_fit(model, **given):
+def compiled_fit(model, is_guarded=False, **given):
     bound = FIT.bind(model, **{"verbose": 0, **given})
     bound.apply_defaults()
-    fit = CompiledFit(model, {name: value for name, value in bound.arguments.items() if name != "self"})
+    arguments = {name: value for name, value in bound.arguments.items() if name != "self"}
+    fit = CompiledFit(model, arguments)
+    if is_guarded:
+        Guard().check(model, arguments, fit)
     history = fit.run(0, Halt())
     fit.put_back(history, with_optimizer=True)
     return history
@@ -126,7 +130,7 @@ def test_a_random_model_trains_as_under_keras(seed):
             each.build((None, *arguments["x"].shape[1:]))
     twin.set_weights(model.get_weights())
     theirs = twin.fit(**arguments | {"callbacks": copy.deepcopy(arguments["callbacks"])})
-    ours = compiled_fit(model, **arguments)
+    ours = compiled_fit(model, is_guarded=True, **arguments)
     assert list(ours.history) == list(theirs.history) and ours.epoch == theirs.epoch
     for name, values in theirs.history.items():
         np.testing.assert_allclose(ours.history[name], values, rtol=2e-4, atol=1e-5, err_msg=name)
@@ -234,3 +238,33 @@ def test_dropout_is_as_strong_as_in_keras_and_only_in_training(make):
     arguments = {"x": x, "y": x.sum(axis=1), "validation_split": 0.1, "batch_size": 200, "verbose": 0}
     for history in (compiled_fit(model, **arguments).history, model.fit(**arguments).history):
         assert history["loss"] == [pytest.approx(3 * 0.4 / 0.6, rel=0.05)] and history["val_loss"] == [0]
+
+
+def test_every_cause_is_named_in_the_users_words():
+    model = plain(
+        layers.LayerNormalization(),
+        layers.Dense(2, lambda values: values),
+        layers.ReLU(6),
+        optimizer=optimizers.Adam(optimizers.schedules.CosineDecay(0.1, 9), use_ema=True),
+        loss="log_cosh",
+        metrics=["mae", metrics.R2Score()],
+    )
+    with pytest.raises(Unsupported) as refusal:
+        compiled_fit(model, x=tf.data.Dataset.from_tensor_slices((X, Y)).batch(8), callbacks=[OwnStopping()])
+    assert sorted(refusal.value.args) == [
+        "Adam's use_ema",
+        "ReLU's max_value",
+        "a learning-rate schedule in the optimizer",
+        "the activation given as a lambda",
+        "the callback OwnStopping",
+        "the layer LayerNormalization",
+        "the loss log_cosh",
+        "the metric R2Score",
+        "x given as a tf.data.Dataset",
+    ]
+
+
+def test_hubers_delta_is_read_on_any_keras():
+    model = plain(optimizer=optimizers.SGD(0.0), loss=losses.Huber(10.0))
+    expected = model.evaluate(X, 30 * Y, batch_size=40, verbose=0)
+    assert compiled_fit(model, x=X, y=30 * Y).history["loss"] == [pytest.approx(expected, rel=1e-5)]

@@ -201,7 +201,7 @@ def test_a_retry_that_succeeds_is_no_failure(tmp_path, first_attempt):
     assert sorted(-oracle.history_["score"]) == sorted(seen) and not any(t.message for t in oracle.trials.values())
 
 
-def test_several_objectives_give_a_front_and_not_a_sum(tmp_path):
+def test_several_objectives_give_a_front_in_the_order_of_their_sum(tmp_path):
     def trade(hp):
         x, waste = hp.Float("x", 0, 1), hp.Float("waste", 0, 1)
         return {"error": 1 - x + waste, "size": 1000 * x}, x
@@ -210,7 +210,9 @@ def test_several_objectives_give_a_front_and_not_a_sum(tmp_path):
     history = oracle.history_.set_index("trial_id")
     points = history[["error", "size"]].to_numpy()
     undominated = history[[not ((points <= point).all(1) & (points < point).any(1)).any() for point in points]]
-    assert [trial.trial_id for trial in oracle.pareto_front()] == list(undominated.sort_values("error").index)
+    assert [trial.trial_id for trial in oracle.pareto_front()] == list(
+        (undominated["error"] + undominated["size"]).sort_values().index
+    )
     assert np.ptp(undominated["x"]) > 0.6 and undominated["waste"].median() < 0.15
 
 

@@ -7,6 +7,7 @@ import keras
 import keras_tuner as kt
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from mlprga.tuner import EvolutionTuner
 
@@ -135,3 +136,60 @@ def test_a_directory_that_the_release_wrote_goes_on(tmp_path):
 def test_and_is_held_to_what_its_trials_tell_of_their_settings(tmp_path, change):
     with pytest.raises(ValueError, match="cannot be compared"):
         from_the_release(tmp_path, **change)
+
+
+class Scored(EvolutionTuner):
+    def run_trial(self, trial, *args, **options):
+        share = trial.hyperparameters.Float("share", 0, 1)
+        return {"precision": 1 - share**2, "recall": share}
+
+
+BOTH = {"objective": [kt.Objective("precision", "max"), kt.Objective("recall", "max")], "project_name": "p", "seed": 0}
+
+
+def test_a_directory_of_format_2_goes_on_and_its_objectives_are_summed(tmp_path):
+    """It has five trials of commit 8600b93, on a dataset."""
+    shutil.unpack_archive(Path(__file__).with_name("directory-2.zip"), tmp_path)
+    tuner = Scored(max_trials=7, directory=tmp_path, **BOTH)
+    assert tuner.get_best_hyperparameters()[0]["share"] == pytest.approx(0.453318, abs=1e-6)
+    tuner.search(tf.data.Dataset.from_tensor_slices(np.arange(4.0)), verbose=0)
+    history = tuner.history_
+    assert len(history) == 7 and history["score"].tolist() == pytest.approx(
+        list(history["precision"] + history["recall"])
+    )
+
+
+class Batches(keras.utils.PyDataset):
+    def __init__(self, rows):
+        super().__init__()
+        self.rows = rows
+
+
+@pytest.mark.parametrize("wrap", [lambda rows: tf.data.Dataset.from_tensor_slices(rows).shuffle(9).batch(4), Batches])
+def test_another_dataset_is_refused_and_the_same_one_shuffled_anew_is_not(tmp_path, wrap):
+    for max_trials, rows in ((1, x), (2, x[::-1])):
+        Scored(max_trials=max_trials, directory=tmp_path, **BOTH).search(wrap(rows), verbose=0)
+    with pytest.raises(ValueError, match="search's x has changed"):
+        Scored(max_trials=3, directory=tmp_path, **BOTH).search(wrap(x + 1), verbose=0)
+
+
+def test_two_searches_cannot_share_a_directory(tmp_path):
+    def made(kind=Scored, **settings):
+        return kind(max_trials=2, directory=tmp_path, **BOTH, **settings)
+
+    class Interrupted(Scored):
+        def run_trial(self, trial, **options):
+            for start in (lambda: made().search(verbose=0), lambda: made(overwrite=True)):
+                with pytest.raises(OSError, match="in use by another search"):
+                    start()
+            return super().run_trial(trial)
+
+    overwriting, second, first = made(overwrite=True), made(), made(Interrupted)
+    first.search(verbose=0)
+    before = contents(tmp_path)
+    with pytest.raises(ValueError, match="Another search has written"):
+        second.search(verbose=0)
+    assert contents(tmp_path) == before
+    overwriting.search(verbose=0)
+    with pytest.raises(ValueError, match="has replaced this one's trials"):
+        first.get_best_models()

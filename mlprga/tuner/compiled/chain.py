@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, cached_property
 from math import prod
 from typing import Any
 
@@ -15,7 +16,7 @@ from mlprga.networks.activations import ACTIVATIONS
 from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer, LeakyReLU
 from mlprga.networks.network import Network, n_weights_of
 from mlprga.networks.spec import Output
-from mlprga.tuner.compiled.strictness import Unsupported, name_of, require_stock, settings_of
+from mlprga.tuner.compiled.strictness import Causes, Unsupported, name_of, public_name_of, require_stock, settings_of
 
 Step = Callable[[np.ndarray], np.ndarray]
 
@@ -40,6 +41,7 @@ class Chain:
     network: Network
     variables: list[Any]
     fixed: list[tuple[Any, np.ndarray]]  # the variables of the layers at the front, with their values
+    keras_order: list[Any]  # all the variables, as `model.weights` lists them
 
     def prepare(self, x: np.ndarray) -> np.ndarray:
         for step in self.input_steps:
@@ -57,6 +59,14 @@ class Chain:
     def penalties(self) -> np.ndarray:
         records = [(at.start, at.stop, *_l1_and_l2(variable), variable is None) for variable, at in self.trainable()]
         return np.array(records, VARIABLE)
+
+    def get_weights(self) -> list[np.ndarray]:
+        """Copies of the engine's weights, as the Keras model's `get_weights` would list them."""
+        return [array.copy() for array in self._in_keras_order]
+
+    def set_weights(self, weights: list[np.ndarray]) -> None:
+        for array, new in zip(self._in_keras_order, weights, strict=True):
+            array[...] = new
 
     def put_back(self, weights: np.ndarray) -> None:
         self.network.weights[:] = weights
@@ -76,6 +86,12 @@ class Chain:
         for variable, value in fixed:
             variable.assign(value)
 
+    @cached_property
+    def _in_keras_order(self) -> list[np.ndarray]:
+        pairs = (*zip(self.variables, self._arrays(), strict=True), *self.fixed)
+        arrays = {id(variable): array for variable, array in pairs}
+        return [arrays[id(variable)] for variable in self.keras_order]
+
     def _arrays(self) -> list[np.ndarray]:
         return [array for own in self.network.weights_by_layer() for array in own]
 
@@ -93,21 +109,24 @@ def read_chain(model: keras.Model, row_shape: tuple[int, ...]) -> Chain:
     layers: list[Layer] = []
     variables: list[Any] = []
     is_flat = len(row_shape) == 1
+    causes = Causes()
     for layer in keras_layers:
-        if isinstance(layer, stock.Flatten):
-            settings_of(layer, "data_format")
-            if layer.data_format != "channels_last":
-                raise Unsupported("Flatten's data_format")
-            steps.append(lambda x: x.reshape(len(x), -1))
-            is_flat = True
-        elif isinstance(layer, _ON_INPUTS) and not layers:
-            steps.append(_fixed_step(layer))
-        elif not is_flat:
-            raise Unsupported(f"{name_of(layer)} on rows of more than one dimension")
-        else:
-            ours, theirs = _read_layer(layer)
-            layers += ours
-            variables += theirs
+        with causes.collecting():
+            if isinstance(layer, stock.Flatten):
+                is_flat = True
+                settings_of(layer, "data_format")
+                if layer.data_format != "channels_last":
+                    raise Unsupported("Flatten's data_format")
+                steps.append(lambda x: x.reshape(len(x), -1))
+            elif isinstance(layer, _ON_INPUTS) and not layers:
+                steps.append(_fixed_step(layer))
+            elif not is_flat:
+                raise Unsupported(f"{name_of(layer)} on rows of more than one dimension")
+            else:
+                ours, theirs = _read_layer(layer)
+                layers += ours
+                variables += theirs
+    causes.raise_if_any()
     output = _take_output_function(layers)
     weights = np.zeros(n_weights_of(prod(row_shape), tuple(layers)), "f4")
     fixed = [
@@ -116,25 +135,47 @@ def read_chain(model: keras.Model, row_shape: tuple[int, ...]) -> Chain:
         if isinstance(layer, _ON_INPUTS)
         for each in layer.weights
     ]
-    chain = Chain(steps, Network(prod(row_shape), tuple(layers), output, weights), variables, fixed)
+    chain = Chain(steps, Network(prod(row_shape), tuple(layers), output, weights), variables, fixed, model.weights)
     for variable, array in zip(variables, chain._arrays(), strict=True):
         array[...] = 0 if variable is None else variable.numpy()
     return chain
 
 
+def check_layers(model: keras.Model) -> None:
+    """Where the model cannot be read as a whole: what stands in the way in each of its layers alone."""
+    causes = Causes()
+    with causes.collecting():
+        _in_order(model)
+    for layer in model.layers:
+        with causes.collecting():
+            if isinstance(layer, keras.Model):
+                check_layers(layer)
+            elif not isinstance(layer, stock.InputLayer):
+                _require_plain(layer, _LAYERS, "layer")
+                if layer.built and not isinstance(layer, _ON_INPUTS):
+                    _read_layer(layer)
+    causes.raise_if_any()
+
+
 def _in_order(model: keras.Model) -> list[Any]:
-    require_stock(model, (keras.Sequential, _FUNCTIONAL), "model class")
+    _require_plain(model, (keras.Sequential, _FUNCTIONAL), "model class")
     layers = []
     for layer in model.layers if isinstance(model, keras.Sequential) else _walk_back(model):
         if isinstance(layer, keras.Model):
             layers += _in_order(layer)
         else:
-            require_stock(layer, _LAYERS, "layer")
+            _require_plain(layer, _LAYERS, "layer")
             layers.append(layer)
-    for layer in (model, *layers):
-        if layer.activity_regularizer is not None or (not layer.trainable and not isinstance(layer, _ON_INPUTS)):
-            raise Unsupported(f"{name_of(layer)}'s {'activity_regularizer' if layer.trainable else 'frozen weights'}")
     return layers
+
+
+def _require_plain(layer: Any, classes: tuple[type, ...], what: str) -> None:
+    require_stock(layer, classes, what)
+    name = "the model" if isinstance(layer, keras.Model) else name_of(layer)
+    if layer.activity_regularizer is not None:
+        raise Unsupported(f"{name}'s activity_regularizer")
+    if not layer.trainable and not isinstance(layer, _ON_INPUTS):
+        raise Unsupported(f"{name}'s frozen weights")
 
 
 def _walk_back(model: keras.Model) -> list[Any]:
@@ -146,11 +187,25 @@ def _walk_back(model: keras.Model) -> list[Any]:
         operation, node_index, _ = tensor._keras_history
         require_stock(operation, (*_LAYERS, keras.Sequential, _FUNCTIONAL), "layer")
         call = operation._inbound_nodes[node_index].arguments
-        if len(call.args) != 1 or len(call.keras_tensors) != 1 or any(call.kwargs.values()):
+        if len(call.args) != 1 or len(call.keras_tensors) != 1:
             raise Unsupported(f"the arguments that {name_of(operation)} is called with")
+        for name, value in call.kwargs.items():
+            if value is not None and (name != "training" or value or _heeds_training_false()):
+                raise Unsupported(f"{name_of(operation)} called with {name}={value}")
         operations.append(operation)
         tensor = call.keras_tensors[0]
     return operations[::-1]
+
+
+@cache
+def _heeds_training_false() -> bool:
+    """Whether a layer that was called with `training=False` stays so in `fit`.
+
+    Older versions of Keras overrule that, and even record it for a `Dropout` that was called without.
+    """
+    inputs = keras.Input((1,), name="input")
+    outputs = stock.Dropout(0.5, seed=0, name="dropout")(inputs, training=False)
+    return bool(keras.Model(inputs, outputs, name="probe")(np.ones((1, 1)), training=True)[0, 0] == 1)
 
 
 def _fixed_step(layer: Any) -> Step:
@@ -213,7 +268,7 @@ def _activation(function: Any) -> list[Layer]:
         return _read_layer(function)[0]
     name = next((name for known, name in _ACTIVATIONS.items() if known is function), None)
     if name is None:
-        raise Unsupported(f"the activation {name_of(function)}")
+        raise Unsupported(f"the activation {public_name_of(function)}")
     return [] if name == "linear" else [Activation(name)]
 
 

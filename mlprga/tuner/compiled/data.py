@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import pandas as pd
 
-from mlprga.tuner.compiled.strictness import Unsupported, name_of
+from mlprga.tuner.compiled.strictness import Unsupported, public_name_of
 
 
 class Data(NamedTuple):
@@ -26,7 +26,7 @@ def read_data(arguments: Mapping[str, Any]) -> tuple[Data, Data | None]:
     training, validation = _data(arguments["x"], arguments["y"], arguments["sample_weight"]), None
     if (given := arguments["validation_data"]) is not None:
         if not isinstance(given, tuple | list) or len(given) not in (2, 3):
-            raise Unsupported(f"validation_data given as a {name_of(given)}")
+            raise Unsupported(f"validation_data given as a {public_name_of(given)}")
         validation = _data(*given)
         if validation.x.shape[1:] != training.x.shape[1:] or validation.targets.shape[1] != training.targets.shape[1]:
             raise Unsupported("validation_data of another shape than x and y")
@@ -53,7 +53,7 @@ def _data(x: Any, y: Any, weights: Any = None) -> Data:
 def _numbers(values: Any, name: str) -> np.ndarray:
     is_dense_tensor = keras.ops.is_tensor(values) and hasattr(values, "__array__") and not hasattr(values, "row_splits")
     if not (type(values) in (np.ndarray, np.memmap) or isinstance(values, pd.DataFrame | pd.Series) or is_dense_tensor):
-        raise Unsupported(f"{name} given as a {name_of(values)}")
+        raise Unsupported(f"{name} given as a {public_name_of(values)}")
     values = np.asarray(values) if is_dense_tensor else values
     kinds = {dtype.kind for dtype in (values.dtypes if isinstance(values, pd.DataFrame) else [values.dtype])}
     if not kinds <= set("biuf") or not values.ndim:

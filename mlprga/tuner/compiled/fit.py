@@ -1,7 +1,7 @@
 """One call of `model.fit`, read whole and then run without Keras's training loop."""
 
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -16,12 +16,12 @@ from mlprga.engines.cpu.optimizers import OptimizerSettings
 from mlprga.engines.training_set import Halt
 from mlprga.networks.layers import Dense
 from mlprga.networks.network import Network
-from mlprga.tuner.compiled.chain import read_chain
+from mlprga.tuner.compiled.chain import Chain, check_layers, read_chain
 from mlprga.tuner.compiled.data import Data, read_data
 from mlprga.tuner.compiled.losses import read_loss
-from mlprga.tuner.compiled.metrics import read_metrics
+from mlprga.tuner.compiled.metrics import check_given_metrics, read_metrics
 from mlprga.tuner.compiled.optimizers import put_state_back, read_optimizer
-from mlprga.tuner.compiled.strictness import Unsupported, require_stock
+from mlprga.tuner.compiled.strictness import Causes, Unsupported, require_stock
 
 FIT = inspect.signature(keras.Model.fit)
 _UNDERSTOOD = {
@@ -42,15 +42,18 @@ _OUTPUT_FUNCTIONS = {"identity": lambda values: values, "sigmoid": expit, "softm
 class StandIn:
     """What callbacks get as their model, and as its optimizer, while the engine holds the weights."""
 
-    def __init__(self, network: Network, rate: float, metrics: list[Any]) -> None:
-        self._weights, self.learning_rate, self.metrics = network.weights, np.float32(rate), metrics
-        self.optimizer, self.stop_training = self, False
+    def __init__(self, chain: Chain, rate: float, metrics: list[Any]) -> None:
+        self.chain = chain
+        self.learning_rate = np.float32(rate)
+        self.metrics = metrics
+        self.optimizer = self
+        self.stop_training = False
 
-    def get_weights(self) -> np.ndarray:
-        return self._weights.copy()
+    def get_weights(self) -> list[np.ndarray]:
+        return self.chain.get_weights()
 
-    def set_weights(self, weights: np.ndarray) -> None:
-        self._weights[:] = weights
+    def set_weights(self, weights: list[np.ndarray]) -> None:
+        self.chain.set_weights(weights)
 
 
 class CompiledFit:
@@ -60,29 +63,45 @@ class CompiledFit:
     """
 
     def __init__(self, model: keras.Model, arguments: dict[str, Any], own_callbacks: Collection[Any] = ()) -> None:
-        _check_call(model, arguments)
+        if not model.compiled:
+            raise Unsupported("a model that is not compiled")
         self._model, self._arguments = model, arguments
         self._callbacks = keras.tree.flatten(arguments["callbacks"] or [])
+        causes = Causes(_obstacles_in_call(model, arguments))
         for callback in self._callbacks:
-            if callback not in own_callbacks:
-                require_stock(callback, STOCK_CALLBACKS, "callback")
-        self._training, self._validation = read_data(arguments)
-        chain, loss = read_chain(model, self._training.x.shape[1:]), read_loss(model)
-        self.chain = replace(chain, network=loss.suited(chain.network))
+            with causes.collecting():
+                if callback not in own_callbacks:
+                    require_stock(callback, STOCK_CALLBACKS, "callback")
+        with causes.collecting():
+            optimizer, clipping, rate = read_optimizer(model.optimizer)
+        try:
+            loss = self._read_model_and_data()
+        except Unsupported as refusal:  # each of those steps needs the one before, so now look at the parts alone
+            for check in (check_layers, read_loss, check_given_metrics):
+                with causes.collecting():
+                    check(model)
+            causes.add(*refusal.args)
+        causes.raise_if_any()
+        self._recipe = Recipe(loss, optimizer, clipping, self.chain.penalties())
+        self._stand_in = StandIn(self.chain, rate, model.metrics)
+
+    def _read_model_and_data(self) -> KerasLoss:
+        self.training, self.validation = read_data(self._arguments)
+        chain = read_chain(self._model, self.training.x.shape[1:])
         n_outputs = chain.network.widths[-1]
-        for data in filter(None, (self._training, self._validation)):
+        loss = read_loss(self._model)
+        self.chain = replace(chain, network=loss.suited(chain.network))
+        for data in filter(None, (self.training, self.validation)):
             loss.check(data.targets, n_outputs)
-        self._metrics = read_metrics(model, self._training.y.shape[1:], n_outputs)
-        optimizer, clipping, rate = read_optimizer(model.optimizer)
-        self._recipe = Recipe(loss.settings, optimizer, clipping, chain.penalties())
-        self._stand_in = StandIn(chain.network, rate, model.metrics)
+        self._metrics = read_metrics(self._model, self.training.y.shape[1:], n_outputs)
+        return loss.settings
 
     def run(self, seed: int, halt: Halt) -> keras.callbacks.History:
         """The Keras model is not touched."""
         arguments, stand_in, history = self._arguments, self._stand_in, keras.callbacks.History()
-        batch_size = min(int(arguments["batch_size"] or USUAL_BATCH_SIZE), len(self._training.x))
+        batch_size = min(int(arguments["batch_size"] or USUAL_BATCH_SIZE), len(self.training.x))
         self._epochs = epochs = Epochs(self.chain.network, self._recipe, batch_size, seed, halt)
-        training, validation = (data and self._rows(data) for data in (self._training, self._validation))
+        training, validation = (data and self._rows(data) for data in (self.training, self.validation))
         assert training
         shown = [keras.callbacks.ProgbarLogger()] if arguments["verbose"] else []
         callbacks = [*self._callbacks, history, *shown]
@@ -135,27 +154,28 @@ class CompiledFit:
             return {name: float(np.float32(logs[name])) for name in sorted(logs)}
 
 
-def _check_call(model: keras.Model, arguments: dict[str, Any]) -> None:
+def _obstacles_in_call(model: keras.Model, arguments: dict[str, Any]) -> Iterator[str]:
     # Other backends take a cross-entropy of clipped probabilities, and TensorFlow of the logits.
     if keras.backend.backend() != "tensorflow":
-        raise Unsupported(f"Keras's {keras.backend.backend()} backend")
-    if not model.compiled:
-        raise Unsupported("a model that is not compiled")
+        yield f"Keras's {keras.backend.backend()} backend"
+    elif model._distribute_strategy is not None:
+        yield "a distribution strategy"
     if model._compile_loss is not None and model._compile_loss._user_loss_weights is not None:
-        raise Unsupported("loss_weights")
-    if model._distribute_strategy is not None:
-        raise Unsupported("a distribution strategy")
+        yield "loss_weights"
+    if keras.config.max_epochs() is not None:
+        yield "keras.config.set_max_epochs"
+    if keras.config.max_steps_per_epoch() is not None:
+        yield "keras.config.set_max_steps_per_epoch"
     for name, value in arguments.items():
         default = FIT.parameters[name].default
         if name not in _UNDERSTOOD and (type(value), value) != (type(default), default):
-            raise Unsupported(f"fit's {name}")
+            yield f"fit's {name}"
     for name, least in (("batch_size", 1), ("epochs", 1), ("initial_epoch", 0)):
-        if arguments[name] is not FIT.parameters[name].default and not (
-            isinstance(arguments[name], Integral) and arguments[name] >= least
-        ):
-            raise Unsupported(f"{name}={arguments[name]!r}")
+        value = arguments[name]
+        if value is not FIT.parameters[name].default and not (isinstance(value, Integral) and value >= least):
+            yield f"{name}={value!r}"
     if not isinstance(arguments["shuffle"], bool):
-        raise Unsupported(f"shuffle={arguments['shuffle']!r}")
+        yield f"shuffle={arguments['shuffle']!r}"
 
 
 def warm_up() -> None:

@@ -1,6 +1,6 @@
 """Keras's metrics in NumPy, over a whole epoch's predictions, and under the names that Keras gives them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from scipy.special import expit
 
-from mlprga.tuner.compiled.strictness import Unsupported, name_of, require_stock, settings_of
+from mlprga.tuner.compiled.strictness import Causes, Unsupported, public_name_of, require_stock, settings_of
 
 # Of targets, predictions and weights, each with a row for each of the data's.
 Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
@@ -33,6 +33,7 @@ def read_metrics(model: keras.Model, y_shape: tuple[int, ...], n_outputs: int) -
             raise Unsupported("metrics that Keras cannot make") from None
     weighted = [each for group in compiled._flat_weighted_metrics if group for each in group.metrics]
     metrics: dict[str, Metric] = {}
+    _require_known(compiled.metrics)
     for metric in compiled.metrics:
         is_weighted = any(metric is each for each in weighted)
         name = f"weighted_{metric.name}" if is_weighted and metric.name in metrics else metric.name
@@ -48,11 +49,28 @@ def read_metrics(model: keras.Model, y_shape: tuple[int, ...], n_outputs: int) -
     return list(metrics.values())
 
 
+def check_given_metrics(model: keras.Model) -> None:
+    """Where the shapes are not known, and so neither is what a name such as "accuracy" means: all the others."""
+    if compiled := model._compile_metrics:
+        given = filter(callable, keras.tree.flatten([compiled._user_metrics, compiled._user_weighted_metrics]))
+        _require_known(
+            each if isinstance(each, _stock.Metric) else _stock.MeanMetricWrapper(each, "m") for each in given
+        )
+
+
+def _require_known(metrics: Iterable[Any]) -> None:
+    causes = Causes()
+    for metric in metrics:
+        with causes.collecting():
+            _formula(metric)
+    causes.raise_if_any()
+
+
 def _formula(metric: Any) -> Formula:
     if type(metric) is _stock.MeanMetricWrapper:  # Keras's wrapping of a plain function
         found = next((formula for function, formula in _FUNCTIONS.items() if function is metric._fn), None)
         if found is None or metric._fn_kwargs:
-            raise Unsupported(f"the metric {name_of(metric._fn)}")
+            raise Unsupported(f"the metric {public_name_of(metric._fn)}")
         return found
     require_stock(metric, (*_PLAIN, _stock.BinaryAccuracy, _stock.Precision, _stock.Recall, _stock.AUC), "metric")
     if isinstance(metric, _stock.BinaryAccuracy):
@@ -65,7 +83,7 @@ def _formula(metric: Any) -> Formula:
     if isinstance(metric, _stock.Precision | _stock.Recall):
         settings_of(metric, "thresholds")
         if len(metric.thresholds) > 1:
-            raise Unsupported(f"{name_of(metric)} at several thresholds")
+            raise Unsupported(f"{public_name_of(metric)} at several thresholds")
         return partial(_precision_or_recall, isinstance(metric, _stock.Precision), metric.thresholds[0])
     settings_of(metric)
     return _PLAIN[type(metric)]

@@ -1,5 +1,6 @@
 """Reading a Keras optimizer's settings, and handing it the state that training left."""
 
+from contextlib import suppress
 from typing import Any
 
 import keras
@@ -7,7 +8,7 @@ import keras
 from mlprga.engines.cpu.epochs import Clipping
 from mlprga.engines.cpu.optimizers import KnownSolver, Optimizer, OptimizerSettings
 from mlprga.tuner.compiled.chain import Chain
-from mlprga.tuner.compiled.strictness import Unsupported, require_stock, settings_of
+from mlprga.tuner.compiled.strictness import Causes, require_stock, settings_of
 
 _stock = keras.optimizers
 _KINDS = {
@@ -28,13 +29,16 @@ _SLOTS = {
 def read_optimizer(optimizer: Any) -> tuple[OptimizerSettings, Clipping, float]:
     """And its learning rate."""
     require_stock(optimizer, _KINDS, "optimizer")
+    causes = Causes()
     if not isinstance(optimizer._learning_rate, keras.Variable):
-        raise Unsupported("a learning-rate schedule in the optimizer")
+        causes.add("a learning-rate schedule in the optimizer")
     if optimizer.built:
-        raise Unsupported("an optimizer that has trained before")
+        causes.add("an optimizer that has trained before")
     if any(value for name, value in vars(optimizer).items() if name.startswith("_exclude_from_weight_decay")):
-        raise Unsupported("exclude_from_weight_decay")
-    config = settings_of(optimizer, "learning_rate", *_OUR_NAMES, *Clipping._fields)
+        causes.add("exclude_from_weight_decay")
+    with causes.collecting(), suppress(NotImplementedError):  # a schedule of the user's need have no config
+        config = settings_of(optimizer, "learning_rate", *_OUR_NAMES, *Clipping._fields)
+    causes.raise_if_any()
     usual = OptimizerSettings(_KINDS[type(optimizer)].value)
     given = {ours: type(getattr(usual, ours))(config[name]) for name, ours in _OUR_NAMES.items() if config.get(name)}
     clipping = Clipping(*(max(float(config[name] or 0), 0.0) for name in Clipping._fields))
