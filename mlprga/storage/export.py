@@ -127,12 +127,20 @@ def _of_category(column: CategoryColumn | ManyCategoriesColumn, values: Any) -> 
         return _embedded(values, table)
     gap_words = all_categories(column).gap_words()  # such as "null"
     if (texts := vocabulary.texts_for_a_file) is not None:
-        codes = layers.StringLookup(vocabulary=[*texts, *gap_words], mask_token="", oov_token=_NO_TEXT)(values)
+        codes = _lookup(layers.StringLookup, vocabulary=[*texts, *gap_words], mask_token="", oov_token=_NO_TEXT)(values)
     else:
         hashes = [*vocabulary.hashes[:, 0].tolist(), *map(hash_of, gap_words)]
         hashed = layers.Hashing(N_HASHES, salt=list(HASH_KEY))(values)
-        codes = layers.IntegerLookup(vocabulary=hashes, mask_token=hash_of(""))(hashed)
+        codes = _lookup(layers.IntegerLookup, vocabulary=hashes, mask_token=hash_of(""))(hashed)
     return _embedded(codes, np.vstack([table, *[table[0]] * len(gap_words)]))
+
+
+def _lookup(kind: Any, **settings: Any) -> Any:
+    """A layer that saves only the settings that it was given. An older Keras, such as Colab's, rejects newer ones."""
+    layer = kind(**settings)
+    config = {name: value for name, value in layer.get_config().items() if name in ("name", "dtype", *settings)}
+    vars(layer)["get_config"] = config.copy
+    return layer
 
 
 def _of_terms(column: TextColumn, values: Any) -> Any:
@@ -199,6 +207,5 @@ def _label(probabilities: Any, answers: Answers, portable: bool) -> Any:
     if portable:
         return places
     names = [str(label) for label in answers.classes]
-    return layers.StringLookup(vocabulary=names, num_oov_indices=0, oov_token=_NO_TEXT, invert=True, name="classes")(
-        places
-    )
+    settings = {"num_oov_indices": 0, "oov_token": _NO_TEXT, "invert": True, "name": "classes"}
+    return _lookup(layers.StringLookup, vocabulary=names, **settings)(places)
