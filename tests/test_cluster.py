@@ -22,6 +22,7 @@ from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.papers import runs
 from mlprga.search.progress import Progress
 
+pytestmark = pytest.mark.slow
 X, y = load_wine(return_X_y=True)
 SEARCH = MLPRGAClassifier(population_size=6, n_generations=2, cv=3, random_state=0, verbose=0)
 

@@ -1,4 +1,3 @@
-import os
 import re
 import shutil
 from pathlib import Path
@@ -107,10 +106,9 @@ for settings in MLPRGA.values():
 SMALLER = {r"^ROWS = \d+": "ROWS = 1000", r"^TRIALS = \d+": "TRIALS = 2", r"\bepochs=\d+": "epochs=2"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks_run(data_folder, tmp_path, monkeypatch, path):
-    if not os.environ.get("MLPRGA_NOTEBOOKS"):
-        pytest.skip("MLPRGA_NOTEBOOKS is not set; they take two minutes")
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(path, 4)
     for cell in notebook.cells:

@@ -25,6 +25,7 @@ def _run(options: Namespace) -> int:
     logging.getLogger("bs4").setLevel(logging.ERROR)  # it remarks on a binary file, which our error names anyway
     try:
         with warnings.catch_warnings(), _on_cluster(getattr(options, "scheduler", None)):
+            warnings.simplefilter("ignore", DeprecationWarning)  # among the libraries, and nothing for the user to do
             warnings.showwarning = lambda message, *where, **more: _say(f"note: {message}")
             import_module(f"mlprga.cli.{options.command}").run(options)
     except KeyboardInterrupt:

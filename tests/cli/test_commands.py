@@ -12,6 +12,7 @@ from mlprga import MLPRGAClassifier
 from mlprga.cli import main
 from mlprga.estimators.table_estimator import TableEstimator
 
+pytestmark = pytest.mark.slow
 SHORT = ["--population", "3", "--generations", "0", "--quiet"]
 
 

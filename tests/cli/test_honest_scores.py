@@ -13,6 +13,7 @@ from mlprga.cli import main
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.evaluation.holdout import wilson_interval
 
+pytestmark = pytest.mark.slow
 SHORT = ["--population", "2", "--generations", "0", "--cv", "3", "--quiet"]
 random = np.random.default_rng(0)
 NOISE = pd.DataFrame(random.normal(size=(300, 6)).round(3), columns=list("abcdef"))

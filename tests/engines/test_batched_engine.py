@@ -23,6 +23,7 @@ from mlprga.engines.jobs import Job
 from mlprga.networks.spec import NetworkSpec
 from mlprga.search.space import Space
 
+pytestmark = pytest.mark.slow
 BINNED = replace(SMALL, hidden_layer_sizes=(20,), scaling="robust", n_bins=3, cuts=True, sparsity=0.1, batch_size=13)
 DEEP = replace(SMALL, hidden_layer_sizes=(3, 18, 4), activation="silu", learning_rate="cosine", batch_size=47)
 

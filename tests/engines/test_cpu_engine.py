@@ -22,6 +22,8 @@ from mlprga.networks.activations import ACTIVATIONS
 from mlprga.networks.network import initial_network
 from mlprga.networks.spec import LOSSES, NetworkSpec
 
+pytestmark = pytest.mark.slow
+
 
 def trained(engine, spec, rows, n_classes):
     network = initial_network(spec, rows.inputs.shape[1], n_classes, seed=3)

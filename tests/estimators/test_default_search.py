@@ -17,6 +17,7 @@ from mlprga.evolution import PSO, Screened
 from mlprga.search import ensemble, training
 from mlprga.search.presets import STARTS_FOR_CLASSES, preset_of
 
+pytestmark = pytest.mark.slow
 X, y = load_iris(return_X_y=True)
 QUIET = {"random_state": 0, "verbose": 0}
 FEW = {"population_size": 3, "n_generations": 0, "cv": 3, **QUIET}

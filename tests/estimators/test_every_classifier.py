@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
 
+pytestmark = pytest.mark.slow
 QUIET = {"random_state": 0, "verbose": 0}
 CLASSIFIERS = {
     "paper": MLPRGAClassifier("paper", population_size=8, n_generations=1, cv=3, **QUIET),

@@ -75,6 +75,7 @@ def test_far_values_that_training_had_are_learnt():
     assert not any(model.row_notes(rows))
 
 
+@pytest.mark.slow
 def test_peaks_before_christmas_and_on_each_first_are_forecast():
     days = pd.date_range("2019-01-01", "2022-12-31")
     is_christmas, is_first, is_old = (days.month == 12) & days.day.isin(range(20, 25)), days.day == 1, days.year < 2022

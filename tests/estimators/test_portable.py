@@ -8,6 +8,7 @@ import pytest
 
 from mlprga import EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
 
+pytestmark = pytest.mark.slow
 SHORT = {"population_size": 2, "n_generations": 0, "cv": 2, "random_state": 0, "verbose": 0}
 
 

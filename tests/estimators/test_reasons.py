@@ -10,6 +10,7 @@ from sklearn.inspection import permutation_importance
 import mlprga
 from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
 
+pytestmark = pytest.mark.slow
 SHORT = {"population_size": 4, "n_generations": 1, "random_state": 0, "verbose": 0}
 KINDS = [MLPRGAClassifier, MLPRGARegressor, EvolvedMLPClassifier, EvolvedStackingClassifier]
 

@@ -19,6 +19,7 @@ from mlprga.tables.schema import infer_schema
 from mlprga.tables.target_encoding import _ridge
 from mlprga.tables.texts import terms_of
 
+pytestmark = pytest.mark.slow
 FEW = {"population_size": 4, "n_generations": 0, "cv": 3, "random_state": 0, "verbose": 0}
 
 

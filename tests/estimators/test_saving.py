@@ -204,6 +204,7 @@ json.dump(answers, open("answers.json", "w"), default=bytes.decode)
 """
 
 
+@pytest.mark.slow
 def test_the_export_takes_raw_columns_with_only_tensorflow_and_as_a_saved_model(people, tmp_path):
     X, y = people
     X = X.assign(

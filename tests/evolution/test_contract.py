@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mlprga.evolution import ALGORITHMS, Bounds, Screened, evolve
 
+pytestmark = pytest.mark.slow
 BOX = Bounds([-5] * 6, [5] * 6)
 EVERY = ALGORITHMS | {"screened": Screened(n_children=10, generation_size=2)}
 every_algorithm = pytest.mark.parametrize("algorithm", EVERY.values(), ids=EVERY)

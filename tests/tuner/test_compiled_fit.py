@@ -122,6 +122,7 @@ def random_case(seed):
     return model, fixed | arguments | {"batch_size": pick(None, 25, 1000), "callbacks": callbacks}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(N_RANDOM_MODELS))
 def test_a_random_model_trains_as_under_keras(seed):
     (model, arguments), (twin, _) = random_case(seed), random_case(seed)

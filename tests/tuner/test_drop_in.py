@@ -10,7 +10,7 @@ from keras import layers
 
 from mlprga.tuner import EvolutionTuner
 
-pytestmark = pytest.mark.filterwarnings("ignore:Training with Keras")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Training with Keras")]
 x = np.random.default_rng(0).normal(2, 3, size=(64, 4)).astype("f4")
 y = (x[:, :1] > 2).astype("f4")
 

@@ -12,6 +12,7 @@ import pytest
 
 from mlprga.tuner import EvolutionTuner
 
+pytestmark = pytest.mark.slow
 RANDOM = np.random.default_rng(0)
 x = RANDOM.normal(size=(240, 4)).astype("f4")
 y = (x[:, 0] * x[:, 1] + x[:, 2] > 0).astype("f4")

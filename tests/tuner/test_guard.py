@@ -22,7 +22,7 @@ def build(hp):
 
 def searched(folder, max_trials=1, **settings):
     tuner = EvolutionTuner(build, "val_loss", max_trials, seed=0, directory=folder, **settings)
-    tuner.search(x, y, validation_split=0.25, epochs=2, verbose=0)
+    tuner.search(x, y, validation_split=0.25, epochs=2, shuffle=False, verbose=0)
     return tuner.history_
 
 

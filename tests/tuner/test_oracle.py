@@ -20,6 +20,8 @@ from mlprga.evolution import ALGORITHMS
 from mlprga.tuner import EvolutionOracle
 from mlprga.tuner.configurations import decode, encode
 
+pytestmark = pytest.mark.slow
+
 
 class Killed(BaseException):
     pass
