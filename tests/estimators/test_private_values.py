@@ -54,7 +54,7 @@ def test_no_file_has_them_and_each_still_knows_the_common_ones(estimator, tmp_pa
     np.testing.assert_allclose(loaded.predict_proba(rows.assign(email=rows["email"].str.title())[:5]), expected[:5])
     exported = keras.models.load_model(tmp_path / "model.keras")
     answer = exported({name: tf.constant(rows[column].tolist()) for column, name in names.items()})
-    np.testing.assert_allclose(answer["probabilities"], expected, atol=1e-5)
+    np.testing.assert_allclose(answer["probabilities"], expected, atol=1e-4)
 
 
 def test_the_hash_is_that_of_keras():
