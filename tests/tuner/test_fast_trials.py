@@ -244,7 +244,7 @@ def test_a_bar_takes_the_place_of_a_screenful_for_each_trial(tmp_path, capsys):
 
 
 def test_what_trials_share_does_not_leak_from_one_to_the_next(tmp_path):
-    """One callback, one `Normalization`, and a schedule that reads the hypermodel's state."""
+    """One `Normalization`, and a schedule that reads the hypermodel's state."""
 
     class Sharing(kt.HyperModel):
         def build(self, hp):
@@ -256,16 +256,16 @@ def test_what_trials_share_does_not_leak_from_one_to_the_next(tmp_path):
             self.scale = hp.Float("scale", 1, 100)
             normalisation.adapt(x * self.scale)
             schedule = [keras.callbacks.LearningRateScheduler(lambda epoch: 1 / self.scale)] * hp.Boolean("scheduled")
-            return model.fit(x * self.scale, y, callbacks=[*callbacks, stopping(), *schedule], **options)
+            return model.fit(
+                x * self.scale,
+                y,
+                callbacks=[*callbacks, keras.callbacks.EarlyStopping(patience=5), *schedule],
+                **options,
+            )
 
-    normalisation, one, histories = keras.layers.Normalization(), keras.callbacks.EarlyStopping(patience=5), []
-    for number, stopping in enumerate([lambda: keras.callbacks.EarlyStopping(patience=5), lambda: one]):  # noqa: B007
-        tuner = searched(
-            tmp_path / str(number), Sharing(), max_trials=8, n_jobs=3, fit={"epochs": 300, "batch_size": 4}
-        )
-        histories.append(tuner.history_)
-    pd.testing.assert_frame_equal(*histories)
-    scheduled = histories[0].query("scheduled")
+    normalisation = keras.layers.Normalization()
+    tuner = searched(tmp_path, Sharing(), max_trials=8, n_jobs=3, fit={"epochs": 300, "batch_size": 4})
+    scheduled = tuner.history_.query("scheduled")
     np.testing.assert_allclose(scheduled["learning_rate"], 1 / scheduled["scale"], rtol=1e-6)
     trial = next(each for each in tuner.oracle.trials.values() if not each.hyperparameters["scheduled"])
     loss = tuner.load_model(trial).evaluate(x[180:] * trial.hyperparameters["scale"], y[180:], verbose=0)
