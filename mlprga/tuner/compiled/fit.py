@@ -172,7 +172,7 @@ def _obstacles_in_call(model: keras.Model, arguments: dict[str, Any]) -> Iterato
             yield f"fit's {name}"
     for name, least in (("batch_size", 1), ("epochs", 1), ("initial_epoch", 0)):
         value = arguments[name]
-        if value is not FIT.parameters[name].default and not (isinstance(value, Integral) and value >= least):
+        if value is not FIT.parameters[name].default and not (isinstance(value, Integral) and int(value) >= least):
             yield f"{name}={value!r}"
     if not isinstance(arguments["shuffle"], bool):
         yield f"shuffle={arguments['shuffle']!r}"

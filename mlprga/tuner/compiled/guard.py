@@ -205,7 +205,7 @@ def _trait(part: Any) -> str:
         return " ".join(map(_trait, part))
     if not hasattr(part, "get_config") or isinstance(part, keras.Model):
         return name_of(part)
-    defaults = defaults_of(type(part))
+    defaults = defaults_of(part)
     changed = {name: value for name, value in config_of(part).items() if value != defaults.get(name)}
     return f"{name_of(part)} {_without_numbers(changed)}"
 

@@ -58,12 +58,12 @@ def require_stock(thing: Any, classes: Collection[type], what: str) -> None:
 def config_of(thing: Any) -> dict[str, Any]:
     """Its `get_config`, and what that omits in some versions of Keras, such as the `delta` that a `Huber` was given."""
     given = getattr(thing, "_fn_kwargs", {})
-    return {name: given[name] for name in given.keys() & defaults_of(type(thing))} | thing.get_config()
+    return {name: given[name] for name in given.keys() & defaults_of(thing)} | thing.get_config()
 
 
 def settings_of(thing: Any, *understood: str) -> dict[str, Any]:
     """Its config. A setting that the caller has not `understood`, even one of a later Keras, must be at its default."""
-    config, defaults, causes = config_of(thing), defaults_of(type(thing)), Causes()
+    config, defaults, causes = config_of(thing), defaults_of(thing), Causes()
     for name, value in config.items():
         # An initialiser has done its work by now.
         is_harmless = name in ("name", "dtype", *understood) or name.endswith("_initializer")
@@ -81,8 +81,14 @@ def _methods(kind: type) -> set[str]:
     return {name for name, _ in inspect.getmembers_static(kind, inspect.isfunction)} - _SET_BY_KERAS
 
 
+def defaults_of(thing: Any) -> dict[str, Any]:
+    """Of the arguments that its class is made with."""
+    kind: Any = type(thing)
+    return _defaults(kind)
+
+
 @cache
-def defaults_of(kind: Any) -> dict[str, Any]:
+def _defaults(kind: Any) -> dict[str, Any]:
     signatures = (inspect.signature(base.__init__) for base in reversed(kind.__mro__))
     parameters = (each for signature in signatures for each in signature.parameters.values())
     return {each.name: each.default for each in parameters if each.default is not each.empty}
