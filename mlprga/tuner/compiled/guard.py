@@ -33,25 +33,22 @@ class Guard:
     """For one search. A kind of model is a set of traits, such as a layer with the settings that it has changed.
 
     A model is checked only if it has a trait that has not passed yet. So the checks grow with the options of a
-    space, and not with their combinations.
+    space, and not with their combinations. Once one has failed, a combination may be at fault, and each is checked.
     """
 
     def __init__(self) -> None:
-        self._passed: set[str] = set()
-        self._failed: dict[frozenset[str], str] = {}
+        self._passed_traits: set[str] = set()
+        self._differences: dict[frozenset[str], str | None] = {}  # of each kind that was checked
 
     def check(self, model: keras.Model, arguments: dict[str, Any], fit: CompiledFit) -> None:
         """Raises `Unsupported` if the engine trains this kind otherwise than Keras. The model is left as it was."""
         traits = _traits(model, arguments)
-        if traits not in self._failed and not traits <= self._passed:
-            if difference := _difference(model, arguments, fit):
-                self._failed[traits] = difference
-            else:
-                self._passed |= traits
-        if traits in self._failed:
-            raise Unsupported(
-                f"a check on a few rows, in which the engine and Keras differed in {self._failed[traits]}"
-            )
+        is_trusted = traits <= self._passed_traits and not any(self._differences.values())
+        if traits not in self._differences and not is_trusted:
+            self._differences[traits] = _difference(model, arguments, fit)
+        if difference := self._differences.get(traits):
+            raise Unsupported(f"a check on a few rows, in which the engine and Keras differed in {difference}")
+        self._passed_traits |= traits
 
 
 def _difference(model: keras.Model, arguments: dict[str, Any], fit: CompiledFit) -> str | None:
