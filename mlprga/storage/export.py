@@ -65,7 +65,7 @@ def export_keras(
 
 def _in_float32(fitted: Fitted, model: keras.Model) -> keras.Model:
     schema, units = fitted.schema, fitted.target_units
-    scales = fitted.encoder.scale[schema.owners().searchsorted(np.arange(len(schema.columns)))]
+    scales = fitted.encoder.scale[[span.start for span in schema.spans]]
     blurred = [
         repr(column.name)
         for column, scale in zip(schema.columns, scales, strict=True)

@@ -23,9 +23,10 @@ from mlprga.tables.vocabulary import HASH_KEY, Vocabulary
 
 GAP, UNKNOWN, FIRST_CODE = 0, 1, 2  # as in Keras's own lookups
 _NAMES_OF_OPERATIONS = (  # that Keras gives to the model's own, and will not have twice
-    r"(add|argmax|cast|classes|clip|concatenate|cos|divide|embedding|ensemble|equal|floor|get_item|greater|hashing|integer_lookup|log"
-    r"|max|maximum|minimum|mlp|multiply|not_equal|rescaling|sin|sparse_scores|sqrt|stack|string_lookup|subtract|sum|take"
-    r"|text_vectorization|true_divide|where)(_\d+)?|(column_scale|class_factors)(_in|_out)?"
+    r"(add|argmax|cast|classes|clip|concatenate|cos|divide|embedding|ensemble|equal|floor|get_item|greater"
+    r"|hashing|integer_lookup|log|max|maximum|minimum|mlp|multiply|not_equal|rescaling|sin|sparse_scores|sqrt|stack"
+    r"|string_lookup|subtract|sum|take|text_vectorization|true_divide|where)(_\d+)?"
+    r"|(column_scale|class_factors)(_in|_out)?"
 )
 
 

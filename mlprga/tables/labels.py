@@ -132,9 +132,9 @@ def _plain_label(label: Any) -> str:
 
 
 def _some(items: list[str]) -> str:
-    return "; ".join(items[:_MOST_LABELS_SHOWN]) + f"; and {len(items) - _MOST_LABELS_SHOWN} more" * (
-        len(items) > _MOST_LABELS_SHOWN
-    )
+    shown = "; ".join(items[:_MOST_LABELS_SHOWN])
+    n_more = len(items) - _MOST_LABELS_SHOWN
+    return f"{shown}; and {n_more} more" if n_more > 0 else shown
 
 
 def read_sample_weight(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:

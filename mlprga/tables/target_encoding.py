@@ -189,8 +189,8 @@ def with_learnt_inputs(
     for place, learner in learners.items():
         columns[place] = encoder.learn(learner, rows)
     schema = replace(table.schema, columns=tuple(columns))
-    starts = np.cumsum([0, *schema.widths])
-    encoder = replace(encoder, ends=[int(starts[place]) + len(columns[place].features()) for place in learners])
+    spans = schema.spans
+    encoder = replace(encoder, ends=[spans[place].start + len(columns[place].features()) for place in learners])
     matrix = schema.encode(frame.iloc[table.sources])
     encoder.fill(matrix, rows, rows[:0])
     return replace(table, schema=schema, matrix=matrix), encoder

@@ -46,12 +46,10 @@ def _check_size(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         check_limit(sum(member.file_size for member in archive.infolist()), MOST_FILE_BYTES, "unpacked bytes")
         for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
-            if cells := re.findall(
-                rb' r="([A-Z]{1,3})(\d+)"[^>/]*>', archive.read(name)
-            ):  # not those with a style alone
-                column = max(
-                    (letters.decode() for letters in {cell[0] for cell in cells}), key=column_index_from_string
-                )
+            cells = re.findall(rb' r="([A-Z]{1,3})(\d+)"[^>/]*>', archive.read(name))  # not those with a style alone
+            if cells:
+                columns = {letters for letters, _ in cells}
+                column = max(map(bytes.decode, columns), key=column_index_from_string)
                 row = int(cells[-1][1])
                 if column_index_from_string(column) * row - len(cells) > MOST_EMPTY_CELLS:
                     raise ValueError(
