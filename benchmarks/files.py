@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from mlprga import MLPRGAClassifier, save
 from mlprga.cli import main
-from mlprga.tables.files import FileOptions, read_cells
+from mlprga.tables.files.reading import FileOptions, read_cells
 
 X, y = bench_table("adult")
 

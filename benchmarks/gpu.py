@@ -21,8 +21,8 @@ from mlprga.networks.network import from_logits
 from mlprga.networks.spec import NetworkSpec
 from mlprga.search.budget import Budget, share_of_one
 from mlprga.search.space import Space, TargetKind
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.folds import k_folds
+from mlprga.tables.folds.dependence import Dependence
+from mlprga.tables.folds.splitting import k_folds
 
 N_FOLDS = 5
 

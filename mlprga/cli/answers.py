@@ -17,10 +17,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from pandas.io.common import get_handle
 
+from mlprga.atomic import replacing
 from mlprga.cli.console import discard_output
-from mlprga.tables.atomic import replacing
-from mlprga.tables.cells import matches
-from mlprga.tables.files import PARQUET, WORKBOOKS
+from mlprga.tables.columns.cells import matches
+from mlprga.tables.files.reading import PARQUET, WORKBOOKS
 
 _MOST_DIGITS = 15  # that a spreadsheet keeps of a number
 _ROWS_AT_ONCE = 20_000

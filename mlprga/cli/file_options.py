@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from mlprga.tables.files import FileOptions
+from mlprga.tables.files.reading import FileOptions
 
 
 def file_options(options: Namespace) -> FileOptions:

@@ -12,6 +12,7 @@ import numpy as np
 
 import mlprga
 from mlprga import plots
+from mlprga.atomic import replacing
 from mlprga.cli import folder as files
 from mlprga.cli.arguments import MODEL, PORTABLE
 from mlprga.cli.export import write_keras
@@ -22,11 +23,10 @@ from mlprga.evaluation.holdout import Holdout, hold_out
 from mlprga.evaluation.routing import options_for
 from mlprga.search.checkpoint import CheckpointError, CheckpointInUse
 from mlprga.search.plan import TimeLimitError
-from mlprga.tables.atomic import replacing
-from mlprga.tables.folds import Split, k_folds, latest_rows
-from mlprga.tables.labels import LabelWarning
-from mlprga.tables.leakage import TargetLeakWarning
-from mlprga.tables.schema import NewValuesWarning
+from mlprga.tables.columns.labels import LabelWarning
+from mlprga.tables.encodings.schema import NewValuesWarning
+from mlprga.tables.folds.leakage import TargetLeakWarning
+from mlprga.tables.folds.splitting import Split, k_folds, latest_rows
 
 _PARTS = 5  # one of them is held back
 _SEARCH_SHARE, _BASELINES_SHARE, _FINAL_SHARE = 0.5, 0.1, 0.4  # of --time-limit; the last also gets what is left

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from mlprga.atomic import DRAFT_PREFIX
 from mlprga.cli.arguments import MODEL
 from mlprga.search.checkpoint import CheckpointError, CheckpointInUse, open_checkpoint
-from mlprga.tables.atomic import DRAFT_PREFIX
 
 OUTPUTS = (MODEL, "history.csv", "convergence.png", "report.html", "model.keras")
 UNFINISHED = "unfinished.mlprga"

@@ -16,17 +16,17 @@ from mlprga.cli.arguments import SEARCH_OPTIONS, decision_settings
 from mlprga.cli.file_options import file_options
 from mlprga.cli.target import read_targets
 from mlprga.evaluation import metrics
-from mlprga.tables.categories import are_yes_or_no
-from mlprga.tables.cells import GAPS, Texts, as_text
-from mlprga.tables.conventions import Context, Conventions
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.files import Cells, find_column, list_columns, read_cells
-from mlprga.tables.inference import IDENTIFYING, Inferred, infer_column, is_id
-from mlprga.tables.labels import per_row, read_sample_weight, similar_labels
-from mlprga.tables.leakage import Leak, find_leaks
-from mlprga.tables.numbers import learn_numbers
-from mlprga.tables.schema import Schema, typed_table
-from mlprga.tables.time_order import TimeOrder, time_order
+from mlprga.tables.columns.categories import are_yes_or_no
+from mlprga.tables.columns.cells import GAPS, Texts, as_text
+from mlprga.tables.columns.conventions import Context, Conventions
+from mlprga.tables.columns.inference import IDENTIFYING, Inferred, infer_column, is_id
+from mlprga.tables.columns.labels import per_row, read_sample_weight, similar_labels
+from mlprga.tables.columns.numbers import learn_numbers
+from mlprga.tables.encodings.schema import Schema, typed_table
+from mlprga.tables.files.reading import Cells, find_column, list_columns, read_cells
+from mlprga.tables.folds.dependence import Dependence
+from mlprga.tables.folds.leakage import Leak, find_leaks
+from mlprga.tables.folds.time_order import TimeOrder, time_order
 
 _DROPPED = "left out (--drop)"
 

@@ -13,11 +13,11 @@ from mlprga.cli.answers import writer_for
 from mlprga.cli.arguments import decision_settings, model_file
 from mlprga.cli.file_options import file_options
 from mlprga.cli.folder import refuse_to_replace
-from mlprga.tables.cells import as_text
-from mlprga.tables.files import Cells, find_column, read_cells
-from mlprga.tables.frames import columns_named
-from mlprga.tables.inference import IDENTIFYING
-from mlprga.tables.novelty import NewRows
+from mlprga.tables.columns.cells import as_text
+from mlprga.tables.columns.frames import columns_named
+from mlprga.tables.columns.inference import IDENTIFYING
+from mlprga.tables.encodings.novelty import NewRows
+from mlprga.tables.files.reading import Cells, find_column, read_cells
 
 _DIGITS = 6
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlprga.tables.categories import are_codes, are_yes_or_no
-from mlprga.tables.cells import GAPS, Texts, distinct_texts
-from mlprga.tables.conventions import Context
+from mlprga.tables.columns.categories import are_codes, are_yes_or_no
+from mlprga.tables.columns.cells import GAPS, Texts, distinct_texts
+from mlprga.tables.columns.conventions import Context
+from mlprga.tables.columns.numbers import WrittenNumbers, has_numbers, learn_numbers
 from mlprga.tables.limits import MOST_CLASSES, check_limit
-from mlprga.tables.numbers import WrittenNumbers, has_numbers, learn_numbers
 
 _MOST_NUMBERED_CLASSES = 20
 _SHARE_OF_A_CLASS = 0.05  # of the rows; a rarer "NA" is more likely a label that is missing

@@ -13,10 +13,10 @@ from mlprga.engines.targets import TargetScale
 from mlprga.engines.threads import one_blas_thread
 from mlprga.engines.training_set import TrainingSet, widened
 from mlprga.networks.spec import NetworkSpec
-from mlprga.tables.scaling import Scaler
-from mlprga.tables.statistics import ColumnStatistics
-from mlprga.tables.target_encoding import TargetEncoder
-from mlprga.tables.targets import Units, as_one_target, count_targets
+from mlprga.tables.columns.targets import Units, as_one_target, count_targets
+from mlprga.tables.encodings.scaling import Scaler
+from mlprga.tables.encodings.statistics import ColumnStatistics
+from mlprga.tables.encodings.target_encoding import TargetEncoder
 
 ALL_ROWS = -1  # in place of a fold's number: train on every row, and hold none out
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from mlprga.engines.training_set import Halt, Trainer
 from mlprga.networks.model import Model
 from mlprga.networks.network import Network, initial_network
 from mlprga.networks.spec import NetworkSpec
-from mlprga.tables.statistics import in_pieces
+from mlprga.tables.encodings.statistics import in_pieces
 
 _ROWS_FOR_A_MEAN = 20_000
 

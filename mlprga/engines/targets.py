@@ -7,7 +7,7 @@ import numpy as np
 
 from mlprga.networks.layers import Exponential, Floor, Layer
 from mlprga.networks.network import Network
-from mlprga.tables.labels import is_skewed
+from mlprga.tables.columns.labels import is_skewed
 
 _FARTHEST_ZERO = 20  # in standard deviations from the mean; no prediction comes near one that is farther
 _FAR_FLOOR = 100  # in standard deviations; a lower one would cost Keras digits

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlprga.networks.network import Network
 from mlprga.networks.spec import NetworkSpec
-from mlprga.tables.scaling import Scaler
+from mlprga.tables.encodings.scaling import Scaler
 
 
 class Examples(NamedTuple):

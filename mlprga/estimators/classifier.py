@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.storage.portable import Answers
-from mlprga.tables.labels import LabelWarning, similar_labels, warn_of_unknown_labels
-from mlprga.tables.table import Table
-from mlprga.tables.targets import several_targets, with_both_classes
+from mlprga.tables.columns.labels import LabelWarning, similar_labels, warn_of_unknown_labels
+from mlprga.tables.columns.targets import several_targets, with_both_classes
+from mlprga.tables.encodings.table import Table
 
 _ERRORS = ("false_positive", "false_negative")
 

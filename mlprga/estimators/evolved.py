@@ -21,13 +21,13 @@ from mlprga.search.evolved_weights import ZERO_ONE, Recipe, ScaledColumns, evolv
 from mlprga.search.progress import Progress
 from mlprga.search.score_names import FITNESS
 from mlprga.storage.fitted import Fitted
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.folds import make_folds
-from mlprga.tables.frames import as_frame
+from mlprga.tables.columns.frames import as_frame
+from mlprga.tables.encodings.scaling import Scaler
+from mlprga.tables.encodings.table import Table, read_table
+from mlprga.tables.encodings.training_range import TrainingRange
+from mlprga.tables.folds.dependence import Dependence
+from mlprga.tables.folds.splitting import make_folds
 from mlprga.tables.limits import check_limit
-from mlprga.tables.scaling import Scaler
-from mlprga.tables.table import Table, read_table
-from mlprga.tables.training_range import TrainingRange
 
 _AUTO_COMPLEXITY = 0.085
 _N_FOLDS = 4  # that importances are measured on

@@ -16,10 +16,10 @@ from mlprga.search.evolved_weights import Evolved, Recipe, ScaledColumns, evolve
 from mlprga.search.progress import Progress
 from mlprga.search.score_names import FITNESS
 from mlprga.search.stacking import Stacked, evolve_stack
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.folds import as_blocks, make_folds
-from mlprga.tables.frames import as_frame
-from mlprga.tables.table import Table
+from mlprga.tables.columns.frames import as_frame
+from mlprga.tables.encodings.table import Table
+from mlprga.tables.folds.dependence import Dependence
+from mlprga.tables.folds.splitting import as_blocks, make_folds
 
 # Averaging evens out what the bases overfit, so they may be large. The meta-learner must not be: on its
 # own rows, a network built from the features always looks better than honest predictions do.

@@ -19,11 +19,11 @@ from mlprga.search.progress import Progress
 from mlprga.storage import portable
 from mlprga.storage.fitted import Fitted
 from mlprga.storage.portable import with_codes_from
-from mlprga.tables.cells import GAPS
-from mlprga.tables.conventions import Conventions
-from mlprga.tables.frames import as_frame
-from mlprga.tables.novelty import NewRows, compare_with_training
-from mlprga.tables.schema import Schema
+from mlprga.tables.columns.cells import GAPS
+from mlprga.tables.columns.conventions import Conventions
+from mlprga.tables.columns.frames import as_frame
+from mlprga.tables.encodings.novelty import NewRows, compare_with_training
+from mlprga.tables.encodings.schema import Schema
 
 if TYPE_CHECKING:
     import keras

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from mlprga.atomic import replacing
 from mlprga.estimators.evolved import EvolvedMLPClassifier
 from mlprga.estimators.evolved_stack import EvolvedStackingClassifier
 from mlprga.estimators.table_estimator import TableEstimator
@@ -13,7 +14,6 @@ from mlprga.estimators.tuned import MLPRGAClassifier, MLPRGARegressor
 from mlprga.storage import fitted
 from mlprga.storage import parameters as plain
 from mlprga.storage.model_file import reading_model, write_model
-from mlprga.tables.atomic import replacing
 
 _ESTIMATORS: dict[str, Any] = {  # by their names in the file
     "tuned_classifier": MLPRGAClassifier,

@@ -22,8 +22,8 @@ from mlprga.search.progress import Progress
 from mlprga.search.retraining import networks_by_fold, retrain, settings_of
 from mlprga.search.scoring import check_scoring, wants_median
 from mlprga.storage.fitted import Fitted
-from mlprga.tables.table import Table
-from mlprga.tables.training_range import TrainingRange, answer_limits
+from mlprga.tables.encodings.table import Table
+from mlprga.tables.encodings.training_range import TrainingRange, answer_limits
 
 if TYPE_CHECKING:
     import keras

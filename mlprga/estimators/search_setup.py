@@ -25,12 +25,12 @@ from mlprga.search.plan import Plan, Seeds
 from mlprga.search.scoring import Scorer, Scoring, may_read_rows, wants_median
 from mlprga.search.space import Space, TargetKind
 from mlprga.search.training import Training
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.folds import is_shuffled, make_folds, subsampled
-from mlprga.tables.frames import as_frame
-from mlprga.tables.labels import is_skewed
-from mlprga.tables.table import Table, read_table
-from mlprga.tables.target_encoding import N_PARTS, TargetEncoder, learners_for, with_learnt_inputs
+from mlprga.tables.columns.frames import as_frame
+from mlprga.tables.columns.labels import is_skewed
+from mlprga.tables.encodings.table import Table, read_table
+from mlprga.tables.encodings.target_encoding import N_PARTS, TargetEncoder, learners_for, with_learnt_inputs
+from mlprga.tables.folds.dependence import Dependence
+from mlprga.tables.folds.splitting import is_shuffled, make_folds, subsampled
 
 _SMALL_TABLE = 10_000  # rows
 _LEAST = {"population_size": 2, "n_generations": 0, "subsample": 100, "ensemble_size": 1, "max_weights": 1}

@@ -24,11 +24,11 @@ from mlprga.search.evolved_weights import ZERO_ONE
 from mlprga.search.presets import preset_of
 from mlprga.search.progress import Progress
 from mlprga.storage.fitted import Fitted
-from mlprga.tables.dependence import FOLDS_ON_TIME, Dependence
-from mlprga.tables.inference import LeftOut
-from mlprga.tables.leakage import Leak, TargetLeakWarning, find_leaks
-from mlprga.tables.table import Table
-from mlprga.tables.time_order import is_auto
+from mlprga.tables.columns.inference import LeftOut
+from mlprga.tables.encodings.table import Table
+from mlprga.tables.folds.dependence import FOLDS_ON_TIME, Dependence
+from mlprga.tables.folds.leakage import Leak, TargetLeakWarning, find_leaks
+from mlprga.tables.folds.time_order import is_auto
 
 # A checkpoint may be resumed with other values of these. `cv` is checked by the folds that it gives.
 _FREE_TO_CHANGE = (

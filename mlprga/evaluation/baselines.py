@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 
 from mlprga.evaluation.routing import fit_with
-from mlprga.tables.schema import infer_schema
-from mlprga.tables.statistics import standard_scaler
+from mlprga.tables.encodings.schema import infer_schema
+from mlprga.tables.encodings.statistics import standard_scaler
 
 _TRIAL_ROWS, _TRIAL_ITERATIONS, _USUAL_ITERATIONS = 2000, 3, 100
 

@@ -12,8 +12,8 @@ from scipy.stats import norm
 from mlprga.evaluation import baselines, metrics
 from mlprga.evaluation.routing import fit_with
 from mlprga.evaluation.summary import OURS
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.novelty import answering_blank_columns
+from mlprga.tables.encodings.novelty import answering_blank_columns
+from mlprga.tables.folds.dependence import Dependence
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
 _SPANS = 10

@@ -9,8 +9,8 @@ from sklearn.base import is_regressor
 
 from mlprga.evaluation.routing import final_step
 from mlprga.search.scoring import Scorer
-from mlprga.tables.labels import read_sample_weight
-from mlprga.tables.targets import read_targets, strata_of_any, with_both_classes
+from mlprga.tables.columns.labels import read_sample_weight
+from mlprga.tables.columns.targets import read_targets, strata_of_any, with_both_classes
 
 _LOWEST_PROBABILITY = 1e-6  # so that one row of a class unseen in training cannot swamp the mean
 

@@ -24,17 +24,17 @@ from mlprga.search.plan import TimeLimitError
 from mlprga.search.progress import Progress
 from mlprga.search.score_names import ScoreName
 from mlprga.search.scoring import may_read_rows
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.folds import checked_splits, k_folds, latest_rows
-from mlprga.tables.frames import as_frame
-from mlprga.tables.inference import LeftOut
-from mlprga.tables.labels import similar_labels
-from mlprga.tables.leakage import find_leaks
-from mlprga.tables.novelty import answering_blank_columns
-from mlprga.tables.schema import Schema, typed_table
-from mlprga.tables.targets import each_target, read_targets
-from mlprga.tables.time_order import is_auto
-from mlprga.tables.totals import refuse_totals
+from mlprga.tables.columns.frames import as_frame
+from mlprga.tables.columns.inference import LeftOut
+from mlprga.tables.columns.labels import similar_labels
+from mlprga.tables.columns.targets import each_target, read_targets
+from mlprga.tables.columns.totals import refuse_totals
+from mlprga.tables.encodings.novelty import answering_blank_columns
+from mlprga.tables.encodings.schema import Schema, typed_table
+from mlprga.tables.folds.dependence import Dependence
+from mlprga.tables.folds.leakage import find_leaks
+from mlprga.tables.folds.splitting import checked_splits, k_folds, latest_rows
+from mlprga.tables.folds.time_order import is_auto
 
 ON_TIME = "each fold is a span of the later half, predicted from the rows before it."
 _TESTED_SHARE = 0.5  # of rows in order of time; the earlier ones have too little before them to learn from

@@ -8,7 +8,7 @@ from mlprga.engines.threads import one_blas_thread
 from mlprga.inspection.importances import permutation_importances
 from mlprga.inspection.intervals import Intervals, fit_intervals
 from mlprga.networks.model import Ensemble
-from mlprga.tables.table import Table
+from mlprga.tables.encodings.table import Table
 
 
 class HeldOut(NamedTuple):

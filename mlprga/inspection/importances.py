@@ -7,7 +7,7 @@ import numpy as np
 from mlprga.engines.dataset import EncodedDataset
 from mlprga.inspection.by_column import SplitModel
 from mlprga.networks.model import Ensemble
-from mlprga.tables.targets import on_the_truth
+from mlprga.tables.columns.targets import on_the_truth
 
 # Of rows × columns, each of which costs a prediction. This keeps it to a few percent of a search.
 _CELLS_FOR_A_ROW, _FEWEST_CELLS, _MOST_CELLS = 6, 12_000, 150_000

@@ -16,10 +16,10 @@ from mlprga.engines.dataset import EncodedDataset
 from mlprga.networks.layers import Dense
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
-from mlprga.tables.schema import Schema
-from mlprga.tables.statistics import ColumnStatistics
-from mlprga.tables.table import Table
-from mlprga.tables.targets import Units, each_target
+from mlprga.tables.columns.targets import Units, each_target
+from mlprga.tables.encodings.schema import Schema
+from mlprga.tables.encodings.statistics import ColumnStatistics
+from mlprga.tables.encodings.table import Table
 
 _MOST_ROWS, _MOST_INPUTS, _N_BINS = 6000, 48, 5
 _PENALTIES = np.geomspace(3, 30_000, 9)

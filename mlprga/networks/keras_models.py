@@ -11,8 +11,8 @@ from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.networks.spec import Output
 from mlprga.networks.stack import Reader, Stack
-from mlprga.tables.scaling import Scaler
-from mlprga.tables.targets import Units
+from mlprga.tables.columns.targets import Units
+from mlprga.tables.encodings.scaling import Scaler
 
 _FARTHEST_MEAN, _WIDEST_SPREAD = 1000, 1e30  # of a target in float32; the mean is counted in spreads
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlprga.networks.network import Network
 from mlprga.networks.stack import Stack
-from mlprga.tables.scaling import Scaler
+from mlprga.tables.encodings.scaling import Scaler
 
 _ROWS_AT_ONCE = 4096  # so that the layers of a long table take little memory
 

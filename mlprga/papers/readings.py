@@ -22,8 +22,8 @@ from mlprga.search.checkpoint import Checkpoint
 from mlprga.search.evolved_weights import Evolved, Recipe, ScaledColumns, evolve_network
 from mlprga.search.progress import Progress
 from mlprga.search.stacking import evolve_stack
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.folds import k_folds
+from mlprga.tables.folds.dependence import Dependence
+from mlprga.tables.folds.splitting import k_folds
 
 _DATA = ("wbcd", "wdbc", "wpbc with time", "bccd")
 _N_SEEDS = 5

@@ -15,12 +15,12 @@ from sklearn.base import clone
 
 import mlprga
 from mlprga import datasets
+from mlprga.atomic import replacing
 from mlprga.datasets import Dataset
 from mlprga.engines.placement import workers_for
 from mlprga.evaluation.summary import Evaluation
 from mlprga.fingerprint import source_digest
 from mlprga.search.progress import Progress
-from mlprga.tables.atomic import replacing
 
 Record = dict[str, Any]
 PACKAGES = ("mlprga", "deap", "numba", "numpy", "pandas", "scikit-learn")

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from sklearn import metrics
 
 from mlprga.plots.style import DARK, LIGHT, MID, axes, fonts, literal
-from mlprga.tables.frames import as_frame, columns_named
+from mlprga.tables.columns.frames import as_frame, columns_named
 
 _SQUARE = (4.6, 4.2)
 _MOST_BINS, _FEWEST_IN_A_BIN = 10, 15

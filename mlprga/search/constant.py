@@ -14,7 +14,7 @@ from mlprga.networks.spec import NetworkSpec, output_for
 from mlprga.search.ensemble import Member, Pool
 from mlprga.search.scoring import Scorer
 from mlprga.search.space import LAYERS
-from mlprga.tables.targets import each_target
+from mlprga.tables.columns.targets import each_target
 
 _LEAST_PRIOR = 1e-6  # of a class that a fold lacks
 

@@ -13,7 +13,7 @@ import numpy as np
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.search.scoring import Scorer, wants_median
-from mlprga.tables.targets import on_the_truth
+from mlprga.tables.columns.targets import on_the_truth
 
 _BEST_KEPT = 12
 _QUICK_SIZE = 8  # of an ensemble that is chosen only to judge candidates by

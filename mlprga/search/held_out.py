@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from mlprga.networks.model import Model
-from mlprga.tables.frames import row_hashes
-from mlprga.tables.targets import with_both_classes
+from mlprga.tables.columns.frames import row_hashes
+from mlprga.tables.columns.targets import with_both_classes
 
 
 class StandInClassifier(ClassifierMixin, BaseEstimator):

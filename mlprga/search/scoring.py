@@ -11,7 +11,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from mlprga.networks.model import Model
 from mlprga.search.held_out import HeldOutRows, StandInClassifier, StandInMultilabel, StandInRegressor
 from mlprga.search.score_names import ScoreName
-from mlprga.tables.targets import Units, on_the_truth
+from mlprga.tables.columns.targets import Units, on_the_truth
 
 LOWEST_PROBABILITY = 1e-15
 Scoring = str | Callable[..., float]

@@ -13,19 +13,19 @@ import keras
 import numpy as np
 from keras import layers, ops
 
+from mlprga.atomic import replacing
 from mlprga.networks.keras_layers import fixed_product, holding
 from mlprga.networks.keras_models import fits_float32, from_ensemble, per_column, through
 from mlprga.networks.keras_settings import stock_settings
 from mlprga.storage.fitted import Fitted
 from mlprga.storage.portable import FIRST_CODE, Answers, coded_values, description, input_names, warn_of_codes
-from mlprga.tables.atomic import replacing
-from mlprga.tables.categories import GAP, CategoryColumn, ManyCategoriesColumn, all_categories
-from mlprga.tables.columns import EPOCH, RADIANS_A_DAY, Column, DateColumn, NumberColumn
-from mlprga.tables.scaling import FARTHEST
-from mlprga.tables.sparse import SparseColumn
-from mlprga.tables.texts import TextColumn
-from mlprga.tables.training_range import TrainingRange
-from mlprga.tables.vocabulary import HASH_KEY, N_HASHES, NOT_FOUND, hash_of
+from mlprga.tables.columns.categories import GAP, CategoryColumn, ManyCategoriesColumn, all_categories
+from mlprga.tables.columns.kinds import EPOCH, RADIANS_A_DAY, Column, DateColumn, NumberColumn
+from mlprga.tables.columns.sparse import SparseColumn
+from mlprga.tables.columns.texts import TextColumn
+from mlprga.tables.columns.vocabulary import HASH_KEY, N_HASHES, NOT_FOUND, hash_of
+from mlprga.tables.encodings.scaling import FARTHEST
+from mlprga.tables.encodings.training_range import TrainingRange
 
 _DAY = 86_400.0
 _NO_TEXT = "\x1funknown"  # in place of Keras's "[UNK]", which a category or a class may be called

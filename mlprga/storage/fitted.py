@@ -13,17 +13,17 @@ from mlprga.networks.layers import LAYERS
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.networks.stack import Reader, Stack
-from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn
-from mlprga.tables.columns import Column, DateColumn, NumberColumn
-from mlprga.tables.dates import DateSpelling
-from mlprga.tables.numbers import NumberSpelling
-from mlprga.tables.scaling import PiecewiseLinear, Scaler
-from mlprga.tables.schema import Schema
-from mlprga.tables.sparse import SparseColumn
-from mlprga.tables.targets import Units
-from mlprga.tables.texts import TextColumn
-from mlprga.tables.training_range import TrainingRange
-from mlprga.tables.vocabulary import Vocabulary
+from mlprga.tables.columns.categories import CategoryColumn, ManyCategoriesColumn
+from mlprga.tables.columns.dates import DateSpelling
+from mlprga.tables.columns.kinds import Column, DateColumn, NumberColumn
+from mlprga.tables.columns.numbers import NumberSpelling
+from mlprga.tables.columns.sparse import SparseColumn
+from mlprga.tables.columns.targets import Units
+from mlprga.tables.columns.texts import TextColumn
+from mlprga.tables.columns.vocabulary import Vocabulary
+from mlprga.tables.encodings.scaling import PiecewiseLinear, Scaler
+from mlprga.tables.encodings.schema import Schema
+from mlprga.tables.encodings.training_range import TrainingRange
 
 Data = dict[str, Any]
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from mlprga.tables.categories import MOST_CATEGORIES
-from mlprga.tables.vocabulary import Vocabulary
+from mlprga.tables.columns.categories import MOST_CATEGORIES
+from mlprga.tables.columns.vocabulary import Vocabulary
 
 Data = dict[str, Any]
 

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mlprga.tables import categories
-from mlprga.tables.categories import CategoryColumn, ManyCategoriesColumn, all_categories
-from mlprga.tables.cells import Texts, distinct_texts
-from mlprga.tables.columns import Column, DateColumn, NumberColumn
-from mlprga.tables.conventions import Context, Conventions
-from mlprga.tables.dates import read_dates
-from mlprga.tables.numbers import read_numbers
-from mlprga.tables.schema import Schema
-from mlprga.tables.sparse import unpacked
-from mlprga.tables.texts import TextColumn, terms_of
-from mlprga.tables.vocabulary import HASH_KEY, Vocabulary
+from mlprga.tables.columns import categories
+from mlprga.tables.columns.categories import CategoryColumn, ManyCategoriesColumn, all_categories
+from mlprga.tables.columns.cells import Texts, distinct_texts
+from mlprga.tables.columns.conventions import Context, Conventions
+from mlprga.tables.columns.dates import read_dates
+from mlprga.tables.columns.kinds import Column, DateColumn, NumberColumn
+from mlprga.tables.columns.numbers import read_numbers
+from mlprga.tables.columns.sparse import unpacked
+from mlprga.tables.columns.texts import TextColumn, terms_of
+from mlprga.tables.columns.vocabulary import HASH_KEY, Vocabulary
+from mlprga.tables.encodings.schema import Schema
 
 GAP, UNKNOWN, FIRST_CODE = 0, 1, 2  # as in Keras's own lookups
 _NAMES_OF_OPERATIONS = (  # that Keras gives to the model's own, and will not have twice

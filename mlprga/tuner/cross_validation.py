@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from mlprga.evolution.base import check_count
-from mlprga.tables.dependence import FOLDS_ON_TIME, Dependence
-from mlprga.tables.folds import Split, checked_splits, k_folds
-from mlprga.tables.frames import row_hashes
-from mlprga.tables.labels import strata_of
+from mlprga.tables.columns.frames import row_hashes
+from mlprga.tables.columns.labels import strata_of
+from mlprga.tables.folds.dependence import FOLDS_ON_TIME, Dependence
+from mlprga.tables.folds.splitting import Split, checked_splits, k_folds
 from mlprga.tuner.calls import Call
 
 _MOST_CLASSES = 100  # with more values than this, a target is taken for a quantity

@@ -10,7 +10,7 @@ import keras_tuner as kt
 from filelock import FileLock, Timeout
 from keras_tuner.src import backend
 
-from mlprga.tables.atomic import replacing
+from mlprga.atomic import replacing
 from mlprga.tuner.reopening import NOT_AN_ARRAY, describe_objectives
 from mlprga.tuner.results import STOPPED, metric_of
 

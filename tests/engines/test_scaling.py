@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 
 from mlprga.engines.cpu.batches import whole_batch
 from mlprga.engines.training_set import TrainingSet, widened
-from mlprga.tables.cuts import find_cuts
-from mlprga.tables.statistics import ColumnStatistics
+from mlprga.tables.encodings.cuts import find_cuts
+from mlprga.tables.encodings.statistics import ColumnStatistics
 
 
 def fit_scaler(matrix, scaling="standard", n_bins=0, labels=None):

@@ -14,7 +14,7 @@ from mlprga.engines.cpu import cpu_engine as engine
 from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
 from mlprga.search import hyperparameters as tuning
 from mlprga.search.plan import TimeLimitError
-from mlprga.tables.leakage import TargetLeakWarning
+from mlprga.tables.folds.leakage import TargetLeakWarning
 
 FEW = {"population_size": 3, "n_generations": 0, "random_state": 0, "verbose": 0}
 CHEAP = {"hidden_layer_sizes": (16,), "learning_rate_init": Real(0.01, 0.03), "max_iter": 60, "batch_size": 32}

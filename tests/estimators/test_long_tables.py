@@ -14,9 +14,9 @@ from mlprga.engines.dataset import ALL_ROWS, EncodedDataset, Fold
 from mlprga.engines.engine import Engine
 from mlprga.engines.jobs import Job
 from mlprga.networks.spec import NetworkSpec
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.folds import k_folds, subsampled
-from mlprga.tables.table import read_table
+from mlprga.tables.encodings.table import read_table
+from mlprga.tables.folds.dependence import Dependence
+from mlprga.tables.folds.splitting import k_folds, subsampled
 
 CHEAP = {"hidden_layer_sizes": (16,), "learning_rate_init": Real(0.003, 0.03), "max_iter": 20, "batch_size": 32}
 FEW = {"population_size": 4, "n_generations": 0, "subsample": 300, "random_state": 0, "verbose": 0}

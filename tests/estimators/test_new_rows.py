@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 import mlprga
 from mlprga import EvolvedMLPClassifier, MLPRGAClassifier, MLPRGARegressor
 from mlprga.search.hyperparameters import NothingLearntWarning
-from mlprga.tables.labels import LabelWarning
-from mlprga.tables.schema import NewValuesWarning
+from mlprga.tables.columns.labels import LabelWarning
+from mlprga.tables.encodings.schema import NewValuesWarning
 
 FEW = {"population_size": 4, "n_generations": 0, "cv": 3, "random_state": 0, "verbose": 0}
-pytestmark = pytest.mark.filterwarnings("ignore::mlprga.tables.schema.NewValuesWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::mlprga.tables.encodings.schema.NewValuesWarning")
 
 
 def houses(n_rows, seed=0):

@@ -13,7 +13,7 @@ import tensorflow as tf
 import mlprga
 from mlprga import EvolvedMLPClassifier, MLPRGAClassifier
 from mlprga.cli import main
-from mlprga.tables.vocabulary import HASH_KEY, N_HASHES, hash_of
+from mlprga.tables.columns.vocabulary import HASH_KEY, N_HASHES, hash_of
 
 FEW = {"population_size": 2, "n_generations": 0, "random_state": 0, "verbose": 0}
 ROWS = np.arange(600)

@@ -15,9 +15,9 @@ from sklearn.pipeline import make_pipeline
 
 import mlprga
 from mlprga import DEFAULT_SPACE, EvolvedMLPClassifier, MLPRGAClassifier, MLPRGARegressor
-from mlprga.tables.schema import infer_schema
-from mlprga.tables.target_encoding import _ridge
-from mlprga.tables.texts import terms_of
+from mlprga.tables.columns.texts import terms_of
+from mlprga.tables.encodings.schema import infer_schema
+from mlprga.tables.encodings.target_encoding import _ridge
 
 pytestmark = pytest.mark.slow
 FEW = {"population_size": 4, "n_generations": 0, "cv": 3, "random_state": 0, "verbose": 0}

@@ -17,10 +17,10 @@ from sklearn.model_selection import KFold
 
 import mlprga
 from mlprga import PAPER_SPACE, EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
+from mlprga.atomic import replacing
 from mlprga.cli import main
 from mlprga.evolution import ODMA
 from mlprga.search.presets import preset_of
-from mlprga.tables.atomic import replacing
 
 KEPT = Path(__file__).parent / "saved"
 SHORT = {"population_size": 3, "n_generations": 1, "random_state": 0, "verbose": 0}

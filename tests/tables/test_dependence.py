@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from sklearn.model_selection import KFold
 
 from mlprga import datasets
-from mlprga.tables.copies import find_copies
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.folds import checked_splits, k_folds, latest_rows
-from mlprga.tables.leakage import find_leaks
-from mlprga.tables.schema import infer_schema
-from mlprga.tables.time_order import TimeOrder
+from mlprga.tables.encodings.schema import infer_schema
+from mlprga.tables.folds.copies import find_copies
+from mlprga.tables.folds.dependence import Dependence
+from mlprga.tables.folds.leakage import find_leaks
+from mlprga.tables.folds.splitting import checked_splits, k_folds, latest_rows
+from mlprga.tables.folds.time_order import TimeOrder
 
 N = 200
 ROWS = np.arange(N)

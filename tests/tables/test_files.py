@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlprga.tables import sheets
-from mlprga.tables.conventions import Context
-from mlprga.tables.files import FileOptions, read_cells
-from mlprga.tables.inference import Inferred, infer_column
-from mlprga.tables.totals import summary_rows
+from mlprga.tables.columns.conventions import Context
+from mlprga.tables.columns.inference import Inferred, infer_column
+from mlprga.tables.columns.totals import summary_rows
+from mlprga.tables.files import sheets
+from mlprga.tables.files.reading import FileOptions, read_cells
 
 CLEAN = "price,café,day,kind\n1234.5,none,2024-01-31,a\n0.25,crème,2024-02-03,b\n,None,2024-03-04,a\n"
 EXPECTED = {
@@ -160,7 +160,7 @@ def test_a_gzipped_file_reads_as_its_content_does(tmp_path, saved):
     ids=["cut short", "not packed", "too large"],
 )
 def test_a_gzipped_file_that_cannot_be_read_names_the_cause(tmp_path, monkeypatch, content, message):
-    monkeypatch.setattr("mlprga.tables.sheets.MOST_FILE_BYTES", 1000)
+    monkeypatch.setattr("mlprga.tables.files.sheets.MOST_FILE_BYTES", 1000)
     (tmp_path / "a.csv.gz").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         read_cells(tmp_path / "a.csv.gz", FileOptions())

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlprga.tables.dependence import Dependence
-from mlprga.tables.folds import k_folds
+from mlprga.tables.folds.dependence import Dependence
+from mlprga.tables.folds.splitting import k_folds
 
 labels = st.lists(st.integers(0, 4), min_size=2, max_size=60).map(np.array)
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlprga.tables.conventions import Conventions
-from mlprga.tables.schema import infer_schema, typed_table
+from mlprga.tables.columns.conventions import Conventions
+from mlprga.tables.encodings.schema import infer_schema, typed_table
 
 NAN = np.nan
 
@@ -125,7 +125,7 @@ def test_of_mostly_blank_names_it_counts_whether_there_is_one():
 
 
 def test_the_limit_on_encoded_cells_is_checked_before_anything_is_encoded(monkeypatch):
-    monkeypatch.setattr("mlprga.tables.schema.MOST_ENCODED_CELLS", 1000)
+    monkeypatch.setattr("mlprga.tables.encodings.schema.MOST_ENCODED_CELLS", 1000)
     frame = pd.DataFrame({"a": [f"v{i % 25}" for i in range(200)], "never read": [[1]] * 200})
     with pytest.raises(ValueError, match="5,000 encoded cells"):
         infer_schema(frame)

@@ -9,8 +9,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from mlprga import MLPRGAClassifier
-from mlprga.tables.files import FileOptions, read_cells
-from mlprga.tables.schema import NewValuesWarning, infer_schema, typed_table
+from mlprga.tables.encodings.schema import NewValuesWarning, infer_schema, typed_table
+from mlprga.tables.files.reading import FileOptions, read_cells
 
 BIRTHS = pd.date_range("1945-01-13", "1999-12-31", periods=30).normalize()
 DAYS = pd.date_range("2024-01-13", periods=30, freq="9D")

@@ -9,7 +9,7 @@ from keras import ops
 from mlprga.engines.batched.padding import ACTIVATION_NAMES, Numbers, Settings, Weights
 from mlprga.networks.activations import ACTIVATIONS
 from mlprga.networks.spec import LOSSES, Output
-from mlprga.tables.scaling import FARTHEST
+from mlprga.tables.encodings.scaling import FARTHEST
 
 _LOG_LOSS, _SQUARED_ERROR = map(LOSSES.index, ("log_loss", "squared_error"))
 

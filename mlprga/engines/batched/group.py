@@ -15,7 +15,7 @@ from mlprga.engines.jobs import Job, as_trained, untrained
 from mlprga.engines.targets import TargetScale
 from mlprga.engines.training_set import Halt
 from mlprga.networks.network import Network, from_logits
-from mlprga.tables.scaling import Scaler
+from mlprga.tables.encodings.scaling import Scaler
 
 _ROWS_AT_ONCE = 4096  # when predicting
 

@@ -10,7 +10,7 @@ from mlprga.engines.batched.shapes import Size
 from mlprga.networks.activations import ACTIVATIONS
 from mlprga.networks.network import Network
 from mlprga.networks.spec import LOSSES, NetworkSpec
-from mlprga.tables.scaling import PiecewiseLinear, Scaler
+from mlprga.tables.encodings.scaling import PiecewiseLinear, Scaler
 
 ACTIVATION_NAMES = tuple(ACTIVATIONS)  # a lane has its activation's position
 Weights = list[Any]  # each layer's kernel (lanes × in × out), then its biases (lanes × out × 1)

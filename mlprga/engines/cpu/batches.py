@@ -9,7 +9,7 @@ from mlprga.engines.cpu.compiling import kernel, piece
 from mlprga.engines.cpu.maths import ONE, ZERO
 from mlprga.engines.cpu.simd import BLOCK, LANES, gather_tile, piecewise_block, scale_block
 from mlprga.engines.training_set import TrainingSet
-from mlprga.tables.scaling import PiecewiseLinear
+from mlprga.tables.encodings.scaling import PiecewiseLinear
 
 
 class Source(NamedTuple):

@@ -18,7 +18,7 @@ from mlprga.engines.cpu.compiling import piece
 from mlprga.engines.cpu.maths import ZERO, fill
 from mlprga.engines.cpu.products import Matrix, combine, correlate
 from mlprga.engines.cpu.simd import BLOCK, LANES, Blocks, Emitter, emitted, gather_tile, index
-from mlprga.tables.scaling import Scaler
+from mlprga.tables.encodings.scaling import Scaler
 
 _ROWS_AT_ONCE = 4  # whose running sums stay in registers
 _FEWEST_BINS = 11  # for each column, on average: with fewer, multiplying them out is as quick

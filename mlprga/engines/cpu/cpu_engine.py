@@ -9,7 +9,7 @@ from mlprga.engines.training_set import Halt, TrainingSet
 from mlprga.networks.layers import Dense
 from mlprga.networks.network import Network, check_for_lbfgs
 from mlprga.networks.spec import NetworkSpec
-from mlprga.tables.scaling import PiecewiseLinear
+from mlprga.tables.encodings.scaling import PiecewiseLinear
 
 
 def train(network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt) -> int:

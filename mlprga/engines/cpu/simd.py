@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mlprga.tables.scaling import FARTHEST
+from mlprga.tables.encodings.scaling import FARTHEST
 
 BLOCK = 16
 LANES = 8  # numbers that a row of the table is read in

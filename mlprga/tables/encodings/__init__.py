@@ -1,0 +1,1 @@
+"""Encoding parsed columns as a network's inputs, with every step that is fitted to training rows."""

@@ -1,0 +1,1 @@
+"""Reading a user's delimited file or workbook into a DataFrame of its cells."""
