@@ -20,7 +20,10 @@ X = pd.DataFrame(
         "remark": [f"came with {row % 7} friends at {row}" for row in rows],
     }
 )
-tasks = {"probabilities": (MLPRGAClassifier, X["size"] > 7), "value": (MLPRGARegressor, X["size"] + rows % 3)}
+tasks = {
+    "probabilities": (MLPRGAClassifier, X["size"] > 7),
+    "value": (MLPRGARegressor, X["size"] + rows % 3),
+}
 for output, (kind, y) in tasks.items():
     path = folder / f"{output}.keras"
     if action == "write":
@@ -29,5 +32,7 @@ for output, (kind, y) in tasks.items():
         np.save(path.with_suffix(".npy"), getattr(model, "predict_proba", model.predict)(X))
     else:
         exported = keras.models.load_model(path)
-        answers = exported({name: tf.constant(X[name].tolist(), exported.input[name].dtype) for name in X})
+        answers = exported(
+            {name: tf.constant(X[name].tolist(), exported.input[name].dtype) for name in X}
+        )
         np.testing.assert_allclose(answers[output], np.load(path.with_suffix(".npy")), atol=1e-3)

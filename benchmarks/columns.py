@@ -25,8 +25,15 @@ def categories():
     rows = []
     for name, busyness in (("even", np.ones(5000)), ("uneven", 1 / np.arange(10, 5010))):
         random = np.random.default_rng(0)
-        shops, others = random.choice(5000, 30_000, p=busyness / busyness.sum()), random.normal(size=(30_000, 4))
-        logits = 2 * random.normal(size=5000)[shops] + 0.5 * others[:, 0] + 0.5 * others[:, 1] * others[:, 2]
+        shops, others = (
+            random.choice(5000, 30_000, p=busyness / busyness.sum()),
+            random.normal(size=(30_000, 4)),
+        )
+        logits = (
+            2 * random.normal(size=5000)[shops]
+            + 0.5 * others[:, 0]
+            + 0.5 * others[:, 1] * others[:, 2]
+        )
         X = pd.DataFrame(others, columns=list("abcd")).assign(shop=[f"S{shop}" for shop in shops])
         X, X_test, y, y_test = train_test_split(
             X, pd.Series(random.logistic(size=len(X)) < logits), train_size=20_000, random_state=0
@@ -34,7 +41,10 @@ def categories():
         models = {"ours": Ours(True, 2), "CatBoost": CatBoost(True, 2)}
         rows.append(
             {"shops": name}
-            | {label: roc_auc_score(y_test, model.fit(X, y).answers(X_test)[:, 1]) for label, model in models.items()}
+            | {
+                label: roc_auc_score(y_test, model.fit(X, y).answers(X_test)[:, 1])
+                for label, model in models.items()
+            }
         )
     show(rows)
 
@@ -45,7 +55,11 @@ def docstrings(*packages):
     for package in packages:
         for path in sorted(Path(package.__file__).parent.rglob("*.py")):
             nodes = [] if "tests" in path.parts else ast.walk(ast.parse(path.read_bytes()))
-            texts = (ast.get_docstring(node) for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef))
+            texts = (
+                ast.get_docstring(node)
+                for node in nodes
+                if isinstance(node, ast.FunctionDef | ast.ClassDef)
+            )
             found |= {text.split("\n\n")[0]: package.__name__ for text in texts if text}
     return pd.DataFrame({"text": list(found)}), pd.Series(list(found.values()))
 
@@ -54,11 +68,16 @@ def text():
     """accuracy at telling which package a docstring is from, with 4,000 training rows"""
     rows = []
     for packages in ((sklearn, scipy), (sklearn, scipy, pd, matplotlib, np)):
-        X, X_test, y, y_test = train_test_split(*docstrings(*packages), train_size=4000, random_state=0)
+        X, X_test, y, y_test = train_test_split(
+            *docstrings(*packages), train_size=4000, random_state=0
+        )
         peer = make_pipeline(TfidfVectorizer(), LogisticRegression(max_iter=1000)).fit(X["text"], y)
         ours = MLPRGAClassifier(random_state=0, verbose=0)
         rows.append(
-            row := {"classes": len(packages), "TF-IDF, logistic regression": peer.score(X_test["text"], y_test)}
+            row := {
+                "classes": len(packages),
+                "TF-IDF, logistic regression": peer.score(X_test["text"], y_test),
+            }
         )
         row["ours"] = ours.fit(X, y).score(X_test, y_test)
         row["ours on that sparse matrix"] = ours.fit(peer[0].transform(X["text"]), y).score(

@@ -31,7 +31,11 @@ def seconds(action, repeats=1):
 def in_new_process(program, **environment):
     """What a Python program prints, as numbers. For peak memory and for cold starts."""
     done = subprocess.run(
-        [sys.executable, "-c", program], env=os.environ | environment, check=True, capture_output=True, text=True
+        [sys.executable, "-c", program],
+        env=os.environ | environment,
+        check=True,
+        capture_output=True,
+        text=True,
     )
     return [float(word) for word in done.stdout.split()]
 
@@ -44,14 +48,22 @@ def bench_file(name):
 def bench_table(name):
     separator = ";" if name in ("bank", "winequality-white") else ","
     X = pd.read_csv(
-        bench_file(name), sep=separator, skipinitialspace=True, na_values=["?", "NA", ""], keep_default_na=False
+        bench_file(name),
+        sep=separator,
+        skipinitialspace=True,
+        na_values=["?", "NA", ""],
+        keep_default_na=False,
     )
     return X, X.pop(TARGETS[name])
 
 
 def practice_index():
     """The tables in `practice`, beside the folder in MLPRGA_DATA. Settings are chosen on those marked `for_tuning`."""
-    index = pd.read_csv(Path(os.environ["MLPRGA_DATA"]).parent / "practice" / "index.tsv", sep="\t", index_col="name")
+    index = pd.read_csv(
+        Path(os.environ["MLPRGA_DATA"]).parent / "practice" / "index.tsv",
+        sep="\t",
+        index_col="name",
+    )
     index = index.sort_values(["task", "rows"])
     return index.assign(for_tuning=np.arange(len(index)) % 2 == 0)
 
@@ -61,17 +73,33 @@ def practice_table(name, most_rows=None):
     facts, folder = practice_index().loc[name], Path(os.environ["MLPRGA_DATA"]).parent / "practice"
     X = pd.read_csv(folder / f"{name}.csv.gz", keep_default_na=False, na_values=["", "NA"])
     y, has_classes = X.pop(facts["target"]), facts["task"] == "classification"
-    n_test = max(len(X) // 4, min(len(X) - most_rows, 4000)) if most_rows else min(len(X) // 4, 5000)
+    n_test = (
+        max(len(X) // 4, min(len(X) - most_rows, 4000)) if most_rows else min(len(X) // 4, 5000)
+    )
     strata = y if has_classes else None
-    train, test = train_test_split(np.arange(len(X)), test_size=n_test, random_state=0, stratify=strata)
-    return X.iloc[train[:most_rows]], y.iloc[train[:most_rows]], X.iloc[test], y.iloc[test], has_classes
+    train, test = train_test_split(
+        np.arange(len(X)), test_size=n_test, random_state=0, stratify=strata
+    )
+    return (
+        X.iloc[train[:most_rows]],
+        y.iloc[train[:most_rows]],
+        X.iloc[test],
+        y.iloc[test],
+        has_classes,
+    )
 
 
 def long_table(n_rows, n_columns=50):
     """Two classes that follow a noisy function of twelve columns. A fifth of the columns have heavy tails."""
     random = np.random.default_rng(0)
     X = random.standard_normal((n_rows, n_columns), "f4")
-    signal = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + np.abs(X[:, 3]) - (X[:, 4] > 0.5) + X[:, 5:12].mean(axis=1)
+    signal = (
+        X[:, 0] * X[:, 1]
+        + np.sin(2 * X[:, 2])
+        + np.abs(X[:, 3])
+        - (X[:, 4] > 0.5)
+        + X[:, 5:12].mean(axis=1)
+    )
     np.exp(X[:, ::5], out=X[:, ::5])
     return X, (signal + random.logistic(0, 0.4, n_rows) > 0.5).astype(int)
 

@@ -24,24 +24,39 @@ MOST_ROWS, COVERAGE = 6000, 0.9
 def fitted(table):
     X, y, X_test, y_test, has_classes = practice_table(table, MOST_ROWS)
     with warnings.catch_warnings(action="ignore"):
-        model = (MLPRGAClassifier if has_classes else MLPRGARegressor)(random_state=0, verbose=0).fit(X, y)
+        model = (MLPRGAClassifier if has_classes else MLPRGARegressor)(
+            random_state=0, verbose=0
+        ).fit(X, y)
     return model, y, X_test, y_test
 
 
 def tables():
-    return practice_index().query("for_tuning" if os.environ.get("TABLES") == "tuning" else "not for_tuning")
+    return practice_index().query(
+        "for_tuning" if os.environ.get("TABLES") == "tuning" else "not for_tuning"
+    )
 
 
 def intervals():
     """90% intervals on new rows, beside a constant-width conformal interval from the same out-of-fold errors"""
     rows = {}
     for table in tables().query("task == 'regression'").index:
-        with mock.patch.object(interval_module, "_learn_sizes", wraps=interval_module._learn_sizes) as spy:
+        with mock.patch.object(
+            interval_module, "_learn_sizes", wraps=interval_module._learn_sizes
+        ) as spy:
             model, y, X_test, y_test = fitted(table)
         errors = np.sort(np.abs(spy.call_args.args[2])) * y.std(ddof=0)
-        reach, predictions = errors[int(np.ceil(COVERAGE * (len(errors) + 1))) - 1], model.predict(X_test)
-        (low, high), is_top = model.predict_interval(X_test, COVERAGE).T, predictions >= np.quantile(predictions, 0.75)
-        inside, inside_constant = (low <= y_test) & (y_test <= high), np.abs(y_test - predictions) <= reach
+        reach, predictions = (
+            errors[int(np.ceil(COVERAGE * (len(errors) + 1))) - 1],
+            model.predict(X_test),
+        )
+        (low, high), is_top = (
+            model.predict_interval(X_test, COVERAGE).T,
+            predictions >= np.quantile(predictions, 0.75),
+        )
+        inside, inside_constant = (
+            (low <= y_test) & (y_test <= high),
+            np.abs(y_test - predictions) <= reach,
+        )
         rows[table] = {
             "test rows": len(y_test),
             "covered": inside.mean(),
@@ -70,7 +85,10 @@ def reasons():
     rows, _ = {}, fitted("carseats")
     for table in tables().index[::2]:
         spent, started = [], time.perf_counter()
-        with timed(search_estimator, "measure_held_out", spent), timed(table_estimator, "made_up_background", spent):
+        with (
+            timed(search_estimator, "measure_held_out", spent),
+            timed(table_estimator, "made_up_background", spent),
+        ):
             model, _, X_test, _ = fitted(table)
         whole, some = time.perf_counter() - started, X_test[:10]
         with mock.patch("mlprga.inspection.shapley._MIXED_ROWS", 60_000):
@@ -80,7 +98,9 @@ def reasons():
             "added to fit": sum(spent) / (whole - sum(spent)),
             "seconds for one row": seconds(lambda model=model, some=some: model.explain(some[:1])),
             "for each of ten": seconds(lambda model=model, some=some: model.explain(some)) / 10,
-            "error over the largest value": np.abs(model.explain(some[:2]).to_numpy() - closer).max()
+            "error over the largest value": np.abs(
+                model.explain(some[:2]).to_numpy() - closer
+            ).max()
             / np.abs(closer).max(),
         }
     results = pd.DataFrame(rows).T
@@ -100,7 +120,10 @@ def deployed():
     portable(row)
     portable.export(folder / "served", verbose=False)
     portable.export(folder / "model.onnx", format="onnx", verbose=False)
-    served, onnx = tf.saved_model.load(folder / "served"), onnxruntime.InferenceSession(folder / "model.onnx")
+    served, onnx = (
+        tf.saved_model.load(folder / "served"),
+        onnxruntime.InferenceSession(folder / "model.onnx"),
+    )
     lite = Interpreter(
         model_content=tf.lite.TFLiteConverter.from_keras_model(portable).convert()
     ).get_signature_runner()

@@ -24,7 +24,9 @@ FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
 def search(**settings):
-    return MLPRGAClassifier("paper", n_generations=6, cv=FOLDS, random_state=0, verbose=0, **settings).fit(X, y)
+    return MLPRGAClassifier(
+        "paper", n_generations=6, cv=FOLDS, random_state=0, verbose=0, **settings
+    ).fit(X, y)
 
 
 def candidates():
@@ -84,11 +86,15 @@ def against_sgemm():
     square = random.random((3000, 3000), "f4")
     peak = 2 * 3000**3 / seconds(lambda: square @ square, 8) / 1e9
     matrix = random.normal(size=(8192, 32)).astype("f4")
-    dataset = EncodedDataset(matrix, random.integers(2, size=8192), np.ones(8192), 2, [Fold(rows, rows[:1])])
+    dataset = EncodedDataset(
+        matrix, random.integers(2, size=8192), np.ones(8192), 2, [Fold(rows, rows[:1])]
+    )
     for width, n_jobs in ((64, 8 * cpu_count()), (256, cpu_count())):
         spec = NetworkSpec((width, width), batch_size=256, max_iter=20, n_iter_no_change=20)
         # Three products a layer, but no gradient for the inputs.
-        work = 8192 * 20 * (6 * sum(a * b for a, b in pairwise(spec.widths(32, 1))) - 2 * 32 * width)
+        work = (
+            8192 * 20 * (6 * sum(a * b for a, b in pairwise(spec.widths(32, 1))) - 2 * 32 * width)
+        )
         jobs = [Job(spec, 0, seed) for seed in range(n_jobs)]
         with Engine("cpu", dataset, -1) as engine:
             rate = n_jobs * work / seconds(lambda jobs=jobs: list(engine.run(jobs)), 6) / 1e9
@@ -120,7 +126,9 @@ def compiling():
     """a first small fit with an empty cache, and the next process's"""
     with tempfile.TemporaryDirectory() as cache:
         for name in ("first", "next"):
-            took, _ = in_new_process(FIT.format(rows=100, generations=0, warm=False), NUMBA_CACHE_DIR=cache)
+            took, _ = in_new_process(
+                FIT.format(rows=100, generations=0, warm=False), NUMBA_CACHE_DIR=cache
+            )
             print(f"{name}: {took:.1f} s")
 
 

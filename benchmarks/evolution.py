@@ -32,23 +32,38 @@ WIDE = {
 def both_searches(table, settings):
     X, y, X_test, y_test, has_classes = practice_table(table, 1000)
     kind, scoring = (
-        (MLPRGAClassifier, "neg_log_loss") if has_classes else (MLPRGARegressor, "neg_root_mean_squared_error")
+        (MLPRGAClassifier, "neg_log_loss")
+        if has_classes
+        else (MLPRGARegressor, "neg_root_mean_squared_error")
     )
-    settings, usual = {"n_jobs": 1, "random_state": 0, "verbose": 0} | settings, hyperparameters._budget
+    settings, usual = (
+        {"n_jobs": 1, "random_state": 0, "verbose": 0} | settings,
+        hyperparameters._budget,
+    )
     with warnings.catch_warnings(action="ignore"):
         evolved = kind(**settings).fit(X, y)
         work = evolved.history_["work"].sum()
-        with patch.object(hyperparameters, "_budget", lambda *given: replace(usual(*given), total=work)):
+        with patch.object(
+            hyperparameters, "_budget", lambda *given: replace(usual(*given), total=work)
+        ):
             drawn = kind(**settings | {"algorithm": "random", "n_generations": 1000}).fit(X, y)
         ours, control = (get_scorer(scoring)(each, X_test, y_test) for each in (evolved, drawn))
-    return {"table": table, "search loss": evolved.best_score_ / drawn.best_score_, "held-out loss": ours / control}
+    return {
+        "table": table,
+        "search loss": evolved.best_score_ / drawn.best_score_,
+        "held-out loss": ours / control,
+    }
 
 
 def compare(**settings):
     index = practice_index()
-    tables = index.index[(index["for_tuning"] == ("TUNING" in os.environ)) & (index["rows"] >= 2500)]
+    tables = index.index[
+        (index["for_tuning"] == ("TUNING" in os.environ)) & (index["rows"] >= 2500)
+    ]
     ratios = pd.DataFrame(
-        Parallel(int(os.environ.get("JOBS", -1)))(delayed(both_searches)(table, settings) for table in tables)
+        Parallel(int(os.environ.get("JOBS", -1)))(
+            delayed(both_searches)(table, settings) for table in tables
+        )
     ).set_index("table")
     show(pd.concat([ratios, np.exp(np.log(ratios).mean()).to_frame("geometric mean").T]))
     print(f"Lower held-out loss on {(ratios['held-out loss'] < 1).sum()} of {len(ratios)}.\n")

@@ -15,30 +15,43 @@ from mlprga.papers import ENSEMBLE_NETWORK, ENSEMBLE_STACK, runs
 
 
 def held_out(estimator, X, y, describe):
-    result = evaluate(estimator, X, y, cv=10, n_repeats=3, with_baselines=False, describe=describe, verbose=0)
+    result = evaluate(
+        estimator, X, y, cv=10, n_repeats=3, with_baselines=False, describe=describe, verbose=0
+    )
     extra = result.folds.iloc[:, result.folds.columns.get_loc("search_score_held_out") + 1 :].mean()
     return {**result.summary.iloc[0][["accuracy", "balanced_accuracy", "log_loss"]], **extra}
 
 
 def three_seeds(names, variant, measure, estimator):
     """Shares its records with `mlprga reproduce`; delete figures/runs to measure afresh."""
-    planned = [runs.Experiment(name, variant, seed, measure, estimator, 10) for name in names for seed in range(3)]
+    planned = [
+        runs.Experiment(name, variant, seed, measure, estimator, 10)
+        for name in names
+        for seed in range(3)
+    ]
     records = runs.collect(planned, Path(__file__).parent.parent / "figures" / "runs", -1, 0)
     folds = pd.DataFrame(
-        {"data": record["data"], "variant": variant, **fold} for record in records for fold in record["folds"]
+        {"data": record["data"], "variant": variant, **fold}
+        for record in records
+        for fold in record["folds"]
     )
-    return folds.groupby(["data", "variant", "model"])[["accuracy", "balanced_accuracy", "log_loss"]].mean()
+    return folds.groupby(["data", "variant", "model"])[
+        ["accuracy", "balanced_accuracy", "log_loss"]
+    ].mean()
 
 
 def paper_setting():
     """the paper's stack, by each algorithm at the same budget"""
     stacks = {
-        name: EvolvedStackingClassifier(**ENSEMBLE_STACK | ({} if name == "ODMA" else {"algorithm": name.lower()}))
+        name: EvolvedStackingClassifier(
+            **ENSEMBLE_STACK | ({} if name == "ODMA" else {"algorithm": name.lower()})
+        )
         for name in ("ODMA", "GA", "PSO", "random")
     }
     show(
         pd.concat(
-            three_seeds(["wbcd", "wdbc"], name, runs.cross_validate_evolved, stack) for name, stack in stacks.items()
+            three_seeds(["wbcd", "wdbc"], name, runs.cross_validate_evolved, stack)
+            for name, stack in stacks.items()
         ),
         4,
     )
@@ -63,13 +76,25 @@ def selection():
 
     def kept(fitted):
         noise = sum(name.startswith("noise") for name in fitted.selected_features_)
-        return {"features": len(fitted.selected_features_), "noise": noise, "connections": fitted.n_connections_}
+        return {
+            "features": len(fitted.selected_features_),
+            "noise": noise,
+            "connections": fitted.n_connections_,
+        }
 
     wine = datasets.load("wine")
-    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(wine.y), 50))).add_prefix("noise ")
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(wine.y), 50))).add_prefix(
+        "noise "
+    )
     tables = {name: datasets.load(name)[:2] for name in ("wbcd", "wdbc", "bccd", "wine")}
     tables |= {"noisy wine": (wine.X.join(noise), wine.y)}
-    show([{"data": name, **held_out(EvolvedMLPClassifier(), *table, kept)} for name, table in tables.items()], 4)
+    show(
+        [
+            {"data": name, **held_out(EvolvedMLPClassifier(), *table, kept)}
+            for name, table in tables.items()
+        ],
+        4,
+    )
 
 
 def against_keras():
@@ -77,15 +102,25 @@ def against_keras():
     import keras
 
     X, y = datasets.load("wdbc")[:2]
-    network = EvolvedMLPClassifier(**ENSEMBLE_NETWORK, select_features=False, random_state=0, verbose=0)
+    network = EvolvedMLPClassifier(
+        **ENSEMBLE_NETWORK, select_features=False, random_state=0, verbose=0
+    )
     per_candidate = seconds(lambda: network.fit(X, y), 3) / (30 * 501)
     model, inputs = network.model_, network.encode(X)
-    in_keras = seconds(lambda: (model.set_weights(model.get_weights()), model.predict(inputs, verbose=0)), 10)
-    print(f"a candidate: {per_candidate * 1e3:.3f} ms, Keras {in_keras * 1e3:.0f} ms: {in_keras / per_candidate:.0f}x")
-    stack = seconds(lambda: EvolvedStackingClassifier(**ENSEMBLE_STACK, random_state=0, verbose=0).fit(X, y), 3)
+    in_keras = seconds(
+        lambda: (model.set_weights(model.get_weights()), model.predict(inputs, verbose=0)), 10
+    )
+    print(
+        f"a candidate: {per_candidate * 1e3:.3f} ms, Keras {in_keras * 1e3:.0f} ms: {in_keras / per_candidate:.0f}x"
+    )
+    stack = seconds(
+        lambda: EvolvedStackingClassifier(**ENSEMBLE_STACK, random_state=0, verbose=0).fit(X, y), 3
+    )
     model = keras.models.clone_model(model)
     model.compile("adam", "sparse_categorical_crossentropy")
-    fit = seconds(lambda: model.fit(inputs, (y == "malignant").to_numpy(int), epochs=100, verbose=0))
+    fit = seconds(
+        lambda: model.fit(inputs, (y == "malignant").to_numpy(int), epochs=100, verbose=0)
+    )
     print(f"the stack: {stack:.2f} s, Keras fit {fit:.1f} s: {stack / fit:.2f} of it")
 
 
@@ -98,7 +133,10 @@ def growth():
             name: EvolvedMLPClassifier(**settings, random_state=0, verbose=0)
             for name, settings in (("paper", ENSEMBLE_NETWORK), ("default", {}))
         }
-        timings = {name: seconds(lambda n=network, X=X, y=y: n.fit(X, y), 2) for name, network in networks.items()}
+        timings = {
+            name: seconds(lambda n=network, X=X, y=y: n.fit(X, y), 2)
+            for name, network in networks.items()
+        }
         rows.append({"rows": n_rows, "features": n_features, **timings})
     show(rows, 2)
 

@@ -27,18 +27,30 @@ X, y = bench_table("adult")
 def predicting():
     """a default model of 1,000 rows of adult: one row against a Pipeline, then adult and ten times adult"""
     ours = MLPRGAClassifier(random_state=0, verbose=0).fit(X[:1000], y[:1000])
-    numbers = make_pipeline(SimpleImputer(), StandardScaler()), make_column_selector(dtype_include="number")
+    numbers = (
+        make_pipeline(SimpleImputer(), StandardScaler()),
+        make_column_selector(dtype_include="number"),
+    )
     texts = OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")
     plain = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), object)).fillna("?")
-    theirs = make_pipeline(make_column_transformer(numbers, texts), MLPClassifier(tol=1)).fit(plain[:1000], y[:1000])
-    one, peer = seconds(lambda: ours.predict(X[:1]), 50), seconds(lambda: theirs.predict(plain[:1]), 50)
+    theirs = make_pipeline(make_column_transformer(numbers, texts), MLPClassifier(tol=1)).fit(
+        plain[:1000], y[:1000]
+    )
+    one, peer = (
+        seconds(lambda: ours.predict(X[:1]), 50),
+        seconds(lambda: theirs.predict(plain[:1]), 50),
+    )
     print(f"one row: {one * 1e3:.1f} ms, Pipeline {peer * 1e3:.1f} ms: {one / peer:.2f}x")
     header, body = bench_file("adult").read_text().split("\n", 1)
     with tempfile.TemporaryDirectory() as folder:
         for times in (1, 10):
             (path := Path(folder, "adult.csv")).write_text(header + "\n" + body * times)
             tables = []
-            reading = seconds(lambda path=path, tables=tables: tables.append(read_cells(path, FileOptions()).frame))
+            reading = seconds(
+                lambda path=path, tables=tables: tables.append(
+                    read_cells(path, FileOptions()).frame
+                )
+            )
             answering = seconds(lambda tables=tables: ours.predict(tables[0]))
             print(f"{times} x adult: read {reading:.2f} s, predict {answering:.2f} s")
 
@@ -46,15 +58,39 @@ def predicting():
 def reading():
     """mlprga predict on files of numbers, with one small network, against pandas.read_csv; imports not counted"""
     random, rows = np.random.default_rng(0), []
-    for n_rows, n_columns, digits in ((500_000, 20, 4), (100_000, 100, 2), (1_000_000, 5, 2), (200_000, 20, 15)):
+    for n_rows, n_columns, digits in (
+        (500_000, 20, 4),
+        (100_000, 100, 2),
+        (1_000_000, 5, 2),
+        (200_000, 20, 15),
+    ):
         table = pd.DataFrame(random.normal(size=(n_rows, n_columns)).round(digits)).add_prefix("x")
-        small = MLPRGAClassifier("paper", population_size=2, n_generations=0, random_state=0, verbose=0)
-        with tempfile.TemporaryDirectory() as folder, chdir(folder), warnings.catch_warnings(action="ignore"):
+        small = MLPRGAClassifier(
+            "paper", population_size=2, n_generations=0, random_state=0, verbose=0
+        )
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            chdir(folder),
+            warnings.catch_warnings(action="ignore"),
+        ):
             save(small.fit(table[:500], table["x0"][:500] > table["x1"][:500]), "model.mlprga")
             table.to_csv("table.csv", index=False)
-            ours = seconds(lambda: main(["predict", "model.mlprga", "table.csv", "--out", "out.csv", "--overwrite"]), 3)
+            ours = seconds(
+                lambda: main(
+                    ["predict", "model.mlprga", "table.csv", "--out", "out.csv", "--overwrite"]
+                ),
+                3,
+            )
             peer = seconds(lambda: pd.read_csv("table.csv"), 3)
-        rows.append({"rows": n_rows, "columns": n_columns, "predict": ours, "read_csv": peer, "ratio": ours / peer})
+        rows.append(
+            {
+                "rows": n_rows,
+                "columns": n_columns,
+                "predict": ours,
+                "read_csv": peer,
+                "ratio": ours / peer,
+            }
+        )
     print("pandas", pd.__version__)
     show(rows, 2)
 
@@ -65,7 +101,9 @@ def stopping():
     for limit in (2, 8):
         search = MLPRGAClassifier(time_limit=limit, n_generations=1000, random_state=0, verbose=0)
         took = seconds(lambda search=search: search.fit(X[:26000], y[:26000]))
-        print(f"time_limit={limit}: {took:.2f} s, held-out accuracy {search.score(X[26000:], y[26000:]):.3f}")
+        print(
+            f"time_limit={limit}: {took:.2f} s, held-out accuracy {search.score(X[26000:], y[26000:]):.3f}"
+        )
 
     def interrupted():
         threading.Timer(3, os.kill, (os.getpid(), signal.SIGINT)).start()

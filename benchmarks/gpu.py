@@ -29,7 +29,9 @@ N_FOLDS = 5
 
 def new_problem():
     X, y = long_table(100_000)
-    return EncodedDataset(X, y, np.ones(len(y)), 2, [Fold(*split) for split in k_folds(y, N_FOLDS, 0, Dependence())])
+    return EncodedDataset(
+        X, y, np.ones(len(y)), 2, [Fold(*split) for split in k_folds(y, N_FOLDS, 0, Dependence())]
+    )
 
 
 def first_generation():
@@ -38,7 +40,11 @@ def first_generation():
     budget = Budget(dataset, per_candidate=share_of_one(dataset))
     genes = RandomSearch().start(space.bounds, 30, 0, space.starts).ask()
     specs = [NetworkSpec(**budget.fit_in(space.decode(row))).canonical() for row in genes.tolist()]
-    return [Job(spec, fold, N_FOLDS * i + fold) for i, spec in enumerate(specs) for fold in range(N_FOLDS)]
+    return [
+        Job(spec, fold, N_FOLDS * i + fold)
+        for i, spec in enumerate(specs)
+        for fold in range(N_FOLDS)
+    ]
 
 
 def with_engine(name, n_jobs):
@@ -53,11 +59,21 @@ def with_keras_fit(dataset, jobs):
     """The same model, loss, optimiser and batch size, at the defaults of `compile` and `fit`."""
     predictions = {}
     for job in jobs:
-        spec, training_set, network = job.spec, dataset.training_set(job.fold, job.spec), untrained(dataset, job)
+        spec, training_set, network = (
+            job.spec,
+            dataset.training_set(job.fold, job.spec),
+            untrained(dataset, job),
+        )
         model, n_rows = keras_engine._trainable(network, spec, job.seed), len(training_set.rows)
-        model.compile(keras_engine._optimizer(spec, n_rows), keras_engine._objective(model, network, spec, n_rows))
+        model.compile(
+            keras_engine._optimizer(spec, n_rows),
+            keras_engine._objective(model, network, spec, n_rows),
+        )
         model.fit(
-            *keras_engine._batch(training_set, training_set.rows), spec.rows_per_batch(n_rows), spec.max_iter, verbose=0
+            *keras_engine._batch(training_set, training_set.rows),
+            spec.rows_per_batch(n_rows),
+            spec.max_iter,
+            verbose=0,
         )
         logits = model(training_set.examples(dataset.folds[job.fold].test).inputs)
         predictions[job] = from_logits(np.asarray(logits, float), "sigmoid")
@@ -71,16 +87,34 @@ def generation():
     with engine_named("cpu", new_problem(), 1) as engine:
         engine.warm_up({"adam"})
     keras.ops.ones(1)  # the device starts, which neither side is charged for
-    trainers = {"batched": with_engine("batched", -1), "cpu, 2 threads": with_engine("cpu", 2), "fit": with_keras_fit}
+    trainers = {
+        "batched": with_engine("batched", -1),
+        "cpu, 2 threads": with_engine("cpu", 2),
+        "fit": with_keras_fit,
+    }
     for name, train in trainers.items():
-        dataset, given, start = new_problem(), jobs if name == "batched" else fewer, time.perf_counter()
+        dataset, given, start = (
+            new_problem(),
+            jobs if name == "batched" else fewer,
+            time.perf_counter(),
+        )
         predictions, took = train(dataset, given), time.perf_counter() - start
         truth = [dataset.targets[dataset.folds[job.fold].test] for job in fewer]
-        losses[name] = np.array([log_loss(y, predictions[job]) for y, job in zip(truth, fewer, strict=True)])
-        rows[name] = {"networks": len(given), "seconds": took, "seconds for all": took * len(jobs) / len(given)}
+        losses[name] = np.array(
+            [log_loss(y, predictions[job]) for y, job in zip(truth, fewer, strict=True)]
+        )
+        rows[name] = {
+            "networks": len(given),
+            "seconds": took,
+            "seconds for all": took * len(jobs) / len(given),
+        }
         rows[name]["times slower"] = rows[name]["seconds for all"] / rows["batched"]["seconds"]
         gaps = losses[name] - losses["batched"]
-        rows[name] |= {"log loss": losses[name].mean(), "gap": gaps.mean(), "its error": gaps.std() / len(gaps) ** 0.5}
+        rows[name] |= {
+            "log loss": losses[name].mean(),
+            "gap": gaps.mean(),
+            "its error": gaps.std() / len(gaps) ** 0.5,
+        }
         show(rows, 4)
 
 

@@ -40,8 +40,12 @@ def surrogate():
 def curves(task, configurations):
     """The validation accuracy of each, after each epoch."""
     session, codes = surrogate()
-    inputs = np.array([[epoch + 1, *each] for each in configurations for epoch in range(N_EPOCHS)], "f4")
-    outputs = session.run(None, {"x_cat": np.full((len(inputs), 1), codes[task], "i4"), "x_cont": inputs})[0]
+    inputs = np.array(
+        [[epoch + 1, *each] for each in configurations for epoch in range(N_EPOCHS)], "f4"
+    )
+    outputs = session.run(
+        None, {"x_cat": np.full((len(inputs), 1), codes[task], "i4"), "x_cont": inputs}
+    )[0]
     return outputs[:, 1].reshape(-1, N_EPOCHS).astype(float)
 
 
@@ -55,8 +59,17 @@ def median_and_best(task):
             columns.append(np.rint(values) if isinstance(low, int) else values)
         return curves(task, np.transpose(columns)).max(axis=1)
 
-    settings = {"popsize": 10, "maxiter": 30, "tol": 0, "polish": False, "vectorized": True, "updating": "deferred"}
-    best = differential_evolution(lambda genes: -accuracies(genes), [(0, 1)] * len(SPACE), seed=0, **settings)
+    settings = {
+        "popsize": 10,
+        "maxiter": 30,
+        "tol": 0,
+        "polish": False,
+        "vectorized": True,
+        "updating": "deferred",
+    }
+    best = differential_evolution(
+        lambda genes: -accuracies(genes), [(0, 1)] * len(SPACE), seed=0, **settings
+    )
     return np.median(accuracies(np.random.default_rng(0).random((len(SPACE), 400)))), -best.fun
 
 
@@ -80,7 +93,9 @@ class Training:
 
 def from_keras_tuner(hp):
     return [
-        (hp.Int if isinstance(low, int) else hp.Float)(name, low, high, sampling="log" if is_log else "linear")
+        (hp.Int if isinstance(low, int) else hp.Float)(
+            name, low, high, sampling="log" if is_log else "linear"
+        )
         for name, (low, high, is_log) in SPACE.items()
     ]
 
@@ -109,7 +124,9 @@ def ours(training, seed, **settings):
             return max(seen)
 
     with tempfile.TemporaryDirectory() as folder:
-        tuner = EvolutionTuner(Surrogate(), "val_accuracy", None, seed, directory=folder, engine="keras", **settings)
+        tuner = EvolutionTuner(
+            Surrogate(), "val_accuracy", None, seed, directory=folder, engine="keras", **settings
+        )
         tuner.search(epochs=N_EPOCHS, verbose=0)
 
 
@@ -132,7 +149,9 @@ def optuna_search(training, seed, sampler, prunes=False):
 
     def objective(trial):
         configuration = [
-            (trial.suggest_int if isinstance(low, int) else trial.suggest_float)(name, low, high, log=is_log)
+            (trial.suggest_int if isinstance(low, int) else trial.suggest_float)(
+                name, low, high, log=is_log
+            )
             for name, (low, high, is_log) in SPACE.items()
         ]
         best = 0
@@ -145,7 +164,9 @@ def optuna_search(training, seed, sampler, prunes=False):
         return best
 
     optuna.logging.set_verbosity(optuna.logging.CRITICAL)
-    optuna.create_study(direction="maximize", sampler=getattr(optuna.samplers, sampler)(seed=seed)).optimize(objective)
+    optuna.create_study(
+        direction="maximize", sampler=getattr(optuna.samplers, sampler)(seed=seed)
+    ).optimize(objective)
 
 
 TUNERS = {
@@ -155,7 +176,9 @@ TUNERS = {
     "tpe": lambda *run: optuna_search(*run, "TPESampler"),
     "tpe-median-pruner": lambda *run: optuna_search(*run, "TPESampler", prunes=True),
     "optuna-gp": lambda *run: optuna_search(*run, "GPSampler"),
-    "hyperband": lambda *run: keras_tuner(*run, "Hyperband", max_epochs=N_EPOCHS, hyperband_iterations=99),
+    "hyperband": lambda *run: keras_tuner(
+        *run, "Hyperband", max_epochs=N_EPOCHS, hyperband_iterations=99
+    ),
     "bayesian": lambda *run: keras_tuner(*run, "BayesianOptimization", max_trials=max(BUDGETS)),
 }
 
@@ -168,13 +191,21 @@ def bests(name, task, seed):
 
 
 if __name__ == "__main__":
-    tasks = json.loads((FOLDER / "config_space.json").read_text())["hyperparameters"][0]["choices"][1::2]
-    seeds, parallel = range(int(os.environ.get("SEEDS", 3))), Parallel(int(os.environ.get("JOBS", -1)))
+    tasks = json.loads((FOLDER / "config_space.json").read_text())["hyperparameters"][0]["choices"][
+        1::2
+    ]
+    seeds, parallel = (
+        range(int(os.environ.get("SEEDS", 3))),
+        Parallel(int(os.environ.get("JOBS", -1))),
+    )
     median, best = np.transpose(parallel(map(delayed(median_and_best), tasks)))[:, :, None, None]
-    print("The share of the way from a median configuration to the best that is still to go, with its standard error")
+    print(
+        "The share of the way from a median configuration to the best that is still to go, with its standard error"
+    )
     for name in sys.argv[1:] or TUNERS:
         found = np.reshape(
-            parallel(delayed(bests)(name, task, seed) for task in tasks for seed in seeds), (len(tasks), len(seeds), -1)
+            parallel(delayed(bests)(name, task, seed) for task in tasks for seed in seeds),
+            (len(tasks), len(seeds), -1),
         )
         regrets = (np.maximum(best - found, 0) / (best - median)).reshape(-1, len(BUDGETS))
         show(

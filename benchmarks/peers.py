@@ -41,7 +41,9 @@ def measure(kind, table, most_rows, **settings):
     X, y, X_test, y_test, has_classes = practice_table(table, most_rows)
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         if kind is Ours:  # so that compiling or loading the engine is not timed
-            MLPRGAClassifier(population_size=2, n_generations=0, verbose=0).fit(np.eye(20), np.arange(20) % 2)
+            MLPRGAClassifier(population_size=2, n_generations=0, verbose=0).fit(
+                np.eye(20), np.arange(20) % 2
+            )
         started = time.process_time()
         model = kind(has_classes, 1, **settings).fit(X, y)
         took, answers = time.process_time() - started, model.answers(X_test)
@@ -58,9 +60,15 @@ def on_one_table(table, most_rows, models, with_release):
         program = IN_RELEASE.format(table=table, most_rows=most_rows)
         # Without the safe path, the `mlprga` in the current folder would come first.
         results["release"] = in_new_process(program, PYTHONPATH=folders, PYTHONSAFEPATH="1")
-    rows = [{"table": table, "model": name, "loss": loss, "seconds": took} for name, (loss, took) in results.items()]
+    rows = [
+        {"table": table, "model": name, "loss": loss, "seconds": took}
+        for name, (loss, took) in results.items()
+    ]
     print(
-        *(f"{row['table']}, {row['model']}: {row['loss']:.5g} in {row['seconds']:.1f} s" for row in rows),
+        *(
+            f"{row['table']}, {row['model']}: {row['loss']:.5g} in {row['seconds']:.1f} s"
+            for row in rows
+        ),
         sep="\n",
         flush=True,
     )
@@ -73,13 +81,26 @@ def in_parallel(jobs):
 
 def compare(tables, most_rows, peers, with_release=False):
     models = {"ours": Ours} | {kind.__name__: kind for kind in peers}
-    rows = in_parallel(delayed(on_one_table)(table, most_rows, models, with_release) for table in tables)
-    results = pd.DataFrame([row for each in rows for row in each]).pivot(index="table", columns="model")
+    rows = in_parallel(
+        delayed(on_one_table)(table, most_rows, models, with_release) for table in tables
+    )
+    results = pd.DataFrame([row for each in rows for row in each]).pivot(
+        index="table", columns="model"
+    )
     ratios = results["loss"].div(results["loss"]["CatBoost"], axis=0)
     show(ratios)
-    summary = {"loss over CatBoost's": np.exp(np.log(ratios).mean()), "CPU-seconds": results["seconds"].mean()}
+    summary = {
+        "loss over CatBoost's": np.exp(np.log(ratios).mean()),
+        "CPU-seconds": results["seconds"].mean(),
+    }
     show(
-        pd.DataFrame(summary | {"median": ratios.median(), "ours is lower on": ratios.gt(ratios["ours"], axis=0).sum()})
+        pd.DataFrame(
+            summary
+            | {
+                "median": ratios.median(),
+                "ours is lower on": ratios.gt(ratios["ours"], axis=0).sum(),
+            }
+        )
     )
     n_best = (ratios["ours"] < ratios[list(models)[1:]].min(axis=1)).sum()
     print(f"Ours is lower than the best peer on {n_best} of {len(ratios)}.\n")
@@ -87,18 +108,31 @@ def compare(tables, most_rows, peers, with_release=False):
 
 def small_tables():
     """up to 6,000 training rows"""
-    compare(practice_index().query("not for_tuning").index, MOST_ROWS, (CatBoost, BaggedLightGBM, RealMLP), True)
+    compare(
+        practice_index().query("not for_tuning").index,
+        MOST_ROWS,
+        (CatBoost, BaggedLightGBM, RealMLP),
+        True,
+    )
 
 
 def long_tables():
     """tables of 12,000 to 30,000 rows, whole"""
-    compare(practice_index().query(f"not for_tuning and rows >= {LONG}").index, None, (CatBoost, BaggedLightGBM))
+    compare(
+        practice_index().query(f"not for_tuning and rows >= {LONG}").index,
+        None,
+        (CatBoost, BaggedLightGBM),
+    )
 
 
 def with_more_time(table):
     loss, took = measure(Ours, table, MOST_ROWS)
     longer_loss, longer_took = measure(Ours, table, MOST_ROWS, time_limit=10 * took)
-    return {"table": table, "loss ratio": longer_loss / loss, "share of the limit used": longer_took / (10 * took)}
+    return {
+        "table": table,
+        "loss ratio": longer_loss / loss,
+        "share of the limit used": longer_took / (10 * took),
+    }
 
 
 def more_time():

@@ -18,21 +18,28 @@ class Rival:
         }
         self._medians = X.select_dtypes("number").median()
         self._models = self._fit(
-            self._typed(X), np.unique(y, return_inverse=True)[1] if self.has_classes else y.to_numpy(float)
+            self._typed(X),
+            np.unique(y, return_inverse=True)[1] if self.has_classes else y.to_numpy(float),
         )
         return self
 
     def answers(self, X):
         X = self._typed(X)
         return np.mean(
-            [each.predict_proba(X) if self.has_classes else each.predict(X) for each in self._models], axis=0
+            [
+                each.predict_proba(X) if self.has_classes else each.predict(X)
+                for each in self._models
+            ],
+            axis=0,
         )
 
     def _typed(self, X):
         texts = {name: X[name].fillna("(gap)") for name in self._levels}
         typed = X.assign(
             **{
-                name: each.where(each.isin(self._levels[name].categories)).astype(self._levels[name])
+                name: each.where(each.isin(self._levels[name].categories)).astype(
+                    self._levels[name]
+                )
                 for name, each in texts.items()
             }
         )
@@ -63,7 +70,9 @@ class BaggedLightGBM(Rival):
         import lightgbm
 
         kind = lightgbm.LGBMClassifier if self.has_classes else lightgbm.LGBMRegressor
-        folds = (StratifiedKFold if self.has_classes else KFold)(8, shuffle=True, random_state=0).split(X, y)
+        folds = (StratifiedKFold if self.has_classes else KFold)(
+            8, shuffle=True, random_state=0
+        ).split(X, y)
         return [
             kind(n_estimators=2000, learning_rate=0.05, verbose=-1, n_jobs=self.n_threads).fit(
                 X.iloc[train],
@@ -86,5 +95,9 @@ class RealMLP(Rival):
 
         settings = {"device": "cpu", "random_state": 0, "n_threads": self.n_threads, "verbosity": 0}
         if self.has_classes:
-            return [pytabkit.RealMLP_TD_Classifier(val_metric_name="cross_entropy", use_ls=False, **settings).fit(X, y)]
+            return [
+                pytabkit.RealMLP_TD_Classifier(
+                    val_metric_name="cross_entropy", use_ls=False, **settings
+                ).fit(X, y)
+            ]
         return [pytabkit.RealMLP_TD_Regressor(**settings).fit(X, y)]

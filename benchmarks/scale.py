@@ -28,8 +28,12 @@ def rows():
     """a default fit on ROWS x 50, in a new process; memory is the whole process's peak, with the caller's table"""
     for n_rows in map(int, os.environ.get("ROWS", "10000 100000 1000000").split()):
         measured = in_new_process(FIT.format(n_rows=n_rows), PYTHONPATH=str(Path(__file__).parent))
-        facts = dict(zip(("seconds", "MB", "candidates", "held-out log loss"), measured, strict=True))
-        show([{"rows": n_rows, **facts, "6x the table + 1 GB": 6 * n_rows * 50 * 4 / 1e6 + 1000}], 4)
+        facts = dict(
+            zip(("seconds", "MB", "candidates", "held-out log loss"), measured, strict=True)
+        )
+        show(
+            [{"rows": n_rows, **facts, "6x the table + 1 GB": 6 * n_rows * 50 * 4 / 1e6 + 1000}], 4
+        )
 
 
 def dask():
@@ -40,13 +44,19 @@ def dask():
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
         for backend in ("threading", "dask"):
             with parallel_config(backend=backend):
-                MLPRGAClassifier(n_generations=0, population_size=2, verbose=0).fit(X[:200], y[:200])
+                MLPRGAClassifier(n_generations=0, population_size=2, verbose=0).fit(
+                    X[:200], y[:200]
+                )
                 start, own = time.perf_counter(), time.process_time()
                 search = MLPRGAClassifier(n_jobs=2, random_state=0, verbose=0).fit(X, y)
                 took[backend], own = time.perf_counter() - start, time.process_time() - own
             predictions.append(search.predict_proba(X))
-    print(f"threads {took['threading']:.1f} s, Dask {took['dask']:.1f} s: {took['dask'] / took['threading']:.2f}x")
-    print(f"equal predictions: {np.array_equal(*predictions)}; the client and scheduler worked for {own:.1f} s")
+    print(
+        f"threads {took['threading']:.1f} s, Dask {took['dask']:.1f} s: {took['dask'] / took['threading']:.2f}x"
+    )
+    print(
+        f"equal predictions: {np.array_equal(*predictions)}; the client and scheduler worked for {own:.1f} s"
+    )
     print(search.history_.groupby("generation")[["n_folds", "work"]].sum())
 
 

@@ -28,7 +28,9 @@ def speed():
     """wall time for each trial of 30 epochs on 3,000 rows; all three draw their trials at random"""
     data, _, n_classes = encoded("benefits")
     build, fit = builder(data[0].shape[1], n_classes), {"epochs": 30, "validation_split": 0.2}
-    search(EvolutionTuner, build, data, fit, max_trials=1)  # which compiles the engine, once for a machine
+    search(
+        EvolutionTuner, build, data, fit, max_trials=1
+    )  # which compiles the engine, once for a machine
     keras_time = seconds(lambda: search(kt.RandomSearch, build, data, fit, max_trials=8)) / 8
     rows = [{"tuner": "RandomSearch", "seconds": keras_time}]
     for name, settings in {
@@ -36,7 +38,10 @@ def speed():
         "ours, nothing stopped": {"algorithm": "random", "prune": False},
         "ours at its defaults, which evolve": {},
     }.items():
-        took = seconds(partial(search, EvolutionTuner, build, data, fit, max_trials=40, **settings)) / 40
+        took = (
+            seconds(partial(search, EvolutionTuner, build, data, fit, max_trials=40, **settings))
+            / 40
+        )
         rows.append({"tuner": name, "seconds": took, "times sooner": keras_time / took})
     show(rows)
 
@@ -46,11 +51,29 @@ def folds():
     data, _, n_classes = encoded("benefits", 891)
     build = builder(data[0].shape[1], n_classes)
     one = (
-        seconds(lambda: search(kt.RandomSearch, build, data, {"epochs": 30, "validation_split": 0.2}, max_trials=5)) / 5
+        seconds(
+            lambda: search(
+                kt.RandomSearch, build, data, {"epochs": 30, "validation_split": 0.2}, max_trials=5
+            )
+        )
+        / 5
     )
     for prune in (True, False):
-        took = seconds(partial(search, EvolutionTuner, build, data, {"epochs": 30}, max_trials=60, cv=5, prune=prune))
-        print(f"prune={prune}: {took:.1f} s; 300 of RandomSearch's fits take {300 * one / took:.0f} times as long")
+        took = seconds(
+            partial(
+                search,
+                EvolutionTuner,
+                build,
+                data,
+                {"epochs": 30},
+                max_trials=60,
+                cv=5,
+                prune=prune,
+            )
+        )
+        print(
+            f"prune={prune}: {took:.1f} s; 300 of RandomSearch's fits take {300 * one / took:.0f} times as long"
+        )
 
 
 def cores():
@@ -58,7 +81,9 @@ def cores():
     data, _, n_classes = encoded("diamonds", None)
     build, fit = builder(data[0].shape[1], n_classes), {"epochs": 10, "validation_split": 0.2}
     for n_jobs in (1, -1):
-        took = seconds(partial(search, EvolutionTuner, build, data, fit, max_trials=40, n_jobs=n_jobs))
+        took = seconds(
+            partial(search, EvolutionTuner, build, data, fit, max_trials=40, n_jobs=n_jobs)
+        )
         print(f"n_jobs={n_jobs}: {took:.1f} s")
 
 
@@ -79,11 +104,23 @@ def proposing():
             units = [hp.Int(f"units_{i}", 32, 128, step=32) for i in range(hp.Int("layers", 1, 3))]
             rate, dropout = hp.Float("rate", 1e-4, 0.1, sampling="log"), hp.Float("dropout", 0, 0.5)
             is_relu = hp.Choice("activation", ["relu", "tanh", "elu"]) == "relu"
-            return abs(sum(units) - 200) / 100 + (np.log10(rate) + 2.5) ** 2 + abs(dropout - 0.2) - is_relu
+            return (
+                abs(sum(units) - 200) / 100
+                + (np.log10(rate) + 2.5) ** 2
+                + abs(dropout - 0.2)
+                - is_relu
+            )
 
     with tempfile.TemporaryDirectory() as folder:
         Plain(Timed(max_trials=1000, seed=0), directory=folder).search(verbose=0)
-    show([{f"ms, trials {a} to {b}": 1e3 * np.mean(timings[a:b]) for a, b in ((10, 60), (100, 200), (900, 1000))}])
+    show(
+        [
+            {
+                f"ms, trials {a} to {b}": 1e3 * np.mean(timings[a:b])
+                for a, b in ((10, 60), (100, 200), (900, 1000))
+            }
+        ]
+    )
 
 
 N_TRIALS, N_EPOCHS = 30, 40
@@ -103,7 +140,9 @@ class Trials:
 
     def tuner(self, seed, **settings):
         folder = tempfile.mkdtemp(dir=self._folder.name)
-        tuner = EvolutionTuner(self.build, "val_loss", seed=seed, n_jobs=1, directory=folder, **settings)
+        tuner = EvolutionTuner(
+            self.build, "val_loss", seed=seed, n_jobs=1, directory=folder, **settings
+        )
         tuner.search(*self.data, **self.fit)
         score = tuner.oracle.get_best_trials()[0].score
         self._best = min(self._best or (np.inf, None), (score, tuner), key=lambda pair: pair[0])
@@ -129,10 +168,14 @@ def by_optuna(trials, seed):
             "layers": trial.suggest_int("layers", 1, 3),
             "dropout": trial.suggest_float("dropout", 0, 0.5, step=0.1),
         }
-        values |= {f"units_{i}": trial.suggest_int(f"units_{i}", 32, 128, step=32) for i in range(values["layers"])}
+        values |= {
+            f"units_{i}": trial.suggest_int(f"units_{i}", 32, 128, step=32)
+            for i in range(values["layers"])
+        }
         values["activation"] = trial.suggest_categorical("activation", ["relu", "tanh", "elu"])
         values["l2"], values["rate"] = (
-            trial.suggest_float(*each, log=True) for each in (("l2", 1e-7, 1e-2), ("rate", 1e-4, 0.1))
+            trial.suggest_float(*each, log=True)
+            for each in (("l2", 1e-7, 1e-2), ("rate", 1e-4, 0.1))
         )
         return trials.loss_of(values, 100 * seed + trial.number)
 
@@ -146,13 +189,19 @@ def by_bayesian_optimization(trials, seed):
             return trials.loss_of(trial.hyperparameters.values, 100 * seed + int(trial.trial_id))
 
     with tempfile.TemporaryDirectory() as folder:
-        Proposing(max_trials=N_TRIALS, hyperparameters=trials.space, seed=seed + 1, directory=folder).search(verbose=0)
+        Proposing(
+            max_trials=N_TRIALS, hyperparameters=trials.space, seed=seed + 1, directory=folder
+        ).search(verbose=0)
 
 
 METHODS = {
-    "random": lambda trials, seed: trials.tuner(seed, max_trials=N_TRIALS, algorithm="random", prune=False),
+    "random": lambda trials, seed: trials.tuner(
+        seed, max_trials=N_TRIALS, algorithm="random", prune=False
+    ),
     "ours": lambda trials, seed: trials.tuner(seed, max_trials=N_TRIALS),
-    "ours, nothing stopped": lambda trials, seed: trials.tuner(seed, max_trials=N_TRIALS, prune=False),
+    "ours, nothing stopped": lambda trials, seed: trials.tuner(
+        seed, max_trials=N_TRIALS, prune=False
+    ),
     "TPE": by_optuna,
     "BayesianOptimization": by_bayesian_optimization,
 }

@@ -24,7 +24,9 @@ def with_outputs(page):
                 exec(compile(code, str(page), "exec"), names)
             elif old_output and main(shlex.split(code)[1:]) != 0:
                 raise RuntimeError(f"{code} failed.")
-        return f"```{language}\n{code}```\n" + (f"```text\n{printed.getvalue()}```\n" if old_output else "")
+        return f"```{language}\n{code}```\n" + (
+            f"```text\n{printed.getvalue()}```\n" if old_output else ""
+        )
 
     return EXAMPLE.sub(run, page.read_text("utf-8"))
 

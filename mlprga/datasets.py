@@ -9,7 +9,9 @@ from typing import NamedTuple
 import pandas as pd
 from sklearn import datasets as bundled
 
-with warnings.catch_warnings(action="ignore"):  # in a notebook without ipywidgets, its progress bar warns
+with warnings.catch_warnings(
+    action="ignore"
+):  # in a notebook without ipywidgets, its progress bar warns
     import pooch
 
 UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases/"
@@ -69,7 +71,9 @@ _HISTORY = (
     "lithium",
     "goitre",
 )
-_ASSAYS = tuple(name + end for name in ("TSH", "T3", "TT4", "T4U", "FTI", "TBG") for end in ("_measured", ""))
+_ASSAYS = tuple(
+    name + end for name in ("TSH", "T3", "TT4", "T4U", "FTI", "TBG") for end in ("_measured", "")
+)
 
 _FILES = {
     "wbcd": _File(
@@ -98,7 +102,11 @@ _FILES = {
         {"negative": "negative", "hypothyroid": "hypothyroid"},
     ),
 }
-_BUNDLED = {"iris": bundled.load_iris, "wine": bundled.load_wine, "wdbc": bundled.load_breast_cancer}
+_BUNDLED = {
+    "iris": bundled.load_iris,
+    "wine": bundled.load_wine,
+    "wdbc": bundled.load_breast_cancer,
+}
 _FACTS = {  # positive class, creators, DOI
     "iris": (None, "Fisher", "C56C76"),
     "wine": (None, "Aeberhard and Forina", "C5PC7J"),
@@ -149,7 +157,12 @@ def _read_bundled(name: str) -> pd.DataFrame:
 
 
 def _read(file: _File) -> pd.DataFrame:
-    options = {"names": file.columns, "skiprows": int(file.has_header), "na_values": "?", "dtype": {"class": str}}
+    options = {
+        "names": file.columns,
+        "skiprows": int(file.has_header),
+        "na_values": "?",
+        "dtype": {"class": str},
+    }
     frame = pd.read_csv(_fetch(file), **options)
     return frame.assign(**{"class": frame["class"].map(file.classes)})
 

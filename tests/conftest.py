@@ -34,6 +34,8 @@ def people():
             "notes": np.nan,
         }
     )
-    y = pd.Series(np.where(X["height"] + 15 * (X["town"] == "Zug") > 175, "tall", "short"), name="label")
+    y = pd.Series(
+        np.where(X["height"] + 15 * (X["town"] == "Zug") > 175, "tall", "short"), name="label"
+    )
     order = y.sort_values(kind="stable").index
     return X.loc[order].reset_index(drop=True), y[order].reset_index(drop=True)

@@ -30,7 +30,12 @@ SEARCH = MLPRGAClassifier(population_size=6, n_generations=2, cv=3, random_state
 @contextmanager
 def started_cluster(**scheduler):
     distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with (
         distributed.LocalCluster(**options, scheduler_kwargs=scheduler) as cluster,
         distributed.Client(cluster) as client,
@@ -66,16 +71,22 @@ def tasks_run(client):
 def own_tasks_run(dask_scheduler):
     """An older scikit-learn sends tasks of its own for the baselines."""
     prefixes = dask_scheduler.task_prefixes.items()
-    return sum(prefix.state_counts["memory"] for name, prefix in prefixes if "_with_delivery" in name)
+    return sum(
+        prefix.state_counts["memory"] for name, prefix in prefixes if "_with_delivery" in name
+    )
 
 
 def test_a_search_spreads_sends_the_table_once_and_equals_the_local_one(client, local, monkeypatch):
     sent, reduce, before = [], EncodedDataset.__reduce__, tasks_run(client)
-    monkeypatch.setattr(EncodedDataset, "__reduce__", lambda dataset: (sent.append(dataset), reduce(dataset))[1])
+    monkeypatch.setattr(
+        EncodedDataset, "__reduce__", lambda dataset: (sent.append(dataset), reduce(dataset))[1]
+    )
     spread = on_dask(lambda: clone(SEARCH).fit(X, y))
     assert_same(spread, local)
     assert len(sent) == 1 and (tasks_run(client) > before).all()
-    assert spread.model_.count_params() == local.model_.count_params()  # members still share their scaling
+    assert (
+        spread.model_.count_params() == local.model_.count_params()
+    )  # members still share their scaling
     assert "mlprga" not in str(client.run(lambda dask_worker: list(dask_worker.plugins)))
 
 
@@ -86,28 +97,38 @@ def test_a_checkpoint_moves_between_this_machine_and_the_cluster(client, local, 
 
 def test_a_time_limit_stops_the_workers_too(client):
     endless = {"max_iter": 10**9, "n_iter_no_change": 10**9, "hidden_layer_sizes": (8,)}
-    slow = MLPRGAClassifier(endless | {"learning_rate_init": 1e-12}, time_limit=1, verbose=0)  # so no epochs are cut
+    slow = MLPRGAClassifier(
+        endless | {"learning_rate_init": 1e-12}, time_limit=1, verbose=0
+    )  # so no epochs are cut
     with pytest.raises(RuntimeError, match="time ran out"):
         on_dask(lambda: slow.fit(X, y))
 
 
-@pytest.mark.parametrize("outer", [3, [(np.arange(0, 178, 2), np.arange(1, 178, 2))]], ids=["folds", "networks"])
+@pytest.mark.parametrize(
+    "outer", [3, [(np.arange(0, 178, 2), np.arange(1, 178, 2))]], ids=["folds", "networks"]
+)
 def test_evaluate_spreads_whichever_fills_the_cluster(client, outer):
     cv = outer if outer == 3 else type("OneSplit", (), {"split": lambda *data: outer})()
     search, before = clone(SEARCH).set_params(n_generations=0), tasks_run(client).sum()
     spread = on_dask(lambda: evaluate(search, X, y, cv=cv, with_baselines=False, verbose=0))
     n_tasks = tasks_run(client).sum() - before
     assert n_tasks == 3 if outer == 3 else n_tasks > 6 * 3
-    assert spread.folds.equals(evaluate(search, X, y, cv=cv, with_baselines=False, n_jobs=1, verbose=0).folds)
+    assert spread.folds.equals(
+        evaluate(search, X, y, cv=cv, with_baselines=False, n_jobs=1, verbose=0).folds
+    )
 
 
 def test_the_runs_of_a_reproduction_spread(client, tmp_path):
     wanted = [
-        runs.Experiment("iris", "v", seed, runs.with_baselines, EvolvedMLPClassifier(n_generations=1), 2)
+        runs.Experiment(
+            "iris", "v", seed, runs.with_baselines, EvolvedMLPClassifier(n_generations=1), 2
+        )
         for seed in (0, 1)
     ]
     before = client.run_on_scheduler(own_tasks_run)
-    assert on_dask(lambda: runs.collect(wanted, tmp_path / "a", -1, 0)) == runs.collect(wanted, tmp_path / "b", 1, 0)
+    assert on_dask(lambda: runs.collect(wanted, tmp_path / "a", -1, 0)) == runs.collect(
+        wanted, tmp_path / "b", 1, 0
+    )
     assert client.run_on_scheduler(own_tasks_run) - before == 2
 
 
@@ -120,8 +141,12 @@ def test_the_command_line_takes_a_schedulers_address(client, tmp_path, monkeypat
     assert_same(*(load(tmp_path / name / "model.mlprga") for name in "ab"))
 
 
-@pytest.mark.parametrize(("backend", "share"), [("loky", max(cpu_count() // 2, 1)), ("threading", 1)])
-def test_inside_another_loop_a_search_takes_only_its_share_of_the_cores(backend, share, monkeypatch):
+@pytest.mark.parametrize(
+    ("backend", "share"), [("loky", max(cpu_count() // 2, 1)), ("threading", 1)]
+)
+def test_inside_another_loop_a_search_takes_only_its_share_of_the_cores(
+    backend, share, monkeypatch
+):
     def threads_of_a_search():  # in here, so that a worker gets it whole: other packages install a `tests` too
         return workers_for(None, -1, "threads").count
 
@@ -134,7 +159,9 @@ def test_inside_another_loop_a_search_takes_only_its_share_of_the_cores(backend,
 
 def test_inside_a_dask_task_a_search_takes_one_thread(client):
     search = clone(SEARCH).set_params(n_generations=0, population_size=2)
-    scores = on_dask(lambda: cross_val_score(search, X, y, cv=2, n_jobs=2, scoring=lambda *unused: n_cores(-1)))
+    scores = on_dask(
+        lambda: cross_val_score(search, X, y, cv=2, n_jobs=2, scoring=lambda *unused: n_cores(-1))
+    )
     assert scores.tolist() == [1, 1]
 
 
@@ -149,9 +176,13 @@ def spread(shared, task):
 
 
 def test_a_failed_delivery_is_an_error_and_leaves_nothing_behind(client):
-    with pytest.raises(Exception, match="a_module_that_the_workers_lack"):  # Dask relays the text, not the type
+    with pytest.raises(
+        Exception, match="a_module_that_the_workers_lack"
+    ):  # Dask relays the text, not the type
         spread(LoadsNowhere(), str)
-    assert "mlprga" not in str(client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins)))
+    assert "mlprga" not in str(
+        client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
+    )
 
 
 # These two have clusters of their own. On one whose workers are still being restarted, a listed worker may be dead.

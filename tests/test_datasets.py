@@ -51,7 +51,9 @@ def server(monkeypatch, tmp_path):
         monkeypatch.setattr(datasets.pooch, "os_cache", lambda name: tmp_path)
         monkeypatch.setattr(datasets, "UCI", f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setitem(
-            datasets._FILES, "bccd", replace(datasets._FILES["bccd"], sha256=hashlib.sha256(BODY).hexdigest())
+            datasets._FILES,
+            "bccd",
+            replace(datasets._FILES["bccd"], sha256=hashlib.sha256(BODY).hexdigest()),
         )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -59,11 +61,17 @@ def server(monkeypatch, tmp_path):
 
 
 def test_downloads_once(server):
-    assert datasets.load("bccd").y.tolist() == datasets.load("bccd").y.tolist() == ["healthy", "patient"]
+    assert (
+        datasets.load("bccd").y.tolist()
+        == datasets.load("bccd").y.tolist()
+        == ["healthy", "patient"]
+    )
     assert server.asked == ["/00451/dataR2.csv"]
 
 
-@pytest.mark.parametrize("body", [BODY[:40], BODY.replace(b"9", b"0")], ids=["cut-off", "wrong-hash"])
+@pytest.mark.parametrize(
+    "body", [BODY[:40], BODY.replace(b"9", b"0")], ids=["cut-off", "wrong-hash"]
+)
 def test_a_bad_download_is_not_kept(server, tmp_path, body):
     server.body = body
     with pytest.raises(OSError, match=r"Could not download dataR2.csv"):
@@ -75,7 +83,9 @@ def test_offline_the_error_says_what_to_put_where(server, tmp_path, monkeypatch)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setattr(datasets, "UCI", f"http://127.0.0.1:{deaf.getsockname()[1]}/")
-        with pytest.raises(OSError, match=f"{datasets.UCI}00451/dataR2.csv and put it in {tmp_path}.*MLPRGA_DATA"):
+        with pytest.raises(
+            OSError, match=f"{datasets.UCI}00451/dataR2.csv and put it in {tmp_path}.*MLPRGA_DATA"
+        ):
             datasets.load("bccd")
 
 

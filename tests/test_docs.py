@@ -16,13 +16,17 @@ def outputs_of(text):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda page: page.stem
+    "page",
+    [page for page in PAGES if "```python" in page.read_text("utf-8")],
+    ids=lambda page: page.stem,
 )
 def test_examples_run_and_print_as_many_lines_as_are_shown(page, tmp_path, monkeypatch):
     """Their figures may differ on another processor."""
     monkeypatch.chdir(tmp_path)
     printed = outputs_of(runpy.run_path(str(ROOT / "docs/update_outputs.py"))["with_outputs"](page))
-    assert [each.count("\n") for each in printed] == [each.count("\n") for each in outputs_of(page.read_text("utf-8"))]
+    assert [each.count("\n") for each in printed] == [
+        each.count("\n") for each in outputs_of(page.read_text("utf-8"))
+    ]
 
 
 def test_links_out_of_the_manual_lead_to_files():

@@ -5,7 +5,13 @@ from sklearn import config_context
 from sklearn import metrics as sk
 from sklearn.datasets import load_diabetes, make_classification
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    StratifiedKFold,
+    cross_val_predict,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,21 +24,37 @@ SMALL = MLPRGAClassifier("paper", population_size=6, n_generations=1, cv=3)
 QUIET = {"n_jobs": 1, "verbose": 0}
 
 
-@pytest.mark.parametrize(("name", "positive"), [("wdbc", "malignant"), ("wdbc", "benign"), ("iris", None)])
+@pytest.mark.parametrize(
+    ("name", "positive"), [("wdbc", "malignant"), ("wdbc", "benign"), ("iris", None)]
+)
 def test_metrics_equal_scikit_learns(name, positive):
     X, y = datasets.load(name)[:2]
-    X, model, folds = X.iloc[:, :2], baselines.classifiers()["logistic regression"], StratifiedKFold(4)
+    X, model, folds = (
+        X.iloc[:, :2],
+        baselines.classifiers()["logistic regression"],
+        StratifiedKFold(4),
+    )
     result = evaluate(model, X, y, cv=folds, positive=positive, with_baselines=False, **QUIET)
-    classes, probabilities = np.unique(y), cross_val_predict(model, X, y, cv=folds, method="predict_proba")
-    predictions, judged = classes[probabilities.argmax(axis=1)], [positive] if positive else list(classes)
+    classes, probabilities = (
+        np.unique(y),
+        cross_val_predict(model, X, y, cv=folds, method="predict_proba"),
+    )
+    predictions, judged = (
+        classes[probabilities.argmax(axis=1)],
+        [positive] if positive else list(classes),
+    )
     assert result.summary.iloc[0].to_dict() == pytest.approx(
         {
             "accuracy": sk.accuracy_score(y, predictions),
             "balanced_accuracy": sk.balanced_accuracy_score(y, predictions),
             "sensitivity": sk.recall_score(y, predictions, labels=judged, average="macro"),
-            "specificity": np.mean([sk.recall_score(y != label, predictions != label) for label in judged]),
+            "specificity": np.mean(
+                [sk.recall_score(y != label, predictions != label) for label in judged]
+            ),
             "f1": sk.f1_score(y, predictions, labels=judged, average="macro"),
-            "auc": np.mean([sk.roc_auc_score(y == c, probabilities[:, list(classes).index(c)]) for c in judged]),
+            "auc": np.mean(
+                [sk.roc_auc_score(y == c, probabilities[:, list(classes).index(c)]) for c in judged]
+            ),
             "log_loss": sk.log_loss(y, probabilities),
         }
     )
@@ -41,18 +63,23 @@ def test_metrics_equal_scikit_learns(name, positive):
 
 def test_the_interval_worked_by_hand():
     # Variance 0.01 × (1/3 + 1/2), and t = 4.303 for two degrees of freedom.
-    assert half_interval(np.array([0.7, 0.8, 0.9]), 0.5) == pytest.approx(4.303 * (0.01 * 5 / 6) ** 0.5, rel=1e-3)
+    assert half_interval(np.array([0.7, 0.8, 0.9]), 0.5) == pytest.approx(
+        4.303 * (0.01 * 5 / 6) ** 0.5, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize(
-    "estimator", [MLPRGAClassifier("paper", n_generations=1, cv=3), EvolvedMLPClassifier(n_generations=8)]
+    "estimator",
+    [MLPRGAClassifier("paper", n_generations=1, cv=3), EvolvedMLPClassifier(n_generations=8)],
 )
 def test_shuffled_labels_land_at_chance_while_the_search_flatters_itself(estimator):
     X, shuffles = (
         datasets.load("wdbc").X[:160],
         (np.random.default_rng(seed).permutation(160) % 2 for seed in range(5)),
     )
-    folds = pd.concat(evaluate(estimator, X, y, cv=3, with_baselines=False, **QUIET).folds for y in shuffles)
+    folds = pd.concat(
+        evaluate(estimator, X, y, cv=3, with_baselines=False, **QUIET).folds for y in shuffles
+    )
     assert folds["accuracy"].mean() == pytest.approx(0.5, abs=0.05)
     assert folds["search_score"].mean() > folds["search_score_held_out"].mean() + 0.03
 
@@ -66,20 +93,29 @@ def test_groups_reach_the_outer_folds_and_the_search():
         for groups in (None, np.arange(180) // 3)
     )
     assert leaky.summary.loc["mlprga", "accuracy"] > 0.8
-    assert max(grouped.summary.loc["mlprga", "accuracy"], grouped.folds["search_score"].mean()) < 0.7
+    assert (
+        max(grouped.summary.loc["mlprga", "accuracy"], grouped.folds["search_score"].mean()) < 0.7
+    )
 
 
 def test_baselines_repeats_a_rare_class_and_any_n_jobs(people):
     X, y = people[0], ["rare", *people[1][1:]]
     one, two = (evaluate(SMALL, X, y, cv=3, n_repeats=2, n_jobs=n, verbose=0) for n in (1, 2))
-    assert list(one.summary.index) == ["mlprga", "majority class", "logistic regression", "gradient boosting"]
+    assert list(one.summary.index) == [
+        "mlprga",
+        "majority class",
+        "logistic regression",
+        "gradient boosting",
+    ]
     assert one.folds.query("model == 'mlprga'").equals(two.folds.query("model == 'mlprga'"))
     assert one.confusion.to_numpy().sum() == 300
     assert "means over the classes" in repr(one)
 
 
 def test_the_positive_class_is_stated_or_refused(people):
-    assert "for the class 'short'" in repr(evaluate(SMALL, *people, cv=2, with_baselines=False, **QUIET))
+    assert "for the class 'short'" in repr(
+        evaluate(SMALL, *people, cv=2, with_baselines=False, **QUIET)
+    )
     with pytest.raises(ValueError, match=r"positive must be one of.*'short', 'tall'"):
         evaluate(SMALL, *people, positive="Tall")
 
@@ -93,12 +129,16 @@ def test_regression():
         "mae": sk.mean_absolute_error(y, predictions),
         "r2": sk.r2_score(y, predictions),
     }
-    assert evaluate(model, X, y, cv=folds, **QUIET).summary.loc["mlprga"].to_dict() == pytest.approx(expected)
+    assert evaluate(model, X, y, cv=folds, **QUIET).summary.loc[
+        "mlprga"
+    ].to_dict() == pytest.approx(expected)
 
 
 def test_a_rare_category_among_numbers_is_a_category_in_every_fold():
     X = pd.DataFrame({"children": ["3+"] * 11 + ["0", "1", "2"] * 163})
-    result = evaluate(baselines.classifiers()["logistic regression"], X, X["children"] == "0", **QUIET)
+    result = evaluate(
+        baselines.classifiers()["logistic regression"], X, X["children"] == "0", **QUIET
+    )
     assert result.summary.loc["mlprga", "accuracy"] == 1
 
 
@@ -107,8 +147,12 @@ def test_copies_do_not_score_each_other_unless_a_protocol_wants_plain_folds():
     X, y = np.tile(random.normal(size=(150, 8)), (2, 1)), np.tile(random.integers(2, size=150), 2)
     for cv in (5, KFold(5, shuffle=True, random_state=0)):
         result = evaluate(KNeighborsClassifier(1), X, y, cv=cv, with_baselines=False, **QUIET)
-        assert result.summary.loc["mlprga", "accuracy"] < 0.62 and "150 rows are copies" in repr(result)
-    plain = evaluate(KNeighborsClassifier(1), X, y, keep_copies_together=False, with_baselines=False, **QUIET)
+        assert result.summary.loc["mlprga", "accuracy"] < 0.62 and "150 rows are copies" in repr(
+            result
+        )
+    plain = evaluate(
+        KNeighborsClassifier(1), X, y, keep_copies_together=False, with_baselines=False, **QUIET
+    )
     assert plain.summary.loc["mlprga", "accuracy"] > 0.8
 
 
@@ -133,23 +177,43 @@ def test_groups_and_times_reach_a_search_inside_other_estimators(routing, tmp_pa
 
 def test_a_search_of_scikit_learns():
     X, y = datasets.load("wine")[:2]
-    search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 9]}, scoring="f1_macro", cv=GroupKFold(2))
-    result = evaluate(search, X, y, groups=np.arange(len(y)) % 20, cv=2, with_baselines=False, **QUIET)
-    assert result.folds["search_score_held_out"].tolist() == pytest.approx(result.folds["f1"].tolist())
+    search = GridSearchCV(
+        KNeighborsClassifier(), {"n_neighbors": [1, 9]}, scoring="f1_macro", cv=GroupKFold(2)
+    )
+    result = evaluate(
+        search, X, y, groups=np.arange(len(y)) % 20, cv=2, with_baselines=False, **QUIET
+    )
+    assert result.folds["search_score_held_out"].tolist() == pytest.approx(
+        result.folds["f1"].tolist()
+    )
 
 
 def test_repeats_of_the_same_spans_of_time_do_not_narrow_the_interval():
     walk = np.random.default_rng(0).normal(size=300).cumsum()
-    X, model = pd.DataFrame({"day": pd.date_range("2020", periods=300)}), baselines.regressors()["gradient boosting"]
-    once, thrice = (evaluate(model, X, walk, n_repeats=n, with_baselines=False, **QUIET) for n in (1, 3))
+    X, model = (
+        pd.DataFrame({"day": pd.date_range("2020", periods=300)}),
+        baselines.regressors()["gradient boosting"],
+    )
+    once, thrice = (
+        evaluate(model, X, walk, n_repeats=n, with_baselines=False, **QUIET) for n in (1, 3)
+    )
     pd.testing.assert_frame_equal(once.intervals, thrice.intervals)
     assert once.summary.loc["mlprga", "r2"] < 0
 
 
 def test_time_order_with_few_groups_or_a_class_that_comes_late():
-    X = pd.DataFrame({"x": np.random.default_rng(0).normal(size=210), "day": pd.date_range("2020", periods=210)})
+    X = pd.DataFrame(
+        {"x": np.random.default_rng(0).normal(size=210), "day": pd.date_range("2020", periods=210)}
+    )
     search, rows = SMALL, np.arange(210)
-    assert len(evaluate(search, X, X["x"] > 0, cv=3, groups=rows % 3, with_baselines=False, **QUIET).folds) == 2
+    assert (
+        len(
+            evaluate(
+                search, X, X["x"] > 0, cv=3, groups=rows % 3, with_baselines=False, **QUIET
+            ).folds
+        )
+        == 2
+    )
     assert len(evaluate(search, X, rows > 120, cv=3, with_baselines=False, **QUIET).folds) == 2
     with pytest.raises(ValueError, match=r"earlier ones all have the same target.*time=None"):
         evaluate(search, X, rows > 200, cv=3, **QUIET)
@@ -158,10 +222,16 @@ def test_time_order_with_few_groups_or_a_class_that_comes_late():
 def test_weights_count_in_training_and_in_every_score():
     X, y = make_classification(300, 5, random_state=0)
     weights, folds = np.random.default_rng(0).uniform(0, 3, 300) * (1 + 3 * y), KFold(3)
-    result = evaluate(LogisticRegression(), X, y, cv=folds, sample_weight=weights, n_jobs=1, verbose=0)
+    result = evaluate(
+        LogisticRegression(), X, y, cv=folds, sample_weight=weights, n_jobs=1, verbose=0
+    )
     options = {"cv": folds, "params": {"sample_weight": weights}, "method": "predict_proba"}
     probabilities = cross_val_predict(LogisticRegression(), X, y, **options)[:, 1]
     ours = result.summary.loc["mlprga"]
     assert ours["log_loss"] == pytest.approx(sk.log_loss(y, probabilities, sample_weight=weights))
-    assert ours["accuracy"] == pytest.approx(sk.accuracy_score(y, probabilities > 0.5, sample_weight=weights))
-    assert result.summary.loc["majority class", "accuracy"] == pytest.approx(np.average(y, weights=weights))
+    assert ours["accuracy"] == pytest.approx(
+        sk.accuracy_score(y, probabilities > 0.5, sample_weight=weights)
+    )
+    assert result.summary.loc["majority class", "accuracy"] == pytest.approx(
+        np.average(y, weights=weights)
+    )

@@ -9,13 +9,23 @@ import pandas as pd
 import pytest
 
 from mlprga import EvolvedMLPClassifier
-from mlprga.papers import ENSEMBLE_STACK, PUBLISHED, drawings, ensemble_runs, mlprga_runs, readings, runs
+from mlprga.papers import (
+    ENSEMBLE_STACK,
+    PUBLISHED,
+    drawings,
+    ensemble_runs,
+    mlprga_runs,
+    readings,
+    runs,
+)
 from mlprga.papers.results import Results, verdict
 
 ROOT = Path(__file__).parent.parent
 
 
-def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_or_code_start_afresh(tmp_path, monkeypatch):
+def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_or_code_start_afresh(
+    tmp_path, monkeypatch
+):
     def measure(run, table):
         if len(measured) == stop_at:
             raise KeyboardInterrupt
@@ -24,7 +34,10 @@ def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_or_code_start_a
 
     def collect(**settings):
         return runs.collect(
-            [runs.Experiment("iris", "v", seed, measure, EvolvedMLPClassifier(**settings), 2) for seed in range(3)],
+            [
+                runs.Experiment("iris", "v", seed, measure, EvolvedMLPClassifier(**settings), 2)
+                for seed in range(3)
+            ],
             tmp_path,
             1,
             0,
@@ -37,7 +50,9 @@ def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_or_code_start_a
     assert [record["twice"] for record in collect()] == [0, 2, 4] and measured == [0, 1, 2]
     collect(polish=0)
     assert measured == [0, 1, 2] * 2
-    shutil.copytree(ROOT / "mlprga", tmp_path / "mlprga", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        ROOT / "mlprga", tmp_path / "mlprga", ignore=shutil.ignore_patterns("__pycache__")
+    )
     monkeypatch.setattr("mlprga.__file__", str(tmp_path / "mlprga/__init__.py"))
     monkeypatch.setattr(runs, "_code", runs._code.__wrapped__)
     collect()
@@ -46,7 +61,9 @@ def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_or_code_start_a
     assert measured == [0, 1, 2] * 3
 
 
-@pytest.mark.parametrize(("shift", "word"), [(0.05, "holds"), (0.005, "not shown"), (-0.05, "contradicted")])
+@pytest.mark.parametrize(
+    ("shift", "word"), [(0.05, "holds"), (0.005, "not shown"), (-0.05, "contradicted")]
+)
 def test_a_claim_holds_only_beyond_the_interval(shift, word):
     folds = pd.MultiIndex.from_product([[0], range(10)], names=["seed", "fold"])
     assert verdict(pd.Series(shift + np.resize([0.02, -0.02], 10), folds))["verdict"] == word
@@ -55,28 +72,48 @@ def test_a_claim_holds_only_beyond_the_interval(shift, word):
 def test_the_crossover_picture_follows_eq_20():
     # Between the parents at 0.3 and 0.7, a child's spread β is its distance from 0.5 over 0.2.
     inside = drawings.crossover_densities().query("0.35 < gene < 0.65")
-    np.testing.assert_allclose(inside["η = 2"], 0.5 * 3 * (abs(inside["gene"] - 0.5) / 0.2) ** 2 / 0.4, atol=0.25)
+    np.testing.assert_allclose(
+        inside["η = 2"], 0.5 * 3 * (abs(inside["gene"] - 0.5) / 0.2) ** 2 / 0.4, atol=0.25
+    )
 
 
 @pytest.mark.parametrize("data", ["wine", "iris"])
 def test_the_first_papers_protocol_comes_near_its_accuracy_and_holds_on_unseen_rows(data):
-    plan = [each for each in mlprga_runs.plan(quick=True) if (each.data, each.variant) == (data, "search")]
+    plan = [
+        each
+        for each in mlprga_runs.plan(quick=True)
+        if (each.data, each.variant) == (data, "search")
+    ]
     record = runs.search_and_nest(plan[0], plan[0].table())
     published = PUBLISHED["mlprga"][data]["accuracy"]
-    assert 100 * record["search_score"] > published - 2 and 100 * record["scores"]["accuracy"] > published - 5
+    assert (
+        100 * record["search_score"] > published - 2
+        and 100 * record["scores"]["accuracy"] > published - 5
+    )
 
 
 def test_the_second_papers_stack_learns_wdbc_and_finds_nothing_in_shuffled_labels():
-    plan = [each for each in ensemble_runs.plan(quick=True) if (each.data, each.variant) == ("wdbc", "ODMA")]
+    plan = [
+        each
+        for each in ensemble_runs.plan(quick=True)
+        if (each.data, each.variant) == ("wdbc", "ODMA")
+    ]
     table = plan[0].table()
     shuffled = table._replace(y=table.y.sample(frac=1, random_state=0))
-    real, noise = (runs.cross_validate_evolved(plan[0], each)["scores"] for each in (table, shuffled))
+    real, noise = (
+        runs.cross_validate_evolved(plan[0], each)["scores"] for each in (table, shuffled)
+    )
     assert real["accuracy"] > 0.94 and noise["balanced_accuracy"] == pytest.approx(0.5, abs=0.05)
 
 
 def test_the_reading_that_is_chosen_learns_on_every_set_and_is_nearest_to_the_published_sizes():
     def records(name, accuracy, factor):
-        sizes = {"wbcd": (4.8, 36.7, 2), "wdbc": (15.5, 83.4, 2), "wpbc with time": (12.1, 68, 3), "bccd": (5, 50, 2)}
+        sizes = {
+            "wbcd": (4.8, 36.7, 2),
+            "wdbc": (15.5, 83.4, 2),
+            "wpbc with time": (12.1, 68, 3),
+            "bccd": (5, 50, 2),
+        }
         return [
             {"data": data, "variant": name, "seed": 0, "accuracy": accuracy, "majority": 76.0}
             | dict(zip(("features", "connections", "layers"), factor * np.array(each), strict=True))
@@ -84,15 +121,22 @@ def test_the_reading_that_is_chosen_learns_on_every_set_and_is_nearest_to_the_pu
         ]
 
     first, second, third = list(readings.READINGS)[:3]
-    table = readings.table(Results(records(first, 76.5, 1) + records(second, 99, 3) + records(third, 80, 0.5)))
+    table = readings.table(
+        Results(records(first, 76.5, 1) + records(second, 99, 3) + records(third, 80, 0.5))
+    )
     assert table["verdict"][:3].tolist() == ["learns nothing on a set", "", "chosen"]
     np.testing.assert_allclose(table["size off by"][:3], [1, 3, 2])
 
 
 def test_the_papers_stack_learns_more_than_the_majority_class_on_wpbc(data_folder):
-    run = next(each for each in readings.plan(quick=True, n_folds=3) if each.data == "wpbc with time")
+    run = next(
+        each for each in readings.plan(quick=True, n_folds=3) if each.data == "wpbc with time"
+    )
     record = readings.on_training_rows(run, run.table())
-    assert run.estimator.get_params().items() >= ENSEMBLE_STACK.items() and record["accuracy"] > record["majority"]
+    assert (
+        run.estimator.get_params().items() >= ENSEMBLE_STACK.items()
+        and record["accuracy"] > record["majority"]
+    )
 
 
 # Every cell runs, but on less: this goes before the first, and the notebooks' own sizes are lowered.
@@ -103,7 +147,11 @@ ensemble_runs.N_QUICK_FOLDS = mlprga_runs.N_QUICK_FOLDS = 2
 for settings in MLPRGA.values():
     settings.update(population_size=6, n_generations=1)
 """
-SMALLER = {r"^ROWS = \d+": "ROWS = 1000", r"^TRIALS = \d+": "TRIALS = 2", r"\bepochs=\d+": "epochs=2"}
+SMALLER = {
+    r"^ROWS = \d+": "ROWS = 1000",
+    r"^TRIALS = \d+": "TRIALS = 2",
+    r"\bepochs=\d+": "epochs=2",
+}
 
 
 @pytest.mark.slow
@@ -116,4 +164,8 @@ def test_notebooks_run(data_folder, tmp_path, monkeypatch, path):
             cell.source = re.sub(pattern, smaller, cell.source, flags=re.M)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(SHORTENING))
     nbclient.execute(notebook, cwd=tmp_path, timeout=600)
-    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+    assert any(
+        "image/png" in output.get("data", {})
+        for cell in notebook.cells
+        for output in cell.get("outputs", [])
+    )

@@ -38,17 +38,27 @@ def test_convergence_never_falls():
 
 
 def test_the_front_leaves_out_what_a_smaller_network_beats():
-    assert line(drawn(plots.accuracy_against_size, HISTORY), "best at each size") == [[10, 0.5], [20, 0.8], [50, 0.9]]
+    assert line(drawn(plots.accuracy_against_size, HISTORY), "best at each size") == [
+        [10, 0.5],
+        [20, 0.8],
+        [50, 0.9],
+    ]
 
 
 def test_medians_by_hyperparameter():
-    assert line(drawn(plots.hyperparameter_effect, HISTORY, "$kind_$"), "median") == [[0, 0.8], [1, 0.6]]
+    assert line(drawn(plots.hyperparameter_effect, HISTORY, "$kind_$"), "median") == [
+        [0, 0.8],
+        [1, 0.6],
+    ]
     with pytest.raises(ValueError, match="no column 'alpha'"):
         plots.hyperparameter_effect(HISTORY, "alpha")
 
 
 def test_long_names_leave_room_for_the_bars():
-    ax = drawn(plots.feature_importance, pd.Series([0.2, 0.9], ["$a_$", "a very long name " * 9 + "that ends so"]))
+    ax = drawn(
+        plots.feature_importance,
+        pd.Series([0.2, 0.9], ["$a_$", "a very long name " * 9 + "that ends so"]),
+    )
     assert [bar.get_width() for bar in ax.patches] == [0.9, 0.2]
     assert ax.get_position().width > 0.5 and ax.get_yticklabels()[0].get_text().endswith("so")
 
@@ -63,7 +73,9 @@ def test_confusion_counts():
     }
 
 
-@pytest.mark.parametrize("kind", [MLPRGAClassifier, EvolvedMLPClassifier, EvolvedStackingClassifier])
+@pytest.mark.parametrize(
+    "kind", [MLPRGAClassifier, EvolvedMLPClassifier, EvolvedStackingClassifier]
+)
 def test_every_estimator_can_be_drawn(people, kind):
     fitted = kind(**SHORT).fit(*people)
     names, kernels = fitted.wiring()
@@ -74,9 +86,12 @@ def test_every_estimator_can_be_drawn(people, kind):
 
 def test_a_loss_is_drawn_with_its_name_and_its_own_sign():
     ax = drawn(
-        plots.convergence, SimpleNamespace(history_=HISTORY.assign(score=-HISTORY["score"]), scoring_="neg_log_loss")
+        plots.convergence,
+        SimpleNamespace(history_=HISTORY.assign(score=-HISTORY["score"]), scoring_="neg_log_loss"),
     )
-    assert line(ax, "best so far") == [[0, 0.5], [1, 0.5], [2, 0.5]] and ax.get_ylabel().startswith("log loss")
+    assert line(ax, "best so far") == [[0, 0.5], [1, 0.5], [2, 0.5]] and ax.get_ylabel().startswith(
+        "log loss"
+    )
 
 
 def test_curves_are_scikit_learns():
@@ -86,8 +101,13 @@ def test_curves_are_scikit_learns():
     label = f"model, AUC {roc_auc_score(truth, probabilities):.3f}"
     assert line(drawn(plots.roc_curve, truth, probabilities), label)[-1] == [1, 1]
     label = f"model, average {average_precision_score(truth, probabilities):.3f}"
-    assert line(drawn(plots.precision_recall_curve, truth, probabilities), label)[0] == [1, truth.mean()]
-    predicted, observed = np.transpose(line(drawn(plots.calibration_curve, truth, probabilities), "model"))
+    assert line(drawn(plots.precision_recall_curve, truth, probabilities), label)[0] == [
+        1,
+        truth.mean(),
+    ]
+    predicted, observed = np.transpose(
+        line(drawn(plots.calibration_curve, truth, probabilities), "model")
+    )
     np.testing.assert_allclose(observed, predicted**2, atol=0.06)
 
 
@@ -103,5 +123,7 @@ def test_an_explanation_leads_from_the_base_value_to_the_prediction(people, as_a
 
 
 def test_a_layer_of_just_two_weights_can_be_drawn():
-    tiny = SimpleNamespace(wiring=lambda: (["a", "b"], [np.array([[1.0], [-1.0]]), np.array([[2.0]])]))
+    tiny = SimpleNamespace(
+        wiring=lambda: (["a", "b"], [np.array([[1.0], [-1.0]]), np.array([[2.0]])])
+    )
     assert [len(each.get_segments()) for each in plots.network(tiny).collections[:2]] == [2, 1]

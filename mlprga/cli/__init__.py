@@ -22,10 +22,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(options: Namespace) -> int:
-    logging.getLogger("bs4").setLevel(logging.ERROR)  # it remarks on a binary file, which our error names anyway
+    logging.getLogger("bs4").setLevel(
+        logging.ERROR
+    )  # it remarks on a binary file, which our error names anyway
     try:
         with warnings.catch_warnings(), _on_cluster(getattr(options, "scheduler", None)):
-            warnings.simplefilter("ignore", DeprecationWarning)  # among the libraries, and nothing for the user to do
+            warnings.simplefilter(
+                "ignore", DeprecationWarning
+            )  # among the libraries, and nothing for the user to do
             warnings.showwarning = lambda message, *where, **more: _say(f"note: {message}")
             import_module(f"mlprga.cli.{options.command}").run(options)
     except KeyboardInterrupt:
@@ -43,7 +47,9 @@ def _on_cluster(address: str | None) -> Iterator[None]:
         yield
         return
     if not find_spec("distributed"):
-        raise RuntimeError("--scheduler needs Dask: install mlprga with its extra, as mlprga[dask].")
+        raise RuntimeError(
+            "--scheduler needs Dask: install mlprga with its extra, as mlprga[dask]."
+        )
     from distributed import Client
     from joblib import parallel_config
 

@@ -34,10 +34,24 @@ def writer_for(path: Path | None) -> Callable[[pd.DataFrame], None]:
     """Refuses a format that it cannot write, before any work is done."""
     if path is None:
         return _print
-    writers = {".xlsx": _write_workbook, ".json": _write_json, **dict.fromkeys(PARQUET, _write_parquet)}
+    writers = {
+        ".xlsx": _write_workbook,
+        ".json": _write_json,
+        **dict.fromkeys(PARQUET, _write_parquet),
+    }
     suffix = path.suffix.lower()
-    if suffix not in writers and suffix in (*WORKBOOKS, ".feather", ".html", ".jsonl", ".npy", ".pkl", ".xml"):
-        raise ValueError(f"Cannot write a {suffix} file. Let --out end in .csv, .tsv, .xlsx, .parquet or .json.")
+    if suffix not in writers and suffix in (
+        *WORKBOOKS,
+        ".feather",
+        ".html",
+        ".jsonl",
+        ".npy",
+        ".pkl",
+        ".xml",
+    ):
+        raise ValueError(
+            f"Cannot write a {suffix} file. Let --out end in .csv, .tsv, .xlsx, .parquet or .json."
+        )
     is_tabbed = {".tsv", ".tab"} & {each.lower() for each in path.suffixes[-2:]}
     write = writers.get(suffix, partial(_write_text, separator="\t" if is_tabbed else ","))
 
@@ -60,7 +74,9 @@ def _print(answers: pd.DataFrame) -> None:
 
 
 def _write_text(answers: pd.DataFrame, path: Path, separator: str) -> None:
-    with get_handle(path, "wb", compression="infer", is_text=False) as opened:  # packs a name that ends in .gz or .zip
+    with get_handle(
+        path, "wb", compression="infer", is_text=False
+    ) as opened:  # packs a name that ends in .gz or .zip
         opened.handle.writelines(_as_csv(answers, separator))
 
 
@@ -76,7 +92,9 @@ def _as_csv(answers: pd.DataFrame, separator: str) -> list[bytes]:
         columns.append(texts.take(pa.array(codes, mask=codes < 0)))
         needs_quotes |= bool(matches(texts, f'(?s).*["\r\n{separator}].*').any())
     options = pyarrow.csv.WriteOptions(
-        include_header=False, delimiter=separator, quoting_style="needed" if needs_quotes else "none"
+        include_header=False,
+        delimiter=separator,
+        quoting_style="needed" if needs_quotes else "none",
     )
     header = io.StringIO()
     names = _never_a_formula(pa.array(list(answers), pa.string())).to_pylist()
@@ -88,7 +106,10 @@ def _as_csv(answers: pd.DataFrame, separator: str) -> list[bytes]:
         return content.getvalue()
 
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
-        return [header.getvalue().encode(), *threads.map(as_bytes, pa.table(columns, names).to_batches(_ROWS_AT_ONCE))]
+        return [
+            header.getvalue().encode(),
+            *threads.map(as_bytes, pa.table(columns, names).to_batches(_ROWS_AT_ONCE)),
+        ]
 
 
 def _never_a_formula(texts: pa.Array) -> pa.Array:
@@ -99,10 +120,16 @@ def _never_a_formula(texts: pa.Array) -> pa.Array:
 
 def _write_workbook(answers: pd.DataFrame, path: Path) -> None:
     too_long = [
-        name for name, each in answers.items() if each.dtype.kind in "iu" and (each.abs() >= 10**_MOST_DIGITS).any()
+        name
+        for name, each in answers.items()
+        if each.dtype.kind in "iu" and (each.abs() >= 10**_MOST_DIGITS).any()
     ]
     answers = answers.astype(dict.fromkeys(too_long, "string"))
-    texts = {name: each.astype(object).map(_for_xml) for name, each in answers.items() if each.dtype.kind in "OU"}
+    texts = {
+        name: each.astype(object).map(_for_xml)
+        for name, each in answers.items()
+        if each.dtype.kind in "OU"
+    }
     answers = answers.assign(**texts).rename(columns=_for_xml)
     with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
         answers.to_excel(book, sheet_name="predictions", index=False)

@@ -28,13 +28,18 @@ _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "me
 
 def model_file(path: Path) -> Path:
     if not path.exists():
-        raise FileNotFoundError(f"There is no {path}. Give the folder that mlprga fit wrote, or a .mlprga file.")
+        raise FileNotFoundError(
+            f"There is no {path}. Give the folder that mlprga fit wrote, or a .mlprga file."
+        )
     return path / MODEL if path.is_dir() else path
 
 
 def decision_settings(options: Namespace) -> dict[str, Any]:
     """A classifier's `threshold` or `costs`, if the options give one. A cost that is left out is 1."""
-    costs = {"false_positive": options.false_positive_cost, "false_negative": options.false_negative_cost}
+    costs = {
+        "false_positive": options.false_positive_cost,
+        "false_negative": options.false_negative_cost,
+    }
     if all(cost is None for cost in costs.values()):
         return {} if options.threshold is None else {"threshold": options.threshold}
     if options.threshold is not None:
@@ -53,16 +58,24 @@ def parser() -> ArgumentParser:
     commands = root.add_subparsers(dest="command", required=True)
     _add_fit(commands.add_parser("fit", help="search, test on held-back rows, and save the model"))
     _add_predict(commands.add_parser("predict", help="apply a saved model to a file"))
-    _add_export(commands.add_parser("export", help="write a saved model for TensorFlow, TFLite or ONNX"))
-    _add_evaluate(commands.add_parser("evaluate", help="nested cross-validation, beside plain models"))
+    _add_export(
+        commands.add_parser("export", help="write a saved model for TensorFlow, TFLite or ONNX")
+    )
+    _add_evaluate(
+        commands.add_parser("evaluate", help="nested cross-validation, beside plain models")
+    )
     _add_reproduce(commands.add_parser("reproduce", help="write the papers' tables and figures"))
     return root
 
 
 def _add_fit(command: ArgumentParser) -> None:
     _add_table(command)
-    command.add_argument("--out", type=Path, metavar="FOLDER", help="default: the data's name and -run")
-    command.add_argument("--overwrite", action="store_true", help="start afresh there, in place of resuming")
+    command.add_argument(
+        "--out", type=Path, metavar="FOLDER", help="default: the data's name and -run"
+    )
+    command.add_argument(
+        "--overwrite", action="store_true", help="start afresh there, in place of resuming"
+    )
     _add_decision(command)
     _add_search(command)
     _add_file_options(command)
@@ -72,13 +85,25 @@ def _add_predict(command: ArgumentParser) -> None:
     command.add_argument("model", type=Path, help="a .mlprga file, or the folder that fit wrote")
     command.add_argument("data", type=Path, help="a CSV, TSV, Excel or Parquet file")
     command.add_argument(
-        "--out", type=Path, metavar="FILE", help=".csv, .tsv, .xlsx, .parquet or .json; default: standard output"
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help=".csv, .tsv, .xlsx, .parquet or .json; default: standard output",
     )
     command.add_argument("--overwrite", action="store_true", help="replace that file")
-    command.add_argument("--id", help="columns to copy into the answers, besides the ids that fit found", **_COLUMNS)
-    command.add_argument("--interval", type=float, metavar="COVERAGE", help="add low and high, such as for 0.9")
     command.add_argument(
-        "--explain", type=int, nargs="?", const=3, metavar="N", help="add each row's 3, or N, main reasons"
+        "--id", help="columns to copy into the answers, besides the ids that fit found", **_COLUMNS
+    )
+    command.add_argument(
+        "--interval", type=float, metavar="COVERAGE", help="add low and high, such as for 0.9"
+    )
+    command.add_argument(
+        "--explain",
+        type=int,
+        nargs="?",
+        const=3,
+        metavar="N",
+        help="add each row's 3, or N, main reasons",
     )
     _add_quiet(command)
     _add_decision(command)
@@ -87,23 +112,46 @@ def _add_predict(command: ArgumentParser) -> None:
 
 def _add_export(command: ArgumentParser) -> None:
     command.add_argument("model", type=Path, help="a .mlprga file, or the folder that fit wrote")
-    command.add_argument("--portable", action="store_true", help="with codes in place of text, for TFLite and ONNX")
-    command.add_argument("--out", type=Path, metavar="FILE", help="default: model.keras or portable.keras, beside it")
+    command.add_argument(
+        "--portable", action="store_true", help="with codes in place of text, for TFLite and ONNX"
+    )
+    command.add_argument(
+        "--out", type=Path, metavar="FILE", help="default: model.keras or portable.keras, beside it"
+    )
     command.add_argument("--overwrite", action="store_true", help="replace that file")
-    command.add_argument("--data", type=Path, metavar="FILE", help="training's, to list a column of over 100 codes")
+    command.add_argument(
+        "--data", type=Path, metavar="FILE", help="training's, to list a column of over 100 codes"
+    )
     _add_file_options(command)
 
 
 def _add_decision(command: ArgumentParser) -> None:
     add = command.add_argument_group("deciding between two classes").add_argument
-    add("--threshold", type=float, metavar="P", help="say the positive class from this probability on")
-    add("--false-negative-cost", type=float, metavar="COST", help="of missing a positive row; it sets the threshold")
-    add("--false-positive-cost", type=float, metavar="COST", help="of a false alarm; either cost is 1 if left out")
+    add(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="say the positive class from this probability on",
+    )
+    add(
+        "--false-negative-cost",
+        type=float,
+        metavar="COST",
+        help="of missing a positive row; it sets the threshold",
+    )
+    add(
+        "--false-positive-cost",
+        type=float,
+        metavar="COST",
+        help="of a false alarm; either cost is 1 if left out",
+    )
 
 
 def _add_evaluate(command: ArgumentParser) -> None:
     _add_table(command)
-    command.add_argument("--folds", type=int, default=5, metavar="N", help="outer folds; default: 5")
+    command.add_argument(
+        "--folds", type=int, default=5, metavar="N", help="outer folds; default: 5"
+    )
     command.add_argument("--repeats", type=int, default=1, metavar="N", help="default: 1")
     _add_decision(command)
     _add_search(command)
@@ -112,22 +160,48 @@ def _add_evaluate(command: ArgumentParser) -> None:
 
 def _add_reproduce(command: ArgumentParser) -> None:
     command.add_argument("paper", nargs="?", choices=["mlprga", "ensemble"], help="default: both")
-    command.add_argument("--out", type=Path, default=Path("figures"), metavar="FOLDER", help="default: figures")
-    command.add_argument("--quick", action="store_true", help="one seed and fewer folds, written to FOLDER/quick")
+    command.add_argument(
+        "--out", type=Path, default=Path("figures"), metavar="FOLDER", help="default: figures"
+    )
+    command.add_argument(
+        "--quick", action="store_true", help="one seed and fewer folds, written to FOLDER/quick"
+    )
     _add_running(command)
 
 
 def _add_table(command: ArgumentParser) -> None:
     add = command.add_argument
-    add("data", help="a CSV, TSV, Excel or Parquet file; or iris, wine, wdbc, wbcd, wpbc, bccd or hypothyroid")
-    add("--target", action="append", metavar="COLUMN", help="the column to predict; give it again for several")
+    add(
+        "data",
+        help="a CSV, TSV, Excel or Parquet file; or iris, wine, wdbc, wbcd, wpbc, bccd or hypothyroid",
+    )
+    add(
+        "--target",
+        action="append",
+        metavar="COLUMN",
+        help="the column to predict; give it again for several",
+    )
     add("--task", choices=["classification", "regression"], help="default: by the target's values")
-    add("--positive", metavar="CLASS", help="that the threshold and sensitivity are about; default: the rarer of two")
-    add("--weight", metavar="COLUMN", help="how much each row counts, in training and in the scores")
+    add(
+        "--positive",
+        metavar="CLASS",
+        help="that the threshold and sensitivity are about; default: the rarer of two",
+    )
+    add(
+        "--weight", metavar="COLUMN", help="how much each row counts, in training and in the scores"
+    )
     add("--groups", metavar="COLUMN", help="rows that share its value never score each other")
     order = command.add_mutually_exclusive_group().add_argument
-    order("--time", metavar="COLUMN", help="test on the latest rows by it; default: a date that the rows are sorted by")
-    order("--shuffle", action="store_true", help="test on random rows, although they are in date order")
+    order(
+        "--time",
+        metavar="COLUMN",
+        help="test on the latest rows by it; default: a date that the rows are sorted by",
+    )
+    order(
+        "--shuffle",
+        action="store_true",
+        help="test on random rows, although they are in date order",
+    )
     add("--drop", help="columns to leave out", **_COLUMNS)
     add("--keep", help="columns to use although they look like a row counter or id", **_COLUMNS)
     add("--categories", help="columns of codes, to be read as categories", **_COLUMNS)
@@ -144,18 +218,26 @@ def _add_search(command: ArgumentParser) -> None:
 
 
 def _add_running(command: ArgumentParser) -> None:
-    command.add_argument("--jobs", dest="n_jobs", type=int, default=-1, metavar="N", help="default: every core")
-    command.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on, as tcp://host:8786")
+    command.add_argument(
+        "--jobs", dest="n_jobs", type=int, default=-1, metavar="N", help="default: every core"
+    )
+    command.add_argument(
+        "--scheduler", metavar="ADDRESS", help="of a Dask cluster to run on, as tcp://host:8786"
+    )
     _add_quiet(command)
 
 
 def _add_quiet(command: ArgumentParser) -> None:
-    command.add_argument("--quiet", dest="verbose", action="store_const", const=0, default=1, help="show no progress")
+    command.add_argument(
+        "--quiet", dest="verbose", action="store_const", const=0, default=1, help="show no progress"
+    )
 
 
 def _add_file_options(command: ArgumentParser) -> None:
     add = command.add_argument_group("for a file that could be read in two ways").add_argument
-    add("--header", action=BooleanOptionalAction, help="without one, columns are named 1, 2, 3, ...")
+    add(
+        "--header", action=BooleanOptionalAction, help="without one, columns are named 1, 2, 3, ..."
+    )
     add("--separator", metavar="CHARACTER", help="or the word tab")
     add("--sheet", metavar="NAME", help="of a workbook")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or ,")

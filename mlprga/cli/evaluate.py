@@ -19,9 +19,21 @@ def run(options: Namespace) -> None:
         "groups": data.dependence.groups,
         "time": data.dependence.order and data.dependence.order.times,
     }
-    running = {"time_limit": options.time_limit, "n_jobs": options.n_jobs, "verbose": options.verbose}
+    running = {
+        "time_limit": options.time_limit,
+        "n_jobs": options.n_jobs,
+        "verbose": options.verbose,
+    }
     try:
-        result = evaluate(data.estimator, data.X, data.y, positive=data.task.positive, **folds, **rows, **running)
+        result = evaluate(
+            data.estimator, data.X, data.y, positive=data.task.positive, **folds, **rows, **running
+        )
     except TimeLimitError as error:
         raise TimeLimitError(error.time_limit, error.needed, "--time-limit") from error
-    print(replace(result, notes=data.notes(ON_TIME) + ["Each score is the mean over the targets."] * (data.y.ndim > 1)))
+    print(
+        replace(
+            result,
+            notes=data.notes(ON_TIME)
+            + ["Each score is the mean over the targets."] * (data.y.ndim > 1),
+        )
+    )

@@ -28,12 +28,17 @@ def run(options: Namespace) -> None:
 def write_keras(estimator: Any, path: Path, portable: bool = False, X: Any = None) -> None:
     """And say what its inputs are called."""
     print(f"Loading Keras to write {path.name} ...")
-    with without_tensorflow_logs(), warnings.catch_warnings(record=True) as caught:  # which would be lost with the logs
+    with (
+        without_tensorflow_logs(),
+        warnings.catch_warnings(record=True) as caught,
+    ):  # which would be lost with the logs
         names = estimator.export_keras(path, portable, X)
     for each in caught:
         if each.category is UserWarning:
             warnings.warn(each.message, stacklevel=1)
     print(
         "Its inputs:",
-        ", ".join(name if name == column else f"{name} (for {column!r})" for column, name in names.items()),
+        ", ".join(
+            name if name == column else f"{name} (for {column!r})" for column, name in names.items()
+        ),
     )

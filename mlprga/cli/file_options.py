@@ -10,4 +10,6 @@ def file_options(options: Namespace) -> FileOptions:
     if separator is not None and len(separator) != 1:
         raise ValueError(f"--separator takes one character, or the word tab; got {separator!r}.")
     day_first = options.dates and options.dates == "day-first"
-    return FileOptions(options.header, separator, options.sheet, options.decimal, day_first, options.times)
+    return FileOptions(
+        options.header, separator, options.sheet, options.decimal, day_first, options.times
+    )

@@ -14,7 +14,9 @@ from mlprga.search.checkpoint import CheckpointError, CheckpointInUse, open_chec
 OUTPUTS = (MODEL, "history.csv", "convergence.png", "report.html", "model.keras")
 UNFINISHED = "unfinished.mlprga"
 SEARCH_CHECKPOINT, FINAL_CHECKPOINT = CHECKPOINTS = ("search.checkpoint", "final.checkpoint")
-_CHECKPOINT_FILES = tuple(name + end for name in CHECKPOINTS for end in ("", "-wal", "-pending", "-pending-wal"))
+_CHECKPOINT_FILES = tuple(
+    name + end for name in CHECKPOINTS for end in ("", "-wal", "-pending", "-pending-wal")
+)
 _LOCK, _ASIDE = ".mlprga.lock", ".old"
 
 
@@ -37,7 +39,12 @@ def refuse_to_replace(outputs: list[Path], inputs: list[Path], overwrite: bool) 
 @contextmanager
 def taken_over(folder: Path, source: Path, overwrite: bool) -> Iterator[None]:
     """Results are replaced only by a resumed run of the search that wrote them, or on request."""
-    ours = (*OUTPUTS, UNFINISHED, *_CHECKPOINT_FILES, *(name + _ASIDE for name in _CHECKPOINT_FILES))
+    ours = (
+        *OUTPUTS,
+        UNFINISHED,
+        *_CHECKPOINT_FILES,
+        *(name + _ASIDE for name in _CHECKPOINT_FILES),
+    )
     refuse_to_overwrite([source], (folder / name for name in ours))
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
@@ -50,7 +57,9 @@ def taken_over(folder: Path, source: Path, overwrite: bool) -> Iterator[None]:
                 with suppress(OSError):  # Windows keeps an open file
                     (folder / _LOCK).unlink()
     except Timeout:
-        raise OSError(f"{folder} is in use by another run. Wait for it, or choose another --out.") from None
+        raise OSError(
+            f"{folder} is in use by another run. Wait for it, or choose another --out."
+        ) from None
     finally:
         if is_new:
             with suppress(OSError):  # unless it is still empty
@@ -60,7 +69,9 @@ def taken_over(folder: Path, source: Path, overwrite: bool) -> Iterator[None]:
 def _make_ready(folder: Path, overwrite: bool) -> None:
     can_resume = any((folder / name).exists() for name in CHECKPOINTS)
     if not overwrite and not can_resume and any((folder / name).exists() for name in OUTPUTS):
-        raise FileExistsError(f"{folder} already holds results. Choose another --out, or add --overwrite.")
+        raise FileExistsError(
+            f"{folder} already holds results. Choose another --out, or add --overwrite."
+        )
     for draft in folder.glob(f"{DRAFT_PREFIX}*/"):  # that a killed run left
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -64,7 +64,9 @@ class Inputs:
 def _without_totals(cells: Cells) -> Cells:
     cells, rows = cells.without_totals()
     if rows:
-        warnings.warn(f"Left out, as totals or averages of the other rows: {', '.join(rows)}.", stacklevel=1)
+        warnings.warn(
+            f"Left out, as totals or averages of the other rows: {', '.join(rows)}.", stacklevel=1
+        )
     return cells
 
 
@@ -72,7 +74,8 @@ def read_inputs(options: Namespace) -> Inputs:
     cells, targets, positive = _read(options)
     frame, context = cells.frame, Context(cells.frame, cells.conventions)
     dropped, kept, coded = (
-        [find_column(frame, name) for name in names] for names in (options.drop, options.keep, options.categories)
+        [find_column(frame, name) for name in names]
+        for names in (options.drop, options.keep, options.categories)
     )
     # The target first: too many classes are refused before the other columns are read.
     y, is_regression = read_targets(frame[targets], options.task, coded, context)
@@ -83,7 +86,9 @@ def read_inputs(options: Namespace) -> Inputs:
         name = _other_column(frame, options.weight, "--weight", targets)
         weights = pd.Series(learn_numbers(frame[name], context)[0], frame.index)
         roles[name], weights = "weight", read_sample_weight(weights, len(y), "--weight")
-    positive = _class_named(options.positive or positive or (None if is_regression else _usual_positive_label(y)), y)
+    positive = _class_named(
+        options.positive or positive or (None if is_regression else _usual_positive_label(y)), y
+    )
     task = metrics.task_for(estimator, y, len(y), positive, weights)
     if task.classes is not None and len(task.classes) == 2:
         estimator.set_params(pos_label=task.positive)
@@ -92,17 +97,25 @@ def read_inputs(options: Namespace) -> Inputs:
         is_gap = frame[name].isin(set(GAPS) - {"NA"})  # which may be a region
         roles[name], groups = "groups", per_row(frame[name].mask(is_gap), "--groups", len(y))
     roles |= dict.fromkeys(targets, "target")
-    features = frame.drop(columns=list(roles)).astype({name: "category" for name in coded if name not in roles})
+    features = frame.drop(columns=list(roles)).astype(
+        {name: "category" for name in coded if name not in roles}
+    )
     X, schema = typed_table(features, cells.conventions, kept)
     unused = _readable(frame, [name for name in roles if name not in targets], context)
     order = _time_order(
-        options, cells, X.join(pd.DataFrame({name: each.values for name, each in unused.items()}, X.index))
+        options,
+        cells,
+        X.join(pd.DataFrame({name: each.values for name, each in unused.items()}, X.index)),
     )
     dependence = replace(Dependence.of(X, task.targets, schema, groups, None), order=order)
     leaks = find_leaks(X, task.targets, not is_regression, schema, dependence)
     # Dropping a patient's number leaves the patient's other columns to give the target away.
     of_unused = replace(schema, columns=tuple(each.column for each in unused.values()), left_out={})
-    leaks += [leak for leak in find_leaks(frame, task.targets, not is_regression, of_unused, dependence) if leak.is_id]
+    leaks += [
+        leak
+        for leak in find_leaks(frame, task.targets, not is_regression, of_unused, dependence)
+        if leak.is_id
+    ]
     reading = {
         "header": options.header,
         "separator": cells.conventions.separator,
@@ -133,12 +146,20 @@ def _read(options: Namespace) -> tuple[Cells, list[Any], str | None]:
     if options.data in datasets.NAMES and not path.is_file():
         data = datasets.load(options.data)
         cells = Cells(path, data.X.join(data.y), Conventions(), has_own_names=True)
-        return cells, _targets(cells.frame, options.target or ["class"]), None if options.target else data.positive
+        return (
+            cells,
+            _targets(cells.frame, options.target or ["class"]),
+            None if options.target else data.positive,
+        )
     if not path.is_file():
-        raise ValueError(f"{options.data!r} is not a file, nor one of the data sets: {', '.join(datasets.NAMES)}.")
+        raise ValueError(
+            f"{options.data!r} is not a file, nor one of the data sets: {', '.join(datasets.NAMES)}."
+        )
     cells = read_cells(path, file_options(options))
     if options.target is None:
-        raise ValueError(f"Name the column to predict with --target. The columns are: {list_columns(cells.frame)}.")
+        raise ValueError(
+            f"Name the column to predict with --target. The columns are: {list_columns(cells.frame)}."
+        )
     return _without_totals(cells), _targets(cells.frame, options.target), None
 
 
@@ -157,9 +178,13 @@ def _ids(frame: pd.DataFrame, schema: Schema, roles: dict[Any, str], context: Co
     ids = [name for name, reason in schema.left_out.items() if reason in IDENTIFYING]
     ids += [name for name, role in roles.items() if role == "groups"]
     for name in (name for name, role in roles.items() if role == _DROPPED):
-        with suppress(ValueError, TypeError):  # it may have been dropped just because it cannot be read
+        with suppress(
+            ValueError, TypeError
+        ):  # it may have been dropped just because it cannot be read
             found = infer_column(frame[name], context)
-            ids += [name] * (is_id(frame[name], found) if isinstance(found, Inferred) else found in IDENTIFYING)
+            ids += [name] * (
+                is_id(frame[name], found) if isinstance(found, Inferred) else found in IDENTIFYING
+            )
     return ids
 
 
@@ -186,13 +211,18 @@ def _usual_positive_label(y: Any) -> str | None:
         return None
     counts = pd.Series(np.ravel(y.astype(object))).value_counts()
     return (
-        None if are_yes_or_no(map(as_text, counts.index)) or not isinstance(counts.index[0], str) else counts.idxmin()
+        None
+        if are_yes_or_no(map(as_text, counts.index)) or not isinstance(counts.index[0], str)
+        else counts.idxmin()
     )
 
 
 def _class_named(name: str | None, y: Any) -> Any:
     return (
-        next((label for label in pd.unique(np.ravel(y.astype(object))) if as_text(label) == name), name)
+        next(
+            (label for label in pd.unique(np.ravel(y.astype(object))) if as_text(label) == name),
+            name,
+        )
         if name
         else None
     )
@@ -200,7 +230,9 @@ def _class_named(name: str | None, y: Any) -> Any:
 
 def _summary(y: Any, is_regression: bool, chosen: str | None) -> str:
     names = ", ".join(map(repr, y.columns if y.ndim > 1 else [y.name]))
-    of_classes = "multi-label classification" if y.ndim > 1 else f"classification into {y.nunique()} classes"
+    of_classes = (
+        "multi-label classification" if y.ndim > 1 else f"classification into {y.nunique()} classes"
+    )
     task = "regression" if is_regression else of_classes
     assumed = "" if chosen else " (assumed; --task changes it)"
     return f"{len(y):,} rows. Predicting {names}: {task}{assumed}."
@@ -211,7 +243,9 @@ def _columns(frame: pd.DataFrame, schema: Schema, roles: dict[Any, str]) -> pd.D
     kinds |= {name: f"left out ({reason})" for name, reason in schema.left_out.items()}
     rows = []
     for name, values in frame.items():
-        rows.append(row := {"column": name, "read as": kinds[name], "different values": "", "gaps": ""})
+        rows.append(
+            row := {"column": name, "read as": kinds[name], "different values": "", "gaps": ""}
+        )
         with suppress(TypeError):  # a dropped column of lists
             texts = Texts.of(values)
             row.update({"different values": len(texts), "gaps": int((texts.codes < 0).sum())})
@@ -220,16 +254,31 @@ def _columns(frame: pd.DataFrame, schema: Schema, roles: dict[Any, str]) -> pd.D
 
 def _estimator(options: Namespace, is_regression: bool) -> Any:
     if is_regression and options.method != "mlprga":
-        raise ValueError(f"--method {options.method} is for classes, and the target looks like a quantity. See --task.")
+        raise ValueError(
+            f"--method {options.method} is for classes, and the target looks like a quantity. See --task."
+        )
     kinds = {"network": "EvolvedMLPClassifier", "stack": "EvolvedStackingClassifier"}
-    estimator = getattr(mlprga, kinds.get(options.method, "MLPRGARegressor" if is_regression else "MLPRGAClassifier"))()
-    given = {name: value for name in SEARCH_OPTIONS if (value := getattr(options, name)) is not None}
+    estimator = getattr(
+        mlprga,
+        kinds.get(options.method, "MLPRGARegressor" if is_regression else "MLPRGAClassifier"),
+    )()
+    given = {
+        name: value for name in SEARCH_OPTIONS if (value := getattr(options, name)) is not None
+    }
     for name in given.keys() - estimator.get_params().keys():
         raise ValueError(f"{SEARCH_OPTIONS[name][0]} does not apply to --method {options.method}.")
     if not 0 < given.get("time_limit", 1) < 1e9:
-        raise ValueError(f"--time-limit must be a number of seconds above 0; got {options.time_limit:g}.")
+        raise ValueError(
+            f"--time-limit must be a number of seconds above 0; got {options.time_limit:g}."
+        )
     if (decision := decision_settings(options)) and is_regression:
-        raise ValueError("A threshold and costs are for classes, and the target looks like a quantity. See --task.")
+        raise ValueError(
+            "A threshold and costs are for classes, and the target looks like a quantity. See --task."
+        )
     return estimator.set_params(
-        **given, **decision, random_state=options.seed, n_jobs=options.n_jobs, verbose=options.verbose
+        **given,
+        **decision,
+        random_state=options.seed,
+        n_jobs=options.n_jobs,
+        verbose=options.verbose,
     )

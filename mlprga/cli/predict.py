@@ -26,10 +26,16 @@ def run(options: Namespace) -> None:
     model_path = model_file(options.model)
     if options.out:
         refuse_to_replace([options.out], [options.data, model_path], options.overwrite)
-    write, model = writer_for(options.out), mlprga.load(model_path).set_params(verbose=options.verbose)
+    write, model = (
+        writer_for(options.out),
+        mlprga.load(model_path).set_params(verbose=options.verbose),
+    )
     _apply_options(options, model)
     cells = read_for_model(options, model)
-    X, ids = model.expect_file(cells.frame, cells.conventions), _id_columns(options, model, cells.frame)
+    X, ids = (
+        model.expect_file(cells.frame, cells.conventions),
+        _id_columns(options, model, cells.frame),
+    )
     rows = model.read_rows(X)
     answers = _predictions(model, rows)
     if options.interval is not None:
@@ -39,23 +45,34 @@ def run(options: Namespace) -> None:
     answers["note"] = rows.notes()
     table = {X.index.name or "row": X.index.to_numpy()}
     for name in ids:
-        table[f"{name} (id)" if name in table or name in answers else str(name)] = cells.frame[name].array
+        table[f"{name} (id)" if name in table or name in answers else str(name)] = cells.frame[
+            name
+        ].array
     write(pd.DataFrame(table | answers, copy=False))
 
 
 def _apply_options(options: Namespace, model: Any) -> None:
     has_classes, settings = hasattr(model, "classes_"), decision_settings(options)
     if settings and not has_classes:
-        raise ValueError("A threshold and costs are for classes, and this model predicts a quantity.")
+        raise ValueError(
+            "A threshold and costs are for classes, and this model predicts a quantity."
+        )
     if options.interval is not None and has_classes:
-        raise ValueError("--interval is for a quantity, and this model predicts classes: see their probabilities.")
+        raise ValueError(
+            "--interval is for a quantity, and this model predicts classes: see their probabilities."
+        )
     if options.interval is not None and not 0 < options.interval < 1:
-        raise ValueError(f"--interval must lie between 0 and 1, such as 0.9; got {options.interval:g}.")
+        raise ValueError(
+            f"--interval must lie between 0 and 1, such as 0.9; got {options.interval:g}."
+        )
     if options.explain is not None and options.explain < 1:
         raise ValueError(f"--explain takes a number of reasons, at least 1; got {options.explain}.")
     if settings:
         threshold = model.set_params(**{"threshold": None, "costs": None} | settings).threshold_
-        warnings.warn(f"A row is called {model.positive_class_!r} from a probability of {threshold:.3g}.", stacklevel=1)
+        warnings.warn(
+            f"A row is called {model.positive_class_!r} from a probability of {threshold:.3g}.",
+            stacklevel=1,
+        )
 
 
 def _id_columns(options: Namespace, model: Any, frame: pd.DataFrame) -> list[Any]:
@@ -65,9 +82,13 @@ def _id_columns(options: Namespace, model: Any, frame: pd.DataFrame) -> list[Any
     found = columns_named(frame, known)
     if known and not found and not options.id:
         warnings.warn(
-            f"The file has no {known[0]!r} to carry along. If another column is the id, add --id.", stacklevel=1
+            f"The file has no {known[0]!r} to carry along. If another column is the id, add --id.",
+            stacklevel=1,
         )
-    wanted = {*frame.columns[list(found.values())], *(find_column(frame, name) for name in options.id)}
+    wanted = {
+        *frame.columns[list(found.values())],
+        *(find_column(frame, name) for name in options.id),
+    }
     return [name for name in frame.columns if name in wanted]
 
 
@@ -83,15 +104,24 @@ def _predictions(model: Any, rows: NewRows) -> dict[str, Any]:
     probabilities, labels = model.predict_proba(rows), model.classes_
     if hasattr(model, "target_names_"):
         labels = [f"{name}={model.positive_class_}" for name in model.target_names_]
-    predictions = dict(zip(names, model.classes_for(probabilities).reshape(len(rows.frame), -1).T, strict=True))
+    predictions = dict(
+        zip(names, model.classes_for(probabilities).reshape(len(rows.frame), -1).T, strict=True)
+    )
     return predictions | {
-        f"p({label})": each for label, each in zip(labels, probabilities.round(_DIGITS).T, strict=True)
+        f"p({label})": each
+        for label, each in zip(labels, probabilities.round(_DIGITS).T, strict=True)
     }
 
 
 def _intervals(model: Any, rows: NewRows, coverage: float) -> dict[str, Any]:
     names = [f"{end}{suffix}" for suffix in _suffixes(model).values() for end in ("low", "high")]
-    return dict(zip(names, model.predict_interval(rows, coverage).reshape(len(rows.frame), -1).T, strict=True))
+    return dict(
+        zip(
+            names,
+            model.predict_interval(rows, coverage).reshape(len(rows.frame), -1).T,
+            strict=True,
+        )
+    )
 
 
 def _reasons(model: Any, rows: NewRows, count: int) -> dict[str, Any]:
@@ -101,9 +131,13 @@ def _reasons(model: Any, rows: NewRows, count: int) -> dict[str, Any]:
     given = rows.frame[used]
     for target, suffix in _suffixes(model).items():
         effects = model.explain(rows, target)[used].to_numpy()
-        for rank, chosen in enumerate(np.argsort(-np.abs(effects), axis=1, kind="stable").T[:count], 1):
+        for rank, chosen in enumerate(
+            np.argsort(-np.abs(effects), axis=1, kind="stable").T[:count], 1
+        ):
             cells = [given.iat[row, place] for row, place in enumerate(chosen)]
-            texts = ["(missing)" if pd.isna(cell) or cell == "" else as_text(cell) for cell in cells]
+            texts = [
+                "(missing)" if pd.isna(cell) or cell == "" else as_text(cell) for cell in cells
+            ]
             columns[f"reason_{rank}{suffix}"] = [
                 f"{used[place]} = {text}" for place, text in zip(chosen, texts, strict=True)
             ]
@@ -126,9 +160,15 @@ def read_for_model(options: Namespace, model: Any) -> Cells:
 
 def _by_position(cells: Cells, reading: dict[str, Any], model: Any) -> Cells:
     """The training file's columns, with or without its target."""
-    trained = reading.get("columns") or list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+    trained = reading.get("columns") or list(
+        getattr(model, "feature_names_in_", range(model.n_features_in_))
+    )
     targets = target if isinstance(target := reading.get("target"), list) else [target]
-    for absent in ([], targets, reading.get("not_inputs", [])):  # the last has the weight, groups and dropped ones too
+    for absent in (
+        [],
+        targets,
+        reading.get("not_inputs", []),
+    ):  # the last has the weight, groups and dropped ones too
         names = [name for name in trained if name not in absent]
         if len(names) == cells.frame.shape[1]:
             return replace(cells, frame=cells.frame.set_axis(names, axis=1))

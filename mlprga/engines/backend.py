@@ -19,7 +19,9 @@ _WITHOUT_TUNING = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": Fa
 
 def _library() -> Any:
     if _NAME not in ("tensorflow", "jax"):
-        raise ValueError(f"This engine needs Keras's tensorflow or jax backend; KERAS_BACKEND is {_NAME!r}.")
+        raise ValueError(
+            f"This engine needs Keras's tensorflow or jax backend; KERAS_BACKEND is {_NAME!r}."
+        )
     return import_module(_NAME)
 
 
@@ -30,7 +32,9 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return _library().function(function, jit_compile=True, autograph=False)
 
 
-def result_and_gradient(function: Callable[[list[Any]], tuple[Any, Any]], arrays: list[Any]) -> tuple[Any, list[Any]]:
+def result_and_gradient(
+    function: Callable[[list[Any]], tuple[Any, Any]], arrays: list[Any]
+) -> tuple[Any, list[Any]]:
     """`function` gives a number to differentiate, and a result to hand back."""
     tensors = [keras.ops.convert_to_tensor(array) for array in arrays]
     if _IS_JAX:

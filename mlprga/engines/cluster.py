@@ -51,14 +51,18 @@ class Cluster(Workers):
     def __init__(self, shared: Any, users: DaskDistributedBackend) -> None:
         self._client, self._delivery = users.client, _Delivery(shared)
         patience = users.wait_for_workers_timeout
-        backend = _Backend(client=users.client, wait_for_workers_timeout=patience, **users.submit_kwargs)
+        backend = _Backend(
+            client=users.client, wait_for_workers_timeout=patience, **users.submit_kwargs
+        )
         super().__init__(self._delivery.name, -1, backend)  # tasks carry only that name
 
     def __enter__(self) -> Self:
         super().__enter__()
         with self._stack as stack:
             self.count = sum(self._client.nthreads().values())
-            stack.callback(self._withdraw)  # first, since the scheduler keeps a plugin that a worker failed to load
+            stack.callback(
+                self._withdraw
+            )  # first, since the scheduler keeps a plugin that a worker failed to load
             self._client.register_plugin(self._delivery)
             self._stack = stack.pop_all()
         return self

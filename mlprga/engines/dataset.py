@@ -48,7 +48,9 @@ class EncodedDataset:
     n_classes: int
     folds: list[Fold]
     target_units: Units | None = None  # the mean and spread that values were standardised by
-    target_encoder: TargetEncoder | None = None  # if some inputs are learnt, and so differ from fold to fold
+    target_encoder: TargetEncoder | None = (
+        None  # if some inputs are learnt, and so differ from fold to fold
+    )
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _locks: dict[Hashable, Lock] = field(default_factory=dict, init=False)
 
@@ -61,10 +63,16 @@ class EncodedDataset:
 
     def inputs(self, fold: int) -> np.ndarray:
         """`matrix`, with nothing in it that was learnt from the fold's held-out rows."""
-        return self._widened(fold)[:, : self.matrix.shape[1]] if self.target_encoder else self.matrix
+        return (
+            self._widened(fold)[:, : self.matrix.shape[1]] if self.target_encoder else self.matrix
+        )
 
     def fold(self, number: int) -> Fold:
-        return Fold(np.arange(len(self.targets)), np.arange(0)) if number == ALL_ROWS else self.folds[number]
+        return (
+            Fold(np.arange(len(self.targets)), np.arange(0))
+            if number == ALL_ROWS
+            else self.folds[number]
+        )
 
     @cached_property
     def n_rows_in_folds(self) -> int:
@@ -83,7 +91,9 @@ class EncodedDataset:
         Equal scalers are one object, by which an ensemble's members share the work.
         """
         settings = spec.scaling, spec.n_bins, spec.cuts
-        return self._once(("scaler", fold, settings), lambda: made or self._statistics(fold).scaler(*settings))
+        return self._once(
+            ("scaler", fold, settings), lambda: made or self._statistics(fold).scaler(*settings)
+        )
 
     def encoder(self, has_pieces: bool) -> Scaler:
         """The filling and scaling that all of an estimator's Keras models come after."""
@@ -105,7 +115,9 @@ class EncodedDataset:
         mean, spread = self.target_units or (0.0, 1.0)
         key = "target scale", fold, spec.log_target
         fit = TargetScale.fit if self.n_targets == 1 else TargetScale.fit_each
-        return self._once(key, lambda: fit(self.targets[self.fold(fold).train], -mean / spread, spec.log_target))
+        return self._once(
+            key, lambda: fit(self.targets[self.fold(fold).train], -mean / spread, spec.log_target)
+        )
 
     def _widened(self, fold: int) -> np.ndarray:
         if not (encoder := self.target_encoder) or fold == ALL_ROWS:

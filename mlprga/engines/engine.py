@@ -24,7 +24,9 @@ class Engine:
 
     def __init__(self, name: str, dataset: EncodedDataset, n_jobs: int | None) -> None:
         self.name, self.dataset = name, dataset
-        self._trainer = import_module(f"mlprga.engines.{'keras_engine' if name == 'keras' else 'cpu.cpu_engine'}").train
+        self._trainer = import_module(
+            f"mlprga.engines.{'keras_engine' if name == 'keras' else 'cpu.cpu_engine'}"
+        ).train
         self._n_jobs, self._depth = n_jobs, 0
 
     def __enter__(self) -> Self:
@@ -50,15 +52,21 @@ class Engine:
         stack.callback(lambda: self.halt.set())
 
     def __str__(self) -> str:
-        return f"{self.name} engine" + (f", {self.workers.count} Dask threads" if self.workers.is_cluster else "")
+        return f"{self.name} engine" + (
+            f", {self.workers.count} Dask threads" if self.workers.is_cluster else ""
+        )
 
     def warm_up(self, solvers: set[str]) -> None:
         """Compile or load the solvers now, since that cannot be halted."""
-        training_set = TrainingSet.of(Examples(np.zeros((2, 1), "f4"), np.zeros(2, "f4"), np.ones(2, "f4")))
+        training_set = TrainingSet.of(
+            Examples(np.zeros((2, 1), "f4"), np.zeros(2, "f4"), np.ones(2, "f4"))
+        )
         for spec in (NetworkSpec((1,), solver=solver, max_iter=1) for solver in solvers):
             self._trainer(initial_network(spec, 1, 2, 0), spec, training_set, 0, Halt())
 
-    def run(self, jobs: Sequence[Job], known: Known = lambda job: None) -> Iterator[tuple[Job, Trained]]:
+    def run(
+        self, jobs: Sequence[Job], known: Known = lambda job: None
+    ) -> Iterator[tuple[Job, Trained]]:
         """Results as they come."""
         tasks = [partial(run_job, self._trainer, job, known(job), self.halt) for job in jobs]
         for job, trained in self.workers.run(tasks):

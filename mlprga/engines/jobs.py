@@ -26,7 +26,9 @@ class Job(NamedTuple):
 class Trained(NamedTuple):
     model: Model
     weights: np.ndarray  # the model's; not all finite if training diverged
-    predictions: np.ndarray | None  # for the fold's held-out rows; None if training diverged or was halted
+    predictions: (
+        np.ndarray | None
+    )  # for the fold's held-out rows; None if training diverged or was halted
     epochs: float = 0  # that were run for it
 
 
@@ -41,10 +43,18 @@ def run_job(
     if weights is not None:
         network = replace(network, weights=weights)
     elif not halt:
-        epochs = train(network, as_trained(job.spec, network), dataset.training_set(job.fold, job.spec), job.seed, halt)
+        epochs = train(
+            network,
+            as_trained(job.spec, network),
+            dataset.training_set(job.fold, job.spec),
+            job.seed,
+            halt,
+        )
         epochs = max(epochs - 0.5 * bool(halt), 0)  # a halt comes part of the way through one
         scale.undo(network)
-        if scale.origin is not None and job.spec.loss != "absolute_error":  # which asks for the median
+        if (
+            scale.origin is not None and job.spec.loss != "absolute_error"
+        ):  # which asks for the median
             rows = (rows := dataset.fold(job.fold).train)[:: len(rows) // _ROWS_FOR_A_MEAN + 1]
             with one_blas_thread:
                 scale.match_mean(
@@ -57,14 +67,23 @@ def run_job(
     if not halt and np.isfinite(network.weights).all():
         with one_blas_thread:
             predictions = np.vstack(
-                [*map(model.predict, in_pieces(dataset.inputs(job.fold), dataset.fold(job.fold).test))]
+                [
+                    *map(
+                        model.predict,
+                        in_pieces(dataset.inputs(job.fold), dataset.fold(job.fold).test),
+                    )
+                ]
             )
     return job, Trained(model, network.weights, predictions, epochs)
 
 
 def untrained(dataset: EncodedDataset, job: Job) -> Network:
     return initial_network(
-        job.spec, dataset.scaler(job.fold, job.spec).n_outputs, dataset.n_classes, job.seed, dataset.n_targets
+        job.spec,
+        dataset.scaler(job.fold, job.spec).n_outputs,
+        dataset.n_classes,
+        job.seed,
+        dataset.n_targets,
     )
 
 

@@ -29,14 +29,20 @@ Objective = Callable[[Any, Any], Any]
 
 
 @stock_settings()
-def train(network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt) -> int:
+def train(
+    network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt
+) -> int:
     """Train `network.weights` in place and return the iterations run."""
-    layers = layers_to_logits(network, dropout_seed=seed)  # no output function: losses are exact only from logits
+    layers = layers_to_logits(
+        network, dropout_seed=seed
+    )  # no output function: losses are exact only from logits
     model = keras.Sequential([keras.Input((network.n_inputs,)), *layers])
     objective = _objective(model, network, spec, len(training_set.rows))
     if spec.solver == "lbfgs":
         check_for_lbfgs(network)
-        iterations = _minimise(model, objective, spec, _batch(training_set, training_set.rows), halt)
+        iterations = _minimise(
+            model, objective, spec, _batch(training_set, training_set.rows), halt
+        )
     else:
         model.compile(_optimizer(spec), objective, jit_compile=keras.backend.backend() == "jax")
         iterations = _descend(model, spec, training_set, seed, halt)
@@ -58,7 +64,9 @@ def _flat(arrays: list[Any]) -> np.ndarray:
 def _row_losses(targets: Any, logits: Any, network: Network, spec: NetworkSpec) -> Any:
     """`targets` has a column for each target."""
     binary = network.output != "softmax"
-    wanted = targets if binary else ops.one_hot(ops.cast(targets[:, 0], "int32"), network.widths[-1])
+    wanted = (
+        targets if binary else ops.one_hot(ops.cast(targets[:, 0], "int32"), network.widths[-1])
+    )
     activation = {"identity": "linear", "multilabel": "sigmoid"}.get(network.output, network.output)
     errors = keras.activations.get(activation)(logits) - wanted
     if spec.loss == "squared_error":  # Eq. 11
@@ -70,7 +78,9 @@ def _row_losses(targets: Any, logits: Any, network: Network, spec: NetworkSpec) 
     return keras.losses.categorical_crossentropy(wanted, logits, from_logits=True)
 
 
-def _objective(model: keras.Sequential, network: Network, spec: NetworkSpec, n_rows: int) -> Objective:
+def _objective(
+    model: keras.Sequential, network: Network, spec: NetworkSpec, n_rows: int
+) -> Objective:
     kernels = [layer.kernel for layer in model.layers if isinstance(layer, keras.layers.Dense)]
 
     def objective(truth: Any, logits: Any) -> Any:
@@ -87,15 +97,21 @@ def _optimizer(spec: NetworkSpec) -> keras.optimizers.Optimizer:
     """`_descend` sets its learning rate."""
     decay = float(spec.weight_decay) or None
     if spec.solver == "adam":
-        return keras.optimizers.Adam(0.0, ADAM_BETA_1, float(spec.beta_2), ADAM_EPSILON, weight_decay=decay)
+        return keras.optimizers.Adam(
+            0.0, ADAM_BETA_1, float(spec.beta_2), ADAM_EPSILON, weight_decay=decay
+        )
     if spec.solver == "rmsprop":
-        return keras.optimizers.RMSprop(0.0, RMSPROP_RHO, epsilon=RMSPROP_EPSILON, weight_decay=decay)
+        return keras.optimizers.RMSprop(
+            0.0, RMSPROP_RHO, epsilon=RMSPROP_EPSILON, weight_decay=decay
+        )
     if spec.solver == "sgd":
         return keras.optimizers.SGD(0.0, float(spec.momentum), nesterov=True, weight_decay=decay)
     raise ValueError(f"The keras engine does not know the solver {spec.solver!r}.")
 
 
-def _descend(model: keras.Model, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt) -> int:
+def _descend(
+    model: keras.Model, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt
+) -> int:
     order, stream = training_set.rows.astype(np.int64), np.array([seed], np.uint64)
     (schedule, standing), epoch, step = schedule_for(spec, len(order)), 0, 0
     while not standing.is_over:
@@ -108,7 +124,9 @@ def _descend(model: keras.Model, spec: NetworkSpec, training_set: TrainingSet, s
             step += 1
             model.optimizer.learning_rate = rate_at(schedule, standing, step)
             model.reset_metrics()
-            loss += float(model.train_on_batch(*_batch(training_set, rows))) * len(rows) / len(order)
+            loss += (
+                float(model.train_on_batch(*_batch(training_set, rows))) * len(rows) / len(order)
+            )
         if not np.isfinite(loss):
             model.set_weights([array * np.nan for array in model.get_weights()])
             return epoch
@@ -117,7 +135,11 @@ def _descend(model: keras.Model, spec: NetworkSpec, training_set: TrainingSet, s
 
 
 def _minimise(
-    model: keras.Model, objective: Objective, spec: NetworkSpec, data: tuple[np.ndarray, np.ndarray], halt: Halt
+    model: keras.Model,
+    objective: Objective,
+    spec: NetworkSpec,
+    data: tuple[np.ndarray, np.ndarray],
+    halt: Halt,
 ) -> int:
     """Keras has no L-BFGS, so SciPy's runs over the model's gradients."""
     inputs, truth = map(ops.convert_to_tensor, data)
@@ -125,11 +147,16 @@ def _minimise(
     spans = list(pairwise(np.cumsum([0, *(array.size for array in initial)])))
 
     def as_layers(flat: np.ndarray) -> list[np.ndarray]:
-        return [flat[a:b].reshape(like.shape).astype("f4") for (a, b), like in zip(spans, initial, strict=True)]
+        return [
+            flat[a:b].reshape(like.shape).astype("f4")
+            for (a, b), like in zip(spans, initial, strict=True)
+        ]
 
     def loss_at(weights: list[Any]) -> Any:
         with keras.StatelessScope(list(zip(model.trainable_weights, weights, strict=True))):
-            loss = objective(truth, model(inputs)) + sum(model.losses)  # with the layers' own penalties
+            loss = objective(truth, model(inputs)) + sum(
+                model.losses
+            )  # with the layers' own penalties
         return loss, loss
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -142,7 +169,12 @@ def _minimise(
 
     options = {"maxiter": spec.max_iter, "gtol": spec.tol}
     result = minimize(
-        loss_and_gradient, _flat(initial), method="L-BFGS-B", jac=True, options=options, callback=stop_if_halted
+        loss_and_gradient,
+        _flat(initial),
+        method="L-BFGS-B",
+        jac=True,
+        options=options,
+        callback=stop_if_halted,
     )
     model.set_weights(as_layers(result.x))
     return result.nit

@@ -43,7 +43,11 @@ class Standing(NamedTuple):
 
 def schedule_for(spec: NetworkSpec, n_rows: int) -> tuple[Schedule, Standing]:
     """The schedule, and the standing before the first epoch."""
-    rate, batch_size, n_epochs = float(spec.learning_rate_init), int(spec.rows_per_batch(n_rows)), int(spec.max_iter)
+    rate, batch_size, n_epochs = (
+        float(spec.learning_rate_init),
+        int(spec.rows_per_batch(n_rows)),
+        int(spec.max_iter),
+    )
     schedule = Schedule(
         kind=ScheduleKind[spec.learning_rate.upper()].value,
         initial_rate=rate,
@@ -64,7 +68,9 @@ def rate_at(schedule: Schedule, standing: Standing, step: int) -> float:
     progress = (step - 0.5) / schedule.n_steps
     if progress < WARM_UP:
         return schedule.initial_rate * (progress / WARM_UP)
-    return schedule.initial_rate * (0.5 + 0.5 * math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP)))
+    return schedule.initial_rate * (
+        0.5 + 0.5 * math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))
+    )
 
 
 def after_epoch(schedule: Schedule, standing: Standing, epoch: int, loss: float) -> Standing:

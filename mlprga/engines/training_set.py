@@ -34,7 +34,13 @@ class TrainingSet(NamedTuple):
     def of(examples: Examples) -> "TrainingSet":
         (n_rows, n_inputs), zeros = examples.inputs.shape, np.zeros(examples.inputs.shape[1], "f4")
         as_they_are = Scaler(zeros, zeros, np.ones(n_inputs, "f4"))
-        return TrainingSet(widened(examples.inputs), np.arange(n_rows), examples.targets, examples.weights, as_they_are)
+        return TrainingSet(
+            widened(examples.inputs),
+            np.arange(n_rows),
+            examples.targets,
+            examples.weights,
+            as_they_are,
+        )
 
     def examples(self, rows: np.ndarray) -> Examples:
         inputs = self.scaler.transform(self.matrix[rows, : len(self.scaler.scale)])

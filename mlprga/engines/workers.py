@@ -24,7 +24,9 @@ def dask_client() -> Any:
 
 def is_in_dask_worker() -> bool:
     """Only a task's own thread has this private state. `get_worker` answers in any thread of a worker's process."""
-    return "distributed" in sys.modules and hasattr(sys.modules["distributed"].worker.thread_state, "execution_state")
+    return "distributed" in sys.modules and hasattr(
+        sys.modules["distributed"].worker.thread_state, "execution_state"
+    )
 
 
 def check_n_jobs(n_jobs: Any) -> None:
@@ -65,7 +67,11 @@ class Workers:
 
     def run(self, tasks: Sequence[Task]) -> Iterator[Any]:
         """Results as they come."""
-        yield from self._parallel([delayed(self._ready(task))(self._shared) for task in tasks]) if tasks else ()
+        yield from (
+            self._parallel([delayed(self._ready(task))(self._shared) for task in tasks])
+            if tasks
+            else ()
+        )
 
     def new_halt(self) -> Halt:
         """One that reaches the tasks that are given it."""

@@ -59,7 +59,9 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         if (labels := several_targets(self._in_training_order(y))) is None:
             return float(super().score(X, y, sample_weight))
         # scikit-learn's takes only 0 and 1.
-        return float(np.average((self.predict(X) == labels.to_numpy()).all(axis=1), weights=sample_weight))
+        return float(
+            np.average((self.predict(X) == labels.to_numpy()).all(axis=1), weights=sample_weight)
+        )
 
     @property
     def threshold_(self) -> Any:
@@ -70,9 +72,13 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         """
         check_is_fitted(self)
         classes, factors = self._classes(), self._fitted.class_factors
-        if (given := self._given_threshold(classes, self._n_labels())) is not None or len(classes) > 2:
+        if (given := self._given_threshold(classes, self._n_labels())) is not None or len(
+            classes
+        ) > 2:
             return given
-        return 0.5 if factors is None else float(factors[1 - self._positive(classes)] / factors.sum())
+        return (
+            0.5 if factors is None else float(factors[1 - self._positive(classes)] / factors.sum())
+        )
 
     @threshold_.setter
     def threshold_(self, value: Any) -> None:
@@ -95,14 +101,18 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def _positive(self, classes: np.ndarray) -> int:
         labels = list(pd.Series(classes))
         if self.pos_label is not None and self.pos_label not in labels:
-            raise ValueError(f"pos_label must be one of the classes {labels}; got {self.pos_label!r}.")
+            raise ValueError(
+                f"pos_label must be one of the classes {labels}; got {self.pos_label!r}."
+            )
         return 1 if self.pos_label is None else labels.index(self.pos_label)
 
     def _given_threshold(self, classes: np.ndarray, n_labels: int) -> Any:
         if self.threshold is None and self.costs is None:
             return None
         if len(classes) > 2:
-            raise ValueError(f"A threshold and costs are for two classes, and there are {len(classes)}.")
+            raise ValueError(
+                f"A threshold and costs are for two classes, and there are {len(classes)}."
+            )
         if self.costs is not None:
             return self._threshold_by_costs(self.costs)
         values = np.asarray(self.threshold)
@@ -112,7 +122,9 @@ class TableClassifier(ClassifierMixin, TableEstimator):
             or not ((values >= 0) & (values <= 1)).all()
         ):
             each = f", or {n_labels} of them" if n_labels else ""
-            raise ValueError(f"threshold must be a probability from 0 to 1{each}; got {self.threshold!r}.")
+            raise ValueError(
+                f"threshold must be a probability from 0 to 1{each}; got {self.threshold!r}."
+            )
         return values.astype(float) if values.ndim else float(values)
 
     def _threshold_by_costs(self, costs: Any) -> float:
@@ -120,9 +132,13 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         if self.threshold is not None:
             raise ValueError("Give threshold or costs, not both: the costs decide the threshold.")
         if self.class_weight is not None:
-            raise ValueError("costs need true probabilities, which class_weight would shift. Leave class_weight out.")
+            raise ValueError(
+                "costs need true probabilities, which class_weight would shift. Leave class_weight out."
+            )
         is_valid = isinstance(costs, Mapping) and set(costs) == set(_ERRORS)
-        if not is_valid or not all(isinstance(cost, Real) and 0 < float(cost) < np.inf for cost in costs.values()):
+        if not is_valid or not all(
+            isinstance(cost, Real) and 0 < float(cost) < np.inf for cost in costs.values()
+        ):
             raise ValueError(
                 f"costs must be like {{'false_positive': 1, 'false_negative': 5}}, both above 0; got {costs!r}."
             )
@@ -136,7 +152,10 @@ class TableClassifier(ClassifierMixin, TableEstimator):
         for note in similar_labels(table.classes):
             warnings.warn(note, LabelWarning, stacklevel=4)
         if self.class_weight is not None:
-            better = "threshold, costs or " * (table.n_classes == 2) + "MLPRGAClassifier(scoring='balanced_accuracy')"
+            better = (
+                "threshold, costs or " * (table.n_classes == 2)
+                + "MLPRGAClassifier(scoring='balanced_accuracy')"
+            )
             warnings.warn(
                 "class_weight shifts predict_proba towards the favoured class, so that it no longer says how often a "
                 f"class occurs. To favour a class in predict and keep true probabilities, use {better} instead.",
@@ -147,7 +166,9 @@ class TableClassifier(ClassifierMixin, TableEstimator):
     def _answers(self) -> Answers:
         classes, factors = self._classes(), self._fitted.class_factors
         if (given := self._given_threshold(classes, self._n_labels())) is not None:
-            factors = with_both_classes(np.asarray(given))[..., :: -1 if self._positive(classes) else 1]
+            factors = with_both_classes(np.asarray(given))[
+                ..., :: -1 if self._positive(classes) else 1
+            ]
         return super()._answers()._replace(classes=classes, class_factors=factors)
 
     def _outputs_to_explain(self, output: Any, encoded: np.ndarray) -> Any:
@@ -155,7 +176,9 @@ class TableClassifier(ClassifierMixin, TableEstimator):
             return super()._outputs_to_explain(output, encoded)
         labels = list(pd.Series(self.classes_))
         if output is None and len(labels) > 2:
-            return pd.Index(self.classes_).get_indexer(self.classes_for(self._fitted.ensemble.predict(encoded)))
+            return pd.Index(self.classes_).get_indexer(
+                self.classes_for(self._fitted.ensemble.predict(encoded))
+            )
         if output is not None and output not in labels:
             raise ValueError(f"output must be one of the classes {labels}; got {output!r}.")
         return self._positive(self.classes_) if output is None else labels.index(output)

@@ -15,7 +15,14 @@ from mlprga.evolution.base import check_count
 from mlprga.inspection.evolved import importances_of_twins
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
-from mlprga.networks.spec import LOSSES, MOST_WEIGHTS, NetworkSpec, check_setting, count_weights, output_for
+from mlprga.networks.spec import (
+    LOSSES,
+    MOST_WEIGHTS,
+    NetworkSpec,
+    check_setting,
+    count_weights,
+    output_for,
+)
 from mlprga.networks.stack import Stack
 from mlprga.search.evolved_weights import ZERO_ONE, Recipe, ScaledColumns, evolve_network
 from mlprga.search.progress import Progress
@@ -135,17 +142,30 @@ class EvolvedMLPClassifier(TableClassifier):
         with self._begin(table, self.checkpoint, n_seeds=1) as (checkpoint, (seed,)):
             self._tie_to_rows(checkpoint, table)
             with Progress(self.n_generations + 1, self.verbose, score=FITNESS) as progress:
-                evolved = evolve_network(self._recipe(table, _AUTO_COMPLEXITY), inputs, seed, checkpoint, progress)
-        found, importances = Dependence.of(frame, table.given_targets, table.schema, None, "auto"), None
+                evolved = evolve_network(
+                    self._recipe(table, _AUTO_COMPLEXITY), inputs, seed, checkpoint, progress
+                )
+        found, importances = (
+            Dependence.of(frame, table.given_targets, table.schema, None, "auto"),
+            None,
+        )
         if not evolved.interrupted:
             folds = [Fold(*fold) for fold in make_folds(_N_FOLDS, table, frame, y, found, seed=0)]
             importances = importances_of_twins(
                 inputs.only(evolved.columns, slice(None)), evolved.network, folds, self.alpha
             )
         self._adopt_selection(
-            table, scaler, evolved.network, evolved.columns, evolved.selection_frequencies, importances
+            table,
+            scaler,
+            evolved.network,
+            evolved.columns,
+            evolved.selection_frequencies,
+            importances,
         )
-        self.hidden_layer_sizes_, self.n_connections_ = (evolved.network.widths[1:-1], len(evolved.network.weights))
+        self.hidden_layer_sizes_, self.n_connections_ = (
+            evolved.network.widths[1:-1],
+            len(evolved.network.weights),
+        )
         self.history_ = evolved.history
         if evolved.interrupted:
             raise KeyboardInterrupt
@@ -156,7 +176,9 @@ class EvolvedMLPClassifier(TableClassifier):
         self._check_shared_parameters()
         as_algorithm(self.algorithm)
         if self.loss not in (*LOSSES, ZERO_ONE):
-            raise ValueError(f"'loss' must be one of {', '.join(map(repr, (*LOSSES, ZERO_ONE)))}; got {self.loss!r}.")
+            raise ValueError(
+                f"'loss' must be one of {', '.join(map(repr, (*LOSSES, ZERO_ONE)))}; got {self.loss!r}."
+            )
         check_setting("alpha", self.alpha)
         for name, least in (
             ("population_size", 2),
@@ -172,12 +194,16 @@ class EvolvedMLPClassifier(TableClassifier):
                 raise ValueError("max_features needs select_features=True.")
         weight = self.complexity_weight
         if weight != "auto" and not (isinstance(weight, Real) and 0 <= float(weight) < np.inf):
-            raise ValueError(f"complexity_weight must be 'auto' or a number of at least 0; got {weight!r}.")
+            raise ValueError(
+                f"complexity_weight must be 'auto' or a number of at least 0; got {weight!r}."
+            )
 
     def _read(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> Table:
         table = read_table(frame, y, sample_weight, self.class_weight)
         if table.target_names:
-            raise ValueError(f"{type(self).__name__} takes one target. For several labels, use MLPRGAClassifier.")
+            raise ValueError(
+                f"{type(self).__name__} takes one target. For several labels, use MLPRGAClassifier."
+            )
         self._check_target(table)
         return table
 
@@ -192,12 +218,19 @@ class EvolvedMLPClassifier(TableClassifier):
 
     def _inputs(self, table: Table) -> tuple[Scaler, ScaledColumns]:
         widths = (table.matrix.shape[1], *[self.max_units] * self.max_layers, table.n_classes)
-        check_limit(self.population_size * count_weights(widths), MOST_WEIGHTS, "weight genes in a population")
+        check_limit(
+            self.population_size * count_weights(widths),
+            MOST_WEIGHTS,
+            "weight genes in a population",
+        )
         dataset = EncodedDataset(table.matrix, table.targets, table.weights, table.n_classes, [])
         always_on = np.full(len(table.schema.columns), not self.select_features)
         training_set = dataset.training_set(ALL_ROWS, NetworkSpec())
         return training_set.scaler, ScaledColumns(
-            training_set.examples(training_set.rows), table.schema.owners(), always_on, table.n_classes
+            training_set.examples(training_set.rows),
+            table.schema.owners(),
+            always_on,
+            table.n_classes,
         )
 
     def _adopt_selection(
@@ -213,10 +246,20 @@ class EvolvedMLPClassifier(TableClassifier):
         schema, inputs = table.schema.only(columns), columns[table.schema.owners()]
         selected = [column.name for column in schema.columns]
         seen = TrainingRange.of(schema, table.matrix[:, inputs])
-        fitted = Fitted(schema, seen, scaler.only(inputs), Ensemble((Model(None, network),), (1.0,)))
+        fitted = Fitted(
+            schema, seen, scaler.only(inputs), Ensemble((Model(None, network),), (1.0,))
+        )
         self._adopt(
-            table, fitted, inputs, None if importances is None else dict(zip(selected, importances, strict=True))
+            table,
+            fitted,
+            inputs,
+            None if importances is None else dict(zip(selected, importances, strict=True)),
         )
         self.selected_features_ = selected
-        by_name = {column.name: share for column, share in zip(table.schema.columns, frequencies, strict=True)}
-        self.selection_frequencies_ = np.array([by_name.get(name, 0.0) for name in table.schema.names])
+        by_name = {
+            column.name: share
+            for column, share in zip(table.schema.columns, frequencies, strict=True)
+        }
+        self.selection_frequencies_ = np.array(
+            [by_name.get(name, 0.0) for name in table.schema.names]
+        )

@@ -103,13 +103,18 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
         self.stacking = stacking
         self.cv = cv
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto") -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto"
+    ) -> Self:
         """A block keeps groups, copies and neighbours in time together: see `MLPRGAClassifier.fit`."""
         self._check_parameters()
         frame = as_frame(X)
         table = self._read(frame, y, sample_weight)
         scaler, inputs = self._inputs(table)
-        recipes = (self._recipe(table, _AUTO_COMPLEXITY_OF_BASES), self._recipe(table, _AUTO_COMPLEXITY_OF_META))
+        recipes = (
+            self._recipe(table, _AUTO_COMPLEXITY_OF_BASES),
+            self._recipe(table, _AUTO_COMPLEXITY_OF_META),
+        )
         cv, interrupted = self.n_networks if self.cv is None else self.cv, False
         found = Dependence.of(frame, table.given_targets, table.schema, groups, time)
         dependence = self._for_folds(found, cv, time, follows_paper=self.stacking == "blocks")
@@ -124,14 +129,33 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
 
         with self._begin(table, self.checkpoint, n_seeds=2) as (checkpoint, (fold_seed, seed)):
             self._tie_to_rows(checkpoint, table)
-            blocks = as_blocks(make_folds(cv, table, frame, y, dependence, fold_seed), len(table.targets))
+            blocks = as_blocks(
+                make_folds(cv, table, frame, y, dependence, fold_seed), len(table.targets)
+            )
             folds = [Fold(*block) for block in blocks]
-            with Progress((len(folds) + 1) * (self.n_generations + 1), self.verbose, score=FITNESS) as progress:
+            with Progress(
+                (len(folds) + 1) * (self.n_generations + 1), self.verbose, score=FITNESS
+            ) as progress:
                 self._say_how_rows_depend(dependence, time, progress)
-                stacked = evolve_stack(*recipes, inputs, folds, self.stacking == "out_of_fold", evolve)
-        unseen = folds if self.stacking == "out_of_fold" else [Fold(fold.test, fold.train) for fold in folds]
-        importances = importances_of_bases(inputs.only(stacked.columns, slice(None)), stacked.stack, unseen)
-        self._adopt_selection(table, scaler, stacked.stack, stacked.columns, stacked.selection_frequencies, importances)
+                stacked = evolve_stack(
+                    *recipes, inputs, folds, self.stacking == "out_of_fold", evolve
+                )
+        unseen = (
+            folds
+            if self.stacking == "out_of_fold"
+            else [Fold(fold.test, fold.train) for fold in folds]
+        )
+        importances = importances_of_bases(
+            inputs.only(stacked.columns, slice(None)), stacked.stack, unseen
+        )
+        self._adopt_selection(
+            table,
+            scaler,
+            stacked.stack,
+            stacked.columns,
+            stacked.selection_frequencies,
+            importances,
+        )
         self._describe(table, stacked)
         if interrupted:
             raise KeyboardInterrupt
@@ -145,9 +169,14 @@ class EvolvedStackingClassifier(EvolvedMLPClassifier):
             raise ValueError(f"stacking must be 'out_of_fold' or 'blocks'; got {self.stacking!r}.")
 
     def _describe(self, table: Table, stacked: Stacked) -> None:
-        names = pd.Index([*(f"base {i}" for i in range(1, len(stacked.parts))), "meta"], name="network")
+        names = pd.Index(
+            [*(f"base {i}" for i in range(1, len(stacked.parts))), "meta"], name="network"
+        )
         facts = {
-            "features": [[column.name for column in table.schema.only(read).columns] for read in stacked.part_columns],
+            "features": [
+                [column.name for column in table.schema.only(read).columns]
+                for read in stacked.part_columns
+            ],
             "hidden_layer_sizes": [part.network.widths[1:-1] for part in stacked.parts],
             "n_connections": [len(part.network.weights) for part in stacked.parts],
         }

@@ -108,18 +108,27 @@ class FittedEstimator(BaseEstimator):
         rows = self._new_rows(X)
         encoded, fitted = self.encode(rows), self._fitted
         if fitted.schema.sparse_width:
-            raise ValueError("explain is for tables and narrow matrices; this model learnt from a wide sparse one.")
+            raise ValueError(
+                "explain is for tables and narrow matrices; this model learnt from a wide sparse one."
+            )
         others = fitted.background if background is None else self.encode(background)
         if others is None:  # a file of format 1: the row of training's means
             others = fitted.encoder.transform(fitted.encoder.fill[None])
         outputs = self._outputs_to_explain(output, encoded)
         explainer, values = Explainer(fitted.ensemble, others, fitted.schema.owners()), []
-        progress = Progress(len(encoded), self.verbose and len(encoded) > _ROWS_WORTH_A_BAR, "Explaining")
+        progress = Progress(
+            len(encoded), self.verbose and len(encoded) > _ROWS_WORTH_A_BAR, "Explaining"
+        )
         with one_blas_thread, closing(progress):
-            for row, place in zip(explainer.each_row(encoded), np.broadcast_to(outputs, len(encoded)), strict=True):
+            for row, place in zip(
+                explainer.each_row(encoded), np.broadcast_to(outputs, len(encoded)), strict=True
+            ):
                 values.append(row[:, place])
                 progress.advance(1)
-        mean, spread = (np.broadcast_to(each, len(explainer.base_values)) for each in fitted.target_units or (0.0, 1.0))
+        mean, spread = (
+            np.broadcast_to(each, len(explainer.base_values))
+            for each in fitted.target_units or (0.0, 1.0)
+        )
         used, names = (
             pd.Index(each, tupleize_cols=False)
             for each in ([c.name for c in fitted.schema.columns], fitted.schema.names)
@@ -130,7 +139,9 @@ class FittedEstimator(BaseEstimator):
         bases = explainer.base_values * spread + mean
         by_row = np.ndim(outputs) > 0
         reasons.attrs["base_value"] = (
-            dict(zip(self.classes_.tolist(), bases.tolist(), strict=True)) if by_row else float(bases[outputs])
+            dict(zip(self.classes_.tolist(), bases.tolist(), strict=True))
+            if by_row
+            else float(bases[outputs])
         )
         return reasons
 
@@ -142,7 +153,9 @@ class FittedEstimator(BaseEstimator):
 
         return from_ensemble(self._fitted.ensemble, self._fitted.target_units)
 
-    def export_keras(self, path: str | os.PathLike[str], portable: bool = False, X: Any = None) -> dict[Any, str]:
+    def export_keras(
+        self, path: str | os.PathLike[str], portable: bool = False, X: Any = None
+    ) -> dict[Any, str]:
         """Write one `.keras` file that takes the raw columns and needs only TensorFlow.
 
         Parameters
@@ -170,12 +183,16 @@ class FittedEstimator(BaseEstimator):
         import keras
 
         if keras.backend.backend() != "tensorflow" and not portable:
-            raise NotImplementedError("A model that reads text needs TensorFlow: set KERAS_BACKEND=tensorflow.")
+            raise NotImplementedError(
+                "A model that reads text needs TensorFlow: set KERAS_BACKEND=tensorflow."
+            )
         from mlprga.storage.export import export_keras
 
         fitted = self._fitted
         if X is not None:
-            fitted = replace(fitted, schema=with_codes_from(fitted.schema, self._named(fitted.schema, X)))
+            fitted = replace(
+                fitted, schema=with_codes_from(fitted.schema, self._named(fitted.schema, X))
+            )
         return export_keras(fitted, self.model_, self._answers(), path, portable)
 
     def portable_inputs(self, X: Any) -> dict[str, np.ndarray]:
@@ -221,9 +238,13 @@ class FittedEstimator(BaseEstimator):
     def expect_file(self, cells: pd.DataFrame, conventions: Conventions) -> pd.DataFrame:
         """For the command line: read by a file's conventions from now on. Returns its cells, to predict from."""
         self._conventions = conventions
-        is_format_1 = any(getattr(column, "is_exact", False) for column in self._fitted.schema.columns)
+        is_format_1 = any(
+            getattr(column, "is_exact", False) for column in self._fitted.schema.columns
+        )
         is_text = cells.index.name == "line"
-        return cells.mask(cells.isin(GAPS)) if is_format_1 and is_text else cells  # to which a file's "NA" is a gap
+        return (
+            cells.mask(cells.isin(GAPS)) if is_format_1 and is_text else cells
+        )  # to which a file's "NA" is a gap
 
     def read_rows(self, X: Any) -> NewRows:
         """For the command line: X, read and warned of once. The methods that predict take this in place of X."""
@@ -241,7 +262,9 @@ class FittedEstimator(BaseEstimator):
             return X
         schema = self._fitted.schema
         frame = self._named(schema, X)
-        encoded = schema.read(frame, self._conventions, order="F")  # all that follows goes column by column
+        encoded = schema.read(
+            frame, self._conventions, order="F"
+        )  # all that follows goes column by column
         rows = compare_with_training(frame, encoded, schema, self._fitted.training_range)
         if warns:
             rows.warn()
@@ -257,7 +280,11 @@ class FittedEstimator(BaseEstimator):
     def _in_training_order(self, y: Any) -> Any:
         """Several targets are found by name, as X's columns are."""
         names = getattr(self, "target_names_", None)
-        return y[names] if names and isinstance(y, pd.DataFrame) and set(y.columns) == set(names) else y
+        return (
+            y[names]
+            if names and isinstance(y, pd.DataFrame) and set(y.columns) == set(names)
+            else y
+        )
 
     def _answers(self) -> portable.Answers:
         return portable.Answers(target_names=getattr(self, "target_names_", None))
@@ -266,17 +293,27 @@ class FittedEstimator(BaseEstimator):
         """The place among the model's outputs: one, or one for each row."""
         if (names := getattr(self, "target_names_", None)) is None:
             if output is not None:
-                raise ValueError(f"This model has one target, so output must be None; got {output!r}.")
+                raise ValueError(
+                    f"This model has one target, so output must be None; got {output!r}."
+                )
             return 0
         if output not in names:
-            raise ValueError(f"Name the target to explain: output must be one of {names}; got {output!r}.")
+            raise ValueError(
+                f"Name the target to explain: output must be one of {names}; got {output!r}."
+            )
         return names.index(output)
 
     def __dir__(self) -> list[str]:
         """Without Keras models that are not built yet: scikit-learn's notebook view reads all that is listed."""
-        names = (name for name in object.__dir__(self) if name not in KERAS_MODELS or name in vars(self))
+        names = (
+            name for name in object.__dir__(self) if name not in KERAS_MODELS or name in vars(self)
+        )
         return [name for name in names if hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the Keras models: they are made again on demand, so unpickling needs no TensorFlow."""
-        return {name: value for name, value in super().__getstate__().items() if name not in KERAS_MODELS}
+        return {
+            name: value
+            for name, value in super().__getstate__().items()
+            if name not in KERAS_MODELS
+        }

@@ -47,7 +47,11 @@ def save(estimator: TableEstimator, path: str | os.PathLike[str]) -> None:
     attributes, more_code = plain.to_data(
         {name: value for name, value in estimator.__getstate__().items() if _is_attribute(name)}
     )
-    document = {"estimator": names[type(estimator)], "parameters": parameters, "attributes": attributes}
+    document = {
+        "estimator": names[type(estimator)],
+        "parameters": parameters,
+        "attributes": attributes,
+    }
     document |= {"not_saved": code | more_code, "fitted": fitted.to_data(estimator._fitted)}
     with replacing(path) as draft:
         write_model(document, draft)
@@ -55,7 +59,9 @@ def save(estimator: TableEstimator, path: str | os.PathLike[str]) -> None:
             load(draft)
         except ValueError as error:
             cause = str(error).replace(str(draft), "It")
-            raise ValueError(f"{path} is not written, because load would refuse it. {cause}") from error
+            raise ValueError(
+                f"{path} is not written, because load would refuse it. {cause}"
+            ) from error
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -74,13 +80,19 @@ def load(path: str | os.PathLike[str]) -> Any:
     >>> mlprga.load("wine.mlprga").predict(X)
     """
     with reading_model(path) as document:
-        values = plain.from_data(document["parameters"] | document["attributes"], document["not_saved"])
+        values = plain.from_data(
+            document["parameters"] | document["attributes"], document["not_saved"]
+        )
         estimator = _ESTIMATORS[document["estimator"]](
             **{name: values[name] for name in values if not name.endswith("_")}
         )
-        vars(estimator).update({name: value for name, value in values.items() if _is_attribute(name)})
+        vars(estimator).update(
+            {name: value for name, value in values.items() if _is_attribute(name)}
+        )
         estimator._fitted = parts = fitted.from_data(document["fitted"])
-        parts.ensemble.predict(parts.encoder.transform(np.zeros((1, sum(parts.schema.widths)), "f4")))  # do they fit?
+        parts.ensemble.predict(
+            parts.encoder.transform(np.zeros((1, sum(parts.schema.widths)), "f4"))
+        )  # do they fit?
     return estimator
 
 

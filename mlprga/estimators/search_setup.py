@@ -28,12 +28,23 @@ from mlprga.search.training import Training
 from mlprga.tables.columns.frames import as_frame
 from mlprga.tables.columns.labels import is_skewed
 from mlprga.tables.encodings.table import Table, read_table
-from mlprga.tables.encodings.target_encoding import N_PARTS, TargetEncoder, learners_for, with_learnt_inputs
+from mlprga.tables.encodings.target_encoding import (
+    N_PARTS,
+    TargetEncoder,
+    learners_for,
+    with_learnt_inputs,
+)
 from mlprga.tables.folds.dependence import Dependence
 from mlprga.tables.folds.splitting import is_shuffled, make_folds, subsampled
 
 _SMALL_TABLE = 10_000  # rows
-_LEAST = {"population_size": 2, "n_generations": 0, "subsample": 100, "ensemble_size": 1, "max_weights": 1}
+_LEAST = {
+    "population_size": 2,
+    "n_generations": 0,
+    "subsample": 100,
+    "ensemble_size": 1,
+    "max_weights": 1,
+}
 
 
 class _Task(NamedTuple):
@@ -98,16 +109,24 @@ class SearchSetup(TableEstimator):
         for name, least in _LEAST.items():
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), least)
-        if self.time_limit is not None and not (isinstance(self.time_limit, Real) and 0 < self.time_limit < 1e9):
-            raise ValueError(f"time_limit must be None or a number of seconds above 0; got {self.time_limit!r}.")
+        if self.time_limit is not None and not (
+            isinstance(self.time_limit, Real) and 0 < self.time_limit < 1e9
+        ):
+            raise ValueError(
+                f"time_limit must be None or a number of seconds above 0; got {self.time_limit!r}."
+            )
         if self.engine not in ENGINES:
-            raise ValueError(f"engine must be one of {', '.join(map(repr, ENGINES))}; got {self.engine!r}.")
+            raise ValueError(
+                f"engine must be one of {', '.join(map(repr, ENGINES))}; got {self.engine!r}."
+            )
         preset = space.preset
         return Plan(
             space=space,
             algorithm=as_algorithm(self.algorithm if searches else "rga", rga=preset.rga),
             population_size=self.population_size or preset.population_size,
-            n_generations=preset.n_generations if self.n_generations is None else self.n_generations,
+            n_generations=preset.n_generations
+            if self.n_generations is None
+            else self.n_generations,
             ensemble_size=self.ensemble_size or (1 if self.max_weights else preset.ensemble_size),
             max_weights=self.max_weights,
             prune=preset.prunes if self.prune is None else self.prune,
@@ -116,11 +135,15 @@ class SearchSetup(TableEstimator):
         )
 
     def _scoring(self, plan: Plan, table: Table) -> Scoring:
-        for_values = "r2" if table.target_names else "neg_root_mean_squared_error"  # several may be in different units
+        for_values = (
+            "r2" if table.target_names else "neg_root_mean_squared_error"
+        )  # several may be in different units
         usual = plan.space.preset.classifier_scoring if is_classifier(self) else for_values
         return usual if self.scoring is None else self.scoring
 
-    def _task(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any, searches: bool = True) -> _Task:
+    def _task(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any, searches: bool = True
+    ) -> _Task:
         plan, frame = self._plan(searches), as_frame(X)
         options = {"has_classes": is_classifier(self), "flag_gaps": plan.space.preset.flags_gaps}
         table = read_table(
@@ -133,7 +156,9 @@ class SearchSetup(TableEstimator):
         )
         self._check_target(table)
         found = Dependence.of(frame, table.given_targets, table.schema, groups, time)
-        dependence = self._for_folds(found, self.cv, time, follows_paper=plan.space.preset.has_plain_folds)
+        dependence = self._for_folds(
+            found, self.cv, time, follows_paper=plan.space.preset.has_plain_folds
+        )
         is_long = self.subsample is not None and len(table.targets) > self.subsample
         values = table.given_targets[table.sources]
         target = TargetKind(
@@ -150,8 +175,12 @@ class SearchSetup(TableEstimator):
             has_shuffled_folds=is_shuffled(self.cv, dependence),
         )
         plain, encoder = table, None
-        if plan.space.preset.encodes_by_target and (learners := learners_for(table.schema, frame, table.sources)):
-            parts = np.empty(len(table.targets), int)  # cut as folds are, so that no row learns from its copy or group
+        if plan.space.preset.encodes_by_target and (
+            learners := learners_for(table.schema, frame, table.sources)
+        ):
+            parts = np.empty(
+                len(table.targets), int
+            )  # cut as folds are, so that no row learns from its copy or group
             for part, (_, rows) in enumerate(make_folds(N_PARTS, table, frame, y, found, seed=0)):
                 parts[rows] = part
             with one_blas_thread:
@@ -177,7 +206,13 @@ class SearchSetup(TableEstimator):
             folds = self._folds(task, fold_seed)
             units = None if table.n_classes else table.units
             dataset = EncodedDataset(
-                table.matrix, table.targets, table.weights, table.n_classes, folds, units, task.target_encoder
+                table.matrix,
+                table.targets,
+                table.weights,
+                table.n_classes,
+                folds,
+                units,
+                task.target_encoder,
             )
             self._tie_to_rows(opened, task.plain, dataset)
             yield Training(engine_named(self.engine, dataset, self.n_jobs), opened), Seeds(*seeds)
@@ -206,9 +241,17 @@ class SearchSetup(TableEstimator):
         sources, rows = table.sources[scored], None
         if may_read_rows(scoring):
             X = task.frame.iloc[sources]
-            folds = np.repeat(np.arange(len(dataset.folds)), [len(fold.test) for fold in dataset.folds])
-            rows = HeldOutRows(X if task.has_names else X.to_numpy(), folds, partial(self._unscaled, table.schema))
+            folds = np.repeat(
+                np.arange(len(dataset.folds)), [len(fold.test) for fold in dataset.folds]
+            )
+            rows = HeldOutRows(
+                X if task.has_names else X.to_numpy(), folds, partial(self._unscaled, table.schema)
+            )
         values = None if table.n_classes else table.given_targets[sources]
         targets, weights = table.targets[scored], table.weights[scored]
-        positive = None if getattr(self, "pos_label", None) is None else self._positive(table.classes)
-        return Scorer(scoring, table.classes, targets, weights, table.units, values, rows, positive).checked()
+        positive = (
+            None if getattr(self, "pos_label", None) is None else self._positive(table.classes)
+        )
+        return Scorer(
+            scoring, table.classes, targets, weights, table.units, values, rows, positive
+        ).checked()

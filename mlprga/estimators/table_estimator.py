@@ -62,15 +62,21 @@ class TableEstimator(FittedEstimator):
             raise ValueError(f"checkpoint must be None or a file's path; got {self.checkpoint!r}.")
 
     @contextmanager
-    def _begin(self, table: Table, path: Any, n_seeds: int) -> Iterator[tuple[Checkpoint, list[int]]]:
+    def _begin(
+        self, table: Table, path: Any, n_seeds: int
+    ) -> Iterator[tuple[Checkpoint, list[int]]]:
         """The checkpoint and the seeds. Without a `random_state` they are fresh, or those that the checkpoint has."""
         for name, reason in table.schema.left_out.items():
             if reason in _WHY_LEFT_OUT:
-                warnings.warn(f"Column {name!r} is left out: {_WHY_LEFT_OUT[reason]}", ColumnLeftOutWarning, 4)
+                warnings.warn(
+                    f"Column {name!r} is left out: {_WHY_LEFT_OUT[reason]}", ColumnLeftOutWarning, 4
+                )
         state = self.random_state
         state = state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state
         with open_checkpoint(path) as checkpoint:
-            seeds = checkpoint.recall("seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist())
+            seeds = checkpoint.recall(
+                "seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist()
+            )
             if checkpoint:
                 checkpoint.insist({"estimator": type(self).__name__})
                 # The ranges of DEFAULT_SPACE have changed. A record names its whole network, so none can be misused.
@@ -82,12 +88,18 @@ class TableEstimator(FittedEstimator):
                 checkpoint.insist({**self._fixed_settings(), "seeds": seeds}, changed)
             yield checkpoint, seeds
 
-    def _tie_to_rows(self, checkpoint: Checkpoint, table: Table, dataset: EncodedDataset | None = None) -> None:
+    def _tie_to_rows(
+        self, checkpoint: Checkpoint, table: Table, dataset: EncodedDataset | None = None
+    ) -> None:
         if checkpoint:
             folds = {"folds (cv or groups)": dataset.folds_digest} if dataset else {}
-            checkpoint.insist_on_rows({"data": digest(table.matrix, table.targets, table.weights), **folds})
+            checkpoint.insist_on_rows(
+                {"data": digest(table.matrix, table.targets, table.weights), **folds}
+            )
 
-    def _for_folds(self, dependence: Dependence, cv: Any, time: Any, follows_paper: bool) -> Dependence:
+    def _for_folds(
+        self, dependence: Dependence, cv: Any, time: Any, follows_paper: bool
+    ) -> Dependence:
         """What the folds go by. A splitter overrules the order of time, and the papers' folds are plain."""
         if not isinstance(cv, Integral | None) or (follows_paper and is_auto(time)):
             dependence = replace(dependence, order=None)
@@ -102,7 +114,13 @@ class TableEstimator(FittedEstimator):
     def _leaks(self, table: Table, frame: pd.DataFrame, dependence: Dependence) -> list[Leak]:
         rows = np.flatnonzero(np.bincount(table.sources))  # without those of weight zero
         used = frame if len(rows) == len(frame) else frame.iloc[rows]
-        return find_leaks(used, table.given_targets[rows], table.n_classes > 0, table.schema, dependence.take(rows))
+        return find_leaks(
+            used,
+            table.given_targets[rows],
+            table.n_classes > 0,
+            table.schema,
+            dependence.take(rows),
+        )
 
     def _warn_of(self, leaks: list[Leak]) -> None:
         """At the end of `fit`, beside the score."""
@@ -110,11 +128,24 @@ class TableEstimator(FittedEstimator):
             warnings.warn(leak.message(), TargetLeakWarning, stacklevel=3)
 
     def _fixed_settings(self) -> dict[str, str]:
-        settings = {name: value for name, value in self.get_params(deep=False).items() if name not in _FREE_TO_CHANGE}
+        settings = {
+            name: value
+            for name, value in self.get_params(deep=False).items()
+            if name not in _FREE_TO_CHANGE
+        }
         # Without addresses, nor a default that the checkpoints of format 1 lack.
-        return {name: re.sub(r" at 0x\w+|, fixed_noise=False", "", repr(value)) for name, value in settings.items()}
+        return {
+            name: re.sub(r" at 0x\w+|, fixed_noise=False", "", repr(value))
+            for name, value in settings.items()
+        }
 
-    def _adopt(self, table: Table, fitted: Fitted, inputs: np.ndarray, importances: Mapping[Any, float] | None) -> None:
+    def _adopt(
+        self,
+        table: Table,
+        fitted: Fitted,
+        inputs: np.ndarray,
+        importances: Mapping[Any, float] | None,
+    ) -> None:
         """Called only once training has succeeded, so that a failed `fit` leaves the last model whole.
 
         `inputs` are those of the table's matrix that the model reads, and `importances` are by column name.
@@ -122,24 +153,32 @@ class TableEstimator(FittedEstimator):
         rows = rows_for_background(len(table.targets))
         encoded = fitted.encoder.transform(table.matrix[rows][:, inputs])
         with one_blas_thread:
-            background = made_up_background(fitted.ensemble, encoded, table.weights[rows], fitted.schema.owners())
+            background = made_up_background(
+                fitted.ensemble, encoded, table.weights[rows], fitted.schema.owners()
+            )
         for stale in (*KERAS_MODELS, "feature_names_in_", "target_names_", "feature_importances_"):
             self.__dict__.pop(stale, None)
         label_classes = table.classes if table.target_names else None
         # A wide sparse matrix is one column, so its made-up rows would be real ones.
         self._fitted = replace(
-            fitted, background=None if table.schema.sparse_width else background, label_classes=label_classes
+            fitted,
+            background=None if table.schema.sparse_width else background,
+            label_classes=label_classes,
         )
         if table.target_names:
             self.target_names_ = table.target_names
         if table.classes is not None:  # several labels are numbered, as by `MLPClassifier`
-            self.classes_ = np.arange(len(table.target_names)) if table.target_names else table.classes
+            self.classes_ = (
+                np.arange(len(table.target_names)) if table.target_names else table.classes
+            )
         self.n_features_in_ = table.schema.sparse_width or len(table.schema.names)
         self.left_out_ = dict(table.schema.left_out)
         if all(isinstance(name, str) for name in table.schema.names):
             self.feature_names_in_ = np.array(table.schema.names, dtype=object)
         if importances is not None and not table.schema.sparse_width:
-            self.feature_importances_ = np.array([importances.get(name, 0.0) for name in table.schema.names])
+            self.feature_importances_ = np.array(
+                [importances.get(name, 0.0) for name in table.schema.names]
+            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

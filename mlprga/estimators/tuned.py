@@ -194,10 +194,17 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, SearchEstimator):
         values, disagreement = fitted.ensemble.mean_and_spread(encoded)
         doubt = Doubt(disagreement * spread, np.zeros_like(values))
         if rows.unknown and fitted.background is not None:
-            unknown = [(fitted.schema.spans[place], is_unknown) for place, is_unknown in rows.unknown.items()]
-            doubt = doubt._replace(of_cells=spread_over(fitted.ensemble, encoded, unknown, fitted.background) * spread)
+            unknown = [
+                (fitted.schema.spans[place], is_unknown)
+                for place, is_unknown in rows.unknown.items()
+            ]
+            doubt = doubt._replace(
+                of_cells=spread_over(fitted.ensemble, encoded, unknown, fitted.background) * spread
+            )
         has_own_schema = fitted.intervals.schema is not fitted.schema
-        matrix = self._unscaled(fitted.intervals.schema, rows.frame) if has_own_schema else rows.matrix
+        matrix = (
+            self._unscaled(fitted.intervals.schema, rows.frame) if has_own_schema else rows.matrix
+        )
         ends = fitted.intervals.predict(matrix, self._in_own_units(values), doubt, coverage)
         return self._as_y_was(ends)
 

@@ -39,7 +39,9 @@ class ForEachTarget(BaseEstimator):
 
     def fit(self, X: pd.DataFrame, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         is_usable = [is_regressor(self.estimator) or len(pd.unique(column)) > 1 for column in y.T]
-        self.estimators_ = [clone(self.estimator) if each else DummyClassifier() for each in is_usable]
+        self.estimators_ = [
+            clone(self.estimator) if each else DummyClassifier() for each in is_usable
+        ]
         for estimator, column in zip(self.estimators_, y.T, strict=True):
             fit_with(estimator, X, column, sample_weight=sample_weight)
         self.classes_ = [getattr(each, "classes_", None) for each in self.estimators_]
@@ -66,14 +68,20 @@ def regressors() -> dict[str, Any]:
     return {
         "the mean": DummyRegressor(),
         "ridge regression": make_pipeline(TableEncoder(), Ridge()),
-        "gradient boosting": make_pipeline(TableEncoder(), HistGradientBoostingRegressor(random_state=0)),
+        "gradient boosting": make_pipeline(
+            TableEncoder(), HistGradientBoostingRegressor(random_state=0)
+        ),
     }
 
 
 def like(estimator: Any, has_several_targets: bool = False) -> dict[str, Any]:
     """The first gives one answer for all rows."""
     models = regressors() if is_regressor(estimator) else classifiers()
-    return {name: ForEachTarget(model) for name, model in models.items()} if has_several_targets else models
+    return (
+        {name: ForEachTarget(model) for name, model in models.items()}
+        if has_several_targets
+        else models
+    )
 
 
 def would_fit_in(seconds: float, model: Any, X: pd.DataFrame, y: np.ndarray) -> bool:
@@ -92,4 +100,6 @@ def would_fit_in(seconds: float, model: Any, X: pd.DataFrame, y: np.ndarray) -> 
         if sum(timings) > seconds:
             return False
     per_iteration = max(timings[1] - timings[0], timings[1] / 30) / (_TRIAL_ITERATIONS - 1)
-    return (timings[0] + _USUAL_ITERATIONS * per_iteration) * len(y) / len(rows) + sum(timings) < seconds
+    return (timings[0] + _USUAL_ITERATIONS * per_iteration) * len(y) / len(rows) + sum(
+        timings
+    ) < seconds

@@ -16,12 +16,22 @@ _MOST_COLUMNS, _LEAST_IMPORTANCE = 5, 0.02
 
 def sentences(held_out: Holdout) -> list[str]:
     """The first is the result."""
-    groups, count = held_out.dependence.groups, f"{len(held_out.rows):,} {'weighted ' * held_out.is_weighted}rows"
+    groups, count = (
+        held_out.dependence.groups,
+        f"{len(held_out.rows):,} {'weighted ' * held_out.is_weighted}rows",
+    )
     n_groups = 0 if groups is None else len(pd.unique(groups))
     rows = f"on {'the latest ' * bool(held_out.dependence.order)}{count}"
-    rows += f" of {n_groups:,} group{'s' * (n_groups > 1)}" * bool(n_groups) + " that the search never saw"
+    rows += (
+        f" of {n_groups:,} group{'s' * (n_groups > 1)}" * bool(n_groups)
+        + " that the search never saw"
+    )
     task = held_out.task
-    return _about_classes(held_out, task, rows) if isinstance(task, Classification) else _about_values(held_out, rows)
+    return (
+        _about_classes(held_out, task, rows)
+        if isinstance(task, Classification)
+        else _about_values(held_out, rows)
+    )
 
 
 def _about_values(held_out: Holdout, rows: str) -> list[str]:
@@ -32,7 +42,9 @@ def _about_values(held_out: Holdout, rows: str) -> list[str]:
         f"Always answering the mean gets {shown(constant[1])}{beside}.",
     ]
     errors = np.abs(held_out.answers[OURS].predictions - held_out.truth)
-    lines.append(f"A prediction is off by {shown(ours['mae'])} on average, and by {shown(errors.max())} at worst.")
+    lines.append(
+        f"A prediction is off by {shown(ours['mae'])} on average, and by {shown(errors.max())} at worst."
+    )
     if (ends := held_out.intervals.get(USUAL_COVERAGE)) is not None:
         lines.append(
             f"Its {USUAL_COVERAGE:.0%} intervals hold {held_out.share_inside(USUAL_COVERAGE):.0%} of these rows, "
@@ -42,7 +54,10 @@ def _about_values(held_out: Holdout, rows: str) -> list[str]:
 
 
 def _about_classes(held_out: Holdout, task: Classification, rows: str) -> list[str]:
-    ours, (constant, *others) = held_out.scores.loc[OURS], held_out.scores["accuracy"].iloc[1:].items()
+    ours, (constant, *others) = (
+        held_out.scores.loc[OURS],
+        held_out.scores["accuracy"].iloc[1:].items(),
+    )
     labels, (low, high) = list(pd.Series(task.classes)), held_out.accuracy_interval()
     commonest = labels[held_out.answers[constant[0]].predictions[0]]
     beside = "".join(f", {name} {accuracy:.1%}" for name, accuracy in others)
@@ -56,15 +71,24 @@ def _about_classes(held_out: Holdout, task: Classification, rows: str) -> list[s
         if missed.any():
             worst = (missed / np.maximum(totals, 1e-300)).argmax()
             taken_for = np.where(np.arange(len(labels)) == worst, -1, counts[worst]).argmax()
-            missing = _share(missed[worst], totals[worst], f"of the {labels[worst]!r} rows", held_out)
+            missing = _share(
+                missed[worst], totals[worst], f"of the {labels[worst]!r} rows", held_out
+            )
             lines.append(f"At worst it misses {missing}, mostly as {labels[taken_for]!r}.")
         return lines
     place = labels.index(task.positive)
     called, false_alarms = counts[:, place].sum(), counts[:, place].sum() - counts[place, place]
     if not totals[place]:
-        return [*lines, f"None of these rows is {task.positive!r}, so they cannot show how many it would miss."]
+        return [
+            *lines,
+            f"None of these rows is {task.positive!r}, so they cannot show how many it would miss.",
+        ]
     missing = _share(missed[place], totals[place], f"of the {task.positive!r} rows", held_out)
-    wrong = _share(false_alarms, called, "of its alarms are false", held_out) if called else "calls no row so"
+    wrong = (
+        _share(false_alarms, called, "of its alarms are false", held_out)
+        if called
+        else "calls no row so"
+    )
     lines.append(f"It misses {missing}, and {wrong}.")
     if held_out.threshold is not None:
         lines.append(
@@ -75,25 +99,38 @@ def _about_classes(held_out: Holdout, task: Classification, rows: str) -> list[s
 
 
 def _share(part: float, whole: float, what: str, held_out: Holdout) -> str:
-    return f"{part / whole:.0%} {what}" + ("" if held_out.is_weighted else f" ({part:,} of {whole:,})")
+    return f"{part / whole:.0%} {what}" + (
+        "" if held_out.is_weighted else f" ({part:,} of {whole:,})"
+    )
 
 
 def importances_of(estimator: Any) -> pd.Series:
     """The greatest first."""
     names = getattr(estimator, "feature_names_in_", None)
-    return pd.Series(getattr(estimator, "feature_importances_", ()), names, float).sort_values(ascending=False)
+    return pd.Series(getattr(estimator, "feature_importances_", ()), names, float).sort_values(
+        ascending=False
+    )
 
 
 def main_columns(estimator: Any) -> str:
     shares = importances_of(estimator)[:_MOST_COLUMNS]
-    return ", ".join(f"{name} ({share:.0%})" for name, share in shares.items() if share >= _LEAST_IMPORTANCE) or "none"
+    return (
+        ", ".join(
+            f"{name} ({share:.0%})" for name, share in shares.items() if share >= _LEAST_IMPORTANCE
+        )
+        or "none"
+    )
 
 
 def model_in_words(estimator: Any) -> str:
     """Such as "layers of 96-96 relu units, 4,417 weights; ..."."""
     if not hasattr(estimator, "best_params_"):
         layers = "-".join(map(str, estimator.hidden_layer_sizes_))
-        shape = f"{len(estimator.networks_)} networks" if hasattr(estimator, "networks_") else f"hidden units {layers}"
+        shape = (
+            f"{len(estimator.networks_)} networks"
+            if hasattr(estimator, "networks_")
+            else f"hidden units {layers}"
+        )
         columns = ", ".join(map(str, estimator.selected_features_))
         return f"{shape}, {estimator.n_connections_:,} weights, reading {columns}."
     params, n_tried = estimator.best_params_, int((~estimator.history_["reused"]).sum())

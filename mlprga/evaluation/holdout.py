@@ -26,7 +26,9 @@ class Holdout:
     target: Any  # its name, if there are several
     task: metrics.Classification | metrics.Regression
     rows: np.ndarray
-    answers: dict[str, metrics.Answers]  # by model: ours, the one that always says the same, and other baselines
+    answers: dict[
+        str, metrics.Answers
+    ]  # by model: ours, the one that always says the same, and other baselines
     scores: pd.DataFrame  # a row per model
     threshold: float | None
     intervals: dict[float, np.ndarray]  # by coverage
@@ -52,7 +54,8 @@ class Holdout:
     def accuracy_interval(self) -> tuple[float, float]:
         is_right = self.answers[OURS].predictions == self.truth
         return wilson_interval(
-            self.scores.loc[OURS, "accuracy"], _n_independent(is_right, self.weights, self.dependence)
+            self.scores.loc[OURS, "accuracy"],
+            _n_independent(is_right, self.weights, self.dependence),
         )
 
 
@@ -71,16 +74,25 @@ def hold_out(
     models, started, rows = {OURS: fitted}, time.monotonic(), (X.iloc[train], task.truth[train])
     offered = {"sample_weight": task.weights[train]} if np.ptp(task.weights) else {}
     for place, (name, model) in enumerate(baselines.like(fitted, task.targets.ndim > 1).items()):
-        if not place or seconds is None or baselines.would_fit_in(seconds - (time.monotonic() - started), model, *rows):
+        if (
+            not place
+            or seconds is None
+            or baselines.would_fit_in(seconds - (time.monotonic() - started), model, *rows)
+        ):
             fit_with(model, *rows, **offered)
             models[name] = model
     with answering_blank_columns():
-        answers, intervals = {name: task.answers(model, X.iloc[test]) for name, model in models.items()}, {}
+        answers, intervals = (
+            {name: task.answers(model, X.iloc[test]) for name, model in models.items()},
+            {},
+        )
         for coverage in COVERAGES if task.classes is None else ():
             with suppress(ValueError):  # too few rows for so high a coverage
                 intervals[coverage] = fitted.predict_interval(X.iloc[test], coverage)
 
-    def of_target(name: Any, part: Any, own: dict[str, metrics.Answers], threshold: Any, ends: Any) -> Holdout:
+    def of_target(
+        name: Any, part: Any, own: dict[str, metrics.Answers], threshold: Any, ends: Any
+    ) -> Holdout:
         scores = pd.DataFrame({model: part.measure(test, each) for model, each in own.items()}).T
         return Holdout(name, part, test, own, scores, threshold, ends, dependence.take(test))
 
@@ -101,7 +113,9 @@ def hold_out(
 
 def _n_independent(is_right: np.ndarray, weights: np.ndarray, dependence: Dependence) -> float:
     """A group, or a row with its copies, counts once; unequal ones count as fewer (Kish's effective size)."""
-    sizes = weights if (clusters := dependence.clusters()) is None else np.bincount(clusters, weights)
+    sizes = (
+        weights if (clusters := dependence.clusters()) is None else np.bincount(clusters, weights)
+    )
     count = sizes.sum() ** 2 / np.square(sizes).sum()
     if dependence.order and len(is_right) >= 2 * _SPANS:
         # Neighbours in time may err together, which shows in how far the spans' accuracies differ.

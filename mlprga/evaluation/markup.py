@@ -55,12 +55,19 @@ def paragraph(text: str, kind: str = "") -> str:
     return f'<p class="{kind}">{escape(text)}</p>' if kind else f"<p>{escape(text)}</p>"
 
 
-def table(frame: pd.DataFrame, kind: str = "", chosen: int | None = None, shading: np.ndarray | None = None) -> str:
+def table(
+    frame: pd.DataFrame,
+    kind: str = "",
+    chosen: int | None = None,
+    shading: np.ndarray | None = None,
+) -> str:
     """The first column names the rows. `chosen` is a row to mark, and `shading` has a share for each other cell."""
     rows = ["<tr>" + "".join(f"<th>{escape(str(name))}</th>" for name in frame.columns) + "</tr>"]
     for place, (name, *values) in enumerate(frame.itertuples(index=False)):
         shades = [""] * len(values) if shading is None else list(map(_shade, shading[place]))
-        cells = "".join(f"<td{shade}>{_cell(value)}</td>" for value, shade in zip(values, shades, strict=True))
+        cells = "".join(
+            f"<td{shade}>{_cell(value)}</td>" for value, shade in zip(values, shades, strict=True)
+        )
         opening = '<tr class="chosen">' if place == chosen else "<tr>"
         rows.append(f"{opening}<th>{_cell(name)}</th>{cells}</tr>")
     return f'<div class="table {kind}"><table>{"".join(rows)}</table></div>'

@@ -37,8 +37,15 @@ class Answers(NamedTuple):
 class Classification:
     """The truth about a table's rows, to hold answers against. Every measure counts a row by its weight."""
 
-    def __init__(self, classes: np.ndarray, targets: np.ndarray, weights: np.ndarray, positive: Any = None) -> None:
-        self.classes, self.targets, self.weights, labels = classes, targets, weights, list(pd.Series(classes))
+    def __init__(
+        self, classes: np.ndarray, targets: np.ndarray, weights: np.ndarray, positive: Any = None
+    ) -> None:
+        self.classes, self.targets, self.weights, labels = (
+            classes,
+            targets,
+            weights,
+            list(pd.Series(classes)),
+        )
         self.truth, self.strata = classes[targets], targets
         if positive is None and len(classes) == 2:
             positive = labels[int(targets.mean() <= 0.5)]
@@ -49,7 +56,9 @@ class Classification:
         position = pd.Index(self.classes).get_indexer
         probabilities = np.zeros((len(X), len(self.classes)))
         probabilities[:, position(model.classes_)] = predictions = model.predict_proba(X)
-        labels = model.classes_for(predictions) if hasattr(model, "classes_for") else model.predict(X)
+        labels = (
+            model.classes_for(predictions) if hasattr(model, "classes_for") else model.predict(X)
+        )
         return Answers(position(labels), probabilities)
 
     def confusion(self, rows: np.ndarray, answers: Answers) -> pd.DataFrame:
@@ -62,13 +71,26 @@ class Classification:
 
     def measure(self, rows: np.ndarray, answers: Answers) -> dict[str, float]:
         """NaN where the rows lack a class that a metric needs."""
-        truth, chosen, judged, weights = self.targets[rows], answers.predictions, self.judged, self.weights[rows]
-        _, recall, f1, _ = metrics.precision_recall_fscore_support(
-            truth, chosen, labels=range(len(self.classes)), zero_division=np.nan, sample_weight=weights
+        truth, chosen, judged, weights = (
+            self.targets[rows],
+            answers.predictions,
+            self.judged,
+            self.weights[rows],
         )
-        negatives = metrics.multilabel_confusion_matrix(truth, chosen, labels=judged, sample_weight=weights)[:, 0]
+        _, recall, f1, _ = metrics.precision_recall_fscore_support(
+            truth,
+            chosen,
+            labels=range(len(self.classes)),
+            zero_division=np.nan,
+            sample_weight=weights,
+        )
+        negatives = metrics.multilabel_confusion_matrix(
+            truth, chosen, labels=judged, sample_weight=weights
+        )[:, 0]
         aucs = [
-            metrics.roc_auc_score(truth == label, answers.probabilities[:, label], sample_weight=weights)
+            metrics.roc_auc_score(
+                truth == label, answers.probabilities[:, label], sample_weight=weights
+            )
             for label in judged
             if len(np.unique(truth[weights > 0] == label)) == 2
         ]
@@ -77,7 +99,9 @@ class Classification:
             "accuracy": metrics.accuracy_score(truth, chosen, sample_weight=weights),
             "balanced_accuracy": _mean(recall),
             "sensitivity": _mean(recall[judged]),
-            "specificity": _mean(np.array([right / (right + wrong) for right, wrong in negatives if right + wrong])),
+            "specificity": _mean(
+                np.array([right / (right + wrong) for right, wrong in negatives if right + wrong])
+            ),
             "f1": _mean(f1[judged]),
             "auc": _mean(np.array(aucs)),
             "log_loss": float(np.average(-np.log(given), weights=weights)),
@@ -87,9 +111,13 @@ class Classification:
         """By a search's own `scoring_`."""
         label = getattr(search, "pos_label", None)
         positive = None if label is None else list(pd.Series(self.classes)).index(label)
-        scorer = Scorer(search.scoring_, self.classes, self.targets[rows], self.weights[rows], positive=positive)
+        scorer = Scorer(
+            search.scoring_, self.classes, self.targets[rows], self.weights[rows], positive=positive
+        )
         # Factors for each row that leave it only the class that the model chose.
-        return scorer(answers.probabilities, class_factors=np.eye(len(self.classes))[answers.predictions])
+        return scorer(
+            answers.probabilities, class_factors=np.eye(len(self.classes))[answers.predictions]
+        )
 
 
 def _mean(values: np.ndarray) -> float:
@@ -121,19 +149,25 @@ class Regression:
         }
 
     def score(self, search: Any, rows: np.ndarray, answers: Answers) -> float:
-        return Scorer(search.scoring_, None, self.truth[rows], self.weights[rows])(answers.predictions[:, None])
+        return Scorer(search.scoring_, None, self.truth[rows], self.weights[rows])(
+            answers.predictions[:, None]
+        )
 
 
 class SeveralTargets:
     """Its measures are the means of its `parts`'. Of a label's two `classes`, the second is the positive one."""
 
-    def __init__(self, classes: np.ndarray | None, targets: np.ndarray, weights: np.ndarray, names: list[Any]) -> None:
+    def __init__(
+        self, classes: np.ndarray | None, targets: np.ndarray, weights: np.ndarray, names: list[Any]
+    ) -> None:
         self.classes, self.targets, self.weights, self.names = classes, targets, weights, names
         self.truth = targets if classes is None else classes[targets]
         self.strata = strata_of_any(targets, classes is not None)
         self.positive = None if classes is None else classes.tolist()[1]
         self.parts: list[Classification | Regression] = [
-            Regression(each, weights) if classes is None else Classification(classes, each, weights, self.positive)
+            Regression(each, weights)
+            if classes is None
+            else Classification(classes, each, weights, self.positive)
             for each in targets.T
         ]
 
@@ -142,10 +176,16 @@ class SeveralTargets:
         if self.classes is None:
             return Answers(predictions, np.empty((*predictions.shape, 0)))
         probabilities = model.predict_proba(X)
-        if isinstance(probabilities, list):  # as most of scikit-learn's give them: a table for each label
+        if isinstance(
+            probabilities, list
+        ):  # as most of scikit-learn's give them: a table for each label
             tables = zip(probabilities, model.classes_, strict=True)
-            probabilities = np.column_stack([table @ (classes == self.positive) for table, classes in tables])
-        elif getattr(final_step(model), "pos_label", None) is None and self.positive != max(self.classes.tolist()):
+            probabilities = np.column_stack(
+                [table @ (classes == self.positive) for table, classes in tables]
+            )
+        elif getattr(final_step(model), "pos_label", None) is None and self.positive != max(
+            self.classes.tolist()
+        ):
             probabilities = 1 - probabilities  # they were of the later value
         return Answers((predictions == self.positive).astype(int), with_both_classes(probabilities))
 
@@ -153,7 +193,9 @@ class SeveralTargets:
         return None
 
     def measure(self, rows: np.ndarray, answers: Answers) -> dict[str, float]:
-        each = pd.DataFrame([part.measure(rows, answers.of_target(i)) for i, part in enumerate(self.parts)])
+        each = pd.DataFrame(
+            [part.measure(rows, answers.of_target(i)) for i, part in enumerate(self.parts)]
+        )
         return each.mean().to_dict()
 
     def score(self, search: Any, rows: np.ndarray, answers: Answers) -> float:
@@ -166,13 +208,23 @@ class SeveralTargets:
 Task = Classification | Regression | SeveralTargets
 
 
-def task_for(estimator: Any, y: Any, n_rows: int, positive: Any = None, sample_weight: Any = None) -> Task:
+def task_for(
+    estimator: Any, y: Any, n_rows: int, positive: Any = None, sample_weight: Any = None
+) -> Task:
     classes, targets, names = read_targets(y, n_rows, not is_regressor(estimator), positive)
     weights = read_sample_weight(sample_weight, n_rows)
     if positive is not None and classes is None:
         raise ValueError("A regression has no positive class.")
-    if positive is not None and classes is not None and positive not in (labels := list(pd.Series(classes))):
+    if (
+        positive is not None
+        and classes is not None
+        and positive not in (labels := list(pd.Series(classes)))
+    ):
         raise ValueError(f"positive must be one of the classes {labels}; got {positive!r}.")
     if names:
         return SeveralTargets(classes, targets, weights, names)
-    return Regression(targets, weights) if classes is None else Classification(classes, targets, weights, positive)
+    return (
+        Regression(targets, weights)
+        if classes is None
+        else Classification(classes, targets, weights, positive)
+    )

@@ -17,7 +17,14 @@ from mlprga.engines.workers import n_cores
 from mlprga.estimators.classifier import TableClassifier
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.evaluation import baselines, metrics
-from mlprga.evaluation.routing import final_step, fit_with, is_sklearn_search, options_for, set_everywhere, transformed
+from mlprga.evaluation.routing import (
+    final_step,
+    fit_with,
+    is_sklearn_search,
+    options_for,
+    set_everywhere,
+    transformed,
+)
 from mlprga.evaluation.summary import OURS, Evaluation, Outcome, gather
 from mlprga.evolution.base import check_count
 from mlprga.search.plan import TimeLimitError
@@ -37,7 +44,9 @@ from mlprga.tables.folds.splitting import checked_splits, k_folds, latest_rows
 from mlprga.tables.folds.time_order import is_auto
 
 ON_TIME = "each fold is a span of the later half, predicted from the rows before it."
-_TESTED_SHARE = 0.5  # of rows in order of time; the earlier ones have too little before them to learn from
+_TESTED_SHARE = (
+    0.5  # of rows in order of time; the earlier ones have too little before them to learn from
+)
 _SEARCHES_SHARE, _BASELINES_SHARE = 0.85, 0.1  # of a time limit
 
 
@@ -117,9 +126,13 @@ def evaluate(
     outer = replace(found, copies=found.copies if keep_copies_together else None)
     outer = replace(outer, order=None) if hasattr(cv, "split") else outer
     if schema.sparse_width and not isinstance(estimator, TableEstimator):
-        raise ValueError("evaluate takes a wide sparse X only with this package's estimators. Use cross_validate.")
+        raise ValueError(
+            "evaluate takes a wide sparse X only with this package's estimators. Use cross_validate."
+        )
     # Another library's estimator gets the table as it was given, since it may have its own way to read it.
-    given = typed if isinstance(estimator, TableEstimator) else _with_categories_fixed(frame, schema)
+    given = (
+        typed if isinstance(estimator, TableEstimator) else _with_categories_fixed(frame, schema)
+    )
     data = _Data(
         given,
         typed,
@@ -128,8 +141,13 @@ def evaluate(
         found,
         seeks_time=is_auto(time) and not found.order,
     )
-    splits = list(_splits(cv, n_repeats, data, outer, task.strata, np.random.default_rng(random_state)))
-    models = {OURS: estimator, **(baselines.like(estimator, task.targets.ndim > 1) if with_baselines else {})}
+    splits = list(
+        _splits(cv, n_repeats, data, outer, task.strata, np.random.default_rng(random_state))
+    )
+    models = {
+        OURS: estimator,
+        **(baselines.like(estimator, task.targets.ndim > 1) if with_baselines else {}),
+    }
     wanted = list(models)
     if time_limit is not None:
         models = _within(time_limit / len(splits), models, data, splits[-1])
@@ -140,7 +158,9 @@ def evaluate(
         for split in splits
     }
     try:
-        outcomes = _run(list(jobs.values()), data, len(splits), hasattr(estimator, "engine"), n_jobs, verbose)
+        outcomes = _run(
+            list(jobs.values()), data, len(splits), hasattr(estimator, "engine"), n_jobs, verbose
+        )
     except TimeLimitError as error:
         limit = time_limit or error.time_limit
         raise TimeLimitError(limit, error.needed * limit / error.time_limit) from error
@@ -155,7 +175,9 @@ def evaluate(
     if isinstance(task, metrics.SeveralTargets):
         notes.append(f"Each score is the mean over the {len(task.names)} targets.")
     test_to_train = fmean(len(split.test) / len(split.train) for split in splits)
-    result = gather([outcomes[key] for key in jobs], task, test_to_train, outer.order is not None, notes)
+    result = gather(
+        [outcomes[key] for key in jobs], task, test_to_train, outer.order is not None, notes
+    )
     return replace(result, too_slow=tuple(name for name in wanted if name not in models))
 
 
@@ -165,19 +187,25 @@ def _with_one_positive_class(estimator: Any, y: Any, n_rows: int, positive: Any)
     if not isinstance(last, TableClassifier):
         return estimator, positive
     if positive is not None and last.pos_label not in (None, positive):
-        raise ValueError(f"positive is {positive!r}, but the estimator's pos_label is {last.pos_label!r}.")
+        raise ValueError(
+            f"positive is {positive!r}, but the estimator's pos_label is {last.pos_label!r}."
+        )
     classes = read_targets(y, n_rows, has_classes=True).classes
     if classes is None or len(classes) > 2:
         return estimator, positive
     if positive is None:
         has_threshold = last.threshold is not None or last.costs is not None
-        return estimator, list(pd.Series(classes))[1] if last.pos_label is None and has_threshold else last.pos_label
+        return estimator, list(pd.Series(classes))[
+            1
+        ] if last.pos_label is None and has_threshold else last.pos_label
     final_step(estimator := clone(estimator)).set_params(pos_label=positive)
     return estimator, positive
 
 
 def _with_categories_fixed(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    return frame.astype({column.name: "category" for column in schema.columns if column.kind == "category"})
+    return frame.astype(
+        {column.name: "category" for column in schema.columns if column.kind == "category"}
+    )
 
 
 class _Data(NamedTuple):
@@ -198,16 +226,25 @@ class _Split(NamedTuple):
 
 
 def _splits(
-    cv: Any, n_repeats: int, data: _Data, dependence: Dependence, strata: np.ndarray, random: np.random.Generator
+    cv: Any,
+    n_repeats: int,
+    data: _Data,
+    dependence: Dependence,
+    strata: np.ndarray,
+    random: np.random.Generator,
 ) -> Iterator[_Split]:
     if not hasattr(cv, "split"):
         check_count("cv", cv, 2)
     elif n_repeats > 1:
-        raise ValueError("n_repeats needs a number for cv; a splitter would give the same folds again.")
+        raise ValueError(
+            "n_repeats needs a number for cv; a splitter would give the same folds again."
+        )
     for repeat in range(n_repeats):
         seed = int(random.integers(2**30))
         if hasattr(cv, "split"):
-            folds = checked_splits(cv.split(data.X, data.y, dependence.groups), len(strata), dependence)
+            folds = checked_splits(
+                cv.split(data.X, data.y, dependence.groups), len(strata), dependence
+            )
         elif dependence.order:
             folds = latest_rows(cv, _TESTED_SHARE, strata, dependence.order, dependence)
         else:
@@ -222,7 +259,9 @@ def _within(seconds: float, models: dict[str, Any], data: _Data, split: _Split) 
     set_everywhere(ours, "time_limit", seconds * _SEARCHES_SHARE)
     plain = ((name, model) for name, model in models.items() if name != OURS)
     return {OURS: ours} | {
-        name: model for name, model in plain if baselines.would_fit_in(seconds * _BASELINES_SHARE, model, *rows)
+        name: model
+        for name, model in plain
+        if baselines.would_fit_in(seconds * _BASELINES_SHARE, model, *rows)
     }
 
 
@@ -232,7 +271,10 @@ def _run(
     """The first `n_splits` tasks are the searches."""
     outcomes = {}
     n_jobs = min(n_cores(n_jobs), n_splits)  # cores beyond that go to the searches' own threads
-    with Progress(len(tasks), verbose, "Evaluating") as progress, workers_for(data, n_jobs, "processes") as workers:
+    with (
+        Progress(len(tasks), verbose, "Evaluating") as progress,
+        workers_for(data, n_jobs, "processes") as workers,
+    ):
         # With more of a cluster than outer folds, the searches take turns here, and each spreads its own networks.
         has_room = workers.is_cluster and workers.count > n_splits and can_spread
         n_here = len(tasks) if n_jobs == 1 and not workers.is_cluster else n_splits * has_room
@@ -242,7 +284,9 @@ def _run(
     return outcomes
 
 
-def _hold_out(name: str, model: Any, split: _Split, task: metrics.Task, describe: Any, data: _Data) -> Outcome:
+def _hold_out(
+    name: str, model: Any, split: _Split, task: metrics.Task, describe: Any, data: _Data
+) -> Outcome:
     model, dependence = clone(model), data.dependence.for_a_search_on(split.train)
     set_everywhere(model, "verbose", False)
     set_everywhere(model, "checkpoint", None)
@@ -258,7 +302,9 @@ def _hold_out(name: str, model: Any, split: _Split, task: metrics.Task, describe
         answers, facts = task.answers(model, X.iloc[split.test]), {}
         score_name = ScoreName.of(getattr(final_step(model), "scoring_", None))
         if name == OURS:
-            facts = _own_scores(model, split, task, answers, data) | (describe(model) if describe else {})
+            facts = _own_scores(model, split, task, answers, data) | (
+                describe(model) if describe else {}
+            )
     return Outcome(name, split.repeat, split.fold, split.test, answers, facts, score_name)
 
 
@@ -270,7 +316,9 @@ def _weighted_score(model: Any, rows: np.ndarray, data: _Data) -> float:
     """The model's own; for `GridSearchCV`, by its scorer."""
     X, y, weights = data.X.iloc[rows], data.y[rows], _weights_of(rows, data)
     return (
-        model.scorer_(model, X, y, **weights) if is_sklearn_search(model) and weights else model.score(X, y, **weights)
+        model.scorer_(model, X, y, **weights)
+        if is_sklearn_search(model) and weights
+        else model.score(X, y, **weights)
     )
 
 
@@ -280,16 +328,25 @@ def _own_scores(
     """The score that the search went by, and the same measure on the held-out rows."""
     search, held_out = final_step(model), (data.X.iloc[split.test], data.y[split.test])
     # Evolved weights, and models without a search, are chosen on their training rows.
-    own = search.best_score_ if hasattr(search, "best_score_") else _weighted_score(model, split.train, data)
+    own = (
+        search.best_score_
+        if hasattr(search, "best_score_")
+        else _weighted_score(model, split.train, data)
+    )
     try:
         if not hasattr(search, "scoring_"):
             score = _weighted_score(model, split.test, data)
         elif may_read_rows(search.scoring_):
             score = search.scoring_(
-                search, transformed(model, held_out[0]), held_out[1], **_weights_of(split.test, data)
+                search,
+                transformed(model, held_out[0]),
+                held_out[1],
+                **_weights_of(split.test, data),
             )
         else:
             score = task.score(search, split.test, answers)
-    except ValueError:  # these few rows lack a class that the scorer needs, or it rejects a prediction
+    except (
+        ValueError
+    ):  # these few rows lack a class that the scorer needs, or it rejects a prediction
         score = np.nan
     return {"search_score": own, "search_score_held_out": score}

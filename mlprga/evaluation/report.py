@@ -26,7 +26,10 @@ def page(
     sections: dict[str, str] = {}
     for held_out in targets[:_MOST_TARGETS_IN_DETAIL]:
         prefix = "" if held_out.target is None else f"{held_out.target}: "
-        sections |= {prefix + heading: content for heading, content in _about_one_target(held_out, estimator).items()}
+        sections |= {
+            prefix + heading: content
+            for heading, content in _about_one_target(held_out, estimator).items()
+        }
     usage = f"import mlprga\n\nmodel = mlprga.load({model_path!r})\nmodel.predict(new_rows)  # a DataFrame"
     sections |= {
         "Which columns matter": _importances(estimator),
@@ -34,7 +37,11 @@ def page(
         "How the data was read": table(columns, "words"),
         "Using the model": f"<pre>{escape(usage)}\nmodel.explain(new_rows)  # each column's part in that</pre>",
     }
-    body = [paragraph(summary), *map(_result, targets), *(paragraph(note, "note") for note in notes)]
+    body = [
+        paragraph(summary),
+        *map(_result, targets),
+        *(paragraph(note, "note") for note in notes),
+    ]
     body += [f"<h2>{escape(heading)}</h2>\n{content}" for heading, content in sections.items()]
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
@@ -83,12 +90,22 @@ def _about_values(held_out: Holdout) -> dict[str, str]:
         {
             "asked for": f"{coverage:.0%}",
             "rows inside": f"{held_out.share_inside(coverage):.1%}",
-            **dict(zip(("narrowest", "median width", "widest"), np.quantile(np.diff(ends), [0, 0.5, 1]), strict=True)),
+            **dict(
+                zip(
+                    ("narrowest", "median width", "widest"),
+                    np.quantile(np.diff(ends), [0, 0.5, 1]),
+                    strict=True,
+                )
+            ),
         }
         for coverage, ends in held_out.intervals.items()
     ]
-    usage = paragraph("On the held-back rows. mlprga predict --interval 0.9 gives each new row its own.")
-    return {"Where it errs": pictures(drawings)} | ({"Intervals": table(pd.DataFrame(rows)) + usage} if rows else {})
+    usage = paragraph(
+        "On the held-back rows. mlprga predict --interval 0.9 gives each new row its own."
+    )
+    return {"Where it errs": pictures(drawings)} | (
+        {"Intervals": table(pd.DataFrame(rows)) + usage} if rows else {}
+    )
 
 
 def _errors(held_out: Holdout, task: Classification) -> str:
@@ -97,21 +114,39 @@ def _errors(held_out: Holdout, task: Classification) -> str:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     what = "The weight of the rows" if held_out.is_weighted else "Rows"
     if len(counts) <= _MOST_CLASSES_IN_A_MATRIX:
-        matrix = pd.concat([pd.DataFrame({"true ↓ predicted →": labels}), pd.DataFrame(counts, columns=labels)], axis=1)
-        return table(matrix, shading=shares) + paragraph(f"{what}, by their true class and the one that was predicted.")
+        matrix = pd.concat(
+            [pd.DataFrame({"true ↓ predicted →": labels}), pd.DataFrame(counts, columns=labels)],
+            axis=1,
+        )
+        return table(matrix, shading=shares) + paragraph(
+            f"{what}, by their true class and the one that was predicted."
+        )
     wrong = counts - np.diag(counts.diagonal())
-    by_class = pd.DataFrame({"class": labels, "rows": counts.sum(axis=1), "found": shares.diagonal()})
-    by_class["mostly taken for"] = np.where(wrong.any(axis=1), np.array(labels)[wrong.argmax(axis=1)], "")
+    by_class = pd.DataFrame(
+        {"class": labels, "rows": counts.sum(axis=1), "found": shares.diagonal()}
+    )
+    by_class["mostly taken for"] = np.where(
+        wrong.any(axis=1), np.array(labels)[wrong.argmax(axis=1)], ""
+    )
     return table(by_class[by_class["rows"] > 0].sort_values("found"))
 
 
 def _thresholds(held_out: Holdout, task: Classification, chosen: float) -> str:
     (place,), weights = task.judged, held_out.weights
-    is_positive, probabilities = held_out.truth == place, held_out.answers[OURS].probabilities[:, place]
-    thresholds = sorted({chosen, *_THRESHOLDS, *_THRESHOLDS_IF_RARE * bool(is_positive.mean() < _RARE)})
+    is_positive, probabilities = (
+        held_out.truth == place,
+        held_out.answers[OURS].probabilities[:, place],
+    )
+    thresholds = sorted(
+        {chosen, *_THRESHOLDS, *_THRESHOLDS_IF_RARE * bool(is_positive.mean() < _RARE)}
+    )
 
     def percent(these: np.ndarray, among: np.ndarray) -> str:
-        return f"{weights[these & among].sum() / weights[among].sum():.1%}" if weights[among].any() else ""
+        return (
+            f"{weights[these & among].sum() / weights[among].sum():.1%}"
+            if weights[among].any()
+            else ""
+        )
 
     def row(threshold: float) -> dict[str, Any]:
         is_called, everyone = probabilities >= threshold, np.ones(len(weights), bool)
@@ -141,7 +176,11 @@ def _curves(held_out: Holdout, task: Classification) -> str:
         "probabilities": probabilities,
         "sample_weight": held_out.weights.repeat(len(task.judged)),
     }
-    about = "Each class against the others, pooled." if task.positive is None else f"For the class {task.positive!r}."
+    about = (
+        "Each class against the others, pooled."
+        if task.positive is None
+        else f"For the class {task.positive!r}."
+    )
     drawings = {
         "ROC curve. The nearer to the top left, the better.": plots.roc_curve,
         "Precision and recall. What finding more costs in false alarms.": plots.precision_recall_curve,
@@ -162,7 +201,9 @@ def _importances(estimator: Any) -> str:
 
 def _model(estimator: Any) -> str:
     text = paragraph(f"Winner: {findings.model_in_words(estimator)}")
-    text += paragraph("The scores below chose the winner, so they overstate how it does on new rows.")
+    text += paragraph(
+        "The scores below chose the winner, so they overstate how it does on new rows."
+    )
     text += pictures(
         {
             "How the search went.": lambda ax: plots.convergence(estimator, ax),
@@ -171,6 +212,11 @@ def _model(estimator: Any) -> str:
     )
     if not hasattr(estimator, "best_params_"):
         return text
-    values = [f"{value:.3g}" if isinstance(value, float) else str(value) for value in estimator.best_params_.values()]
-    settings = table(pd.DataFrame({"hyperparameter": list(estimator.best_params_), "value": values}), "words")
+    values = [
+        f"{value:.3g}" if isinstance(value, float) else str(value)
+        for value in estimator.best_params_.values()
+    ]
+    settings = table(
+        pd.DataFrame({"hyperparameter": list(estimator.best_params_), "value": values}), "words"
+    )
     return f"{text}<details><summary>The winner's hyperparameters</summary>{settings}</details>"

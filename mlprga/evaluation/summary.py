@@ -61,14 +61,20 @@ class Evaluation:
         if self.confusion is not None:
             lines.append(
                 "Sensitivity, specificity, F1 and AUC are "
-                + ("means over the classes." if self.positive is None else f"for the class {self.positive!r}.")
+                + (
+                    "means over the classes."
+                    if self.positive is None
+                    else f"for the class {self.positive!r}."
+                )
             )
         if "search_score" in ours:
             own, held_out = (
                 metrics.shown(self.score_name.sign * ours[name].mean())
                 for name in ("search_score", "search_score_held_out")
             )
-            lines.append(f"The search's own {self.score_name.name}: {own}, which is no estimate; held out: {held_out}.")
+            lines.append(
+                f"The search's own {self.score_name.name}: {own}, which is no estimate; held out: {held_out}."
+            )
         if self.too_slow:
             lines.append(f"The time limit left no room for {' or '.join(self.too_slow)}.")
         return "\n".join([*lines, *(f"note: {note}" for note in self.notes)])
@@ -85,29 +91,50 @@ class Outcome(NamedTuple):
 
 
 def gather(
-    outcomes: list[Outcome], task: metrics.Task, test_to_train: float, by_time: bool, notes: list[str]
+    outcomes: list[Outcome],
+    task: metrics.Task,
+    test_to_train: float,
+    by_time: bool,
+    notes: list[str],
 ) -> Evaluation:
     keys = ["model", "repeat", "fold"]
     folds = pd.DataFrame(
-        [dict(zip(keys, each, strict=False)) | task.measure(each.rows, each.answers) | each.facts for each in outcomes]
+        [
+            dict(zip(keys, each, strict=False)) | task.measure(each.rows, each.answers) | each.facts
+            for each in outcomes
+        ]
     )
-    pooled = {key: _pooled([outcomes[i] for i in part.index]) for key, part in folds.groupby(keys[:2], sort=False)}
+    pooled = {
+        key: _pooled([outcomes[i] for i in part.index])
+        for key, part in folds.groupby(keys[:2], sort=False)
+    }
     scores = pd.DataFrame(
-        [dict(zip(keys, key, strict=False)) | task.measure(*together) for key, together in pooled.items()]
+        [
+            dict(zip(keys, key, strict=False)) | task.measure(*together)
+            for key, together in pooled.items()
+        ]
     )
     names, independent = list(scores.columns[2:]), folds
     if by_time:
         scores = folds.groupby(keys[:2], sort=False)[names].mean().reset_index()
-        independent = folds.groupby(["model", "fold"], sort=False)[names].mean().reset_index()  # repeats share folds
+        independent = (
+            folds.groupby(["model", "fold"], sort=False)[names].mean().reset_index()
+        )  # repeats share folds
     by_model = independent.groupby("model", sort=False)[names]
-    intervals = by_model.agg(lambda values: half_interval(values.dropna().to_numpy(), test_to_train))
+    intervals = by_model.agg(
+        lambda values: half_interval(values.dropna().to_numpy(), test_to_train)
+    )
     confusion = task.confusion(*_pooled([each for each in outcomes if each.model == OURS]))
-    return Evaluation(scores, intervals, folds, confusion, task.positive, notes, score_name=outcomes[0].score_name)
+    return Evaluation(
+        scores, intervals, folds, confusion, task.positive, notes, score_name=outcomes[0].score_name
+    )
 
 
 def _pooled(outcomes: list[Outcome]) -> tuple[np.ndarray, metrics.Answers]:
     parts = zip(*(each.answers for each in outcomes), strict=True)
-    return np.concatenate([each.rows for each in outcomes]), metrics.Answers(*map(np.concatenate, parts))
+    return np.concatenate([each.rows for each in outcomes]), metrics.Answers(
+        *map(np.concatenate, parts)
+    )
 
 
 def half_interval(fold_scores: np.ndarray, test_to_train: float) -> float:

@@ -55,11 +55,16 @@ class Algorithm(ABC):
             given = bounds.to_unit(first)[:population_size]
             population[: len(given)] = given
         return self.new_run(
-            bounds, population, Uniform(int(random.integers(2**63)), population.dtype), toolbox or base.Toolbox()
+            bounds,
+            population,
+            Uniform(int(random.integers(2**63)), population.dtype),
+            toolbox or base.Toolbox(),
         )
 
     @abstractmethod
-    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: base.Toolbox) -> "Run":
+    def new_run(
+        self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: base.Toolbox
+    ) -> "Run":
         """For a subclass: register its operators in `toolbox`, and return its kind of `Run` with these arguments."""
 
     def _check_between(self, low: float, high: float, *names: str) -> None:
@@ -97,7 +102,12 @@ class Run(ABC):
     """
 
     def __init__(
-        self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: base.Toolbox, n_kept: int = 1
+        self,
+        bounds: Bounds,
+        population: np.ndarray,
+        random: Uniform,
+        toolbox: base.Toolbox,
+        n_kept: int = 1,
     ) -> None:
         self.bounds, self.population, self.random = bounds, population, random
         self.losses = np.empty((0, 1))
@@ -143,12 +153,16 @@ class Run(ABC):
         else:
             self.absorb(self._asked, told)
         self._asked = None
-        self.logbook.record(generation=self.generation, evaluations=len(told), **_summary(self.losses[:, 0]))
+        self.logbook.record(
+            generation=self.generation, evaluations=len(told), **_summary(self.losses[:, 0])
+        )
 
     def offspring(self, count: int) -> np.ndarray:
         """Up to `count` individuals that could come next, on the unit cube, to choose among. The run ends with it."""
         broods = [self.population[:0]]
-        while sum(map(len, broods)) < count and len(broods) <= count:  # a generation may change nobody
+        while (
+            sum(map(len, broods)) < count and len(broods) <= count
+        ):  # a generation may change nobody
             broods.append(self.propose())
         return np.vstack(broods)[:count]
 
@@ -166,7 +180,9 @@ class Run(ABC):
     def _checked(self, losses: ArrayLike, count: int) -> np.ndarray:
         told = np.array(losses, float, ndmin=1)
         if len(told) != count:
-            raise ValueError(f"tell() needs a loss for each of the {count} individuals asked; got {len(told)}.")
+            raise ValueError(
+                f"tell() needs a loss for each of the {count} individuals asked; got {len(told)}."
+            )
         told = told.reshape(count, -1) if count else self.losses[:0]
         # In DEAP a NaN wins tournaments and evicts the best from the hall of fame.
         if not np.isfinite(told.sum()):
@@ -185,7 +201,9 @@ class Run(ABC):
 
 def _summary(losses: np.ndarray) -> dict[str, float]:
     """Over the individuals that did not fail."""
-    finite = [loss for loss in losses.tolist() if loss < np.inf] or [np.nan]  # NumPy is slower on so few
+    finite = [loss for loss in losses.tolist() if loss < np.inf] or [
+        np.nan
+    ]  # NumPy is slower on so few
     mean = sum(finite) / len(finite)
     spread = (sum((loss - mean) * (loss - mean) for loss in finite) / len(finite)) ** 0.5
     return {"min": min(finite), "mean": mean, "max": max(finite), "std": spread}

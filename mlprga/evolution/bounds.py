@@ -27,7 +27,9 @@ class Bounds:
         self.low, self.high = np.broadcast_arrays(np.asarray(low, dtype), np.asarray(high, dtype))
         self._width = self.high - self.low
         if self.low.ndim != 1:
-            raise ValueError(f"Bounds need one low and one high per gene; got shape {self.low.shape}.")
+            raise ValueError(
+                f"Bounds need one low and one high per gene; got shape {self.low.shape}."
+            )
         for gene in np.flatnonzero(~(np.isfinite(self._width) & (self._width >= 0))):
             limits = f"low={self.low[gene]}, high={self.high[gene]}"
             raise ValueError(f"Bounds must be finite, with low <= high; gene {gene} has {limits}.")
@@ -45,7 +47,9 @@ class Bounds:
         return np.minimum(genes, self.high, out=genes) if self._rounds_past else genes
 
     def to_unit(self, genes: ArrayLike) -> np.ndarray:
-        return ((np.asarray(genes) - self.low) / np.where(self._width > 0, self._width, 1)).clip(0, 1)
+        return ((np.asarray(genes) - self.low) / np.where(self._width > 0, self._width, 1)).clip(
+            0, 1
+        )
 
     def round_at_random(self, unit: np.ndarray, random: Uniform) -> np.ndarray:
         """In place: 2.1 becomes 3 one time in ten. Plain rounding would undo every small step."""

@@ -37,18 +37,27 @@ class GA(Algorithm):
     def __post_init__(self) -> None:
         self._check_between(0, 1, "crossover_rate", "mutation_rate", "scale", "step")
 
-    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(
+        self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+    ) -> Run:
         return _GARun(self, bounds, population, random, toolbox)
 
 
-def dynamic_factor(first: np.ndarray, second: np.ndarray, scale: float, random: Uniform) -> np.ndarray:
+def dynamic_factor(
+    first: np.ndarray, second: np.ndarray, scale: float, random: Uniform
+) -> np.ndarray:
     """Eq. 4, on genes scaled to [0, 1], and kept from passing 1."""
     pull = scale * random.random(first.shape)
     return pull / np.maximum(np.maximum(first, second), pull + 1e-12)
 
 
 def differential_crossover(
-    best: np.ndarray, first: np.ndarray, second: np.ndarray, rate: float, scale: float, random: Uniform
+    best: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    rate: float,
+    scale: float,
+    random: Uniform,
 ) -> np.ndarray:
     """Eq. 3. It acts gene by gene, so sections of the genome never mix."""
     shift = dynamic_factor(first, second, scale, random) * (first - second)
@@ -64,16 +73,33 @@ def step_mutation(genes: np.ndarray, rate: float, step: float, random: Uniform) 
 
 
 class _GARun(Run):
-    def __init__(self, settings: GA, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> None:
+    def __init__(
+        self,
+        settings: GA,
+        bounds: Bounds,
+        population: np.ndarray,
+        random: Uniform,
+        toolbox: Toolbox,
+    ) -> None:
         super().__init__(bounds, population, random, toolbox)
         register = self.toolbox.register
         register("select", roulette, random=random)
-        register("mate", differential_crossover, rate=settings.crossover_rate, scale=settings.scale, random=random)
-        register("mutate", step_mutation, rate=settings.mutation_rate, step=settings.step, random=random)
+        register(
+            "mate",
+            differential_crossover,
+            rate=settings.crossover_rate,
+            scale=settings.scale,
+            random=random,
+        )
+        register(
+            "mutate", step_mutation, rate=settings.mutation_rate, step=settings.step, random=random
+        )
 
     def propose(self) -> np.ndarray:
         self._elite = ranking(self.losses)[:1]
-        parents = self.toolbox.select(self.losses[:, 0], 2 * (len(self.population) - 1)).reshape(2, -1)
+        parents = self.toolbox.select(self.losses[:, 0], 2 * (len(self.population) - 1)).reshape(
+            2, -1
+        )
         children = self.toolbox.mate(self.population[self._elite], *self.population[parents])
         return self.toolbox.mutate(children).clip(0, 1)
 

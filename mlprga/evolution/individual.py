@@ -28,10 +28,14 @@ class Individual(list[float]):
         return Individual(self, self.fitness.values)
 
 
-def drawing_from(stream: random.Random, operator: Any, **helpers: Callable[..., Any]) -> Callable[..., Any]:
+def drawing_from(
+    stream: random.Random, operator: Any, **helpers: Callable[..., Any]
+) -> Callable[..., Any]:
     """DEAP's own function, with `stream` in place of the global `random` module that it draws from.
 
     Seeding that module would disturb the user's stream, and any other thread could disturb ours.
     """
     names = {**operator.__globals__, "random": stream, **helpers}
-    return FunctionType(operator.__code__, names, operator.__name__, operator.__defaults__, operator.__closure__)
+    return FunctionType(
+        operator.__code__, names, operator.__name__, operator.__defaults__, operator.__closure__
+    )

@@ -38,4 +38,6 @@ def as_algorithm(algorithm: str | Algorithm, rga: Algorithm = ALGORITHMS["rga"])
     if isinstance(algorithm, str) and algorithm in ALGORITHMS:
         return rga if algorithm == "rga" else ALGORITHMS[algorithm]
     names = ", ".join(map(repr, ALGORITHMS))
-    raise ValueError(f"algorithm must be one of {names}, or an instance such as RealCodedGA(); got {algorithm!r}.")
+    raise ValueError(
+        f"algorithm must be one of {names}, or an instance such as RealCodedGA(); got {algorithm!r}."
+    )

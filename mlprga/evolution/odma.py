@@ -47,7 +47,9 @@ class ODMA(Algorithm):
         self._check_between(0, 1, "copy_rate", "noise")
         self._check_between(0, 0.5, "leader_share", "fork_share")
 
-    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(
+        self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+    ) -> Run:
         return _ODMARun(self, bounds, population, random, toolbox)
 
 
@@ -56,7 +58,9 @@ def follow(followers: np.ndarray, leaders: np.ndarray, rate: float, random: Unif
     return followers + (leaders - followers) * (random.random(followers.shape) < rate)
 
 
-def fork(leaders: np.ndarray, noise: float, bounds: Bounds, random: Uniform, fixed_noise: bool = False) -> np.ndarray:
+def fork(
+    leaders: np.ndarray, noise: float, bounds: Bounds, random: Uniform, fixed_noise: bool = False
+) -> np.ndarray:
     """Stage 3, Eq. 12."""
     scales = noise if fixed_noise else noise * _SCALE_RANGE ** -random.random((len(leaders), 1))
     forks = leaders + 2 * scales * (random.random(leaders.shape) - 0.5)
@@ -64,7 +68,12 @@ def fork(leaders: np.ndarray, noise: float, bounds: Bounds, random: Uniform, fix
 
 
 def develop(
-    current: np.ndarray, previous: np.ndarray, noise: float, bounds: Bounds, random: Uniform, fixed_noise: bool = False
+    current: np.ndarray,
+    previous: np.ndarray,
+    noise: float,
+    bounds: Bounds,
+    random: Uniform,
+    fixed_noise: bool = False,
 ) -> np.ndarray:
     """Stage 2, Eq. 11: a fork of the midpoint."""
     return fork((current + previous) / 2, noise, bounds, random, fixed_noise)
@@ -72,24 +81,45 @@ def develop(
 
 class _ODMARun(Run):
     def __init__(
-        self, settings: ODMA, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+        self,
+        settings: ODMA,
+        bounds: Bounds,
+        population: np.ndarray,
+        random: Uniform,
+        toolbox: Toolbox,
     ) -> None:
         super().__init__(bounds, population, random, toolbox)
         self._n_leaders = max(1, int(settings.leader_share * len(population)))
-        self._n_kept = max(self._n_leaders, len(population) - round(settings.fork_share * len(population)))
+        self._n_kept = max(
+            self._n_leaders, len(population) - round(settings.fork_share * len(population))
+        )
         self._previous = population.copy()
         register = self.toolbox.register
         register("select", roulette, random=random)
         register("follow", follow, rate=settings.copy_rate, random=random)
         register(
-            "develop", develop, noise=settings.noise, bounds=bounds, random=random, fixed_noise=settings.fixed_noise
+            "develop",
+            develop,
+            noise=settings.noise,
+            bounds=bounds,
+            random=random,
+            fixed_noise=settings.fixed_noise,
         )
-        register("fork", fork, noise=settings.noise, bounds=bounds, random=random, fixed_noise=settings.fixed_noise)
+        register(
+            "fork",
+            fork,
+            noise=settings.noise,
+            bounds=bounds,
+            random=random,
+            fixed_noise=settings.fixed_noise,
+        )
 
     def propose(self) -> np.ndarray:
         self._order = order = ranking(self.losses)
         leading, following = order[: self._n_leaders], order[self._n_leaders : self._n_kept]
-        chosen = self.population[leading[self.toolbox.select(self.losses[leading, 0], len(order) - len(leading))]]
+        chosen = self.population[
+            leading[self.toolbox.select(self.losses[leading, 0], len(order) - len(leading))]
+        ]
         developed = self.toolbox.develop(self.population[leading], self._previous[leading])
         followed = self.toolbox.follow(self.population[following], chosen[: len(following)])
         return np.vstack([developed, followed, self.toolbox.fork(chosen[len(following) :])])

@@ -30,7 +30,9 @@ def estimate_if_losing(early_score: float, rivals: Sequence[Rival]) -> float | N
     return early_score + fmean(rival.score - rival.early_score for rival in rivals)
 
 
-def is_falling_behind(curve: Sequence[float], n_epochs: int, rivals: Sequence[Sequence[float]]) -> bool:
+def is_falling_behind(
+    curve: Sequence[float], n_epochs: int, rivals: Sequence[Sequence[float]]
+) -> bool:
     """Whether to stop a network whose loss after each epoch so far is `curve`, of the `n_epochs` that it may run.
 
     `rivals` are the curves of earlier networks that nobody stopped. Each of the best of them must have been ahead at
@@ -42,14 +44,22 @@ def is_falling_behind(curve: Sequence[float], n_epochs: int, rivals: Sequence[Se
         return False
     if epoch < max(_FIRST_EPOCH, _FIRST_SHARE * min(n_epochs, median(map(len, rivals)))):
         return False
-    best, now, at_half = sorted(rivals, key=_least)[:_N_CURVES_AHEAD], _least(curve), _least(curve[: epoch // 2])
+    best, now, at_half = (
+        sorted(rivals, key=_least)[:_N_CURVES_AHEAD],
+        _least(curve),
+        _least(curve[: epoch // 2]),
+    )
     pace = (at_half - now) / (epoch - epoch // 2) if now < at_half else 0
-    return all(_least(rival[:epoch]) < now for rival in best) and now - pace * (n_epochs - epoch) > _least(best[0])
+    return all(_least(rival[:epoch]) < now for rival in best) and now - pace * (
+        n_epochs - epoch
+    ) > _least(best[0])
 
 
 def expected_gain(epoch: int, rivals: Sequence[Sequence[float]]) -> float:
     """By how much they lowered their loss after this epoch."""
-    return fmean([gain for rival in rivals if isfinite(gain := _least(rival[:epoch]) - _least(rival))] or [0])
+    return fmean(
+        [gain for rival in rivals if isfinite(gain := _least(rival[:epoch]) - _least(rival))] or [0]
+    )
 
 
 def _least(losses: Sequence[float]) -> float:

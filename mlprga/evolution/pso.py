@@ -35,24 +35,38 @@ class PSO(Algorithm):
         self._check_between(0, 1, "inertia")
         self._check_between(0, 4, "cognitive", "social")
 
-    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(
+        self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+    ) -> Run:
         return _PSORun(self, bounds, population, random, toolbox)
 
 
 def accelerate(
-    velocity: np.ndarray, to_own_best: np.ndarray, to_swarm_best: np.ndarray, settings: PSO, random: Uniform
+    velocity: np.ndarray,
+    to_own_best: np.ndarray,
+    to_swarm_best: np.ndarray,
+    settings: PSO,
+    random: Uniform,
 ) -> np.ndarray:
     """Eq. 6, with the old velocity on its right side."""
     r1, r2 = random.random((2, *velocity.shape))
-    return settings.inertia * velocity + settings.cognitive * r1 * to_own_best + settings.social * r2 * to_swarm_best
+    return (
+        settings.inertia * velocity
+        + settings.cognitive * r1 * to_own_best
+        + settings.social * r2 * to_swarm_best
+    )
 
 
 def plain_move(genes: np.ndarray, velocity: np.ndarray) -> np.ndarray:
     return genes + velocity  # Eq. 7
 
 
-def gated_move(genes: np.ndarray, velocity: np.ndarray, binary: np.ndarray, random: Uniform) -> np.ndarray:
-    drawn = random.random(genes.shape) * (1 + np.exp(-velocity)) < 1  # below the sigmoid of the velocity
+def gated_move(
+    genes: np.ndarray, velocity: np.ndarray, binary: np.ndarray, random: Uniform
+) -> np.ndarray:
+    drawn = (
+        random.random(genes.shape) * (1 + np.exp(-velocity)) < 1
+    )  # below the sigmoid of the velocity
     moved = genes + velocity * drawn  # Eq. 9, with the velocity as its Δ
     moved[:, binary] = drawn[:, binary]  # Eq. 8
     return moved
@@ -60,7 +74,12 @@ def gated_move(genes: np.ndarray, velocity: np.ndarray, binary: np.ndarray, rand
 
 class _PSORun(Run):
     def __init__(
-        self, settings: PSO, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+        self,
+        settings: PSO,
+        bounds: Bounds,
+        population: np.ndarray,
+        random: Uniform,
+        toolbox: Toolbox,
     ) -> None:
         super().__init__(bounds, population, random, toolbox)
         self._velocity = random.random(population.shape) - population  # towards a random point
@@ -75,7 +94,9 @@ class _PSORun(Run):
 
     def propose(self) -> np.ndarray:
         genes, swarm_best = self.population, self._own_best[ranking(self._own_losses)[0]]
-        self._velocity = self.toolbox.accelerate(self._velocity, self._own_best - genes, swarm_best - genes)
+        self._velocity = self.toolbox.accelerate(
+            self._velocity, self._own_best - genes, swarm_best - genes
+        )
         return self.toolbox.move(genes, self._velocity).clip(0, 1)
 
     def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:

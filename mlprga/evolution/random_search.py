@@ -19,7 +19,9 @@ class RandomSearch(Algorithm):
     >>> MLPRGAClassifier(algorithm=RandomSearch())
     """
 
-    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(
+        self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+    ) -> Run:
         return _RandomRun(bounds, population, random, toolbox)
 
 

@@ -48,33 +48,57 @@ class RealCodedGA(Algorithm):
         check_count("tournament_size", self.tournament_size, 1)
         check_count("n_elites", self.n_elites, 1)
 
-    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(
+        self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+    ) -> Run:
         return _RealCodedRun(self, bounds, population, random, toolbox)
 
 
 class _RealCodedRun(Run):
     def __init__(
-        self, settings: RealCodedGA, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+        self,
+        settings: RealCodedGA,
+        bounds: Bounds,
+        population: np.ndarray,
+        random: Uniform,
+        toolbox: Toolbox,
     ) -> None:
-        super().__init__(bounds, population, random, toolbox, n_kept=min(settings.n_elites, len(population) // 2))
+        super().__init__(
+            bounds, population, random, toolbox, n_kept=min(settings.n_elites, len(population) // 2)
+        )
         stream = Random(random.seed())
         box = {"eta": settings.eta, "low": 0.0, "up": 1.0}
-        per_gene = 1 / max(len(bounds), 1) if settings.gene_probability is None else settings.gene_probability
-        tournament = drawing_from(stream, tools.selTournament, selRandom=drawing_from(stream, tools.selRandom))
+        per_gene = (
+            1 / max(len(bounds), 1)
+            if settings.gene_probability is None
+            else settings.gene_probability
+        )
+        tournament = drawing_from(
+            stream, tools.selTournament, selRandom=drawing_from(stream, tools.selRandom)
+        )
         register = self.toolbox.register
         register("select", tournament, tournsize=settings.tournament_size)
         register("mate", drawing_from(stream, tools.cxSimulatedBinaryBounded), **box)  # Eq. 19-21
-        register("mutate", drawing_from(stream, tools.mutPolynomialBounded), indpb=per_gene, **box)  # Eq. 22-23
+        register(
+            "mutate", drawing_from(stream, tools.mutPolynomialBounded), indpb=per_gene, **box
+        )  # Eq. 22-23
         chances = {"cxpb": settings.crossover_probability, "mutpb": settings.mutation_probability}
         register("vary", drawing_from(stream, algorithms.varAnd), toolbox=self.toolbox, **chances)
 
     def propose(self) -> np.ndarray:
         parents = list(map(Individual, self.population.tolist(), self.losses.tolist()))
-        children = self.toolbox.vary(self.toolbox.select(parents, len(parents) - len(self.hall_of_fame)))
-        self._unchanged = [*self.hall_of_fame, *(child for child in children if child.fitness.valid)]
+        children = self.toolbox.vary(
+            self.toolbox.select(parents, len(parents) - len(self.hall_of_fame))
+        )
+        self._unchanged = [
+            *self.hall_of_fame,
+            *(child for child in children if child.fitness.valid),
+        ]
         changed = [child for child in children if not child.fitness.valid]
         return np.array(changed, self.population.dtype).reshape(len(changed), len(self.bounds))
 
     def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
         self.population = np.vstack([self._unchanged, genes], dtype=genes.dtype)
-        self.losses = np.vstack([[individual.fitness.values for individual in self._unchanged], losses])
+        self.losses = np.vstack(
+            [[individual.fitness.values for individual in self._unchanged], losses]
+        )

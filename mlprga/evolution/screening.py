@@ -15,8 +15,12 @@ from mlprga.evolution.surrogate import Surrogate
 from mlprga.evolution.uniform import Uniform
 
 # Bad children cost next to nothing once they are screened, so the operators can be far bolder than the paper's.
-BOLD_GA = RealCodedGA(mutation_probability=1.0, gene_probability=0.6, eta=1.5, tournament_size=4, n_elites=1)
-_WORST_SCORE = -3.0  # a normal score below nearly all others, from which several objectives are measured
+BOLD_GA = RealCodedGA(
+    mutation_probability=1.0, gene_probability=0.6, eta=1.5, tournament_size=4, n_elites=1
+)
+_WORST_SCORE = (
+    -3.0
+)  # a normal score below nearly all others, from which several objectives are measured
 
 
 @dataclass(frozen=True)
@@ -47,13 +51,17 @@ class Screened(Algorithm):
 
     def __post_init__(self) -> None:
         if not isinstance(self.algorithm, Algorithm):
-            raise ValueError(f"algorithm must be an instance such as RealCodedGA(); got {self.algorithm!r}.")
+            raise ValueError(
+                f"algorithm must be an instance such as RealCodedGA(); got {self.algorithm!r}."
+            )
         check_count("n_children", self.n_children, 1)
         if self.generation_size is not None:
             check_count("generation_size", self.generation_size, 1)
         self._check_between(0, 10, "optimism")
 
-    def breed(self, parents: np.ndarray, bounds: Bounds, seed: int, toolbox: Toolbox | None = None) -> np.ndarray:
+    def breed(
+        self, parents: np.ndarray, bounds: Bounds, seed: int, toolbox: Toolbox | None = None
+    ) -> np.ndarray:
         """Children of `parents`, who come best first. Both are (individuals × genes) on the unit cube."""
         size = max(len(parents), 2)
         run = self.algorithm.start(bounds, size, seed, bounds.from_unit(parents), toolbox)
@@ -81,13 +89,20 @@ class Screened(Algorithm):
         direction = np.abs(random.normal(size=(len(bounds), 1)))
         return ((np.array(bounds) - _WORST_SCORE) / direction).min(axis=0)
 
-    def new_run(self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox) -> Run:
+    def new_run(
+        self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+    ) -> Run:
         return _ScreenedRun(self, bounds, population, random, toolbox)
 
 
 class _ScreenedRun(Run):
     def __init__(
-        self, settings: Screened, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
+        self,
+        settings: Screened,
+        bounds: Bounds,
+        population: np.ndarray,
+        random: Uniform,
+        toolbox: Toolbox,
     ) -> None:
         super().__init__(bounds, population, random, toolbox)
         self._settings, self._surrogate = settings, Surrogate()
@@ -97,16 +112,26 @@ class _ScreenedRun(Run):
 
     def propose(self) -> np.ndarray:
         settings, random = self._settings, np.random.default_rng(self.random.seed())
-        children = settings.breed(self.population[ranking(self.losses)], self.bounds, self.random.seed(), self.toolbox)
+        children = settings.breed(
+            self.population[ranking(self.losses)], self.bounds, self.random.seed(), self.toolbox
+        )
         children, chosen = np.unique(children, axis=0), children[:0]
         size = settings.generation_size or len(self.population) // 2
         while len(children) and len(chosen) < size and len(self.bounds):
             losses = self._known_losses[:, :1]
-            best = settings.promise([self._surrogate], self._known, losses, chosen, children, random).argmax()
-            chosen, children = np.vstack([chosen, children[best]]), np.delete(children, best, axis=0)
+            best = settings.promise(
+                [self._surrogate], self._known, losses, chosen, children, random
+            ).argmax()
+            chosen, children = (
+                np.vstack([chosen, children[best]]),
+                np.delete(children, best, axis=0),
+            )
         return chosen
 
     def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
-        self._known, self._known_losses = np.vstack([self._known, genes]), np.vstack([self._known_losses, losses])
+        self._known, self._known_losses = (
+            np.vstack([self._known, genes]),
+            np.vstack([self._known_losses, losses]),
+        )
         best = ranking(self._known_losses)[: len(self.population)]
         self.population, self.losses = self._known[best], self._known_losses[best]

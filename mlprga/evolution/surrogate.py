@@ -34,14 +34,21 @@ class Surrogate:
         self._fitted_on, self._kernel = b"", Kernel
 
     def upper_bounds(
-        self, known: np.ndarray, losses: np.ndarray, pending: np.ndarray, asked: np.ndarray, optimism: float
+        self,
+        known: np.ndarray,
+        losses: np.ndarray,
+        pending: np.ndarray,
+        asked: np.ndarray,
+        optimism: float,
     ) -> np.ndarray:
         """For each row of `asked`, its expected normal score plus `optimism` standard deviations.
 
         `known` is (individuals × features), oldest first. `pending` ones have no loss yet. They are taken to turn
         out as expected (Ginsbourger et al., 2010), which steers others away from them.
         """
-        process = GaussianProcessRegressor(self._kernel_for(known, losses), optimizer=None, copy_X_train=False)
+        process = GaussianProcessRegressor(
+            self._kernel_for(known, losses), optimizer=None, copy_X_train=False
+        )
         points, scores = _sample(known, losses, _MOST_POINTS)
         process.fit(points, scores)
         if len(pending):
@@ -51,13 +58,19 @@ class Surrogate:
         return mean + optimism * np.sqrt(np.maximum(spread**2 - process.kernel_.k2.noise_level, 0))
 
     def _kernel_for(self, known: np.ndarray, losses: np.ndarray) -> Kernel:
-        count = min(int(np.ceil(_GROWTH ** np.floor(np.log(len(known)) / np.log(_GROWTH)))), len(known))
+        count = min(
+            int(np.ceil(_GROWTH ** np.floor(np.log(len(known)) / np.log(_GROWTH)))), len(known)
+        )
         points, scores = _sample(known[:count], losses[:count], _MOST_POINTS_FOR_KERNEL)
         if (fitted_on := points.tobytes() + scores.tobytes()) != self._fitted_on:
             lengths = np.full(points.shape[1], _USUAL_LENGTH * points.shape[1] ** 0.5)
-            prior = ConstantKernel() * Matern(lengths, (0.02, 100), nu=2.5) + WhiteKernel(_USUAL_NOISE, (1e-4, 10))
+            prior = ConstantKernel() * Matern(lengths, (0.02, 100), nu=2.5) + WhiteKernel(
+                _USUAL_NOISE, (1e-4, 10)
+            )
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                process = GaussianProcessRegressor(prior, optimizer=_most_probable).fit(points, scores)
+                process = GaussianProcessRegressor(prior, optimizer=_most_probable).fit(
+                    points, scores
+                )
             self._fitted_on, self._kernel = fitted_on, process.kernel_
         return self._kernel
 
@@ -67,16 +80,27 @@ def _sample(known: np.ndarray, losses: np.ndarray, most: int) -> tuple[np.ndarra
     if len(known) <= most:
         return known, scores
     order = np.argsort(-scores, kind="stable")
-    kept = np.append(order[: most // 2], order[np.linspace(most // 2, len(order) - 1, most // 2).astype(int)])
+    kept = np.append(
+        order[: most // 2], order[np.linspace(most // 2, len(order) - 1, most // 2).astype(int)]
+    )
     return known[kept], scores[kept]
 
 
-def _most_probable(misfit: Callable[..., Any], usual: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, float]:
+def _most_probable(
+    misfit: Callable[..., Any], usual: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, float]:
     """An `optimizer` for scikit-learn's process, which adds a prior around the starting point."""
 
     def with_prior(theta: np.ndarray) -> tuple[float, np.ndarray]:
         (value, gradient), distance = misfit(theta), (theta - usual) / _PRIOR_SPREAD
         return value + distance @ distance / 2, gradient + distance / _PRIOR_SPREAD
 
-    found = minimize(with_prior, usual, jac=True, bounds=bounds, method="L-BFGS-B", options={"maxfun": _KERNEL_STEPS})
+    found = minimize(
+        with_prior,
+        usual,
+        jac=True,
+        bounds=bounds,
+        method="L-BFGS-B",
+        options={"maxfun": _KERNEL_STEPS},
+    )
     return found.x, found.fun

@@ -21,18 +21,29 @@ class SplitModel:
     def __init__(self, model: Model, owners: np.ndarray) -> None:
         self._scaler, network = model.scaler, model.network
         self._n_columns = int(owners[-1]) + 1
-        owners = owners[self._scaler.pieces.source] if self._scaler and self._scaler.pieces else owners
+        owners = (
+            owners[self._scaler.pieces.source] if self._scaler and self._scaler.pieces else owners
+        )
         self._order = np.argsort(owners, kind="stable")
-        self._spans = list(pairwise(owners[self._order].searchsorted(np.arange(self._n_columns + 1))))
+        self._spans = list(
+            pairwise(owners[self._order].searchsorted(np.arange(self._n_columns + 1)))
+        )
         self._above: Network | Stack
         if isinstance(network, Network) and isinstance(network.layers[0], Dense):
             kernel, self._biases = network.dense_weights()[0]
             start = kernel.size + len(self._biases)
             self._above = replace(
-                network, n_inputs=kernel.shape[1], layers=network.layers[1:], weights=network.weights[start:]
+                network,
+                n_inputs=kernel.shape[1],
+                layers=network.layers[1:],
+                weights=network.weights[start:],
             )
         else:  # a stack, whose networks each read the inputs themselves
-            kernel, self._biases, self._above = np.eye(len(owners), dtype="f4"), np.zeros(len(owners), "f4"), network
+            kernel, self._biases, self._above = (
+                np.eye(len(owners), dtype="f4"),
+                np.zeros(len(owners), "f4"),
+                network,
+            )
         self._kernel = kernel[self._order]
 
     def terms(self, matrix: np.ndarray) -> np.ndarray:

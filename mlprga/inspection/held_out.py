@@ -16,9 +16,13 @@ class HeldOut(NamedTuple):
     intervals: Intervals | None = None
 
 
-def measure_held_out(table: Table, dataset: EncodedDataset, of_folds: Sequence[Ensemble], final: Ensemble) -> HeldOut:
+def measure_held_out(
+    table: Table, dataset: EncodedDataset, of_folds: Sequence[Ensemble], final: Ensemble
+) -> HeldOut:
     names = [column.name for column in table.schema.columns]
     with one_blas_thread:
         importances = permutation_importances(dataset, of_folds, table.schema.owners())
-        intervals = fit_intervals(table, dataset, of_folds, final) if table.classes is None else None
+        intervals = (
+            fit_intervals(table, dataset, of_folds, final) if table.classes is None else None
+        )
     return HeldOut(dict(zip(names, importances.tolist(), strict=True)), intervals)

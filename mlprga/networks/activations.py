@@ -28,6 +28,8 @@ ACTIVATIONS = {
     "gelu": ActivationFunction("gelu", lambda sums: sums * ndtr(sums)),
     "elu": ActivationFunction("elu", _elu),
     "selu": ActivationFunction("selu", lambda sums: SELU_SCALE * _elu(sums, SELU_ALPHA)),
-    "leaky_relu": ActivationFunction("leaky_relu", lambda sums: np.maximum(sums, LEAKY_SLOPE * sums)),
+    "leaky_relu": ActivationFunction(
+        "leaky_relu", lambda sums: np.maximum(sums, LEAKY_SLOPE * sums)
+    ),
     "linear": ActivationFunction("linear", lambda sums: sums),
 }

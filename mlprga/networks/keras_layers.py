@@ -6,15 +6,28 @@ import keras
 import numpy as np
 
 from mlprga.networks.activations import ACTIVATIONS
-from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Exponential, Floor, Layer, LeakyReLU
+from mlprga.networks.layers import (
+    Activation,
+    BatchNormalization,
+    Dense,
+    Dropout,
+    Exponential,
+    Floor,
+    Layer,
+    LeakyReLU,
+)
 from mlprga.networks.network import Network
 
 
-def layers_to_logits(network: Network, prefix: str = "", dropout_seed: int | None = None) -> list[keras.Layer]:
+def layers_to_logits(
+    network: Network, prefix: str = "", dropout_seed: int | None = None
+) -> list[keras.Layer]:
     """They hold the network's weights. Without a `dropout_seed` they are for predicting, and have no dropout."""
     made: list[keras.Layer] = []
     width, depth, fused = network.n_inputs, 0, None
-    for place, (layer, weights) in enumerate(zip(network.layers, network.weights_by_layer(), strict=True)):
+    for place, (layer, weights) in enumerate(
+        zip(network.layers, network.weights_by_layer(), strict=True)
+    ):
         if place == fused or (isinstance(layer, Dropout) and dropout_seed is None):
             continue
         if isinstance(layer, Dense):
@@ -24,13 +37,19 @@ def layers_to_logits(network: Network, prefix: str = "", dropout_seed: int | Non
                 activation, fused = ACTIVATIONS[following.name].keras_name, place + 1
             made.append(
                 _dense(
-                    layer, activation, prefix + ("logits" if depth == len(network.widths) - 1 else f"hidden_{depth}")
+                    layer,
+                    activation,
+                    prefix + ("logits" if depth == len(network.widths) - 1 else f"hidden_{depth}"),
                 )
             )
         elif isinstance(layer, Exponential | Floor):
             made += _on_the_target(layer, prefix + layer.kind)
         else:
-            made.append(_other(layer, f"{prefix}{layer.kind}_{place}", ((dropout_seed or 0) + place) % 2**31))
+            made.append(
+                _other(
+                    layer, f"{prefix}{layer.kind}_{place}", ((dropout_seed or 0) + place) % 2**31
+                )
+            )
         holding(made[-1], width, weights)
         width = layer.n_outputs(width)
     return made
@@ -66,7 +85,9 @@ def _other(layer: Layer, name: str, seed: int) -> keras.Layer:
     if isinstance(layer, Dropout):
         return keras.layers.Dropout(layer.rate, seed=seed, name=name)
     if isinstance(layer, BatchNormalization):
-        return keras.layers.BatchNormalization(momentum=layer.momentum, epsilon=layer.epsilon, name=name)
+        return keras.layers.BatchNormalization(
+            momentum=layer.momentum, epsilon=layer.epsilon, name=name
+        )
     raise ValueError(f"Keras has no layer here for {layer}.")
 
 
@@ -79,5 +100,7 @@ def holding(layer: keras.Layer, n_inputs: int, weights: Sequence[np.ndarray]) ->
 
 def fixed_product(kernel: np.ndarray, name: str) -> keras.Layer:
     """values @ kernel, as a part of the wiring that is never trained."""
-    layer = keras.layers.Dense(kernel.shape[1], use_bias=False, kernel_initializer="zeros", name=name, trainable=False)
+    layer = keras.layers.Dense(
+        kernel.shape[1], use_bias=False, kernel_initializer="zeros", name=name, trainable=False
+    )
     return holding(layer, len(kernel), [kernel])

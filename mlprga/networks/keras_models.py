@@ -14,12 +14,19 @@ from mlprga.networks.stack import Reader, Stack
 from mlprga.tables.columns.targets import Units
 from mlprga.tables.encodings.scaling import Scaler
 
-_FARTHEST_MEAN, _WIDEST_SPREAD = 1000, 1e30  # of a target in float32; the mean is counted in spreads
+_FARTHEST_MEAN, _WIDEST_SPREAD = (
+    1000,
+    1e30,
+)  # of a target in float32; the mean is counted in spreads
 
 
 def _squash(output: Output, prefix: str = "") -> list[keras.Layer]:
     activation = "sigmoid" if output == "multilabel" else output
-    return [] if output == "identity" else [keras.layers.Activation(activation, name=prefix + activation)]
+    return (
+        []
+        if output == "identity"
+        else [keras.layers.Activation(activation, name=prefix + activation)]
+    )
 
 
 def per_column(name: str, scale: np.ndarray, offset: np.ndarray | float = 0.0) -> list[keras.Layer]:
@@ -36,31 +43,45 @@ def per_column(name: str, scale: np.ndarray, offset: np.ndarray | float = 0.0) -
 
 
 def _finish(output: Output, units: Units | None, needs_float32: bool = False) -> list[keras.Layer]:
-    if output == "sigmoid":  # p -> (1 − p, p): a column per class, as in predict_proba, without further weights
+    if (
+        output == "sigmoid"
+    ):  # p -> (1 − p, p): a column per class, as in predict_proba, without further weights
         return [
             keras.layers.RepeatVector(2, name="twice"),
             *per_column("both_classes", np.array([-1.0, 1.0]), np.array([1.0, 0.0])),
         ]
-    return [_to_target_units(np.atleast_1d(units[0]), np.atleast_1d(units[1]), needs_float32)] if units else []
+    return (
+        [_to_target_units(np.atleast_1d(units[0]), np.atleast_1d(units[1]), needs_float32)]
+        if units
+        else []
+    )
 
 
 def fits_float32(units: Units) -> bool:
     """Whether a target's values can be told apart in it, as Unix times cannot."""
     mean, spread = units
     return bool(
-        np.all((np.abs(mean) < _FARTHEST_MEAN * spread) & (spread > 1 / _WIDEST_SPREAD) & (spread < _WIDEST_SPREAD))
+        np.all(
+            (np.abs(mean) < _FARTHEST_MEAN * spread)
+            & (spread > 1 / _WIDEST_SPREAD)
+            & (spread < _WIDEST_SPREAD)
+        )
     )
 
 
 def _to_target_units(mean: np.ndarray, spread: np.ndarray, needs_float32: bool) -> keras.Layer:
     """In float64 where float32 would blur the answers. JAX has no float64 by default."""
     dtype = (
-        "float32" if needs_float32 or fits_float32((mean, spread)) or keras.backend.backend() == "jax" else "float64"
+        "float32"
+        if needs_float32 or fits_float32((mean, spread)) or keras.backend.backend() == "jax"
+        else "float64"
     )
     if dtype == "float32" and len(mean) == 1:
         return keras.layers.Rescaling(float(spread[0]), float(mean[0]), name="target_units")
     # Not `Rescaling`, which takes its numbers through float32 whatever its dtype.
-    layer = keras.layers.Dense(len(mean), kernel_initializer="zeros", name="target_units", dtype=dtype, trainable=False)
+    layer = keras.layers.Dense(
+        len(mean), kernel_initializer="zeros", name="target_units", dtype=dtype, trainable=False
+    )
     return holding(layer, len(mean), [np.diag(spread), mean])
 
 
@@ -110,44 +131,80 @@ def _within(limits: tuple[float, float] | None) -> list[keras.Layer]:
 
 @stock_settings()
 def from_model(
-    model: Model, units: Units | None = None, limits: tuple[float, float] | None = None, needs_float32: bool = False
+    model: Model,
+    units: Units | None = None,
+    limits: tuple[float, float] | None = None,
+    needs_float32: bool = False,
 ) -> keras.Model:
     """Encoded inputs -> a probability per class, or a value. A network gives a `Sequential`."""
     network = model.network
     if isinstance(network, Stack):
         return _stacked(network)
-    layers = [*_scaling(model.scaler), *layers_to_logits(network), *_squash(network.output), *_within(limits)]
-    return keras.Sequential([_input_of(model), *layers, *_finish(network.output, units, needs_float32)], name="mlp")
+    layers = [
+        *_scaling(model.scaler),
+        *layers_to_logits(network),
+        *_squash(network.output),
+        *_within(limits),
+    ]
+    return keras.Sequential(
+        [_input_of(model), *layers, *_finish(network.output, units, needs_float32)], name="mlp"
+    )
 
 
 @stock_settings()
-def from_ensemble(ensemble: Ensemble, units: Units | None, needs_float32: bool = False) -> keras.Model:
+def from_ensemble(
+    ensemble: Ensemble, units: Units | None, needs_float32: bool = False
+) -> keras.Model:
     if len(ensemble.members) == 1:
         return from_model(ensemble.members[0], units, ensemble.limits, needs_float32)
     networks = [cast(Network, member.network) for member in ensemble.members]
     scalers = dict.fromkeys(member.scaler for member in ensemble.members)
     inputs = _input_of(ensemble.members[0])
-    scaled = {scaler: through(_scaling(scaler, f"inputs_{i}_"), inputs) for i, scaler in enumerate(scalers, 1)}
+    scaled = {
+        scaler: through(_scaling(scaler, f"inputs_{i}_"), inputs)
+        for i, scaler in enumerate(scalers, 1)
+    }
     parts = []
-    for i, (member, network, share) in enumerate(zip(ensemble.members, networks, ensemble.shares, strict=True), 1):
-        layers = [*layers_to_logits(network, f"member_{i}_"), *_squash(network.output, f"member_{i}_")]
+    for i, (member, network, share) in enumerate(
+        zip(ensemble.members, networks, ensemble.shares, strict=True), 1
+    ):
+        layers = [
+            *layers_to_logits(network, f"member_{i}_"),
+            *_squash(network.output, f"member_{i}_"),
+        ]
         layers.append(keras.layers.Rescaling(share, name=f"member_{i}_share"))
         parts.append(through(layers, scaled[member.scaler]))
     mean = through(_within(ensemble.limits), keras.layers.Add(name="weighted_mean")(parts))
-    return keras.Model(inputs, through(_finish(networks[0].output, units, needs_float32), mean), name="ensemble")
+    return keras.Model(
+        inputs, through(_finish(networks[0].output, units, needs_float32), mean), name="ensemble"
+    )
 
 
 def _read(reader: Reader, tensor: Any, prefix: str) -> Any:
     picks = np.eye(tensor.shape[1], dtype=np.float32)[:, reader.inputs]
-    return through([fixed_product(picks, f"{prefix}features"), *layers_to_logits(reader.network, prefix)], tensor)
+    return through(
+        [fixed_product(picks, f"{prefix}features"), *layers_to_logits(reader.network, prefix)],
+        tensor,
+    )
 
 
 def _stacked(stack: Stack) -> keras.Model:
     inputs, output = keras.Input((stack.n_inputs,), name="encoded"), stack.meta.network.output
     logits = [_read(base, inputs, f"base_{i}_") for i, base in enumerate(stack.bases, 1)]
     if not stack.averaged:
-        predictions = [keras.layers.Activation(output, name=f"base_{i}_says")(each) for i, each in enumerate(logits, 1)]
+        predictions = [
+            keras.layers.Activation(output, name=f"base_{i}_says")(each)
+            for i, each in enumerate(logits, 1)
+        ]
     else:
-        predictions = [keras.layers.Average(name="mean_logits")(logits)] if len(logits) > 1 else logits
-    meta = _read(stack.meta, keras.layers.Concatenate(name="features_and_predictions")([inputs, *predictions]), "meta_")
-    return keras.Model(inputs, through([*_squash(output), *_finish(output, None)], meta), name="stack")
+        predictions = (
+            [keras.layers.Average(name="mean_logits")(logits)] if len(logits) > 1 else logits
+        )
+    meta = _read(
+        stack.meta,
+        keras.layers.Concatenate(name="features_and_predictions")([inputs, *predictions]),
+        "meta_",
+    )
+    return keras.Model(
+        inputs, through([*_squash(output), *_finish(output, None)], meta), name="stack"
+    )

@@ -60,7 +60,9 @@ class Activation(Layer):
 
     def __post_init__(self) -> None:
         if self.name not in ACTIVATIONS:
-            raise ValueError(f"There is no activation {self.name!r}. The names are: {', '.join(ACTIVATIONS)}.")
+            raise ValueError(
+                f"There is no activation {self.name!r}. The names are: {', '.join(ACTIVATIONS)}."
+            )
 
     def predict(self, values: np.ndarray, weights: Sequence[np.ndarray]) -> np.ndarray:
         return ACTIVATIONS[self.name].apply(values)
@@ -124,13 +126,16 @@ class Floor(Layer):
 
 
 LAYERS: dict[str, type[Layer]] = {
-    each.kind: each for each in (Dense, Activation, LeakyReLU, Dropout, BatchNormalization, Exponential, Floor)
+    each.kind: each
+    for each in (Dense, Activation, LeakyReLU, Dropout, BatchNormalization, Exponential, Floor)
 }
 
 
 @lru_cache(maxsize=256)
 def perceptron(widths: tuple[int, ...], activation: str, dropout: float = 0.0) -> tuple[Layer, ...]:
     """The layers of a plain network. `widths` are those of its hidden layers, and then its outputs."""
-    after_each = (Activation(activation), Dropout(dropout)) if dropout else (Activation(activation),)
+    after_each = (
+        (Activation(activation), Dropout(dropout)) if dropout else (Activation(activation),)
+    )
     hidden = (layer for units in widths[:-1] for layer in (Dense(int(units)), *after_each))
     return *hidden, Dense(int(widths[-1]))

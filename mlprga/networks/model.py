@@ -21,7 +21,9 @@ class Model:
 
     def after(self, encoder: Scaler) -> "Model":
         """The same function, of a matrix that `encoder` has filled and scaled."""
-        return Model(None if self.scaler in (None, encoder) else self.scaler.after(encoder), self.network)  # type: ignore[union-attr]
+        return Model(
+            None if self.scaler in (None, encoder) else self.scaler.after(encoder), self.network
+        )  # type: ignore[union-attr]
 
     def predict(self, matrix: np.ndarray) -> np.ndarray:
         return Ensemble((self,), (1.0,)).predict(matrix)
@@ -33,14 +35,21 @@ class Ensemble:
 
     members: tuple[Model, ...]
     shares: tuple[float, ...]
-    limits: tuple[float, float] | None = None  # the least and the most that it answers, for standardised values
+    limits: tuple[float, float] | None = (
+        None  # the least and the most that it answers, for standardised values
+    )
 
     def predict(self, matrix: np.ndarray) -> np.ndarray:
-        return self._limited(np.concatenate([self._mean(each) for each in self._of_members(matrix)]))
+        return self._limited(
+            np.concatenate([self._mean(each) for each in self._of_members(matrix)])
+        )
 
     def mean_and_spread(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The prediction, and the standard deviation of the members' own."""
-        parts = [(mean := self._mean(each), self._mean(np.square(each - mean))) for each in self._of_members(matrix)]
+        parts = [
+            (mean := self._mean(each), self._mean(np.square(each - mean)))
+            for each in self._of_members(matrix)
+        ]
         means, variances = map(np.concatenate, zip(*parts, strict=True))
         return self._limited(means), np.sqrt(variances)
 
@@ -56,4 +65,6 @@ class Ensemble:
         for start in range(0, max(len(matrix), 1), _ROWS_AT_ONCE):
             rows = matrix[start : start + _ROWS_AT_ONCE]
             scaled = {scaler: scaler.transform(rows) if scaler else rows for scaler in scalers}
-            yield np.array([member.network.predict(scaled[member.scaler]) for member in self.members])
+            yield np.array(
+                [member.network.predict(scaled[member.scaler]) for member in self.members]
+            )

@@ -25,7 +25,9 @@ def _layout(n_inputs: int, layers: tuple[Layer, ...]) -> _Layout:
     for is_trainable in (True, False):
         start, width = ends[-1], n_inputs
         for layer, own in zip(layers, places, strict=True):
-            for shape in layer.trainable_shapes(width) if is_trainable else layer.statistics_shapes(width):
+            for shape in (
+                layer.trainable_shapes(width) if is_trainable else layer.statistics_shapes(width)
+            ):
                 own.append((slice(start, start + prod(shape)), shape))
                 start += prod(shape)
             width = layer.n_outputs(width)
@@ -71,7 +73,9 @@ class Network:
     def dense_weights(self) -> list[list[np.ndarray]]:
         """Views of each dense layer's kernel (inputs × units) and biases."""
         return [
-            own for layer, own in zip(self.layers, self.weights_by_layer(), strict=True) if isinstance(layer, Dense)
+            own
+            for layer, own in zip(self.layers, self.weights_by_layer(), strict=True)
+            if isinstance(layer, Dense)
         ]
 
     def predict(self, inputs: np.ndarray) -> np.ndarray:
@@ -99,26 +103,38 @@ def check_for_lbfgs(network: Network) -> None:
     if not isinstance(network.layers[0], Dense) or not all(
         isinstance(each, Dense | Activation) for each in network.layers
     ):
-        raise ValueError("L-BFGS trains only dense layers with activations between them. Choose another solver.")
+        raise ValueError(
+            "L-BFGS trains only dense layers with activations between them. Choose another solver."
+        )
 
 
-def initial_network(spec: NetworkSpec, n_inputs: int, n_classes: int, seed: int, n_targets: int = 1) -> Network:
+def initial_network(
+    spec: NetworkSpec, n_inputs: int, n_classes: int, seed: int, n_targets: int = 1
+) -> Network:
     """The layers that the hyperparameters describe, with the weights that every engine starts from."""
     output, n_outputs = output_for(n_classes, n_targets)
     layers = perceptron((*spec.hidden_layer_sizes, n_outputs), spec.activation, spec.dropout)
     return initialised(n_inputs, layers, output, spec, seed)
 
 
-def initialised(n_inputs: int, layers: tuple[Layer, ...], output: Output, spec: NetworkSpec, seed: int) -> Network:
+def initialised(
+    n_inputs: int, layers: tuple[Layer, ...], output: Output, spec: NetworkSpec, seed: int
+) -> Network:
     """Any layers, with random weights by `spec.init`."""
     weights = np.random.default_rng(seed).random(n_weights_of(n_inputs, layers), dtype=np.float32)
     network = Network(n_inputs, layers, output, weights)
-    for place, (layer, arrays) in enumerate(zip(layers, network.weights_by_layer(), strict=True), 1):
+    for place, (layer, arrays) in enumerate(
+        zip(layers, network.weights_by_layer(), strict=True), 1
+    ):
         if isinstance(layer, BatchNormalization):
-            for array, value in zip(arrays, (1, 0, 0, 1), strict=True):  # so that it changes nothing yet
+            for array, value in zip(
+                arrays, (1, 0, 0, 1), strict=True
+            ):  # so that it changes nothing yet
                 array.fill(value)
         elif isinstance(layer, Dense) and spec.init != "uniform01":
-            bound = np.float32(_bound(spec, len(arrays[0]), layer.units, is_last=place == len(layers)))
+            bound = np.float32(
+                _bound(spec, len(arrays[0]), layer.units, is_last=place == len(layers))
+            )
             for array in arrays:
                 array *= 2
                 array -= 1
@@ -127,6 +143,8 @@ def initialised(n_inputs: int, layers: tuple[Layer, ...], output: Output, spec: 
 
 
 def _bound(spec: NetworkSpec, n_in: int, n_out: int, is_last: bool) -> float:
-    if spec.init == "he":  # the last layer starts small, so that short training need not undo random answers
+    if (
+        spec.init == "he"
+    ):  # the last layer starts small, so that short training need not undo random answers
         return ((0.06 if is_last else 6) / n_in) ** 0.5
     return ((2 if spec.activation == "logistic" else 6) / (n_in + n_out)) ** 0.5

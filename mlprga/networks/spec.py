@@ -20,7 +20,9 @@ RMSPROP_RHO, RMSPROP_EPSILON = 0.9, 1e-7  # Keras's
 LEAST_SQUARED_NORM = 1e-8  # rounds off the corner that the sparsity penalty has at zero
 MOST_WEIGHTS = 50_000_000
 
-Output = Literal["sigmoid", "softmax", "identity", "multilabel"]  # the last is a sigmoid for each of several labels
+Output = Literal[
+    "sigmoid", "softmax", "identity", "multilabel"
+]  # the last is a sigmoid for each of several labels
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,15 @@ def _is_count(value: Any) -> bool:
 
 
 _COUNT: Rule = ("a whole number of at least 1", _is_count)
-_NOT_NEGATIVE: Rule = ("a number of at least 0", lambda v: isinstance(v, Real) and 0 <= float(v) < inf)
+_NOT_NEGATIVE: Rule = (
+    "a number of at least 0",
+    lambda v: isinstance(v, Real) and 0 <= float(v) < inf,
+)
 _POSITIVE: Rule = ("a number above 0", lambda v: isinstance(v, Real) and 0 < float(v) < inf)
-_FRACTION: Rule = ("a number from 0 to below 1", lambda v: isinstance(v, Real) and 0 <= float(v) < 1)
+_FRACTION: Rule = (
+    "a number from 0 to below 1",
+    lambda v: isinstance(v, Real) and 0 <= float(v) < 1,
+)
 _FLAG: Rule = ("True or False", lambda v: isinstance(v, bool))
 _RULES: dict[str, Rule] = {
     "hidden_layer_sizes": (
@@ -111,7 +119,10 @@ _RULES: dict[str, Rule] = {
     "alpha": _NOT_NEGATIVE,
     "learning_rate": _one_of(SCHEDULES),
     "learning_rate_init": _POSITIVE,
-    "batch_size": ("a whole number of at least 1, or 'auto'", lambda v: v == "auto" or _is_count(v)),
+    "batch_size": (
+        "a whole number of at least 1, or 'auto'",
+        lambda v: v == "auto" or _is_count(v),
+    ),
     "max_iter": _COUNT,
     "momentum": _FRACTION,
     "beta_2": _FRACTION,
@@ -144,7 +155,9 @@ def count_weights(widths: tuple[int, ...]) -> int:
 
 def check_size(widths: tuple[int, ...]) -> None:
     if count_weights(widths) > MOST_WEIGHTS:
-        raise ValueError(f"A network of {count_weights(widths):,} weights is more than the limit of {MOST_WEIGHTS:,}.")
+        raise ValueError(
+            f"A network of {count_weights(widths):,} weights is more than the limit of {MOST_WEIGHTS:,}."
+        )
 
 
 def output_for(n_classes: int, n_targets: int = 1) -> tuple[Output, int]:

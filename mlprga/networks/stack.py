@@ -25,7 +25,11 @@ class Reader(NamedTuple):
         kernel = self.network.dense_weights()[0][0]
         padded = np.zeros((n_inputs, kernel.shape[1]), np.float32)
         padded[self.inputs] = kernel
-        return replace(self.network, n_inputs=n_inputs, weights=np.append(padded, self.network.weights[kernel.size :]))
+        return replace(
+            self.network,
+            n_inputs=n_inputs,
+            weights=np.append(padded, self.network.weights[kernel.size :]),
+        )
 
 
 def opinions(bases: tuple[Reader, ...], inputs: np.ndarray, averaged: bool) -> np.ndarray:

@@ -43,5 +43,8 @@ class Supernet:
         parts = []
         for depth, layer in enumerate([0, *live[1:], len(sizes)]):
             (kernel, biases), n_out = layers[layer], widths[depth + 1]
-            parts += [(kernel[: widths[depth]] if depth else kernel[inputs])[:, :n_out].ravel(), biases[:n_out]]
+            parts += [
+                (kernel[: widths[depth]] if depth else kernel[inputs])[:, :n_out].ravel(),
+                biases[:n_out],
+            ]
         return self._of(widths, np.concatenate(parts).astype(np.float32))

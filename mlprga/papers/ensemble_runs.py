@@ -17,12 +17,20 @@ def _stack(**changes: object) -> EvolvedStackingClassifier:
 
 def plan(quick: bool) -> list[Experiment]:
     """The paper's own results get its 20 runs; the stack sizes, of which it gives no figure, get fewer."""
-    n_folds, n_runs, n_side_runs = (N_QUICK_FOLDS, 1, 1) if quick else (N_FOLDS, N_RUNS, N_SIDE_RUNS)
+    n_folds, n_runs, n_side_runs = (
+        (N_QUICK_FOLDS, 1, 1) if quick else (N_FOLDS, N_RUNS, N_SIDE_RUNS)
+    )
     main = {"ODMA": _stack(), "GA": _stack(algorithm="ga"), "PSO": _stack(algorithm="pso")}
-    main |= {"all features": _stack(select_features=False), "one network": EvolvedMLPClassifier(**ENSEMBLE_NETWORK)}
+    main |= {
+        "all features": _stack(select_features=False),
+        "one network": EvolvedMLPClassifier(**ENSEMBLE_NETWORK),
+    }
     sizes = {f"{count} networks": _stack(n_networks=count) for count in OTHER_STACK_SIZES}
     runs = readings.plan(quick, n_folds)
-    runs += [Experiment(LEAKY, "ODMA", seed, cross_validate_evolved, _stack(), n_folds) for seed in range(n_runs)]
+    runs += [
+        Experiment(LEAKY, "ODMA", seed, cross_validate_evolved, _stack(), n_folds)
+        for seed in range(n_runs)
+    ]
     for data in DATA:
         for variants, seeds in ((main, n_runs), (sizes, n_side_runs)):
             runs += [

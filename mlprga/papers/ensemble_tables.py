@@ -30,10 +30,19 @@ def items(results: Results) -> Iterator[Item]:
     yield Item("algorithms", "Accuracy of the stack by algorithm", _algorithms(results))
     for data, figure in _NUMBERS.items():
         title = f"{figure}. Held-out accuracy by the base networks' number of features, {data}"
-        yield Item(f"figure-features-{data}", title, _by_feature_count(results, data), drawings.by_feature_count)
+        yield Item(
+            f"figure-features-{data}",
+            title,
+            _by_feature_count(results, data),
+            drawings.by_feature_count,
+        )
         title = f"{figure}. How often a feature was selected in the search, {data}"
         yield Item(
-            f"figure-importance-{data}", title, _importances(results, data), drawings.selection_frequencies, (6.4, 5)
+            f"figure-importance-{data}",
+            title,
+            _importances(results, data),
+            drawings.selection_frequencies,
+            (6.4, 5),
         )
     yield Item(
         "table-2-selection",
@@ -55,7 +64,10 @@ def items(results: Results) -> Iterator[Item]:
         if data == "wpbc":
             ours.append({"method": "the same, with time", **_accuracy(results, LEAKY, "ODMA")})
         ours.append(
-            {"method": "our default stack", **columns(None, None, unseen(results.folds(data, "defaults")["accuracy"]))}
+            {
+                "method": "our default stack",
+                **columns(None, None, unseen(results.folds(data, "defaults")["accuracy"])),
+            }
         )
         yield comparison(
             f"table-{number}-{data}",
@@ -65,7 +77,9 @@ def items(results: Results) -> Iterator[Item]:
             results.records(data, "defaults"),
         )
     yield Item(
-        "claims", "The paper's claims, by paired differences in held-out accuracy", pd.DataFrame(_claims(results))
+        "claims",
+        "The paper's claims, by paired differences in held-out accuracy",
+        pd.DataFrame(_claims(results)),
     )
 
 
@@ -74,7 +88,9 @@ def _measured(published: float | None, scores: pd.Series, scale: float = 100) ->
 
 
 def _accuracy(results: Results, data: str, variant: str) -> dict[str, float]:
-    return _measured(_PAPER[data.split()[0]]["accuracy"].get(variant), results.folds(data, variant)["accuracy"])
+    return _measured(
+        _PAPER[data.split()[0]]["accuracy"].get(variant), results.folds(data, variant)["accuracy"]
+    )
 
 
 def _algorithms(results: Results) -> pd.DataFrame:
@@ -96,7 +112,9 @@ def _by_feature_count(results: Results, data: str) -> pd.DataFrame:
     rows = []
     for name in _ALGORITHMS:
         folds = results.folds(data, name)
-        for count, scores in (100 * folds["accuracy"]).groupby(folds["features"].round().astype(int)):
+        for count, scores in (100 * folds["accuracy"]).groupby(
+            folds["features"].round().astype(int)
+        ):
             rows.append(
                 {
                     "algorithm": name,
@@ -110,7 +128,10 @@ def _by_feature_count(results: Results, data: str) -> pd.DataFrame:
 
 
 def _importances(results: Results, data: str) -> pd.DataFrame:
-    shares = {name: np.mean(results.folds(data, name)["importances"].tolist(), axis=0) for name in _ALGORITHMS}
+    shares = {
+        name: np.mean(results.folds(data, name)["importances"].tolist(), axis=0)
+        for name in _ALGORITHMS
+    }
     return pd.DataFrame({"feature": datasets.load(data).X.columns, **shares})
 
 
@@ -120,7 +141,10 @@ def _selection(results: Results) -> pd.DataFrame:
         for mode, variant in _SELECTION.items():
             folds, published = results.folds(data, variant), _PAPER[data].get(mode, {})
             seconds = np.mean([record["seconds"] for record in results.records(data, variant)])
-            measured = {name: columns(published.get(name), folds[name].mean()) for name in ("features", "connections")}
+            measured = {
+                name: columns(published.get(name), folds[name].mean())
+                for name in ("features", "connections")
+            }
             measured |= {name: _measured(published.get(name), folds[name]) for name in _PERCENT}
             measured["seconds"] = columns(published.get("seconds"), seconds)
             rows += [
@@ -138,9 +162,19 @@ def _layers(results: Results) -> pd.DataFrame:
             found = [sizes for stack in results.folds(data, variant)["layers"] for sizes in stack]
             depths = [len(sizes) for sizes in found]
             depth = statistics.mode(depths)
-            typical = np.median([sizes for sizes in found if len(sizes) == depth], axis=0).round().astype(int)
-            shapes = {"published": _PAPER[data].get(mode, {}).get("layers", []), "ours, typical": typical}
-            means = {"mean layers": np.mean(depths), "mean units": np.mean([sum(sizes) for sizes in found])}
+            typical = (
+                np.median([sizes for sizes in found if len(sizes) == depth], axis=0)
+                .round()
+                .astype(int)
+            )
+            shapes = {
+                "published": _PAPER[data].get(mode, {}).get("layers", []),
+                "ours, typical": typical,
+            }
+            means = {
+                "mean layers": np.mean(depths),
+                "mean units": np.mean([sum(sizes) for sizes in found]),
+            }
             spelt = {name: "-".join(map(str, sizes)) for name, sizes in shapes.items()}
             rows.append({"data": data, "selection": mode.split("_")[0], **spelt, **means})
     return pd.DataFrame(rows)
@@ -148,12 +182,22 @@ def _layers(results: Results) -> pd.DataFrame:
 
 def _stack_sizes(results: Results) -> pd.DataFrame:
     """Over the seeds that every size was run with, so that all have the same folds."""
-    variants = dict(sorted({1: "one network", 4: "ODMA", **{n: f"{n} networks" for n in OTHER_STACK_SIZES}}.items()))
+    variants = dict(
+        sorted(
+            {1: "one network", 4: "ODMA", **{n: f"{n} networks" for n in OTHER_STACK_SIZES}}.items()
+        )
+    )
     rows = []
     for data in DATA:
-        scores = pd.DataFrame({n: results.folds(data, variant)["accuracy"] for n, variant in variants.items()}).dropna()
+        scores = pd.DataFrame(
+            {n: results.folds(data, variant)["accuracy"] for n, variant in variants.items()}
+        ).dropna()
         rows += [
-            {"data": data, "networks": n, **_measured(_PAPER[data]["accuracy"].get(variant), scores[n])}
+            {
+                "data": data,
+                "networks": n,
+                **_measured(_PAPER[data]["accuracy"].get(variant), scores[n]),
+            }
             for n, variant in variants.items()
         ]
     return pd.DataFrame(rows)
@@ -169,6 +213,13 @@ def _claims(results: Results) -> Iterator[dict[str, Any]]:
     for claim, others in rivals.items():
         for data in DATA:
             ours = results.folds(data, "ODMA")["accuracy"]
-            differences = {other: (ours - results.folds(data, other)["accuracy"]).dropna() for other in others}
+            differences = {
+                other: (ours - results.folds(data, other)["accuracy"]).dropna() for other in others
+            }
             closest = min(differences, key=lambda other: differences[other].mean())
-            yield {"claim": claim, "data": data, "strongest rival": closest, **verdict(differences[closest])}
+            yield {
+                "claim": claim,
+                "data": data,
+                "strongest rival": closest,
+                **verdict(differences[closest]),
+            }

@@ -24,13 +24,17 @@ PUBLISHED_WINNER = next(iter(READINGS))
 def search_beside_random(run: Experiment, table: Dataset) -> Record:
     """Random search gets as many networks as the GA trained."""
     record = search_and_nest(run, table)
-    random = clone(run.estimator).set_params(algorithm="random", population_size=record["n_trained"], n_generations=0)
+    random = clone(run.estimator).set_params(
+        algorithm="random", population_size=record["n_trained"], n_generations=0
+    )
     return record | {"random": search_and_nest(replace(run, estimator=random), table)}
 
 
 def _published_winner(data: str, reading: dict[str, str]) -> MLPRGAClassifier:
     space: dict[str, Any] = PUBLISHED["mlprga"][data]["winner"] | reading
-    return MLPRGAClassifier(**MLPRGA[data]).set_params(space=space, population_size=2, n_generations=0)
+    return MLPRGAClassifier(**MLPRGA[data]).set_params(
+        space=space, population_size=2, n_generations=0
+    )
 
 
 def plan(quick: bool) -> list[Experiment]:
@@ -39,11 +43,24 @@ def plan(quick: bool) -> list[Experiment]:
     for seed in range(n_seeds):
         for data in DATA:
             runs.append(
-                Experiment(data, "search", seed, search_beside_random, MLPRGAClassifier(**MLPRGA[data]), n_folds)
+                Experiment(
+                    data,
+                    "search",
+                    seed,
+                    search_beside_random,
+                    MLPRGAClassifier(**MLPRGA[data]),
+                    n_folds,
+                )
             )
-            runs.append(Experiment(data, "baselines", seed, with_baselines, _published_winner(data, {}), n_folds))
+            runs.append(
+                Experiment(
+                    data, "baselines", seed, with_baselines, _published_winner(data, {}), n_folds
+                )
+            )
             runs += [
-                Experiment(data, name, seed, search_and_nest, _published_winner(data, reading), n_folds)
+                Experiment(
+                    data, name, seed, search_and_nest, _published_winner(data, reading), n_folds
+                )
                 for name, reading in READINGS.items()
             ]
     return runs

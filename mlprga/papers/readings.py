@@ -27,10 +27,16 @@ from mlprga.tables.folds.splitting import k_folds
 
 _DATA = ("wbcd", "wdbc", "wpbc with time", "bccd")
 _N_SEEDS = 5
-_LEAST_GAIN = 1.0  # points of training accuracy above the majority class's, to have learnt something
+_LEAST_GAIN = (
+    1.0  # points of training accuracy above the majority class's, to have learnt something
+)
 
 # What Eq. 1's "MAE" is the error of.
-_ERRORS = {"0/1 decisions": "zero_one", "probabilities": "absolute_error", "a linear output": "absolute_error"}
+_ERRORS = {
+    "0/1 decisions": "zero_one",
+    "probabilities": "absolute_error",
+    "a linear output": "absolute_error",
+}
 _SCALINGS = {
     "standardised": lambda X: (X - X.mean()) / X.std(ddof=0),
     "0 to 1": lambda X: (X - X.min()) / (X.max() - X.min()),
@@ -77,19 +83,27 @@ def on_training_rows(run: Experiment, table: Dataset) -> Record:
         Examples(matrix, is_positive.astype("f4"), np.ones(len(matrix), "f4")),
         np.arange(matrix.shape[1]),
     )
-    inputs = ScaledColumns(examples, columns, columns < 0, n_classes=0 if reading.error == "a linear output" else 2)
+    inputs = ScaledColumns(
+        examples, columns, columns < 0, n_classes=0 if reading.error == "a linear output" else 2
+    )
     recipe = Recipe(**{name: getattr(run.estimator, name) for name in Recipe.__dataclass_fields__})
     blocks = [
-        Fold(*each) for each in k_folds(is_positive.astype(int), run.estimator.n_networks, run.seed, Dependence())
+        Fold(*each)
+        for each in k_folds(
+            is_positive.astype(int), run.estimator.n_networks, run.seed, Dependence()
+        )
     ]
 
     def evolve(recipe: Recipe, inputs: ScaledColumns, number: int) -> Evolved:
-        return evolve_network(recipe, inputs, run.seed * (len(blocks) + 1) + number, Checkpoint(), Progress(1, 0))
+        return evolve_network(
+            recipe, inputs, run.seed * (len(blocks) + 1) + number, Checkpoint(), Progress(1, 0)
+        )
 
     stacked = evolve_stack(recipe, recipe, inputs, blocks, out_of_fold=False, evolve=evolve)
     bases = [part.network for part in stacked.parts[:-1]]
     return {
-        "accuracy": 100 * np.mean((stacked.stack.predict(matrix[:, stacked.columns])[:, -1] > 0.5) == is_positive),
+        "accuracy": 100
+        * np.mean((stacked.stack.predict(matrix[:, stacked.columns])[:, -1] > 0.5) == is_positive),
         "majority": 100 * max(is_positive.mean(), 1 - is_positive.mean()),
         "features": np.mean([base.n_inputs for base in bases]),
         "connections": np.mean([base.n_weights for base in bases]),
@@ -100,7 +114,9 @@ def on_training_rows(run: Experiment, table: Dataset) -> Record:
 def table(results: Results) -> pd.DataFrame:
     """Of the readings that learn something on every data set, the one with the least `size off by` is chosen."""
     published = {data: PUBLISHED["ensemble"][data.split()[0]]["with_selection"] for data in _DATA}
-    sizes = pd.DataFrame({data: each for data, each in published.items() if "layers" in each}).T  # bccd has none
+    sizes = pd.DataFrame(
+        {data: each for data, each in published.items() if "layers" in each}
+    ).T  # bccd has none
     sizes = sizes[["features", "connections"]].assign(layers=sizes["layers"].map(len)).astype(float)
     rows = []
     for name, reading in READINGS.items():
@@ -117,5 +133,8 @@ def table(results: Results) -> pd.DataFrame:
     found["verdict"] = np.select(
         [found.index == chosen, ~found.pop("learns")], ["chosen", "learns nothing on a set"], ""
     )
-    others = [{"error": "(published)", **sizes.mean()}, {"error": "(the majority class)", **means["majority"]}]
+    others = [
+        {"error": "(published)", **sizes.mean()},
+        {"error": "(the majority class)", **means["majority"]},
+    ]
     return pd.concat([found, pd.DataFrame(others)], ignore_index=True)

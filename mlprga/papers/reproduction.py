@@ -47,7 +47,11 @@ class Reproduction:
                 if item.draw:
                     display(Image(self.folder / f"{name}.png", width=int(90 * item.size[0])))
                 if name.startswith("table") or not item.draw:
-                    display(HTML(item.table.to_html(index=False, na_rep="", float_format="{:.2f}".format)))
+                    display(
+                        HTML(
+                            item.table.to_html(index=False, na_rep="", float_format="{:.2f}".format)
+                        )
+                    )
 
 
 def reproduce(
@@ -85,15 +89,21 @@ def reproduce(
         raise ValueError(f"paper must be one of {', '.join(map(repr, PAPERS))}; got {paper!r}.")
     planner, tables = _PARTS[paper]
     runs, target = planner.plan(quick), Path(folder, "quick" if quick else "", paper)
-    protocol = _protocol(runs) + (f" Shortened: the full run has {_protocol(planner.plan(False))}" if quick else "")
+    protocol = _protocol(runs) + (
+        f" Shortened: the full run has {_protocol(planner.plan(False))}" if quick else ""
+    )
     if verbose:
-        print(f"{paper}: {protocol}", file=sys.stderr)  # which, unlike stdout, can show any character
+        print(
+            f"{paper}: {protocol}", file=sys.stderr
+        )  # which, unlike stdout, can show any character
     target.mkdir(parents=True, exist_ok=True)
     items = list(tables.items(Results(collect(runs, Path(folder, "runs"), n_jobs, verbose))))
     for item in items:
         _write(item, target)
     (target / "README.md").write_text(_index(items, protocol), "utf-8")
-    (target / "run.json").write_text(json.dumps(_provenance(runs, protocol), indent=1) + "\n", "utf-8")
+    (target / "run.json").write_text(
+        json.dumps(_provenance(runs, protocol), indent=1) + "\n", "utf-8"
+    )
     return Reproduction(target, {item.name: item for item in items}, protocol)
 
 
@@ -112,7 +122,9 @@ def _write(item: Item, folder: Path) -> None:
 
 
 def _index(items: list[Item], protocol: str) -> str:
-    lines = [f"Written by `mlprga reproduce`: {protocol} [run.json](run.json) has the seeds, versions and hardware."]
+    lines = [
+        f"Written by `mlprga reproduce`: {protocol} [run.json](run.json) has the seeds, versions and hardware."
+    ]
     for item in items:
         lines += [
             f"## {item.title}",
@@ -125,17 +137,33 @@ def _index(items: list[Item], protocol: str) -> str:
 
 def _markdown(table: pd.DataFrame) -> str:
     cells = table.astype(object).map(
-        lambda value: "" if pd.isna(value) else f"{value:.2f}" if isinstance(value, float) else value
+        lambda value: (
+            "" if pd.isna(value) else f"{value:.2f}" if isinstance(value, float) else value
+        )
     )
-    rules = ["---:" if pd.api.types.is_numeric_dtype(column) else "---" for _, column in table.items()]
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (table.columns, rules, *cells.to_numpy()))
+    rules = [
+        "---:" if pd.api.types.is_numeric_dtype(column) else "---" for _, column in table.items()
+    ]
+    return "\n".join(
+        f"| {' | '.join(map(str, row))} |" for row in (table.columns, rules, *cells.to_numpy())
+    )
 
 
 def _provenance(runs: list[Experiment], protocol: str) -> dict[str, Any]:
-    seeds = {run.variant: sorted({each.seed for each in runs if each.variant == run.variant}) for run in runs}
+    seeds = {
+        run.variant: sorted({each.seed for each in runs if each.variant == run.variant})
+        for run in runs
+    }
     return {
         "protocol": protocol,
         "seeds": {variant: f"{numbers[0]} to {numbers[-1]}" for variant, numbers in seeds.items()},
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
-        "hardware": {"processor": get_host_cpu_name(), "machine": platform.machine(), "cores": os.cpu_count()},
+        "versions": {
+            "python": platform.python_version(),
+            **{name: version(name) for name in PACKAGES},
+        },
+        "hardware": {
+            "processor": get_host_cpu_name(),
+            "machine": platform.machine(),
+            "cores": os.cpu_count(),
+        },
     }

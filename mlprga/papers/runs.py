@@ -38,12 +38,22 @@ class Experiment:
     n_folds: int
 
     def table(self) -> Dataset:
-        return datasets.load(self.data.removesuffix(" with time"), with_time=self.data.endswith(" with time"))
+        return datasets.load(
+            self.data.removesuffix(" with time"), with_time=self.data.endswith(" with time")
+        )
 
     def file_name(self) -> str:
         """Whatever could change the result changes the name, so that a stale record is never used."""
-        settings = {key: value for key, value in self.estimator.get_params().items() if value is not None}
-        identity = (_code(), self.measure.__name__, type(self.estimator).__name__, settings, self.n_folds)
+        settings = {
+            key: value for key, value in self.estimator.get_params().items() if value is not None
+        }
+        identity = (
+            _code(),
+            self.measure.__name__,
+            type(self.estimator).__name__,
+            settings,
+            self.n_folds,
+        )
         digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:10]
         return f"{self.data}-{self.variant}-{self.seed}-{digest}.json".replace(" ", "_")
 
@@ -73,7 +83,12 @@ def collect(runs: list[Experiment], folder: Path, n_jobs: int | None, verbose: i
 
 
 def _measure(run: Experiment, tables: dict[str, Dataset]) -> tuple[Experiment, Record]:
-    return run, {"data": run.data, "variant": run.variant, "seed": run.seed, **run.measure(run, tables[run.data])}
+    return run, {
+        "data": run.data,
+        "variant": run.variant,
+        "seed": run.seed,
+        **run.measure(run, tables[run.data]),
+    }
 
 
 def _held_out(run: Experiment, table: Dataset, **options: Any) -> Evaluation:
@@ -81,7 +96,15 @@ def _held_out(run: Experiment, table: Dataset, **options: Any) -> Evaluation:
     estimator = clone(run.estimator).set_params(n_jobs=1)
     options |= {"keep_copies_together": False, "time": None}  # the papers' folds are plain
     return mlprga.evaluate(
-        estimator, X, y, cv=run.n_folds, positive=positive, random_state=run.seed, n_jobs=1, verbose=0, **options
+        estimator,
+        X,
+        y,
+        cv=run.n_folds,
+        positive=positive,
+        random_state=run.seed,
+        n_jobs=1,
+        verbose=0,
+        **options,
     )
 
 
@@ -91,10 +114,21 @@ def _as_record(result: Evaluation) -> Record:
 
 def search_and_nest(run: Experiment, table: Dataset) -> Record:
     """The first paper's protocol, a search on all rows; then the same search inside outer folds."""
-    search = clone(run.estimator).set_params(random_state=run.seed, n_jobs=1, verbose=0).fit(*table[:2])
-    facts = {"search_score": search.best_score_, "winner": search.best_params_, "n_weights": search.n_weights_}
+    search = (
+        clone(run.estimator).set_params(random_state=run.seed, n_jobs=1, verbose=0).fit(*table[:2])
+    )
+    facts = {
+        "search_score": search.best_score_,
+        "winner": search.best_params_,
+        "n_weights": search.n_weights_,
+    }
     nested = _as_record(_held_out(run, table, with_baselines=False))
-    return {**facts, "n_trained": int((~search.history_["reused"]).sum()), "logbook": list(search.logbook_), **nested}
+    return {
+        **facts,
+        "n_trained": int((~search.history_["reused"]).sum()),
+        "logbook": list(search.logbook_),
+        **nested,
+    }
 
 
 def cross_validate_evolved(run: Experiment, table: Dataset) -> Record:
@@ -111,7 +145,10 @@ def with_baselines(run: Experiment, table: Dataset) -> Record:
 
 def _shape(fitted: Any) -> Record:
     """For a stack, of its base networks: the paper's counts are those of one network."""
-    shape = {"importances": fitted.selection_frequencies_.round(4), "all_features": len(fitted.selected_features_)}
+    shape = {
+        "importances": fitted.selection_frequencies_.round(4),
+        "all_features": len(fitted.selected_features_),
+    }
     if not hasattr(fitted, "networks_"):
         return shape | {"features": shape["all_features"], "connections": fitted.n_connections_}
     bases = fitted.networks_.iloc[:-1]

@@ -43,4 +43,6 @@ ENSEMBLE_NETWORK: dict[str, Any] = {
 ENSEMBLE_STACK: dict[str, Any] = {**ENSEMBLE_NETWORK, "n_networks": 4, "stacking": "blocks"}
 
 # What the papers print: PUBLISHED["mlprga"]["wine"]["accuracy"]. Never mixed with what we measure.
-PUBLISHED: dict[str, Any] = tomllib.loads(files("mlprga.papers").joinpath("published.toml").read_text("utf-8"))
+PUBLISHED: dict[str, Any] = tomllib.loads(
+    files("mlprga.papers").joinpath("published.toml").read_text("utf-8")
+)

@@ -1,7 +1,19 @@
 """Pictures. Each takes an optional `ax`, returns it, and leaves Matplotlib's style alone."""
 
-from mlprga.plots.decisions import calibration_curve, explanation, intervals, precision_recall_curve, roc_curve
-from mlprga.plots.models import confusion_matrix, feature_importance, network, published_against_measured, residuals
+from mlprga.plots.decisions import (
+    calibration_curve,
+    explanation,
+    intervals,
+    precision_recall_curve,
+    roc_curve,
+)
+from mlprga.plots.models import (
+    confusion_matrix,
+    feature_importance,
+    network,
+    published_against_measured,
+    residuals,
+)
 from mlprga.plots.search import accuracy_against_size, convergence, hyperparameter_effect
 
 __all__ = [

@@ -78,19 +78,29 @@ def network(estimator: Any, ax: Axes | None = None) -> Axes:
         list(getattr(estimator, "target_names_", getattr(estimator, "classes_", ["value"]))),
     )
     # Of a wide layer, the units with the most weight going out.
-    shown = [np.sort(np.argsort(-np.abs(kernel).sum(axis=1))[:_MOST_UNITS_DRAWN]) for kernel in kernels]
+    shown = [
+        np.sort(np.argsort(-np.abs(kernel).sum(axis=1))[:_MOST_UNITS_DRAWN]) for kernel in kernels
+    ]
     shown.append(np.arange(min(kernels[-1].shape[1], _MOST_UNITS_DRAWN)))
     heights = [(len(units) - 1) / 2 - np.arange(len(units)) for units in shown]
     for depth, (kernel, (left, right)) in enumerate(zip(kernels, pairwise(shown), strict=True)):
         _connect(ax, depth, heights[depth], heights[depth + 1], kernel[np.ix_(left, right)])
     for depth, places in enumerate(heights):
-        ax.scatter([depth] * len(places), places, s=110, facecolor="white", edgecolor=DARK, zorder=3)
+        ax.scatter(
+            [depth] * len(places), places, s=110, facecolor="white", edgecolor=DARK, zorder=3
+        )
     sizes = [len(kernels[0]), *(kernel.shape[1] for kernel in kernels)]
     counts = [
-        f"{len(units)} of {size}" if len(units) < size else str(size) for units, size in zip(shown, sizes, strict=True)
+        f"{len(units)} of {size}" if len(units) < size else str(size)
+        for units, size in zip(shown, sizes, strict=True)
     ]
     ax.set_xticks(range(len(sizes)), counts)
-    ax.set_yticks(heights[0], [literal(inputs[unit], 34) for unit in shown[0]], fontsize="small", fontfamily=fonts())
+    ax.set_yticks(
+        heights[0],
+        [literal(inputs[unit], 34) for unit in shown[0]],
+        fontsize="small",
+        fontfamily=fonts(),
+    )
     for name, height in zip(classes[-sizes[-1] :], heights[-1], strict=False):
         ax.annotate(
             literal(name, 16),
@@ -103,7 +113,10 @@ def network(estimator: Any, ax: Axes | None = None) -> Axes:
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
     ax.set_xlabel("units")
-    keys = [Line2D([], [], color=DARK, label="positive"), Line2D([], [], color=MID, linestyle="--", label="negative")]
+    keys = [
+        Line2D([], [], color=DARK, label="positive"),
+        Line2D([], [], color=MID, linestyle="--", label="negative"),
+    ]
     ax.legend(handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False)
     return ax
 
@@ -111,10 +124,16 @@ def network(estimator: Any, ax: Axes | None = None) -> Axes:
 def _connect(ax: Axes, depth: int, left: np.ndarray, right: np.ndarray, kernel: np.ndarray) -> None:
     lines = [[(depth, a), (depth + 1, b)] for a in left for b in right]
     weights = kernel.ravel() / (np.abs(kernel).max() or 1)
-    colours, dashes = zip(*((DARK, "-") if weight >= 0 else (MID, "--") for weight in weights), strict=True)
+    colours, dashes = zip(
+        *((DARK, "-") if weight >= 0 else (MID, "--") for weight in weights), strict=True
+    )
     ax.add_collection(  # as lists: Matplotlib takes a tuple of two for one style
         LineCollection(
-            lines, linewidths=0.05 + 2 * weights**2, colors=list(colours), linestyles=list(dashes), alpha=0.8
+            lines,
+            linewidths=0.05 + 2 * weights**2,
+            colors=list(colours),
+            linestyles=list(dashes),
+            alpha=0.8,
         )
     )
 
@@ -137,7 +156,10 @@ def confusion_matrix(result: Any, ax: Axes | None = None) -> Axes:
     >>> plots.confusion_matrix(evaluate(search, X, y))
     """
     counts = result if isinstance(result, pd.DataFrame) else result.confusion
-    ax, shares = axes(ax, (5.6, 4.8)), counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy()
+    ax, shares = (
+        axes(ax, (5.6, 4.8)),
+        counts.div(counts.sum(axis=1).clip(lower=1), axis=0).to_numpy(),
+    )
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     if len(counts) <= _MOST_CELLS_LABELLED:
         for (row, column), count in np.ndenumerate(counts.to_numpy()):
@@ -150,8 +172,13 @@ def confusion_matrix(result: Any, ax: Axes | None = None) -> Axes:
                 color="white" if shares[row, column] > 0.55 else "black",
             )
     step = len(counts) // 30 + 1
-    places, names = range(0, len(counts), step), [literal(name, 16) for name in counts.index[::step]]
-    ax.set_xticks(places, names, rotation=40, ha="right", rotation_mode="anchor", fontfamily=fonts())
+    places, names = (
+        range(0, len(counts), step),
+        [literal(name, 16) for name in counts.index[::step]],
+    )
+    ax.set_xticks(
+        places, names, rotation=40, ha="right", rotation_mode="anchor", fontfamily=fonts()
+    )
     ax.set_yticks(places, names, fontfamily=fonts())
     ax.set(xlabel="predicted", ylabel="true")
     return ax
@@ -175,7 +202,14 @@ def residuals(truth: Any, predictions: Any, ax: Axes | None = None) -> Axes:
     >>> plots.residuals(y_test, regressor.predict(X_test))
     """
     ax, predictions = axes(ax), np.asarray(predictions, float)
-    ax.scatter(predictions, np.asarray(truth, float) - predictions, s=10, color=DARK, alpha=0.5, linewidths=0)
+    ax.scatter(
+        predictions,
+        np.asarray(truth, float) - predictions,
+        s=10,
+        color=DARK,
+        alpha=0.5,
+        linewidths=0,
+    )
     ax.axhline(0, color=MID, linestyle="--")
     ax.set(xlabel="predicted", ylabel="true − predicted")
     return ax

@@ -39,7 +39,9 @@ def _show_contenders(ax: Axes, scores: pd.Series, sign: int) -> None:
         low = scores[scores >= floor].min()
         margin = 0.06 * (scores.max() - low)
         ax.set_ylim(*sorted([sign * (low - margin), sign * (scores.max() + margin)]))
-        ax.set_title(f"worse scores not shown: {hidden}", loc="right", fontsize="small", color="0.4")
+        ax.set_title(
+            f"worse scores not shown: {hidden}", loc="right", fontsize="small", color="0.4"
+        )
 
 
 def convergence(search: Any, ax: Axes | None = None) -> Axes:
@@ -64,13 +66,19 @@ def convergence(search: Any, ax: Axes | None = None) -> Axes:
     if "network" in history:  # a stack
         for (name, rows), style in zip(history.groupby("network", sort=False), cycle(SERIES)):
             look: dict[str, Any] = (
-                {"color": "black", "linewidth": 2.5} if name == "meta" else style | {"marker": "", "linewidth": 1.2}
+                {"color": "black", "linewidth": 2.5}
+                if name == "meta"
+                else style | {"marker": "", "linewidth": 1.2}
             )
             ax.plot(rows["generation"], score.sign * rows["score"], label=name, **look)
-    elif history["generation"].nunique() == 1 and len(history) > 1:  # a search that needed no second one
+    elif (
+        history["generation"].nunique() == 1 and len(history) > 1
+    ):  # a search that needed no second one
         step, scores = "candidate", history["score"].set_axis(range(1, len(history) + 1))
         ax.scatter(scores.index, score.sign * scores, s=12, color=LIGHT, label="candidates")
-        ax.plot(score.sign * scores.cummax(), color=DARK, drawstyle="steps-post", label="best so far")
+        ax.plot(
+            score.sign * scores.cummax(), color=DARK, drawstyle="steps-post", label="best so far"
+        )
         _show_contenders(ax, scores, score.sign)
     else:
         _one_search(history, score.sign, ax)
@@ -81,10 +89,17 @@ def convergence(search: Any, ax: Axes | None = None) -> Axes:
 def _one_search(history: pd.DataFrame, sign: int, ax: Axes) -> None:
     scores = history.groupby("generation")["score"]
     if scores.size().max() > 1:
-        ax.scatter(history["generation"], sign * history["score"], s=12, color=LIGHT, label="candidates")
+        ax.scatter(
+            history["generation"], sign * history["score"], s=12, color=LIGHT, label="candidates"
+        )
         ax.plot(sign * scores.median(), "--", color=MID, label="median")
         _show_contenders(ax, history["score"], sign)
-    ax.plot(sign * scores.max().cummax(), color=DARK, marker="o" if scores.ngroups <= 40 else "", label="best so far")
+    ax.plot(
+        sign * scores.max().cummax(),
+        color=DARK,
+        marker="o" if scores.ngroups <= 40 else "",
+        label="best so far",
+    )
 
 
 def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
@@ -106,11 +121,21 @@ def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
     """
     (history, score), ax = _history(search), axes(ax)
     # A dropped candidate's score is only an estimate.
-    complete = history[history["n_folds"] == history["n_folds"].max()] if "n_folds" in history else history
+    complete = (
+        history[history["n_folds"] == history["n_folds"].max()] if "n_folds" in history else history
+    )
     by_size = complete.groupby("n_weights")["score"].max()
     front = by_size[by_size > by_size.cummax().shift(fill_value=-np.inf)]
-    ax.scatter(history["n_weights"], score.sign * history["score"], s=12, color=LIGHT, label="candidates")
-    ax.plot(score.sign * front, color=DARK, marker="o", drawstyle="steps-post", label="best at each size")
+    ax.scatter(
+        history["n_weights"], score.sign * history["score"], s=12, color=LIGHT, label="candidates"
+    )
+    ax.plot(
+        score.sign * front,
+        color=DARK,
+        marker="o",
+        drawstyle="steps-post",
+        label="best at each size",
+    )
     _show_contenders(ax, history["score"], score.sign)
     _scale_x_for(history["n_weights"], ax)
     return _finish(ax, score, "weights")
@@ -137,7 +162,9 @@ def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axe
     """
     history, score = _history(search)
     if name not in history:
-        raise ValueError(f"The history has no column {name!r}. It has: {', '.join(map(str, history.columns))}.")
+        raise ValueError(
+            f"The history has no column {name!r}. It has: {', '.join(map(str, history.columns))}."
+        )
     history, ax = history.dropna(subset=name), axes(ax)
     values, scores = history[name], score.sign * history["score"]
     if name == "hidden_layer_sizes":
@@ -154,10 +181,16 @@ def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axe
     else:
         places, levels = pd.factorize(values, sort=True)
         ax.scatter(
-            places + np.resize(np.linspace(-0.2, 0.2, 17), len(places)), scores, s=12, color=LIGHT, label="candidates"
+            places + np.resize(np.linspace(-0.2, 0.2, 17), len(places)),
+            scores,
+            s=12,
+            color=LIGHT,
+            label="candidates",
         )
         ax.plot(scores.groupby(places).median(), "D", color=DARK, label="median")
-        ax.set_xticks(range(len(levels)), [literal(level, 14) for level in levels], fontfamily=fonts())
+        ax.set_xticks(
+            range(len(levels)), [literal(level, 14) for level in levels], fontfamily=fonts()
+        )
     _show_contenders(ax, history["score"], score.sign)
     return _finish(ax, score, literal(name, 60))
 

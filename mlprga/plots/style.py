@@ -34,7 +34,10 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
 def fonts() -> list[str]:
     """For a user's text: Matplotlib's own, and after it any installed here that have the scripts which that lacks."""
     installed = sorted({font.name for font in fontManager.ttflist})
-    return [*rcParams["font.family"], *(name for name in installed if re.fullmatch(_OTHER_SCRIPTS, name))]
+    return [
+        *rcParams["font.family"],
+        *(name for name in installed if re.fullmatch(_OTHER_SCRIPTS, name)),
+    ]
 
 
 def literal(text: Any, width: int = 28) -> str:

@@ -22,7 +22,11 @@ T = TypeVar("T")
 
 def default_work(dataset: EncodedDataset) -> float:
     """In floating-point operations. It grows more slowly than the table, whose scores grow steadier."""
-    return 0.75e9 * _passes(dataset) * min(max(dataset.n_rows_in_folds, _FEWEST_ROWS), _MOST_ROWS) ** 0.7
+    return (
+        0.75e9
+        * _passes(dataset)
+        * min(max(dataset.n_rows_in_folds, _FEWEST_ROWS), _MOST_ROWS) ** 0.7
+    )
 
 
 def share_of_one(dataset: EncodedDataset) -> float:
@@ -56,7 +60,8 @@ class Budget:
 
     def widths(self, spec: NetworkSpec, fold: int = ALL_ROWS) -> tuple[int, ...]:
         return spec.widths(
-            self.dataset.scaler(fold, spec).n_outputs, output_for(self.dataset.n_classes, self.dataset.n_targets)[1]
+            self.dataset.scaler(fold, spec).n_outputs,
+            output_for(self.dataset.n_classes, self.dataset.n_targets)[1],
         )
 
     def work(self, spec: NetworkSpec, folds: range) -> float:
@@ -106,7 +111,10 @@ class Budget:
 
     def _most_weights(self, spec: NetworkSpec) -> int:
         """Folds may differ by a few bins."""
-        return max(count_weights(self.widths(spec, fold)) for fold in range(ALL_ROWS, len(self.dataset.folds)))
+        return max(
+            count_weights(self.widths(spec, fold))
+            for fold in range(ALL_ROWS, len(self.dataset.folds))
+        )
 
     def _smaller(self, spec: NetworkSpec) -> dict[str, Any]:
         sizes = spec.hidden_layer_sizes

@@ -66,9 +66,16 @@ class Candidates:
         seed: int,
         progress: Progress,
     ) -> None:
-        self._progress, self._training, self._scorer, self.budget = progress, training, scorer, budget
+        self._progress, self._training, self._scorer, self.budget = (
+            progress,
+            training,
+            scorer,
+            budget,
+        )
         self._pool, self._seed, self._n_folds = pool, seed, len(training.dataset.folds)
-        self._n_early, self._early_scorer = (0, scorer) if pruning is Pruning.NONE else self._early_folds(pruning)
+        self._n_early, self._early_scorer = (
+            (0, scorer) if pruning is Pruning.NONE else self._early_folds(pruning)
+        )
         self._races = pruning is Pruning.BY_ENSEMBLE and self._n_early > 0
         self._known: dict[NetworkSpec, Candidate] = {}
         self._proposed: list[tuple[int, dict[str, Any], Candidate]] = []
@@ -103,7 +110,9 @@ class Candidates:
             self._train(new, range(self._n_early), 0.5)
             rivals = [Rival(each.early_score, each.score) for each in best]
             self._train(
-                [each for each in new if self._survives(each, rivals)], range(self._n_early, self._n_folds), 0.5
+                [each for each in new if self._survives(each, rivals)],
+                range(self._n_early, self._n_folds),
+                0.5,
             )
         else:
             self._train(new, range(self._n_folds), 1)
@@ -115,7 +124,9 @@ class Candidates:
     def ranked(self) -> list[Candidate]:
         """Those with a score from every fold, best first. While the scorer has rejected all, they go by loss."""
         by_score = sorted(self._complete, key=lambda candidate: (candidate.rank(), candidate.seed))
-        return by_score or sorted(self._rejected, key=lambda candidate: (candidate.loss, candidate.seed))
+        return by_score or sorted(
+            self._rejected, key=lambda candidate: (candidate.loss, candidate.seed)
+        )
 
     def front(self) -> list[Candidate]:
         """Those that no smaller one matches, smallest first."""
@@ -138,20 +149,36 @@ class Candidates:
         rows, seen = [], set()
         for generation, params, candidate in self._proposed:
             if candidate.n_folds:
-                facts = {"generation": generation, "score": candidate.score, "n_weights": candidate.n_weights}
-                cost = {"n_folds": candidate.n_folds, "work": 0.0 if candidate in seen else candidate.work}
+                facts = {
+                    "generation": generation,
+                    "score": candidate.score,
+                    "n_weights": candidate.n_weights,
+                }
+                cost = {
+                    "n_folds": candidate.n_folds,
+                    "work": 0.0 if candidate in seen else candidate.work,
+                }
                 rows.append(facts | params | cost | {"reused": candidate in seen})
                 seen.add(candidate)
-        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["generation", "score", "n_weights"])
+        return (
+            pd.DataFrame(rows)
+            if rows
+            else pd.DataFrame(columns=["generation", "score", "n_weights"])
+        )
 
     def _early_folds(self, pruning: Pruning) -> tuple[int, Scorer]:
         sizes = np.cumsum([len(fold.test) for fold in self._training.dataset.folds])
         count = min(
-            int(sizes.searchsorted(_TELLING_ROWS[pruning])) + 1, most_early_folds(self._n_folds) or self._n_folds // 3
+            int(sizes.searchsorted(_TELLING_ROWS[pruning])) + 1,
+            most_early_folds(self._n_folds) or self._n_folds // 3,
         )
         try:
             with warnings.catch_warnings(action="ignore"):
-                return (count, self._scorer.first(sizes[count - 1]).checked()) if count else (0, self._scorer)
+                return (
+                    (count, self._scorer.first(sizes[count - 1]).checked())
+                    if count
+                    else (0, self._scorer)
+                )
         except ValueError:  # those rows lack a class that the score needs
             return 0, self._scorer
 
@@ -159,18 +186,30 @@ class Candidates:
         spec = NetworkSpec(**params).canonical()
         if spec not in self._known:
             seed = self._seed + len(self._known) * self._n_folds
-            self._known[spec] = Candidate(params, spec, seed, count_weights(self.budget.widths(spec)))
+            self._known[spec] = Candidate(
+                params, spec, seed, count_weights(self.budget.widths(spec))
+            )
         self._proposed.append((self.generation, params, self._known[spec]))
         return self._known[spec]
 
     def _race(self, candidates: list[Candidate]) -> None:
-        early, later, share = range(self._n_early), range(self._n_early, self._n_folds), 1 / max(len(candidates), 1)
-        if not self.ranked():  # so that there soon is a model, in case time runs out or the user stops the search
+        early, later, share = (
+            range(self._n_early),
+            range(self._n_early, self._n_folds),
+            1 / max(len(candidates), 1),
+        )
+        if (
+            not self.ranked()
+        ):  # so that there soon is a model, in case time runs out or the user stops the search
             self._train(candidates[:1], range(self._n_folds), share)
             candidates = candidates[1:]
         for heat in self.budget.heats(candidates, lambda each: self.budget.work(each.spec, early)):
             self._train(heat, early, share * len(heat) / 2)
-            ready = {each: predictions for each in heat if (predictions := self._early_predictions(each)) is not None}
+            ready = {
+                each: predictions
+                for each in heat
+                if (predictions := self._early_predictions(each)) is not None
+            }
             if not ready or self._training.engine.halt:
                 continue
             prices = {each: self.budget.price(self.budget.work(each.spec, later)) for each in ready}
@@ -190,7 +229,9 @@ class Candidates:
     def _drop(self, candidate: Candidate) -> None:
         """Its score is carried over to all folds by what the best ones' did, and never leads."""
         candidate.n_folds = self._n_early
-        if best := [each for each in self.ranked()[:N_RIVALS] if np.isfinite(each.score - each.early_score)]:
+        if best := [
+            each for each in self.ranked()[:N_RIVALS] if np.isfinite(each.score - each.early_score)
+        ]:
             estimate = candidate.early_score + fmean(each.score - each.early_score for each in best)
             candidate.score = float(np.minimum(estimate, np.nextafter(best[0].score, -np.inf)))
 
@@ -206,7 +247,11 @@ class Candidates:
 
     def _train(self, candidates: list[Candidate], folds: range, generations: float) -> None:
         candidates = self._paid_for(candidates, folds)
-        jobs = [Job(candidate.spec, fold, candidate.seed + fold) for candidate in candidates for fold in folds]
+        jobs = [
+            Job(candidate.spec, fold, candidate.seed + fold)
+            for candidate in candidates
+            for fold in folds
+        ]
         for job, trained in self._training.run(jobs):
             candidate = self._known[job.spec]
             candidate.results[job.fold] = trained
@@ -226,11 +271,16 @@ class Candidates:
             return
         models = [trained.model for trained in results]
         if self._n_early:
-            candidate.early_score = self._try(self._early_scorer, np.concatenate(parts[: self._n_early]), models)
+            candidate.early_score = self._try(
+                self._early_scorer, np.concatenate(parts[: self._n_early]), models
+            )
         if len(results) < self._n_folds:
             return
         predictions = np.concatenate(parts)
-        candidate.score, candidate.n_folds = self._try(self._scorer, predictions, models), self._n_folds
+        candidate.score, candidate.n_folds = (
+            self._try(self._scorer, predictions, models),
+            self._n_folds,
+        )
         candidate.results.clear()
         if np.isfinite(predictions).all():
             if not self.ranked():
@@ -257,6 +307,8 @@ class Candidates:
     def _survives(self, candidate: Candidate, rivals: list[Rival]) -> bool:
         if (estimate := estimate_if_losing(candidate.early_score, rivals)) is None:
             return True
-        if candidate.results and all(trained.predictions is not None for trained in candidate.results.values()):
+        if candidate.results and all(
+            trained.predictions is not None for trained in candidate.results.values()
+        ):
             candidate.score, candidate.n_folds = estimate, self._n_early
         return False

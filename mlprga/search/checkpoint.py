@@ -58,7 +58,10 @@ class Checkpoint:
             if self.has_work:  # the settings of a search that failed before it began bind nobody
                 self._version = file.execute("PRAGMA user_version").fetchone()[0]
                 try:
-                    self._facts = {name: json.loads(value) for name, value in file.execute("SELECT * FROM facts")}
+                    self._facts = {
+                        name: json.loads(value)
+                        for name, value in file.execute("SELECT * FROM facts")
+                    }
                 except (ValueError, TypeError) as error:
                     raise _damaged(path) from error
 
@@ -101,7 +104,9 @@ class Checkpoint:
             self._prefixes.append("")
         if not self.has_work:
             with self._closed_afterwards() as file:
-                file.executescript(f"BEGIN; PRAGMA user_version = {FORMAT_VERSION}; DELETE FROM facts; COMMIT;")
+                file.executescript(
+                    f"BEGIN; PRAGMA user_version = {FORMAT_VERSION}; DELETE FROM facts; COMMIT;"
+                )
                 facts = [(name, json.dumps(value)) for name, value in self._facts.items()]
                 _insert(file, "facts", facts)
 
@@ -109,7 +114,10 @@ class Checkpoint:
         """The numbers that were put under this key. None if there are none, or they are damaged and must be redone."""
         for full in (prefix + key for prefix in self._prefixes):
             database = self._opened() if full in self._keys else self._pending
-            row = database and database.execute("SELECT numbers FROM work WHERE key = ?", [full]).fetchone()
+            row = (
+                database
+                and database.execute("SELECT numbers FROM work WHERE key = ?", [full]).fetchone()
+            )
             if row and (content := _undamaged(full, row[0])) is not None:
                 return np.frombuffer(content, dtype).copy()
         return None
@@ -131,7 +139,11 @@ class Checkpoint:
         self._close()
 
     def _pending_keys(self) -> list[str]:
-        return [key for (key,) in self._pending.execute("SELECT key FROM work")] if self._pending else []
+        return (
+            [key for (key,) in self._pending.execute("SELECT key FROM work")]
+            if self._pending
+            else []
+        )
 
     @contextmanager
     def _closed_afterwards(self) -> Iterator[sqlite3.Connection]:
@@ -197,11 +209,15 @@ def open_checkpoint(path: str | os.PathLike[str] | None) -> Iterator[Checkpoint]
             finally:
                 is_spent = not pending.execute("SELECT count(*) FROM work").fetchone()[0]
     except sqlite3.Error as error:
-        error_name = getattr(error, "sqlite_errorname", None)  # which an error in decoding a text lacks
+        error_name = getattr(
+            error, "sqlite_errorname", None
+        )  # which an error in decoding a text lacks
         if error_name == "SQLITE_BUSY":
             raise CheckpointInUse(f"The checkpoint {path} is in use by another search.") from error
         is_other = error_name == "SQLITE_NOTADB"
-        cause = "is not an mlprga checkpoint" if is_other else f"cannot be read or written ({error})"
+        cause = (
+            "is not an mlprga checkpoint" if is_other else f"cannot be read or written ({error})"
+        )
         raise CheckpointError(f"The checkpoint {path} {cause}.") from error
     finally:
         if is_spent:
@@ -215,12 +231,18 @@ def _connect(path: Any, shown: Path | None) -> sqlite3.Connection:
         database.execute("PRAGMA locking_mode = EXCLUSIVE")
         owner, version, n_tables = (
             database.execute(query).fetchone()[0]
-            for query in ("PRAGMA application_id", "PRAGMA user_version", "SELECT count(*) FROM sqlite_master")
+            for query in (
+                "PRAGMA application_id",
+                "PRAGMA user_version",
+                "SELECT count(*) FROM sqlite_master",
+            )
         )
         if n_tables and owner != _APPLICATION_ID:
             raise CheckpointError(f"The checkpoint {shown} is not an mlprga checkpoint.")
         if version > FORMAT_VERSION:
-            raise CheckpointError(f"The checkpoint {shown} is from a newer mlprga. Upgrade to open it.")
+            raise CheckpointError(
+                f"The checkpoint {shown} is from a newer mlprga. Upgrade to open it."
+            )
         # A write-ahead log survives a crash without waiting for the disk after every network.
         database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE;"

@@ -38,7 +38,12 @@ class Constant:
         """Its predictions for each fold's held-out rows, one fold after another."""
         any_row = self._dataset.matrix[:1]
         folds = enumerate(self._dataset.folds)
-        return np.vstack([self.model(number).predict(any_row).repeat(len(fold.test), axis=0) for number, fold in folds])
+        return np.vstack(
+            [
+                self.model(number).predict(any_row).repeat(len(fold.test), axis=0)
+                for number, fold in folds
+            ]
+        )
 
     def best_share(self, of_folds: Sequence[Ensemble]) -> float:
         """Beside these ensembles, each of one fold's own networks."""
@@ -46,8 +51,15 @@ class Constant:
         rows = np.concatenate([fold.test for fold in dataset.folds])
         classes = np.arange(dataset.n_classes) if dataset.n_classes else None
         scoring = "neg_mean_absolute_error" if self._is_median else "neg_mean_squared_error"
-        pool = Pool(Scorer(scoring, classes, dataset.targets[rows], dataset.weights[rows]), 1, calibrates=False)
-        held_out = (each.predict(dataset.inputs(fold)[dataset.folds[fold].test]) for fold, each in enumerate(of_folds))
+        pool = Pool(
+            Scorer(scoring, classes, dataset.targets[rows], dataset.weights[rows]),
+            1,
+            calibrates=False,
+        )
+        held_out = (
+            each.predict(dataset.inputs(fold)[dataset.folds[fold].test])
+            for fold, each in enumerate(of_folds)
+        )
         pool.add("networks", [], np.vstack(list(held_out)))
         return pool.share_for(self.out_of_fold(), {Member("networks", 1.0): 1.0})
 
@@ -64,19 +76,33 @@ class Constant:
         """`ensemble_`, with a last row for the constant if it has a share. That row has no hidden layers."""
         if share == 0:
             return members
-        row = {LAYERS: (), "n_weights": output_for(self._dataset.n_classes, self._dataset.n_targets)[1]}
+        row = {
+            LAYERS: (),
+            "n_weights": output_for(self._dataset.n_classes, self._dataset.n_targets)[1],
+        }
         row |= {"sharpness": 1.0, "share": share}
-        settings = members.columns.difference([*row, "score"])  # whose whole numbers must stay so beside its gaps
-        members = members.astype(dict.fromkeys(settings, object)).assign(share=members["share"] * (1 - share))
+        settings = members.columns.difference(
+            [*row, "score"]
+        )  # whose whole numbers must stay so beside its gaps
+        members = members.astype(dict.fromkeys(settings, object)).assign(
+            share=members["share"] * (1 - share)
+        )
         return pd.concat([members, pd.DataFrame([row])], ignore_index=True)
 
     def _logits(self, rows: np.ndarray) -> np.ndarray:
         dataset = self._dataset
         targets, weights = each_target(dataset.targets[rows]), dataset.weights[rows]
         if dataset.n_classes > 2:
-            return np.log(np.maximum(np.bincount(targets[0], weights, dataset.n_classes) / weights.sum(), _LEAST_PRIOR))
+            return np.log(
+                np.maximum(
+                    np.bincount(targets[0], weights, dataset.n_classes) / weights.sum(),
+                    _LEAST_PRIOR,
+                )
+            )
         if not dataset.n_classes and self._is_median:
-            return np.array([np.quantile(each, 0.5, weights=weights, method="inverted_cdf") for each in targets])
+            return np.array(
+                [np.quantile(each, 0.5, weights=weights, method="inverted_cdf") for each in targets]
+            )
         means = targets @ weights / weights.sum()
         return logit(means.clip(_LEAST_PRIOR, 1 - _LEAST_PRIOR)) if dataset.n_classes else means
 
@@ -86,4 +112,6 @@ def without_constant(members: pd.DataFrame | None) -> tuple[pd.DataFrame | None,
     if members is None or LAYERS not in members or members[LAYERS].iloc[-1] != ():
         return members, 0.0
     networks, share = members[:-1].infer_objects(), float(members["share"].iloc[-1])
-    return networks.assign(share=networks["share"] / (1 - share) if share < 1 else 1 / len(networks)), share
+    return networks.assign(
+        share=networks["share"] / (1 - share) if share < 1 else 1 / len(networks)
+    ), share

@@ -100,7 +100,11 @@ class Choice:
 
     def encode(self, value: Any) -> float:
         """NaN for a value that is none of the options."""
-        return (self.options.index(value) + 0.5) / len(self.options) if value in self.options else math.nan
+        return (
+            (self.options.index(value) + 0.5) / len(self.options)
+            if value in self.options
+            else math.nan
+        )
 
     def extremes(self) -> tuple[Any, ...]:
         return self.options
@@ -122,7 +126,9 @@ def _share(low: float, high: float, value: float, log: bool) -> float:
 
 
 def _check_range(dimension: Real | Integer, kind: type, wanted: str) -> None:
-    if not all(isinstance(end, kind) and math.isfinite(end) for end in (dimension.low, dimension.high)):  # type: ignore[arg-type]
+    if not all(
+        isinstance(end, kind) and math.isfinite(end) for end in (dimension.low, dimension.high)
+    ):  # type: ignore[arg-type]
         raise ValueError(f"{dimension}: low and high must be {wanted}.")
     if dimension.low > dimension.high:
         raise ValueError(f"{dimension}: low must not be above high.")

@@ -44,7 +44,10 @@ class Pool:
         self._offers: dict[Any, dict[float, np.ndarray]] = {}
 
     def add(self, candidate: Hashable, models: list[Model], predictions: np.ndarray) -> None:
-        self.models[candidate], self._predictions[candidate] = models, predictions.astype(np.float32)
+        self.models[candidate], self._predictions[candidate] = (
+            models,
+            predictions.astype(np.float32),
+        )
         self._offers[candidate] = self._offers_of(predictions)
 
     def loss_of(self, candidate: Hashable) -> float:
@@ -52,7 +55,11 @@ class Pool:
 
     def trim(self, ranked: Sequence[Hashable], front: Sequence[Hashable]) -> None:
         """Keep the best, the front, and the ensemble so far: a poor network can be a good member."""
-        useful = [*ranked[:_BEST_KEPT], *(member.candidate for member in self.choose(ranked))] if self._size > 1 else []
+        useful = (
+            [*ranked[:_BEST_KEPT], *(member.candidate for member in self.choose(ranked))]
+            if self._size > 1
+            else []
+        )
         for candidate in set(self.models).difference(useful, front):
             del self.models[candidate], self._predictions[candidate], self._offers[candidate]
 
@@ -68,7 +75,10 @@ class Pool:
         ]
         if self._size == 1 or len(options) < 2:
             return dict.fromkeys(options[:1], 1.0)
-        predictions = [self._offers[candidate][inverse_temperature] for candidate, inverse_temperature in options]
+        predictions = [
+            self._offers[candidate][inverse_temperature]
+            for candidate, inverse_temperature in options
+        ]
         picks = self._picks(predictions, self._size, given=[0])[0]
         return {options[pick]: times / self._size for pick, times in Counter(picks).most_common()}
 
@@ -92,11 +102,16 @@ class Pool:
 
     def loss_with(self, candidates: Sequence[Hashable]) -> float:
         """That an ensemble of these reaches."""
-        offers = [offer for candidate in candidates for offer in self._offers.get(candidate, {}).values()]
+        offers = [
+            offer for candidate in candidates for offer in self._offers.get(candidate, {}).values()
+        ]
         return self._picks(offers, _QUICK_SIZE)[1] if offers else np.inf
 
     def worth_finishing(
-        self, ranked: Sequence[Hashable], newcomers: Mapping[Any, np.ndarray], prices: Mapping[Any, float]
+        self,
+        ranked: Sequence[Hashable],
+        newcomers: Mapping[Any, np.ndarray],
+        prices: Mapping[Any, float],
     ) -> list[Any]:
         """Of candidates that have predictions for the first folds alone, those that the ensemble needs on those rows.
 
@@ -104,15 +119,22 @@ class Pool:
         """
         n_rows = len(next(iter(newcomers.values())))
         finished = [each for each in ranked if each in self._offers]
-        offers = {each: [offer[:n_rows] for offer in self._offers[each].values()] for each in finished}
-        offers |= {each: list(self._offers_of(predictions).values()) for each, predictions in newcomers.items()}
+        offers = {
+            each: [offer[:n_rows] for offer in self._offers[each].values()] for each in finished
+        }
+        offers |= {
+            each: list(self._offers_of(predictions).values())
+            for each, predictions in newcomers.items()
+        }
 
         def chosen_among(candidates: list[Any]) -> tuple[list[Any], float]:
             owners = [each for each in (*finished, *candidates) for _ in offers[each]]
             picks, loss = self._picks(
                 [offer for each in (*finished, *candidates) for offer in offers[each]], _QUICK_SIZE
             )
-            return [each for each in candidates if any(owners[pick] is each for pick in picks)], loss
+            return [
+                each for each in candidates if any(owners[pick] is each for pick in picks)
+            ], loss
 
         kept, loss = chosen_among(list(newcomers))
         for candidate in sorted(kept, key=prices.__getitem__, reverse=True):
@@ -122,7 +144,9 @@ class Pool:
                     kept, loss = others, without
         return kept
 
-    def _picks(self, offers: Sequence[np.ndarray], count: int, given: Sequence[int] = ()) -> tuple[list[int], float]:
+    def _picks(
+        self, offers: Sequence[np.ndarray], count: int, given: Sequence[int] = ()
+    ) -> tuple[list[int], float]:
         """Greedily and with replacement, after those that are given; and the loss of their mean."""
         picks, total = list(given), sum((offers[pick] for pick in given), np.zeros(offers[0].shape))
         for size in range(len(picks) + 1, count + 1):
@@ -136,7 +160,8 @@ class Pool:
         if self._calibrates:
             narrow = predictions.astype(np.float32)
             tried = {
-                each: self._on_the_truth(self._calibrated(narrow, each)) for each in _INVERSE_TEMPERATURES
+                each: self._on_the_truth(self._calibrated(narrow, each))
+                for each in _INVERSE_TEMPERATURES
             } | offers
             calibrated = min(tried, key=lambda each: self._loss(tried[each]))
             offers[calibrated] = tried[calibrated]
@@ -144,13 +169,16 @@ class Pool:
 
     def probabilities(self, shares: dict[Member, float]) -> np.ndarray:
         parts = [
-            share * self._calibrated(self._predictions[member.candidate], member.inverse_temperature)
+            share
+            * self._calibrated(self._predictions[member.candidate], member.inverse_temperature)
             for member, share in shares.items()
         ]
         return np.sum(parts, axis=0, dtype=float)
 
     def _on_the_truth(self, predictions: np.ndarray) -> np.ndarray:
-        return on_the_truth(predictions, self._scorer.targets[: len(predictions)], self._scorer.classes is not None)
+        return on_the_truth(
+            predictions, self._scorer.targets[: len(predictions)], self._scorer.classes is not None
+        )
 
     def _loss(self, predictions: np.ndarray) -> float:
         """Log loss, or the absolute or root squared error, of the first so many rows."""
@@ -182,7 +210,9 @@ def by_fold(shares: dict[Member, float], models: dict[Any, list[Model]]) -> list
     """For each fold, the ensemble of its own networks. `models` are in the folds' order."""
     chosen = {member.candidate: models[member.candidate] for member in shares}
     return [
-        as_ensemble(shares, {candidate: [model] for candidate, model in zip(chosen, of_fold, strict=True)})
+        as_ensemble(
+            shares, {candidate: [model] for candidate, model in zip(chosen, of_fold, strict=True)}
+        )
         for of_fold in zip(*chosen.values(), strict=True)
     ]
 

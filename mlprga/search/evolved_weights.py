@@ -55,7 +55,10 @@ class ScaledColumns(NamedTuple):
         kept = columns[self.owners]
         examples = Examples(inputs[:, kept], targets, weights / weights.mean())
         return ScaledColumns(
-            examples, (columns.cumsum() - 1)[self.owners[kept]], self.always_on[columns], self.n_classes
+            examples,
+            (columns.cumsum() - 1)[self.owners[kept]],
+            self.always_on[columns],
+            self.n_classes,
         )
 
 
@@ -74,10 +77,16 @@ def evolve_network(
 ) -> Evolved:
     """After Ctrl-C this gives the best so far, marked as interrupted."""
     output, n_outputs = output_for(inputs.n_classes)
-    supernet = Supernet((len(inputs.owners), *[recipe.max_units] * recipe.max_layers, n_outputs), output)
+    supernet = Supernet(
+        (len(inputs.owners), *[recipe.max_units] * recipe.max_layers, n_outputs), output
+    )
     limit = _POLISHED_WEIGHT_LIMIT if recipe.polish else 1.0
     genome = Genome(supernet, inputs.owners, inputs.always_on, recipe.max_features, limit)
-    first = genome.sparse(recipe.population_size, np.random.default_rng([seed, 1])) if recipe.polish else None
+    first = (
+        genome.sparse(recipe.population_size, np.random.default_rng([seed, 1]))
+        if recipe.polish
+        else None
+    )
     if first is not None and recipe.max_features and recipe.max_features < len(inputs.always_on):
         # Under a cap, random individuals try so few columns that the whole search may never meet the telling one.
         genome.start_from(first[::3], _columns_by_relevance(inputs)[: recipe.max_features])
@@ -94,9 +103,13 @@ def evolve_network(
         except KeyboardInterrupt:
             if not records:
                 raise
-    history = pd.DataFrame(records, columns=["score", "n_weights", "n_features"]).rename_axis("generation")
+    history = pd.DataFrame(records, columns=["score", "n_weights", "n_features"]).rename_axis(
+        "generation"
+    )
     history["mean_score"] = -np.array(run.logbook.select("mean")[: len(records)])
-    live, sizes, weights = (part[0] for part in genome.decode(fitness.best[None], fitness.best_columns[None]))
+    live, sizes, weights = (
+        part[0] for part in genome.decode(fitness.best[None], fitness.best_columns[None])
+    )
     network = supernet.network(live, sizes, weights)
     return Evolved(
         network,
@@ -114,28 +127,37 @@ def _columns_by_relevance(inputs: ScaledColumns) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):  # of inputs that are constant in these rows
         f_values = np.fmax(f_classif(values, classes)[0], f_classif(np.abs(values), classes)[0])
     relevance = np.zeros(len(inputs.always_on))
-    np.fmax.at(relevance, inputs.owners, np.abs(f_values))  # rounding can make a perfect input's negative
+    np.fmax.at(
+        relevance, inputs.owners, np.abs(f_values)
+    )  # rounding can make a perfect input's negative
     return np.argsort(-relevance, kind="stable")
 
 
 class Fitness:
     """Eq. 1 for a whole generation: the loss, plus `complexity_weight` for each live weight and bias."""
 
-    def __init__(self, genome: Genome, examples: Examples, recipe: Recipe, checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, genome: Genome, examples: Examples, recipe: Recipe, checkpoint: Checkpoint
+    ) -> None:
         from mlprga.engines.cpu.subnetworks import PopulationScorer  # predicting needs no Numba
 
         self._genome, self._recipe, self._halt = genome, recipe, Halt()
-        counts_errors = recipe.loss == ZERO_ONE  # which has no gradient, so a polish goes by the log loss
+        counts_errors = (
+            recipe.loss == ZERO_ONE
+        )  # which has no gradient, so a polish goes by the log loss
         loss = "log_loss" if counts_errors else recipe.loss
         spec = NetworkSpec(solver="lbfgs", loss=loss, alpha=recipe.alpha, max_iter=recipe.polish)
         is_large = examples.inputs.size * (1 + recipe.polish) > _WORTH_THREADS
         threads = range(n_cores(recipe.n_jobs) if is_large else 1)
         self._scorers = [
-            PopulationScorer(genome.supernet, examples, spec, genome.weight_limit, counts_errors) for _ in threads
+            PopulationScorer(genome.supernet, examples, spec, genome.weight_limit, counts_errors)
+            for _ in threads
         ]
         self._pool, self._is_large = ThreadPoolExecutor(len(threads)), is_large
         self._checkpoint, self._rows_digest = checkpoint, digest(*examples) if checkpoint else ""
-        self._rows_digest += ZERO_ONE * counts_errors  # a checkpoint of format 1 may hold another loss's scores
+        self._rows_digest += (
+            ZERO_ONE * counts_errors
+        )  # a checkpoint of format 1 may hold another loss's scores
         self._times_read, self._n_scored, self._lowest = np.zeros(len(genome.always_on)), 0, np.inf
 
     def __enter__(self) -> "Fitness":
@@ -153,7 +175,9 @@ class Fitness:
         """
         columns = self._genome.columns(genes)
         networks = self._genome.decode(genes, columns)
-        losses, n_weights = self._recall_or_score(networks) if self._checkpoint else self._score(networks)
+        losses, n_weights = (
+            self._recall_or_score(networks) if self._checkpoint else self._score(networks)
+        )
         if self._recipe.polish:
             self._genome.set_weights(genes, networks.weights)
         fitness = losses + self._recipe.complexity_weight * n_weights
@@ -176,7 +200,9 @@ class Fitness:
                 networks.weights[:] = known[count:].reshape(networks.weights.shape)
             return known[:count].reshape(2, -1)
         results = self._score(networks)
-        self._checkpoint.put(key, np.append(results, networks.weights if self._recipe.polish else []), "<f8")
+        self._checkpoint.put(
+            key, np.append(results, networks.weights if self._recipe.polish else []), "<f8"
+        )
         self._checkpoint.flush()
         return results
 

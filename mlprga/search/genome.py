@@ -46,7 +46,9 @@ class Genome:
     def start_from(self, genes: np.ndarray, favourites: np.ndarray) -> None:
         """Make these individuals read the first of the `favourites`: from one of them to all."""
         genes[:, : self._ends[0]] = 0
-        for individual, count in zip(genes, np.geomspace(1, len(favourites), len(genes)), strict=True):
+        for individual, count in zip(
+            genes, np.geomspace(1, len(favourites), len(genes)), strict=True
+        ):
             individual[favourites[: round(count)]] = 1
 
     def columns(self, genes: np.ndarray) -> np.ndarray:
@@ -56,16 +58,25 @@ class Genome:
         if self.max_features is None and on.any(axis=1).all():
             return on
         # Binary genes tie. Let a weight of each column decide, not its place in the table.
-        first_slots = self._ends[1] + self.owners.searchsorted(np.arange(on.shape[1])) * self.supernet.widths[1]
-        places = np.argsort(-(strength.astype(float) + 1e-6 * np.abs(genes[:, first_slots])), axis=1).argsort(axis=1)
-        return (on & (places < (self.max_features or np.inf))) | ((places == 0) & ~on.any(axis=1, keepdims=True))
+        first_slots = (
+            self._ends[1]
+            + self.owners.searchsorted(np.arange(on.shape[1])) * self.supernet.widths[1]
+        )
+        places = np.argsort(
+            -(strength.astype(float) + 1e-6 * np.abs(genes[:, first_slots])), axis=1
+        ).argsort(axis=1)
+        return (on & (places < (self.max_features or np.inf))) | (
+            (places == 0) & ~on.any(axis=1, keepdims=True)
+        )
 
     def decode(self, genes: np.ndarray, columns: np.ndarray) -> SubNetworks:
         layers = genes[:, self._ends[0] : self._ends[1]]
         sizes = np.rint(layers).astype(np.int64)
         if not (has_layer := sizes.any(axis=1)).all():
             sizes[~has_layer, layers[~has_layer].argmax(axis=1)] = 1
-        return SubNetworks(columns.take(self.owners, axis=1), sizes, genes[:, self._ends[1] :].astype(np.float32))
+        return SubNetworks(
+            columns.take(self.owners, axis=1), sizes, genes[:, self._ends[1] :].astype(np.float32)
+        )
 
     def set_weights(self, genes: np.ndarray, weights: np.ndarray) -> None:
         genes[:, self._ends[1] :] = weights

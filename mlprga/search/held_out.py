@@ -15,7 +15,9 @@ from mlprga.tables.columns.targets import with_both_classes
 
 
 class StandInClassifier(ClassifierMixin, BaseEstimator):
-    def __init__(self, classes: Any, probabilities: Callable[[Any], np.ndarray], class_factors: np.ndarray) -> None:
+    def __init__(
+        self, classes: Any, probabilities: Callable[[Any], np.ndarray], class_factors: np.ndarray
+    ) -> None:
         self.classes = self.classes_ = classes
         self.probabilities, self.class_factors = probabilities, class_factors
 
@@ -60,7 +62,9 @@ class HeldOutRows:
         known, first = np.unique(self._hashes, return_index=True)
         found = pd.Index(known).get_indexer(asked)
         is_new = found < 0
-        answers = out_of_fold[np.where(is_new | (self._hashes[in_place] == asked), in_place, first[found])]
+        answers = out_of_fold[
+            np.where(is_new | (self._hashes[in_place] == asked), in_place, first[found])
+        ]
         for fold, model in enumerate(models):
             if (rows := is_new & (self.folds[in_place] == fold)).any():
                 answers[rows] = model.predict(matrix[rows])

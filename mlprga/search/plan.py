@@ -18,7 +18,11 @@ class TimeLimitError(RuntimeError):
 
     def __init__(self, time_limit: float, needed: float, option: str = "time_limit") -> None:
         super().__init__(time_limit, needed, option)
-        self.time_limit, self.needed, self._option = time_limit, math.ceil(max(needed, 2 * time_limit)), option
+        self.time_limit, self.needed, self._option = (
+            time_limit,
+            math.ceil(max(needed, 2 * time_limit)),
+            option,
+        )
 
     def __str__(self) -> str:
         return (

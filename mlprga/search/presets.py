@@ -85,7 +85,9 @@ DEFAULT_SPACE = _marked(
 # The default budget pays for a few dozen candidates, too few for the paper's gentle settings: here nearly only the
 # best breed, every child differs in half its genes, and only the most promising of many are trained.
 _DEFAULT_GA = Screened(
-    RealCodedGA(mutation_probability=1.0, gene_probability=0.5, eta=4.0, tournament_size=8, n_elites=1),
+    RealCodedGA(
+        mutation_probability=1.0, gene_probability=0.5, eta=4.0, tournament_size=8, n_elites=1
+    ),
     optimism=1.0,
     generation_size=3,
 )
@@ -93,7 +95,10 @@ _DEFAULT_GA = Screened(
 
 def _starts(*rows: tuple[Any, ...]) -> tuple[dict[str, Any], ...]:
     """Each has the space's values in order, up to `cuts` or to `log_target`."""
-    return tuple({"log_target": False} | dict(zip(map(str, DEFAULT_SPACE), row, strict=False)) for row in rows)
+    return tuple(
+        {"log_target": False} | dict(zip(map(str, DEFAULT_SPACE), row, strict=False))
+        for row in rows
+    )
 
 
 # The default space's first individuals. They were picked from about a hundred, one after another, for what each added
@@ -136,7 +141,9 @@ def grown(params: Mapping[str, Any]) -> dict[str, Any]:
     return {
         **params,
         **changed,
-        "hidden_layer_sizes": tuple(round(1.3 * size) for size in params.get("hidden_layer_sizes", ())),
+        "hidden_layer_sizes": tuple(
+            round(1.3 * size) for size in params.get("hidden_layer_sizes", ())
+        ),
     }
 
 

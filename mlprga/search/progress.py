@@ -8,7 +8,9 @@ from typing import Self
 
 from mlprga.search.score_names import ScoreName
 
-with warnings.catch_warnings(action="ignore"):  # a notebook without ipywidgets gets the text bar, and a warning
+with warnings.catch_warnings(
+    action="ignore"
+):  # a notebook without ipywidgets gets the text bar, and a warning
     from tqdm.auto import tqdm
 
 _SHARE_BETWEEN_LINES, _SECONDS_BETWEEN_LINES = 0.1, 10  # in a log, both must have passed
@@ -18,14 +20,23 @@ _SECONDS_OF_SILENCE = 120  # after so long, a log gets a line anyway
 class Progress:
     """Counts steps, such as generations, and the parts of one. While it is open, it also says when Numba compiles."""
 
-    def __init__(self, n_steps: int, verbose: int, title: str = "Evolving", score: ScoreName | None = None) -> None:
-        self._verbose, self._title, self._score, self.has_compiled = verbose, title, score or ScoreName(), False
+    def __init__(
+        self, n_steps: int, verbose: int, title: str = "Evolving", score: ScoreName | None = None
+    ) -> None:
+        self._verbose, self._title, self._score, self.has_compiled = (
+            verbose,
+            title,
+            score or ScoreName(),
+            False,
+        )
         self._n_steps, self._done, self._status = n_steps, 0.0, ""
         self._started = self._logged_at = time.monotonic()
         self._logged_share = -inf
         is_terminal = bool(sys.stderr and sys.stderr.isatty())
         self._is_log = (
-            not is_terminal and "ipykernel" not in type(sys.stderr).__module__ and "google.colab" not in sys.modules
+            not is_terminal
+            and "ipykernel" not in type(sys.stderr).__module__
+            and "google.colab" not in sys.modules
         )
         self._bar = tqdm(
             desc=f"{title} ",
@@ -69,7 +80,10 @@ class Progress:
         if not self._is_log:
             self._bar.set_postfix_str(message, refresh=False)
             self._bar.update(self._done - self._bar.n)
-        waited, has_moved = time.monotonic() - self._logged_at, self._share - self._logged_share >= _SHARE_BETWEEN_LINES
+        waited, has_moved = (
+            time.monotonic() - self._logged_at,
+            self._share - self._logged_share >= _SHARE_BETWEEN_LINES,
+        )
         if waited >= (_SECONDS_BETWEEN_LINES if has_moved else _SECONDS_OF_SILENCE):
             self._log()
 
@@ -81,7 +95,11 @@ class Progress:
         self._logged_at, self._logged_share = time.monotonic(), self._share
         if self._is_log:
             elapsed = tqdm.format_interval(self._logged_at - self._started)
-            self.say(", ".join(filter(None, [f"{self._title} {self._share:.0%} after {elapsed}", self._status])))
+            self.say(
+                ", ".join(
+                    filter(None, [f"{self._title} {self._share:.0%} after {elapsed}", self._status])
+                )
+            )
 
     def _say_compiling(self, message: str) -> None:
         self.has_compiled = True

@@ -17,7 +17,12 @@ from mlprga.search.training import Training
 
 
 def retrain(
-    plan: Plan, front: pd.DataFrame, members: pd.DataFrame | None, training: Training, seed: int, progress: Progress
+    plan: Plan,
+    front: pd.DataFrame,
+    members: pd.DataFrame | None,
+    training: Training,
+    seed: int,
+    progress: Progress,
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, FinalNetworks]:
     """The two tables as they are after it, and the networks."""
     budget = Budget(training.dataset, max_weights=plan.max_weights)
@@ -25,7 +30,9 @@ def retrain(
     final, keys = FinalNetworks(front_specs, {}), []
     if members is not None:
         # As in the search, only the networks of shuffled folds are calibrated.
-        members, specs = _within(budget, members if plan.has_shuffled_folds else members.assign(sharpness=1.0))
+        members, specs = _within(
+            budget, members if plan.has_shuffled_folds else members.assign(sharpness=1.0)
+        )
         keys = list(map(Member, specs, members["sharpness"]))
         for key, share in zip(keys, members["share"], strict=True):
             final.shares[key] = final.shares.get(key, 0) + share
@@ -48,9 +55,16 @@ def networks_by_fold(
     """
     if plan.keeps_fold_networks and (shares := final.trained_shares()):
         return by_fold(shares, final.of_members)
-    jobs = [Job(final.front[-1], fold, seed + fold) for fold in range(len(training.dataset.folds) * is_needed)]
+    jobs = [
+        Job(final.front[-1], fold, seed + fold)
+        for fold in range(len(training.dataset.folds) * is_needed)
+    ]
     with training.until(plan.deadline(1.0)):
-        models = {job: trained.model for job, trained in training.run(jobs) if trained.predictions is not None}
+        models = {
+            job: trained.model
+            for job, trained in training.run(jobs)
+            if trained.predictions is not None
+        }
     return [Ensemble((models[job],), (1.0,)) for job in jobs] if len(models) == len(jobs) else []
 
 
@@ -66,6 +80,10 @@ def settings_of(described: pd.DataFrame) -> list[dict[str, Any]]:
     """Each row's hyperparameters. A budget can set one in some rows only, which makes its column floats."""
     rows = described[[name for name in described if name in DEFAULTS]].astype(object)
     return [
-        {name: int(value) if name == "max_iter" else value for name, value in row.items() if value == value}
+        {
+            name: int(value) if name == "max_iter" else value
+            for name, value in row.items()
+            if value == value
+        }
         for _, row in rows.iterrows()
     ]

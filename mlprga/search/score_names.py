@@ -21,14 +21,21 @@ class ScoreName(NamedTuple):
         if isinstance(scoring, str):
             name, sign = scoring.removeprefix("neg_"), -1 if scoring.startswith("neg_") else 1
         elif hasattr(scoring, "_score_func"):
-            name, sign = getattr(scoring._score_func, "__name__", "score").removesuffix("_score"), scoring._sign
+            name, sign = (
+                getattr(scoring._score_func, "__name__", "score").removesuffix("_score"),
+                scoring._sign,
+            )
         else:
             return cls()
         return cls(_USUAL_NAMES.get(name, name.replace("_", " ")), sign)
 
     def describe(self, score: float) -> str:
         value = self.sign * score + 0.0
-        return f"{self.name} {value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{self.name} {value:.4g}"
+        return (
+            f"{self.name} {value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{self.name} {value:.4g}"
+        )
 
 
-FITNESS = ScoreName("fitness", -1)  # of evolved weights: the loss on the training rows, plus the size's penalty
+FITNESS = ScoreName(
+    "fitness", -1
+)  # of evolved weights: the loss on the training rows, plus the size's penalty

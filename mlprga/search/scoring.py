@@ -9,7 +9,12 @@ import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from mlprga.networks.model import Model
-from mlprga.search.held_out import HeldOutRows, StandInClassifier, StandInMultilabel, StandInRegressor
+from mlprga.search.held_out import (
+    HeldOutRows,
+    StandInClassifier,
+    StandInMultilabel,
+    StandInRegressor,
+)
 from mlprga.search.score_names import ScoreName
 from mlprga.tables.columns.targets import Units, on_the_truth
 
@@ -32,7 +37,9 @@ def wants_median(scoring: Scoring) -> bool:
 
 def check_scoring(scoring: Any) -> None:
     if not callable(scoring) and scoring not in get_scorer_names():
-        raise ValueError(f"scoring must be a scorer or one of sklearn.metrics.get_scorer_names(); got {scoring!r}.")
+        raise ValueError(
+            f"scoring must be a scorer or one of sklearn.metrics.get_scorer_names(); got {scoring!r}."
+        )
 
 
 def may_read_rows(scoring: Scoring) -> bool:
@@ -57,7 +64,9 @@ class Scorer:
         None  # a numeric target as it was given: from standardised values, 0 may come back below 0
     )
     rows: HeldOutRows | None = None  # for a scorer that `may_read_rows`
-    positive: int | None = None  # the class that a named score such as "f1" is about, if the user has said
+    positive: int | None = (
+        None  # the class that a named score such as "f1" is about, if the user has said
+    )
 
     @property
     def has_several_targets(self) -> bool:
@@ -70,7 +79,11 @@ class Scorer:
         if self.classes is None or self.has_several_targets or self.scoring not in _OF_ONE_CLASS:
             return name
         labels = self.classes.tolist()
-        label = 1 if self._has_a_positive_one else labels[-1 if self.positive is None else self.positive]
+        label = (
+            1
+            if self._has_a_positive_one
+            else labels[-1 if self.positive is None else self.positive]
+        )
         return name._replace(name=f"{name.name} for {label!r}")
 
     @property
@@ -89,21 +102,34 @@ class Scorer:
         # Values are a little high, since a deviance takes a target of 0 but not a prediction of 0.
         correct = self.targets.reshape(len(self.targets), -1) + 1e-6
         if size:
-            correct = ((correct if self.has_several_targets else np.eye(size)[self.targets]) + 1) / (size + 1)
+            correct = (
+                (correct if self.has_several_targets else np.eye(size)[self.targets]) + 1
+            ) / (size + 1)
         try:
             if np.isnan(self(correct)):
                 raise ValueError("It gives NaN for correct predictions.")
         except (ValueError, TypeError, AttributeError) as error:
-            raise ValueError(f"scoring={self.scoring!r} cannot score these rows. {error}") from error
+            raise ValueError(
+                f"scoring={self.scoring!r} cannot score these rows. {error}"
+            ) from error
         return self
 
     def first(self, n_rows: int) -> "Scorer":
         rows = self.rows and self.rows.first(n_rows)
         values = None if self.values is None else self.values[:n_rows]
-        return replace(self, targets=self.targets[:n_rows], weights=self.weights[:n_rows], values=values, rows=rows)
+        return replace(
+            self,
+            targets=self.targets[:n_rows],
+            weights=self.weights[:n_rows],
+            values=values,
+            rows=rows,
+        )
 
     def __call__(
-        self, predictions: np.ndarray, models: Sequence[Model] = (), class_factors: np.ndarray | None = None
+        self,
+        predictions: np.ndarray,
+        models: Sequence[Model] = (),
+        class_factors: np.ndarray | None = None,
     ) -> float:
         """`models` are the folds', in case the scorer asks about other rows. `class_factors` replace the usual ones."""
 
@@ -117,10 +143,14 @@ class Scorer:
                 return -spread * self._mean(np.square(predictions[:, 0] - self.targets)) ** 0.5
             truth = self.targets * spread + mean if self.values is None else self.values
             shape = (-1, *self.targets.shape[1:])
-            return self._ask(StandInRegressor(lambda X: predict(X).reshape(shape) * spread + mean), truth)
+            return self._ask(
+                StandInRegressor(lambda X: predict(X).reshape(shape) * spread + mean), truth
+            )
         if self.scoring == "neg_log_loss":
             given = on_the_truth(predictions, self.targets, has_classes=True)
-            return self._mean(np.log(np.maximum(given, LOWEST_PROBABILITY)).reshape(len(given), -1).mean(axis=1))
+            return self._mean(
+                np.log(np.maximum(given, LOWEST_PROBABILITY)).reshape(len(given), -1).mean(axis=1)
+            )
         class_factors = self.class_factors if class_factors is None else class_factors
         if self.has_several_targets:
             classes = [np.arange(2)] * self.targets.shape[1]
@@ -132,7 +162,9 @@ class Scorer:
             right = np.bincount(self.targets, self.weights * is_right, len(self.classes))
             return float(np.mean(right[self._totals > 0] / self._totals[self._totals > 0]))
         if self.positive == 0 and len(self.classes) == 2 and isinstance(self.scoring, str):
-            turned = StandInClassifier(np.arange(2), lambda X: predict(X)[:, ::-1], class_factors[..., ::-1])
+            turned = StandInClassifier(
+                np.arange(2), lambda X: predict(X)[:, ::-1], class_factors[..., ::-1]
+            )
             return self._ask(turned, 1 - self.targets)
         keeps_labels = callable(self.scoring) or self._has_a_positive_one
         labels = self.classes if keeps_labels else np.arange(len(self.classes))
@@ -148,7 +180,9 @@ class Scorer:
         if self.scoring in ("accuracy", "balanced_accuracy", "neg_log_loss"):
             return self.class_factors
         if len(self._totals) == 2:
-            options = [np.array([1, np.exp(shift)]) for shift in sorted(np.arange(-16, 17) / 4, key=abs)]
+            options = [
+                np.array([1, np.exp(shift)]) for shift in sorted(np.arange(-16, 17) / 4, key=abs)
+            ]
         else:
             options = [self._against_priors(power) for power in (0, 0.25, 0.5, 0.75, 1)]
 
@@ -163,7 +197,9 @@ class Scorer:
     @cached_property
     def _totals(self) -> np.ndarray:
         weights = self.weights.repeat(self.targets[0].size)
-        return np.bincount(self.targets.ravel(), weights, 0 if self.classes is None else len(self.classes))
+        return np.bincount(
+            self.targets.ravel(), weights, 0 if self.classes is None else len(self.classes)
+        )
 
     def _against_priors(self, power: float) -> np.ndarray:
         return np.where(self._totals > 0, self._totals / self._totals.sum(), 1) ** -power

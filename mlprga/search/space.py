@@ -15,7 +15,9 @@ from mlprga.search.presets import preset_of
 
 LAYERS = "hidden_layer_sizes"
 
-_NO_LAYER = -40  # a start's missing layers are given this size, within a mutation's reach of existing
+_NO_LAYER = (
+    -40
+)  # a start's missing layers are given this size, within a mutation's reach of existing
 
 
 class TargetKind(NamedTuple):
@@ -37,16 +39,26 @@ class Space:
         self._entries = {str(name): _checked(name, entry) for name, entry in entries.items()}
         if target:
             self._suit(target)
-        n_genes = sum(isinstance(part, Dimension) for entry in self._entries.values() for part in _parts(entry))
+        n_genes = sum(
+            isinstance(part, Dimension)
+            for entry in self._entries.values()
+            for part in _parts(entry)
+        )
         self.bounds = Bounds(np.zeros(n_genes), np.ones(n_genes))
-        starts = self.preset.starts_for_values if target and not target.has_classes else self.preset.starts
+        starts = (
+            self.preset.starts_for_values
+            if target and not target.has_classes
+            else self.preset.starts
+        )
         self.starts = [self.encode(start) for start in starts]
 
     def _suit(self, target: TargetKind) -> None:
         has_log = not (target.has_classes or target.has_negatives or target.is_several)
         if self._entries.get("log_target") is True and not has_log:
             raise ValueError("'log_target' needs one numeric target, without negative values.")
-        if isinstance(self._entries.get("log_target"), Choice) and not (has_log and target.is_skewed):
+        if isinstance(self._entries.get("log_target"), Choice) and not (
+            has_log and target.is_skewed
+        ):
             del self._entries["log_target"]
         if target.wants_median and not target.has_classes:
             self._entries.setdefault("loss", "absolute_error")
@@ -54,7 +66,10 @@ class Space:
     def largest_layers(self) -> tuple[int, ...]:
         entry = self._entries.get(LAYERS, DEFAULTS[LAYERS])
         options = entry.options if isinstance(entry, Choice) else (entry,)
-        return max((_layers([max(_extremes(part)) for part in _parts(option)]) for option in options), key=sum)
+        return max(
+            (_layers([max(_extremes(part)) for part in _parts(option)]) for option in options),
+            key=sum,
+        )
 
     def solvers(self) -> set[str]:
         return set(_extremes(self._entries.get("solver", DEFAULTS["solver"])))
@@ -100,8 +115,12 @@ def _layers(sizes: Any) -> tuple[int, ...]:
 
 def _checked(name: str, entry: Any) -> Any:
     if name not in DEFAULTS:
-        guess = "".join(f" Did you mean {match!r}?" for match in get_close_matches(str(name), DEFAULTS, 1))
-        raise ValueError(f"The space has an unknown key {name!r}.{guess} The keys are: {', '.join(DEFAULTS)}.")
+        guess = "".join(
+            f" Did you mean {match!r}?" for match in get_close_matches(str(name), DEFAULTS, 1)
+        )
+        raise ValueError(
+            f"The space has an unknown key {name!r}.{guess} The keys are: {', '.join(DEFAULTS)}."
+        )
     if name == LAYERS:
         for option in entry.options if isinstance(entry, Choice) else (entry,):
             _check_layers(_parts(option))
@@ -114,7 +133,9 @@ def _checked(name: str, entry: Any) -> Any:
 
 
 def _check_layers(layers: tuple[Any, ...]) -> None:
-    if not layers or not all(isinstance(size, Number) for layer in layers for size in _extremes(layer)):
+    if not layers or not all(
+        isinstance(size, Number) for layer in layers for size in _extremes(layer)
+    ):
         raise ValueError(
             f"{LAYERS!r} takes a size or range per layer, such as [Integer(4, 32), Integer(-8, 16)], "
             f"or a Choice of whole networks, such as Choice([(8,), (16, 8)]); got {layers!r}."

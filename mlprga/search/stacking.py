@@ -24,13 +24,20 @@ class Stacked(NamedTuple):
 
 
 def evolve_stack(
-    recipe: Recipe, meta_recipe: Recipe, inputs: ScaledColumns, folds: list[Fold], out_of_fold: bool, evolve: Evolve
+    recipe: Recipe,
+    meta_recipe: Recipe,
+    inputs: ScaledColumns,
+    folds: list[Fold],
+    out_of_fold: bool,
+    evolve: Evolve,
 ) -> Stacked:
     """The folds' held-out sides are the paper's blocks. Out of fold, a network learns from the other side."""
     rows = [fold.train if out_of_fold else fold.test for fold in folds]
 
     def evolve_bases(offered: np.ndarray) -> tuple[list[Evolved], list[np.ndarray]]:
-        bases = [evolve(recipe, inputs.only(offered, these), number) for number, these in enumerate(rows)]
+        bases = [
+            evolve(recipe, inputs.only(offered, these), number) for number, these in enumerate(rows)
+        ]
         return bases, [_among(offered, base.columns) for base in bases]
 
     bases, read = evolve_bases(np.ones_like(inputs.always_on))
@@ -46,10 +53,16 @@ def evolve_stack(
         for base, columns in zip(bases, read, strict=True)
     )
     meta = evolve(
-        replace(meta_recipe, max_features=None), _meta_inputs(shared, readers, folds, out_of_fold), len(bases)
+        replace(meta_recipe, max_features=None),
+        _meta_inputs(shared, readers, folds, out_of_fold),
+        len(bases),
     )
-    stack = Stack(len(shared.owners), readers, Reader(meta.live_inputs, meta.network), averaged=out_of_fold)
-    return Stacked(stack, union, frequencies, [*bases, meta], [*read, _among(union, meta.columns[:-1])])
+    stack = Stack(
+        len(shared.owners), readers, Reader(meta.live_inputs, meta.network), averaged=out_of_fold
+    )
+    return Stacked(
+        stack, union, frequencies, [*bases, meta], [*read, _among(union, meta.columns[:-1])]
+    )
 
 
 def _among(offered: np.ndarray, taken: np.ndarray) -> np.ndarray:
@@ -65,7 +78,9 @@ def _meta_inputs(
     features, targets, weights = shared.examples
     if out_of_fold:
         rows = np.concatenate([fold.test for fold in folds])
-        predictions = np.vstack([base.logits(features[fold.test]) for base, fold in zip(bases, folds, strict=True)])
+        predictions = np.vstack(
+            [base.logits(features[fold.test]) for base, fold in zip(bases, folds, strict=True)]
+        )
         features, targets, weights = features[rows], targets[rows], weights[rows]
     else:
         predictions = opinions(bases, features, averaged=False)

@@ -35,7 +35,9 @@ class Chromosome(list[float]):
         self.fitness = Score()
 
 
-def make_toolbox(space: Space, candidates: Candidates, training: Training, seed: int) -> base.Toolbox:
+def make_toolbox(
+    space: Space, candidates: Candidates, training: Training, seed: int
+) -> base.Toolbox:
     random, toolbox = np.random.default_rng(seed), base.Toolbox()
 
     def population(n: int) -> list[Chromosome]:
@@ -49,7 +51,10 @@ def make_toolbox(space: Space, candidates: Candidates, training: Training, seed:
         """Over `dataset.encoder`'s outputs. A search stops at the list of layers, and so needs no Keras."""
         from mlprga.networks.keras_models import from_model
 
-        job, dataset = Job(NetworkSpec(**toolbox.describe(chromosome)).canonical(), ALL_ROWS, seed), training.dataset
+        job, dataset = (
+            Job(NetworkSpec(**toolbox.describe(chromosome)).canonical(), ALL_ROWS, seed),
+            training.dataset,
+        )
         model = Model(dataset.scaler(ALL_ROWS, job.spec), untrained(dataset, job))
         if trained:
             with training.engine:
@@ -62,7 +67,9 @@ def make_toolbox(space: Space, candidates: Candidates, training: Training, seed:
             return list(map(function, chromosomes))
         with training.engine:
             scores = candidates.scores([toolbox.describe(each) for each in chromosomes])
-        return [(-np.inf if np.isnan(score) else score,) for score in scores]  # a NaN would win DEAP's tournaments
+        return [
+            (-np.inf if np.isnan(score) else score,) for score in scores
+        ]  # a NaN would win DEAP's tournaments
 
     toolbox.register("individual", lambda: Chromosome(random.random(len(space.bounds)).tolist()))
     toolbox.register("population", population)

@@ -50,7 +50,9 @@ class Training:
     def move_deadline(self, deadline: float | None) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = None if deadline is None else Timer(deadline - time.monotonic(), self.engine.halt.set)
+        self._timer = (
+            None if deadline is None else Timer(deadline - time.monotonic(), self.engine.halt.set)
+        )
         if self._timer:
             self._timer.start()
 

@@ -31,7 +31,10 @@ Data = dict[str, Any]
 _COLUMNS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "number": (NumberColumn, ("name", "origin", "unit", "spelling")),
     "date": (DateColumn, ("name", "origin", "parts", "spelling")),
-    "category": (CategoryColumn, ("name", "vocabulary", "n_categories", "has_rare", "expects_new", "is_exact")),
+    "category": (
+        CategoryColumn,
+        ("name", "vocabulary", "n_categories", "has_rare", "expects_new", "is_exact"),
+    ),
     "many_categories": (ManyCategoriesColumn, ("name", "common", "every", "table", "labels")),
     "text": (TextColumn, ("name", "by_character", "terms", "rarity", "weights", "labels")),
     "sparse": (SparseColumn, ("name", "kept", "weights", "labels")),
@@ -64,10 +67,14 @@ class Fitted:
     training_range: TrainingRange  # that the matrix is compared with, and held within
     encoder: Scaler  # on to `encode(X)`
     ensemble: Ensemble  # on to probabilities, or standardised values
-    class_factors: np.ndarray | None = None  # that probabilities are multiplied by, to choose a class
+    class_factors: np.ndarray | None = (
+        None  # that probabilities are multiplied by, to choose a class
+    )
     target_units: Units | None = None
     front: list[Model] | None = None  # the models of `pareto_front_`
-    background: np.ndarray | None = None  # made-up rows of `encode(X)`, that `explain` compares a row with
+    background: np.ndarray | None = (
+        None  # made-up rows of `encode(X)`, that `explain` compares a row with
+    )
     intervals: Intervals | None = None
     label_classes: np.ndarray | None = None  # the two values that each of several labels has
 
@@ -75,7 +82,10 @@ class Fitted:
         schema, intervals = self.schema.spelt_as(other), self.intervals
         if intervals:
             intervals = replace(
-                intervals, schema=schema if intervals.schema is self.schema else intervals.schema.spelt_as(other)
+                intervals,
+                schema=schema
+                if intervals.schema is self.schema
+                else intervals.schema.spelt_as(other),
             )
         return replace(self, schema=schema, intervals=intervals)
 
@@ -83,11 +93,16 @@ class Fitted:
 def to_data(fitted: Fitted) -> Data:
     """Models share scalers, so those are listed once and go by their position."""
     models = [*fitted.ensemble.members, *(fitted.front or ())]
-    scalers = list(dict.fromkeys([fitted.encoder, *(model.scaler for model in models if model.scaler)]))
+    scalers = list(
+        dict.fromkeys([fitted.encoder, *(model.scaler for model in models if model.scaler)])
+    )
     places = {scaler: place for place, scaler in enumerate(scalers)}
 
     def of_model(model: Model) -> Data:
-        return {"scaler": model.scaler and places[model.scaler], "network": _of_network(model.network)}
+        return {
+            "scaler": model.scaler and places[model.scaler],
+            "network": _of_network(model.network),
+        }
 
     members = zip(fitted.ensemble.members, fitted.ensemble.shares, strict=True)
     return {
@@ -109,14 +124,19 @@ def from_data(data: Data) -> Fitted:
     scalers = list(map(_scaler, data["scalers"]))
 
     def model(entry: Data) -> Model:
-        return Model(None if entry["scaler"] is None else scalers[entry["scaler"]], _network(entry["network"]))
+        return Model(
+            None if entry["scaler"] is None else scalers[entry["scaler"]],
+            _network(entry["network"]),
+        )
 
     members = tuple(map(model, data["ensemble"]))
     return Fitted(
         schema := _schema(data),
         training_range=TrainingRange(*(data["training_range"][key] for key in _TRAINING_RANGE)),
         encoder=scalers[0],
-        ensemble=Ensemble(members, tuple(entry["share"] for entry in data["ensemble"]), data["answer_limits"]),
+        ensemble=Ensemble(
+            members, tuple(entry["share"] for entry in data["ensemble"]), data["answer_limits"]
+        ),
         class_factors=data["class_factors"],
         target_units=data["target_units"],
         front=data["front"] and list(map(model, data["front"])),
@@ -127,29 +147,43 @@ def from_data(data: Data) -> Fitted:
 
 
 def _of_schema(schema: Schema) -> Data:
-    columns = [_of_column(column) | {"flags_gaps": column.name in schema.flagged} for column in schema.columns]
+    columns = [
+        _of_column(column) | {"flags_gaps": column.name in schema.flagged}
+        for column in schema.columns
+    ]
     return {"names": list(schema.names), "columns": columns, "left_out": schema.left_out}
 
 
 def _schema(data: Data) -> Schema:
     flagged = tuple(entry["name"] for entry in data["columns"] if entry["flags_gaps"])
-    return Schema(tuple(data["names"]), tuple(map(_column, data["columns"])), flagged, data["left_out"])
+    return Schema(
+        tuple(data["names"]), tuple(map(_column, data["columns"])), flagged, data["left_out"]
+    )
 
 
 def _of_intervals(intervals: Intervals, models_schema: Schema) -> Data:
     def of_target(errors: ErrorModel) -> Data:
         assert errors.log_size.scaler
-        log_size = {"scaler": _of_scaler(errors.log_size.scaler), "network": _of_network(errors.log_size.network)}
+        log_size = {
+            "scaler": _of_scaler(errors.log_size.scaler),
+            "network": _of_network(errors.log_size.network),
+        }
         return _of_record(errors, _ERROR_MODEL) | {"log_size": log_size}
 
     schema = None if intervals.schema is models_schema else _of_schema(intervals.schema)
-    return {"schema": schema, "units": intervals.units, "targets": list(map(of_target, intervals.of_targets))}
+    return {
+        "schema": schema,
+        "units": intervals.units,
+        "targets": list(map(of_target, intervals.of_targets)),
+    }
 
 
 def _intervals(data: Data, models_schema: Schema) -> Intervals:
     def of_target(entry: Data) -> ErrorModel:
         entry = entry | {
-            "log_size": Model(_scaler(entry["log_size"]["scaler"]), _network(entry["log_size"]["network"]))
+            "log_size": Model(
+                _scaler(entry["log_size"]["scaler"]), _network(entry["log_size"]["network"])
+            )
         }
         return ErrorModel(*(entry[key] for key in _ERROR_MODEL))
 
@@ -162,13 +196,19 @@ def _of_record(record: Any, keys: tuple[str, ...]) -> Data:
 
 
 def _of_column(column: Column) -> Data:
-    kind, keys = next((kind, keys) for kind, (known, keys) in _COLUMNS.items() if known is type(column))
+    kind, keys = next(
+        (kind, keys) for kind, (known, keys) in _COLUMNS.items() if known is type(column)
+    )
     entry: Data = {"kind": kind} | _of_record(column, keys)
     entry |= {key: _of_column(entry[key]) for key in _INNER_COLUMNS if key in entry}
     if column.kind in _SPELLINGS:
         entry["spelling"] = _of_record(entry["spelling"], _SPELLINGS[column.kind][1])
     if (known := entry.pop("vocabulary", None)) is not None:
-        entry |= {"hashes": known.hashes, "texts": known.texts_for_a_file, "is_private": known.is_private}
+        entry |= {
+            "hashes": known.hashes,
+            "texts": known.texts_for_a_file,
+            "is_private": known.is_private,
+        }
     return entry
 
 
@@ -178,7 +218,9 @@ def _column(entry: Data) -> Column:
         entry = entry | {"spelling": kind(*(entry["spelling"][key] for key in keys))}
     entry = entry | {key: _column(entry[key]) for key in _INNER_COLUMNS if key in entry}
     if "hashes" in entry:
-        entry = entry | {"vocabulary": Vocabulary(entry["hashes"], entry["texts"], entry["is_private"])}
+        entry = entry | {
+            "vocabulary": Vocabulary(entry["hashes"], entry["texts"], entry["is_private"])
+        }
     kind, keys = _COLUMNS[entry["kind"]]
     return kind(*(entry[key] for key in keys))
 
@@ -196,9 +238,21 @@ def _scaler(entry: Data) -> Scaler:
 def _of_network(network: Network | Stack) -> Data:
     if isinstance(network, Stack):
         bases, meta = [_of_reader(base) for base in network.bases], _of_reader(network.meta)
-        return {"n_inputs": network.n_inputs, "bases": bases, "meta": meta, "averages_logits": network.averaged}
-    layers = [{"kind": layer.kind} | asdict(layer) for layer in network.layers]  # whose settings have Keras's names
-    return {"n_inputs": network.n_inputs, "layers": layers, "output": network.output, "weights": network.weights}
+        return {
+            "n_inputs": network.n_inputs,
+            "bases": bases,
+            "meta": meta,
+            "averages_logits": network.averaged,
+        }
+    layers = [
+        {"kind": layer.kind} | asdict(layer) for layer in network.layers
+    ]  # whose settings have Keras's names
+    return {
+        "n_inputs": network.n_inputs,
+        "layers": layers,
+        "output": network.output,
+        "weights": network.weights,
+    }
 
 
 def _of_reader(reader: Reader) -> Data:
@@ -207,7 +261,13 @@ def _of_reader(reader: Reader) -> Data:
 
 def _network(entry: Data) -> Any:
     if "bases" in entry:
-        *bases, meta = (Reader(each["reads"], _network(each["network"])) for each in (*entry["bases"], entry["meta"]))
+        *bases, meta = (
+            Reader(each["reads"], _network(each["network"]))
+            for each in (*entry["bases"], entry["meta"])
+        )
         return Stack(entry["n_inputs"], tuple(bases), meta, entry["averages_logits"])
-    layers = (LAYERS[each["kind"]](**{key: each[key] for key in each.keys() - {"kind"}}) for each in entry["layers"])
+    layers = (
+        LAYERS[each["kind"]](**{key: each[key] for key in each.keys() - {"kind"}})
+        for each in entry["layers"]
+    )
     return Network(entry["n_inputs"], tuple(layers), entry["output"], entry["weights"])

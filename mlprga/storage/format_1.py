@@ -17,9 +17,21 @@ _ESTIMATORS = {
     "EvolvedMLPClassifier": "evolved_network",
     "EvolvedStackingClassifier": "evolved_stack",
 }
-_ALGORITHMS = {"RealCodedGA": "rga", "GA": "ga", "PSO": "pso", "ODMA": "odma", "RandomSearch": "random"}
+_ALGORITHMS = {
+    "RealCodedGA": "rga",
+    "GA": "ga",
+    "PSO": "pso",
+    "ODMA": "odma",
+    "RandomSearch": "random",
+}
 # Its columns remember no spelling, and go on reading as they did.
-_ANY_NUMBER = {"symbol": None, "smallest": 0.0, "largest": np.inf, "has_three_decimals": True, "is_assumed": False}
+_ANY_NUMBER = {
+    "symbol": None,
+    "smallest": 0.0,
+    "largest": np.inf,
+    "has_three_decimals": True,
+    "is_assumed": False,
+}
 _ANY_DATE = {"separator": None, "has_zone": None, "years": None}
 _EXACT_CATEGORIES = {"rare": None, "had_gaps": True, "is_exact": True}
 
@@ -32,26 +44,36 @@ def converted(document: Data, read_array: Callable[[int], np.ndarray]) -> Data:
     )
     if isinstance(params.get("space"), dict):
         params["space"] = {"preset": _preset_equal_to(params["space"]), "entries": params["space"]}
-    if "feature_importances_" in attributes:  # which only evolved weights had, and measured in the paper's way
+    if (
+        "feature_importances_" in attributes
+    ):  # which only evolved weights had, and measured in the paper's way
         attributes["selection_frequencies_"] = attributes["feature_importances_"]
     result: Data = {"estimator": _ESTIMATORS[document["estimator"]], "not_saved": {}}
     for section, values in (("parameters", params), ("attributes", attributes)):
-        result[section] = {name: value for name, value in values.items() if not isinstance(value, _Description)}
-        result["not_saved"] |= {name: str(value) for name, value in values.items() if isinstance(value, _Description)}
+        result[section] = {
+            name: value for name, value in values.items() if not isinstance(value, _Description)
+        }
+        result["not_saved"] |= {
+            name: str(value) for name, value in values.items() if isinstance(value, _Description)
+        }
     return result | {"fitted": _fitted(parts, attributes.get("file_reading_", {}))}
 
 
 def _preset_equal_to(entries: Data) -> str | None:
     """That is how the release knew a preset."""
     space = [(name, restored_entry(entry)) for name, entry in entries.items()]
-    return next((name for name, preset in PRESETS.items() if list(preset.space.items()) == space), None)
+    return next(
+        (name for name, preset in PRESETS.items() if list(preset.space.items()) == space), None
+    )
 
 
 def _fitted(parts: Data, reading: Data) -> Data:
     schema, ensemble, front = parts["schema"], parts["ensemble"], parts.get("front")
     scalers = {id(parts["encoder"]): parts["encoder"]}
     scalers |= {
-        id(model["scaler"]): model["scaler"] for model in (*ensemble["members"], *(front or ())) if model["scaler"]
+        id(model["scaler"]): model["scaler"]
+        for model in (*ensemble["members"], *(front or ()))
+        if model["scaler"]
     }
     places = {key: place for place, key in enumerate(scalers)}
     additions = {
@@ -87,9 +109,16 @@ def _network(fields: Data) -> Data:
     """It was a list of widths, with one activation."""
     n_inputs, *hidden, n_outputs = fields["widths"]
     activation = {"kind": "activation", "name": fields["activation"]}
-    layers = [layer for units in hidden for layer in ({"kind": "dense", "units": units}, activation)]
+    layers = [
+        layer for units in hidden for layer in ({"kind": "dense", "units": units}, activation)
+    ]
     layers.append({"kind": "dense", "units": n_outputs})
-    return {"n_inputs": n_inputs, "layers": layers, "output": fields["output"], "weights": fields["weights"]}
+    return {
+        "n_inputs": n_inputs,
+        "layers": layers,
+        "output": fields["output"],
+        "weights": fields["weights"],
+    }
 
 
 def _as_kind(kind: str) -> Callable[[Data], Data]:

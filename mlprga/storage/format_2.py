@@ -20,7 +20,9 @@ def converted(document: Data) -> Data:
     if intervals and intervals["schema"]:
         intervals = intervals | {"schema": _schema(intervals["schema"])}
     absent = dict.fromkeys(["background", "label_classes", "answer_limits"])
-    return document | {"fitted": absent | _schema(fitted) | {"intervals": intervals, "training_range": seen}}
+    return document | {
+        "fitted": absent | _schema(fitted) | {"intervals": intervals, "training_range": seen}
+    }
 
 
 def _schema(schema: Data) -> Data:
@@ -29,9 +31,13 @@ def _schema(schema: Data) -> Data:
 
 def _column(column: Data, is_private: bool = False) -> Data:
     if column["kind"] == "number":
-        return column | {"spelling": column["spelling"] | {"is_abbreviated": False, "short_times": "h:mm"}}
+        return column | {
+            "spelling": column["spelling"] | {"is_abbreviated": False, "short_times": "h:mm"}
+        }
     if column["kind"] == "many_categories":
-        return column | {part: _column(column[part], is_private=True) for part in ("common", "every")}
+        return column | {
+            part: _column(column[part], is_private=True) for part in ("common", "every")
+        }
     if column["kind"] != "category":
         return column
     texts = (*column["categories"], *(column["rare"] or ()))
@@ -47,11 +53,20 @@ def _column(column: Data, is_private: bool = False) -> Data:
 def _training_range(fitted: Data, flags_all_gaps: bool) -> Data:
     """As far as the file tells it: it has a plain number's mean and its largest size, but not its sign."""
     means = fitted["scalers"][0]["fill"]
-    lowest, highest, n_gaps, first = np.full_like(means, -np.inf), np.full_like(means, np.inf), [], 0
+    lowest, highest, n_gaps, first = (
+        np.full_like(means, -np.inf),
+        np.full_like(means, np.inf),
+        [],
+        0,
+    )
     for column in fitted["columns"]:
         if column["kind"] == "number" and column["spelling"]["symbol"] == "":
-            ends = (np.array([-1, 1]) * column["spelling"]["largest"] - column["origin"]) / column["unit"]
-            lowest[first], highest[first] = 3 * ends - 2 * means[first]  # with room for a trend in any column
+            ends = (np.array([-1, 1]) * column["spelling"]["largest"] - column["origin"]) / column[
+                "unit"
+            ]
+            lowest[first], highest[first] = (
+                3 * ends - 2 * means[first]
+            )  # with room for a trend in any column
         may_have_had_gaps = column["flags_gaps"] or not flags_all_gaps or column["kind"] == "text"
         n_gaps.append(_MANY_ROWS * column.get("had_gaps", may_have_had_gaps))
         first += _n_inputs(column) + column["flags_gaps"]

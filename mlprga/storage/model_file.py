@@ -48,14 +48,18 @@ def reading_model(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
 def _document(archive: zipfile.ZipFile) -> dict[str, Any]:
     sizes = {member.filename: member.file_size for member in archive.infolist()}
     if "model.weights.h5" in sizes:
-        raise _Refused("is a Keras model: open it with keras.models.load_model, or give the .mlprga file")
+        raise _Refused(
+            "is a Keras model: open it with keras.models.load_model, or give the .mlprga file"
+        )
     if sum(sizes.values()) > _MOST_BYTES or sizes["model.json"] > _MOST_JSON_BYTES:
         raise _Refused("unpacks to more than the limit of 4 GB, or of 64 MB of JSON")
     document = json.loads(archive.read("model.json"))
     if document["format"] != "mlprga":
         raise _Refused("is not a file that mlprga.save wrote")
     if document["version"] > FORMAT_VERSION:
-        raise _Refused(f"has format version {document['version']}, from a newer mlprga. Upgrade to open it")
+        raise _Refused(
+            f"has format version {document['version']}, from a newer mlprga. Upgrade to open it"
+        )
 
     def read_array(number: int) -> np.ndarray:
         return np.load(archive.open(f"{number}.npy"), allow_pickle=False)

@@ -43,11 +43,17 @@ def from_data(data: Mapping[str, Any], descriptions: Mapping[str, str]) -> dict[
 
 def _plain(name: str, value: Any) -> Any:
     if name == "space" and isinstance(value, Mapping):
-        return {"preset": preset_of(value).name, "entries": {str(key): _of_entry(each) for key, each in value.items()}}
+        return {
+            "preset": preset_of(value).name,
+            "entries": {str(key): _of_entry(each) for key, each in value.items()},
+        }
     if name == "logbook_":
         return {"header": value.header, "rows": list(value)}
     if name == "algorithm" and isinstance(value, Screened):
-        return {"name": "screened", "settings": vars(value) | {"algorithm": _plain(name, value.algorithm)}}
+        return {
+            "name": "screened",
+            "settings": vars(value) | {"algorithm": _plain(name, value.algorithm)},
+        }
     for known, algorithm in ALGORITHMS.items() if name == "algorithm" else ():
         if type(value) is type(algorithm):
             return {"name": known, "settings": asdict(value)}
@@ -64,7 +70,9 @@ def _restored(name: str, value: Any) -> Any:
         logbook.extend(value["rows"])
         return logbook
     if name == "algorithm" and isinstance(value, dict) and value["name"] == "screened":
-        return Screened(**value["settings"] | {"algorithm": _restored(name, value["settings"]["algorithm"])})
+        return Screened(
+            **value["settings"] | {"algorithm": _restored(name, value["settings"]["algorithm"])}
+        )
     if name == "algorithm" and isinstance(value, dict):
         return replace(ALGORITHMS[value["name"]], **value["settings"])
     return value

@@ -43,7 +43,9 @@ def input_names(schema: Schema) -> dict[Any, str]:
     names: dict[Any, str] = {}
     for place, column in enumerate(schema.columns):
         name = re.sub(r"^(?![A-Za-z])", "x", re.sub(r"\W", "_", str(column.name), flags=re.ASCII))
-        is_taken = name.lower() in map(str.lower, names.values()) or re.fullmatch(_NAMES_OF_OPERATIONS, name)
+        is_taken = name.lower() in map(str.lower, names.values()) or re.fullmatch(
+            _NAMES_OF_OPERATIONS, name
+        )
         names[column.name] = f"{name}_column_{place}" if is_taken else name
     return names
 
@@ -58,16 +60,26 @@ def with_codes_from(schema: Schema, frame: pd.DataFrame) -> Schema:
     """Where the schema knows a column's categories only by their hashes, with the texts that the frame has for them."""
     columns = list(schema.columns)
     for place, column in enumerate(columns):
-        if isinstance(column, CategoryColumn | ManyCategoriesColumn) and all_categories(column).vocabulary.is_private:
+        if (
+            isinstance(column, CategoryColumn | ManyCategoriesColumn)
+            and all_categories(column).vocabulary.is_private
+        ):
             coded = all_categories(column)
-            coded = replace(coded, vocabulary=coded.vocabulary.with_texts_from(distinct_texts(frame[column.name])[1]))
-            columns[place] = replace(column, every=coded) if isinstance(column, ManyCategoriesColumn) else coded
+            coded = replace(
+                coded,
+                vocabulary=coded.vocabulary.with_texts_from(distinct_texts(frame[column.name])[1]),
+            )
+            columns[place] = (
+                replace(column, every=coded) if isinstance(column, ManyCategoriesColumn) else coded
+            )
     return replace(schema, columns=tuple(columns))
 
 
 def warn_of_codes(schema: Schema, path: Path) -> None:
     """That the JSON file lists what no other file does, or that it cannot."""
-    columns = (each for each in schema.columns if isinstance(each, CategoryColumn | ManyCategoriesColumn))
+    columns = (
+        each for each in schema.columns if isinstance(each, CategoryColumn | ManyCategoriesColumn)
+    )
     private = {
         repr(column.name): values.texts or [""]
         for column in columns
@@ -88,24 +100,32 @@ def warn_of_codes(schema: Schema, path: Path) -> None:
         warnings.warn(" ".join(sentences), stacklevel=5)
 
 
-def inputs_of(schema: Schema, frame: pd.DataFrame, conventions: Conventions) -> dict[str, np.ndarray]:
+def inputs_of(
+    schema: Schema, frame: pd.DataFrame, conventions: Conventions
+) -> dict[str, np.ndarray]:
     names, context = input_names(schema), Context(frame, conventions)
-    return {names[column.name]: _input(column, frame[column.name], context) for column in schema.columns}
+    return {
+        names[column.name]: _input(column, frame[column.name], context) for column in schema.columns
+    }
 
 
 def _input(column: Column, values: pd.Series, context: Context) -> np.ndarray:
     if isinstance(column, NumberColumn):
         return read_numbers(values, column.spelling, context).astype("f4")
-    if isinstance(column, DateColumn):  # one float32 could not tell the hour of a day in this century
-        seconds = (read_dates(values, column.spelling, context).to_numpy() - np.datetime64(0, "s")) / np.timedelta64(
-            1, "s"
-        )
+    if isinstance(
+        column, DateColumn
+    ):  # one float32 could not tell the hour of a day in this century
+        seconds = (
+            read_dates(values, column.spelling, context).to_numpy() - np.datetime64(0, "s")
+        ) / np.timedelta64(1, "s")
         return np.column_stack(np.divmod(seconds, 86_400)).astype("f4")
     if isinstance(column, CategoryColumn | ManyCategoriesColumn):
         coded = all_categories(column)
         positions = coded.positions(values)
         is_known = (positions >= 0) & (positions < coded.n_categories)
-        return np.select([is_known, positions == categories.GAP], [positions + FIRST_CODE, GAP], UNKNOWN).astype("i4")
+        return np.select(
+            [is_known, positions == categories.GAP], [positions + FIRST_CODE, GAP], UNKNOWN
+        ).astype("i4")
     if isinstance(column, TextColumn):
         return _term_codes(column, Texts.of(values))
     return unpacked(values).toarray().astype("f4")
@@ -126,7 +146,10 @@ def _term_codes(column: TextColumn, texts: Texts) -> np.ndarray:
 def description(schema: Schema, answers: Answers) -> dict[str, Any]:
     """The content of the JSON file beside a portable model."""
     names = input_names(schema)
-    inputs = {names[column.name]: {"column": str(column.name), **_meaning(column)} for column in schema.columns}
+    inputs = {
+        names[column.name]: {"column": str(column.name), **_meaning(column)}
+        for column in schema.columns
+    }
     classes = None if answers.classes is None else list(map(str, answers.classes))
     return {
         "inputs": inputs,
@@ -146,7 +169,12 @@ def _meaning(column: Column) -> dict[str, Any]:
             "holds": "days since 1970, and seconds since midnight (UTC); NaN for a gap",
         }
     if isinstance(column, CategoryColumn | ManyCategoriesColumn):
-        return {"dtype": "int32", "shape": [], "holds": "a category's code", **_codes_of(coded_values(column))}
+        return {
+            "dtype": "int32",
+            "shape": [],
+            "holds": "a category's code",
+            **_codes_of(coded_values(column)),
+        }
     if isinstance(column, TextColumn):
         unit = "character" if column.by_character else "word"
         holds = (

@@ -29,11 +29,17 @@ _SPELT: dict[str, tuple[type, Callable[[str], Any]]] = {
 def to_json(value: Any, arrays: list[np.ndarray]) -> Any:
     """`arrays` collects what does not go into the JSON. Raises a TypeError for a value that is no data."""
     value = value.item() if isinstance(value, np.bool_ | np.integer | np.floating) else value
-    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+    if (
+        value is None
+        or isinstance(value, str | int)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
         return value
     if isinstance(value, list):
         return [to_json(each, arrays) for each in value]
-    if isinstance(value, dict) and all(isinstance(key, str) and not key.startswith(_TAG) for key in value):
+    if isinstance(value, dict) and all(
+        isinstance(key, str) and not key.startswith(_TAG) for key in value
+    ):
         return {key: to_json(each, arrays) for key, each in value.items()}
     tag, content = _tagged(value, arrays)
     return {_TAG + tag: to_json(content, arrays)}
@@ -46,7 +52,10 @@ def _tagged(value: Any, arrays: list[np.ndarray]) -> tuple[str, Any]:
         return "dict", [list(pair) for pair in value.items()]
     if isinstance(value, pd.DataFrame):
         index = value.index.name
-        return "table", [index, {name: each.to_numpy() for name, each in value.reset_index(drop=index is None).items()}]
+        return "table", [
+            index,
+            {name: each.to_numpy() for name, each in value.reset_index(drop=index is None).items()},
+        ]
     if isinstance(value, np.ndarray) and value.dtype == object:
         return "objects", value.tolist()
     if isinstance(value, np.ndarray):
@@ -57,7 +66,9 @@ def _tagged(value: Any, arrays: list[np.ndarray]) -> tuple[str, Any]:
     for tag, (kind, _) in _SPELT.items():
         if isinstance(value, kind):
             return tag, str(value)
-    raise TypeError(f"Cannot save {value!r}: a {type(value).__name__} is not text, a number or a date.")
+    raise TypeError(
+        f"Cannot save {value!r}: a {type(value).__name__} is not text, a number or a date."
+    )
 
 
 def builders(read_array: Callable[[int], np.ndarray]) -> Builders:

@@ -19,13 +19,19 @@ class LearningCurve(keras.callbacks.Callback):
     """Notes the objective after each epoch, as a loss, and stops a fit that is falling behind its `rivals`."""
 
     def __init__(
-        self, objective: kt.Objective, rivals: Sequence[Curves], n_epochs: Any, tick: Callable[[int], None]
+        self,
+        objective: kt.Objective,
+        rivals: Sequence[Curves],
+        n_epochs: Any,
+        tick: Callable[[int], None],
     ) -> None:
         super().__init__()
         self._objective, self._rivals, self._tick = objective, rivals, tick
         # A loop of the user's may not say how long it is, and is then taken to be like the others.
         self._n_epochs = (
-            n_epochs if isinstance(n_epochs, int) else max((len(each.objective) for each in rivals), default=0)
+            n_epochs
+            if isinstance(n_epochs, int)
+            else max((len(each.objective) for each in rivals), default=0)
         )
         self.losses: list[float] = []
         self.val_losses: list[float] = []
@@ -57,9 +63,13 @@ class LearningCurve(keras.callbacks.Callback):
             self._tick(self.n_epochs_run)
         if "learning_rate" in (logs or {}):
             self.rates.append(float(logs["learning_rate"]))
-        if self._calls[-1] and epoch < self._calls[-1][-1][0]:  # a loop of the user's has begun again
+        if (
+            self._calls[-1] and epoch < self._calls[-1][-1][0]
+        ):  # a loop of the user's has begun again
             self._calls.append([])
-        if self._has_asked_to_stop and len(self._calls) == 1:  # and this one pays no heed to `stop_training`
+        if (
+            self._has_asked_to_stop and len(self._calls) == 1
+        ):  # and this one pays no heed to `stop_training`
             self.has_stopped_it = False
         if not self._objective.has_value(logs or {}):  # the user's code works it out afterwards
             self._calls[-1].append((epoch + 1, float((logs or {}).get("val_loss", np.nan))))
@@ -69,7 +79,9 @@ class LearningCurve(keras.callbacks.Callback):
         self.val_losses += [float(logs["val_loss"])] if "val_loss" in logs else []
         n_epochs = (self.params or {}).get("epochs") or self._n_epochs
         may_stop = (
-            not self._has_asked_to_stop and epoch + 1 < n_epochs and not getattr(self.model, "stop_training", False)
+            not self._has_asked_to_stop
+            and epoch + 1 < n_epochs
+            and not getattr(self.model, "stop_training", False)
         )
         if may_stop and self.is_one_curve and self._is_losing(n_epochs):
             self.model.stop_training = self._has_asked_to_stop = self.has_stopped_it = True
@@ -79,7 +91,9 @@ class LearningCurve(keras.callbacks.Callback):
         if not is_falling_behind(self.losses, n_epochs, [each.objective for each in self._rivals]):
             return False
         rivals = [each.val_loss for each in self._rivals if each.val_loss]
-        return not (self.val_losses and rivals) or is_falling_behind(self.val_losses, n_epochs, rivals)
+        return not (self.val_losses and rivals) or is_falling_behind(
+            self.val_losses, n_epochs, rivals
+        )
 
 
 class BestWeights(keras.callbacks.Callback):
@@ -108,7 +122,9 @@ class Checkpoint(SaveBestEpoch):
 
     def offer(self, best: BestWeights, model: keras.Model, chain: Chain) -> None:
         has_no_value = np.isinf(best.value)
-        if best.weights is not None and (has_no_value or self.objective.better_than(best.value, self.best_value)):
+        if best.weights is not None and (
+            has_no_value or self.objective.better_than(best.value, self.best_value)
+        ):
             self.best_value, self._unsaved = best.value, (model, chain, best.weights)
 
     def flush(self) -> None:

@@ -18,7 +18,11 @@ class Call(NamedTuple):
         return self.args[1] if len(self.args) > 1 else self.options.get("y")
 
     def on(self, x: Any, y: Any, sample_weight: Any = None) -> "Call":
-        named = {name: value for name, value in [("x", x), ("y", y)][len(self.args) :] if value is not None}
+        named = {
+            name: value
+            for name, value in [("x", x), ("y", y)][len(self.args) :]
+            if value is not None
+        }
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         args = (x, y, *self.args[2:])[: len(self.args)]
         return Call(args, self.without("sample_weight").options | named | weights)
@@ -27,4 +31,6 @@ class Call(NamedTuple):
         return Call(self.args, self.options | options)
 
     def without(self, *names: str) -> "Call":
-        return Call(self.args, {name: value for name, value in self.options.items() if name not in names})
+        return Call(
+            self.args, {name: value for name, value in self.options.items() if name not in names}
+        )

@@ -17,7 +17,9 @@ def decode(space: kt.HyperParameters, genes: Iterable[float]) -> Values:
     """A gene for each entry of the space. One whose condition is not met gives no value."""
     values: Values = {}
     # A parent has fewer conditions than its child. It may come later in a space that a worker has sent.
-    for entry, gene in sorted(zip(space.space, genes, strict=True), key=lambda pair: len(pair[0].conditions)):
+    for entry, gene in sorted(
+        zip(space.space, genes, strict=True), key=lambda pair: len(pair[0].conditions)
+    ):
         if is_active(entry, values):
             values[entry.name] = entry.prob_to_value(min(float(gene), 1 - 1e-9))
     return values
@@ -33,7 +35,11 @@ def encode(space: kt.HyperParameters, values: Values) -> np.ndarray:
                 value += entry.step / 2  # KerasTuner rounds down, and 0.6 // 0.1 is 5
             try:
                 genes[place] = min(max(entry.value_to_prob(value), 0), 1)
-            except (ValueError, TypeError, ZeroDivisionError):  # a value that lies outside its own range
+            except (
+                ValueError,
+                TypeError,
+                ZeroDivisionError,
+            ):  # a value that lies outside its own range
                 continue
     return genes
 
@@ -62,7 +68,12 @@ def every_chromosome(space: kt.HyperParameters) -> Iterator[tuple[float, ...]]:
         if count := n_options(entry, _MOST_LISTED):
             options.append([(place + 0.5) / count for place in range(count)])
         elif isinstance(entry, _kinds.Int) and entry.max_value - entry.min_value < _MOST_LISTED:
-            options.append([entry.value_to_prob(value) for value in range(entry.min_value, entry.max_value + 1)])
+            options.append(
+                [
+                    entry.value_to_prob(value)
+                    for value in range(entry.min_value, entry.max_value + 1)
+                ]
+            )
         else:
             return iter(())
     return product(*options) if prod(map(len, options)) < _MOST_LISTED else iter(())
@@ -87,5 +98,6 @@ class Tried:
     def may_repeat(self, values: Values, running: Values) -> bool:
         """Whether they would be the same, if the running trial's code reads what an earlier one's did."""
         return values == running or any(
-            all(name in running and values.get(name) == running[name] for name in names) for names in self._by_names
+            all(name in running and values.get(name) == running[name] for name in names)
+            for names in self._by_names
         )

@@ -43,16 +43,24 @@ class Folds:
         """On the fold's training rows, with its held-out ones as `validation_data`."""
         data = _data_of(call)
         training, held_out = (take(data, rows) for rows in self.splits[fold])
-        return call.without("groups", "time").on(*training).with_options(validation_data=tuple(held_out))
+        return (
+            call.without("groups", "time")
+            .on(*training)
+            .with_options(validation_data=tuple(held_out))
+        )
 
     def _split(self, cv: Any, seed: int, groups: Any, time: Any) -> list[Split]:
         inputs, outputs = map(keras.tree.flatten, self._data[:2])
         labels, frame = _labels(np.asarray(outputs[0])), _as_table(inputs)
         targets = row_hashes(_as_table(outputs))
-        dependence = Dependence.of(frame, targets, None, groups, time if isinstance(cv, Integral) else None)
+        dependence = Dependence.of(
+            frame, targets, None, groups, time if isinstance(cv, Integral) else None
+        )
         self.notes = list(dependence.notes(FOLDS_ON_TIME))
         if hasattr(cv, "split"):
-            return checked_splits(cv.split(inputs[0], labels, dependence.groups), len(labels), dependence)
+            return checked_splits(
+                cv.split(inputs[0], labels, dependence.groups), len(labels), dependence
+            )
         if isinstance(cv, list | tuple):  # rows that were chosen one by one stay so
             return checked_splits(cv, len(labels), replace(dependence, copies=None))
         if not isinstance(cv, Integral):
@@ -68,15 +76,23 @@ class Folds:
 def _data_of(call: Call) -> list[Any]:
     """x, y, and sample_weight if there is one. Each may be an array, or a list or dict of them."""
     if call.options.get("validation_data") is not None or call.options.get("validation_split"):
-        raise _Refusal("cv makes the validation data, so leave out validation_data and validation_split, or cv.")
+        raise _Refusal(
+            "cv makes the validation data, so leave out validation_data and validation_split, or cv."
+        )
     if call.x is None or call.y is None:
         raise _Refusal(
             "cv needs x and y as arrays, to split their rows. A tf.data.Dataset or a generator cannot be split."
         )
-    data = [as_arrays(part) for part in (call.x, call.y, call.options.get("sample_weight")) if part is not None]
+    data = [
+        as_arrays(part)
+        for part in (call.x, call.y, call.options.get("sample_weight"))
+        if part is not None
+    ]
     lengths = {len(array) for array in keras.tree.flatten(data)}
     if len(lengths) > 1:
-        raise _Refusal(f"cv needs the same number of rows in x, y and sample_weight; got {sorted(lengths)}.")
+        raise _Refusal(
+            f"cv needs the same number of rows in x, y and sample_weight; got {sorted(lengths)}."
+        )
     return data
 
 
@@ -104,7 +120,11 @@ def as_keras_takes_it(array: np.ndarray) -> Any:
 def as_arrays(data: Any) -> Any:
     if isinstance(data, dict):
         return {name: as_arrays(part) for name, part in data.items()}
-    if isinstance(data, list | tuple) and len(data) and all(hasattr(part, "shape") and part.shape for part in data):
+    if (
+        isinstance(data, list | tuple)
+        and len(data)
+        and all(hasattr(part, "shape") and part.shape for part in data)
+    ):
         return type(data)(map(as_arrays, data))
     if isinstance(data, pd.DataFrame | pd.Series):
         return data
@@ -123,16 +143,28 @@ def _as_table(arrays: list[Any]) -> pd.DataFrame:
     for array in arrays:
         if isinstance(array, pd.DataFrame | pd.Series):
             parts.append(pd.DataFrame(array).reset_index(drop=True))
-        elif (rows := array.reshape(len(array), -1)).shape[1] > _MOST_COLUMNS and rows.dtype != object:
-            parts.append(pd.DataFrame([int.from_bytes(blake2b(row.tobytes(), digest_size=6).digest()) for row in rows]))
+        elif (rows := array.reshape(len(array), -1)).shape[
+            1
+        ] > _MOST_COLUMNS and rows.dtype != object:
+            parts.append(
+                pd.DataFrame(
+                    [int.from_bytes(blake2b(row.tobytes(), digest_size=6).digest()) for row in rows]
+                )
+            )
         else:
             parts.append(pd.DataFrame(rows.astype("f4") if rows.dtype == "f2" else rows))
     table = pd.concat(parts, axis=1)
     index = next((array.index for array in arrays if hasattr(array, "iloc")), table.index)
-    return (table.set_axis(range(table.shape[1]), axis=1) if table.columns.has_duplicates else table).set_axis(index)
+    return (
+        table.set_axis(range(table.shape[1]), axis=1) if table.columns.has_duplicates else table
+    ).set_axis(index)
 
 
 def _labels(y: np.ndarray) -> np.ndarray:
     """One value a row to stratify by: a one-hot row's class, or else the first output."""
     rows = y.reshape(len(y), -1)
-    return rows.argmax(axis=1) if rows.shape[1] > 1 and np.allclose(rows.sum(axis=1), 1) else rows[:, 0]
+    return (
+        rows.argmax(axis=1)
+        if rows.shape[1] > 1 and np.allclose(rows.sum(axis=1), 1)
+        else rows[:, 0]
+    )

@@ -64,11 +64,16 @@ def describe_cv(n_folds: int | None) -> str:
 
 
 def migrated(
-    state: dict[str, Any], trials: Sequence[Any], objectives: Sequence[kt.Objective], has_other_seed: bool
+    state: dict[str, Any],
+    trials: Sequence[Any],
+    objectives: Sequence[kt.Objective],
+    has_other_seed: bool,
 ) -> dict[str, Any]:
     """Our part of the oracle's state, in today's format. The trials are brought up to date in place."""
     if state.get("format", 1) > FORMAT:
-        raise ValueError("This directory was written by a later version of mlprga. Upgrade to open it.")
+        raise ValueError(
+            "This directory was written by a later version of mlprga. Upgrade to open it."
+        )
     if "format" not in state:
         state = _from_format_1(state, trials, objectives)
     return _from_format_2(state, has_other_seed) if state["format"] == 2 else state
@@ -79,12 +84,16 @@ def _from_format_2(state: dict[str, Any], has_other_seed: bool) -> dict[str, Any
     settings = {
         name: description
         for name, description in state["settings"].items()
-        if NOT_AN_ARRAY not in description and "Huber" not in description and (name != THE_CUT or has_other_seed)
+        if NOT_AN_ARRAY not in description
+        and "Huber" not in description
+        and (name != THE_CUT or has_other_seed)
     }
     return state | {"format": FORMAT, "settings": settings, "search_id": None}
 
 
-def _from_format_1(state: dict[str, Any], trials: Sequence[Any], objectives: Sequence[kt.Objective]) -> dict[str, Any]:
+def _from_format_1(
+    state: dict[str, Any], trials: Sequence[Any], objectives: Sequence[kt.Objective]
+) -> dict[str, Any]:
     """It did not record its settings, so they are worked out from its trials as far as those tell."""
     done = [trial for trial in trials if trial.status == "COMPLETED"]
     n_folds = int(max((metric_of(trial, "n_folds", 0) for trial in done), default=0))
@@ -94,7 +103,9 @@ def _from_format_1(state: dict[str, Any], trials: Sequence[Any], objectives: Seq
     settings = {"cv": describe_cv(n_folds)}
     if done:
         first = done[0].metrics
-        scored = [name for name in first.metrics if all(_is_scored_by(trial, name) for trial in done)] or ["unknown"]
+        scored = [
+            name for name in first.metrics if all(_is_scored_by(trial, name) for trial in done)
+        ] or ["unknown"]
         name = objectives[0].name if objectives[0].name in scored else scored[0]
         direction = first.get_direction(name) if first.exists(name) else "unknown"
         others = [each for each in objectives[1:] if first.exists(each.name)]

@@ -39,7 +39,9 @@ class Execution:
         self._adjust = adjust
         self._has_fitted = False
         self._result: Any = None
-        self._training: Future[keras.callbacks.History] | None = None  # while the engine has the model
+        self._training: Future[keras.callbacks.History] | None = (
+            None  # while the engine has the model
+        )
 
     @property
     def is_in_background(self) -> bool:
@@ -88,10 +90,14 @@ class Execution:
             self._runner.fall_back(*refusal.args)
             return self._fit_with_keras(Call((), arguments))
         self.is_compiled = True
-        self._training = self._runner.submit(partial(self._compiled.run, random.getrandbits(31), self._runner.halt))
+        self._training = self._runner.submit(
+            partial(self._compiled.run, random.getrandbits(31), self._runner.halt)
+        )
         self._runner.in_background.append(self)
         # Lines of progress would be mixed; and a schedule is the user's code, which may read what the next build sets.
-        has_schedule = any(type(each) is keras.callbacks.LearningRateScheduler for each in arguments["callbacks"])
+        has_schedule = any(
+            type(each) is keras.callbacks.LearningRateScheduler for each in arguments["callbacks"]
+        )
         if arguments["verbose"] or has_schedule:
             self._runner.wait_for(self._training)
         return None
@@ -110,7 +116,9 @@ class Execution:
     def _all_arguments(self, call: Call) -> Arguments:
         bound = FIT.bind(self.model, *call.args, **call.options)
         bound.apply_defaults()
-        arguments = self._adjust({name: value for name, value in bound.arguments.items() if name != "self"})
+        arguments = self._adjust(
+            {name: value for name, value in bound.arguments.items() if name != "self"}
+        )
         arguments["callbacks"] = keras.tree.flatten(arguments["callbacks"] or [])
         if self._runner.shows_bar:
             arguments["verbose"] = 0
@@ -125,12 +133,20 @@ class Execution:
     def _read(self, arguments: Arguments, is_first_fit: bool) -> CompiledFit:
         """Raises `Unsupported`, with every cause."""
         checkpoint = self.checkpoint
-        self._best = BestWeights(checkpoint.objective) if checkpoint and checkpoint in arguments["callbacks"] else None
+        self._best = (
+            BestWeights(checkpoint.objective)
+            if checkpoint and checkpoint in arguments["callbacks"]
+            else None
+        )
         given = (each for each in arguments["callbacks"] if type(each) is not TunerCallback)
-        arguments = arguments | {"callbacks": [self._best if each is checkpoint else each for each in given]}
+        arguments = arguments | {
+            "callbacks": [self._best if each is checkpoint else each for each in given]
+        }
         causes = Causes(self._obstacles)
         if is_first_fit and self._runner.has_trained_part_of(self.model):
-            for earlier in list(self._runner.in_background):  # Keras must go on from what they have learnt
+            for earlier in list(
+                self._runner.in_background
+            ):  # Keras must go on from what they have learnt
                 earlier.result(is_used_further=True)
             causes.add("a layer that is made outside the function that builds the model")
         self._restore_fit()  # or ours would count as a replaced method

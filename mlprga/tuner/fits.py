@@ -30,11 +30,17 @@ class Fits:
         """`number` counts the executions of a fold, of which the best is saved."""
         tuner, trial_id = self._tuner, self._trial.trial_id
         if not number:
-            self._checkpoint = Checkpoint(tuner.oracle.objective, tuner._get_checkpoint_fname(trial_id))
-        call, name = (folds.call_for(fold, call), f"{number}_fold{fold}") if folds else (call, str(number))
+            self._checkpoint = Checkpoint(
+                tuner.oracle.objective, tuner._get_checkpoint_fname(trial_id)
+            )
+        call, name = (
+            (folds.call_for(fold, call), f"{number}_fold{fold}") if folds else (call, str(number))
+        )
         execution = self.start(call, name, rivals, self._checkpoint)
         if execution.model is not None:
-            utils.save_json(tuner._get_build_config_fname(trial_id), execution.model.get_build_config())
+            utils.save_json(
+                tuner._get_build_config_fname(trial_id), execution.model.get_build_config()
+            )
         return execution
 
     def start(
@@ -49,15 +55,21 @@ class Fits:
         tuner, runner, trial = self._tuner, self._runner, self._trial
         runner.check_time()
         runner.collect_garbage()
-        curve = LearningCurve(tuner.oracle.objective, rivals, call.options.get("epochs"), runner.tick)
+        curve = LearningCurve(
+            tuner.oracle.objective, rivals, call.options.get("epochs"), runner.tick
+        )
         callbacks = tuner._deepcopy_callbacks(list(call.options.get("callbacks") or []))
         with unwatched(trial):
             tuner._configure_tensorboard_dir(callbacks, trial, name)
         callbacks += [TunerCallback(tuner, trial), curve, *([checkpoint] if checkpoint else [])]
-        obstacles = [f"the tuner's own {hook}" for hook in _HOOKS if overridden(tuner, kt.Tuner, hook)]
+        obstacles = [
+            f"the tuner's own {hook}" for hook in _HOOKS if overridden(tuner, kt.Tuner, hook)
+        ]
         execution = tuner._starting = Execution(runner, curve, checkpoint, obstacles, adjust)
         try:
-            build_and_fit = partial(self._build_and_fit, execution, call.with_options(callbacks=callbacks))
+            build_and_fit = partial(
+                self._build_and_fit, execution, call.with_options(callbacks=callbacks)
+            )
             execution.start(build_and_fit, f"{self._seed} {name}")
         finally:
             tuner._starting = None

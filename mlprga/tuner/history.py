@@ -12,13 +12,20 @@ from mlprga.tuner.results import COMPILED, FOLD, N_EPOCHS, NOTE, STOPPED, metric
 
 
 def history_table(
-    trials: Sequence[Any], values: Sequence[Values], generations: Sequence[int], objective: kt.Objective
+    trials: Sequence[Any],
+    values: Sequence[Values],
+    generations: Sequence[int],
+    objective: kt.Objective,
 ) -> pd.DataFrame:
     """Where names clash, our own columns keep theirs, and then the hyperparameters: others get `hp_` or `metric_`."""
-    metrics = _frame({name: metric_of(trial, name) for name in trial.metrics.metrics} for trial in trials)
+    metrics = _frame(
+        {name: metric_of(trial, name) for name in trial.metrics.metrics} for trial in trials
+    )
     notes = metrics[[name for name in metrics if name.startswith(NOTE)]]
     higher_is_better = -sign_of(objective)
-    scores = np.array([trial.score if trial.status == "COMPLETED" else np.nan for trial in trials], float)
+    scores = np.array(
+        [trial.score if trial.status == "COMPLETED" else np.nan for trial in trials], float
+    )
     first = pd.DataFrame({"generation": generations, "score": higher_is_better * scores})
     first["n_weights"] = metrics.get("n_weights", np.nan)
     last = pd.DataFrame({"stopped": [bool(metric_of(trial, STOPPED, 0)) for trial in trials]})
@@ -31,7 +38,9 @@ def history_table(
     last["trial_id"] = [trial.trial_id for trial in trials]
     hyperparameters = _apart(_frame(values), {*first, *last}, "hp_")
     metrics = _apart(
-        metrics.drop(columns=[*notes, "n_weights"], errors="ignore"), {*first, *last, *hyperparameters}, "metric_"
+        metrics.drop(columns=[*notes, "n_weights"], errors="ignore"),
+        {*first, *last, *hyperparameters},
+        "metric_",
     )
     return pd.concat([first, metrics, hyperparameters, last], axis=1)
 

@@ -41,7 +41,9 @@ class _OpenTrial:
     trial: Any
     tuner_id: str
     rivals: list[Record]
-    runs: list[TrialRun] = field(default_factory=list)  # one, unless a subclass's `run_trial` calls ours more often
+    runs: list[TrialRun] = field(
+        default_factory=list
+    )  # one, unless a subclass's `run_trial` calls ours more often
     error: Exception | None = None  # from starting it ahead of its turn
 
     @property
@@ -60,7 +62,13 @@ class TrialLoop:
     """
 
     def __init__(
-        self, tuner: Any, runner: Runner, folds: Folds | None, n_rivals: dict[str, int], prunes: bool, overlaps: bool
+        self,
+        tuner: Any,
+        runner: Runner,
+        folds: Folds | None,
+        n_rivals: dict[str, int],
+        prunes: bool,
+        overlaps: bool,
     ) -> None:
         self._tuner = tuner
         self._oracle = tuner.oracle
@@ -160,7 +168,9 @@ class TrialLoop:
         record = None
         if opened.runs:
             metrics, record = opened.runs[-1].conclude(metrics)
-        self._oracle.update_trial(trial_id, metrics, step=tuner_utils.get_best_step(results, objective))
+        self._oracle.update_trial(
+            trial_id, metrics, step=tuner_utils.get_best_step(results, objective)
+        )
         if record and len(opened.runs) == 1:
             self._records.add(trial_id, record)
 

@@ -27,7 +27,9 @@ from mlprga.tuner.results import Result, fronts, result_of, summed
 from mlprga.tuner.screening import Screening
 from mlprga.tuner.watching import stop_watching, unwatched, watch
 
-_HOPELESS_START = 8  # this many failures, and not one success, mean that the fault is in the user's code
+_HOPELESS_START = (
+    8  # this many failures, and not one success, mean that the fault is in the user's code
+)
 _ESCAPE_TRIES = 200
 _MOST_PARENTS, _MOST_PARENTS_IF_SCREENED = 30, 10
 # Tuning a network in a few dozen trials, the paper's small and rare mutations can lose to random search.
@@ -77,7 +79,9 @@ class EvolutionOracle(kt.Oracle):
         self.objectives = [_as_objective(each) for each in given]
         self.sum_of_objectives = summed(self.objectives)
         self._is_seeded = seed is not None
-        seed = randrange(2**31) if seed is None else seed  # which `keras.utils.set_random_seed` settles
+        seed = (
+            randrange(2**31) if seed is None else seed
+        )  # which `keras.utils.set_random_seed` settles
         super().__init__(
             objective=self.objectives[0], max_trials=max_trials, hyperparameters=hyperparameters,
             allow_new_entries=allow_new_entries, tune_new_entries=tune_new_entries, seed=seed + 1,
@@ -88,7 +92,9 @@ class EvolutionOracle(kt.Oracle):
         suited = min(max(round(1.3 * (max_trials or 500) ** 0.5), 4), most)
         self.population_size = suited if population_size is None else population_size
         check_count("population_size", self.population_size, 2)
-        self.deadline = np.inf  # the `time.monotonic()` after which no trial starts, once one has a score
+        self.deadline = (
+            np.inf
+        )  # the `time.monotonic()` after which no trial starts, once one has a score
         self.given_space = self.hyperparameters.copy()
         self.definitions = Definitions.stored(self.given_space, map(key_of, self.given_space.space))
         self.settings = {"the objective": describe_objectives(self.objectives)}
@@ -102,15 +108,24 @@ class EvolutionOracle(kt.Oracle):
         self._tried = Tried()
         # Nothing is written to a reopened directory until a trial has shown that the code still suits it.
         self.is_read_only = False
-        self._search_id: str | None = uuid4().hex  # tells this search's directory from one that has replaced it
-        self._stored: str | None = None  # the directory's state, as this oracle last read or wrote it
+        self._search_id: str | None = (
+            uuid4().hex
+        )  # tells this search's directory from one that has replaced it
+        self._stored: str | None = (
+            None  # the directory's state, as this oracle last read or wrote it
+        )
 
     @property
     def history_(self) -> pd.DataFrame:
         """A row per finished trial. Higher `score` is better: an objective to minimise is negated there."""
-        trials, generations = ([each[name] for name in self.results] for each in (self.trials, self._generations))
+        trials, generations = (
+            [each[name] for name in self.results] for each in (self.trials, self._generations)
+        )
         return history_table(
-            trials, list(self._mattered.values()), generations, self.sum_of_objectives or self.objective
+            trials,
+            list(self._mattered.values()),
+            generations,
+            self.sum_of_objectives or self.objective,
         )
 
     @property
@@ -150,11 +165,17 @@ class EvolutionOracle(kt.Oracle):
     def is_directory_replaced(self) -> bool:
         """Whether it now holds the trials of another search."""
         stored = directory.read(self._get_oracle_fname())
-        return stored is not None and json.loads(stored).get("evolution", {}).get("search_id") != self._search_id
+        return (
+            stored is not None
+            and json.loads(stored).get("evolution", {}).get("search_id") != self._search_id
+        )
 
     def first_to_read(self, name: str) -> Values | None:
         """The values of the trial in which the code came upon this hyperparameter."""
-        return next((self._values[trial_id] for trial_id, read in self._mattered.items() if name in read), None)
+        return next(
+            (self._values[trial_id] for trial_id, read in self._mattered.items() if name in read),
+            None,
+        )
 
     def hold_to(self, settings: Mapping[str, str]) -> None:
         """Record what scores depend on, and refuse what differs from that of the scores so far."""
@@ -163,12 +184,19 @@ class EvolutionOracle(kt.Oracle):
         self.settings |= settings
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
-        if (time.monotonic() > self.deadline and self.has_score) or self._is_hopeless(_HOPELESS_START):
+        if (time.monotonic() > self.deadline and self.has_score) or self._is_hopeless(
+            _HOPELESS_START
+        ):
             return {"status": "STOPPED", "values": None}
         random, running = np.random.default_rng([self.seed, len(self.trials)]), self._running()
         with one_blas_thread:  # its matrices are small, and trials are using the other cores
             candidates = self._proposer.candidates(
-                self.hyperparameters, list(self.results.values()), self._values, self._mattered, running, random
+                self.hyperparameters,
+                list(self.results.values()),
+                self._values,
+                self._mattered,
+                running,
+                random,
             )
         genes = self._untried(candidates, running, random)
         if genes is None and running:  # they may yet reveal new hyperparameters
@@ -186,10 +214,17 @@ class EvolutionOracle(kt.Oracle):
     def create_trial(self, tuner_id: str) -> Any:
         trial = super().create_trial(tuner_id)
         if trial.status == "RUNNING":
-            trial.metrics, trial.message = MetricsTracker(), None  # KerasTuner keeps a failed attempt's
+            trial.metrics, trial.message = (
+                MetricsTracker(),
+                None,
+            )  # KerasTuner keeps a failed attempt's
             # As in KerasTuner, the first trial has the defaults of those that its code defines.
             draws = np.random.default_rng([self.seed, int(trial.trial_id), 1])
-            watch(trial, self.definitions, draws if self.tune_new_entries and int(trial.trial_id) else None)
+            watch(
+                trial,
+                self.definitions,
+                draws if self.tune_new_entries and int(trial.trial_id) else None,
+            )
         elif trial.status == "STOPPED" and not is_chief_oracle() and not self.ongoing_trials:
             self.raise_if_hopeless()
         return trial
@@ -198,18 +233,26 @@ class EvolutionOracle(kt.Oracle):
     def end_trial(self, trial: Any) -> None:
         read = stop_watching(trial)
         if read and trial.status == "COMPLETED":
-            self._read[trial.trial_id] = sorted(read | {entry.name for entry in self.given_space.space})
+            self._read[trial.trial_id] = sorted(
+                read | {entry.name for entry in self.given_space.space}
+            )
         if self.is_read_only:
             self.is_read_only = False
             for each in self.ongoing_trials.values():
                 self._save_trial(each)
         super().end_trial(trial)
-        if not is_chief_oracle():  # whose error would reach one worker, and leave the others waiting
+        if (
+            not is_chief_oracle()
+        ):  # whose error would reach one worker, and leave the others waiting
             self.raise_if_hopeless(_HOPELESS_START)
 
     def requeue_running(self) -> None:
         """The trials that have not ended will be the first of the next search."""
-        running = [trial.trial_id for trial in self.ongoing_trials.values() if trial.trial_id not in self.results]
+        running = [
+            trial.trial_id
+            for trial in self.ongoing_trials.values()
+            if trial.trial_id not in self.results
+        ]
         self._retry_queue: list[str] = sorted({*running, *self._retry_queue}, key=int, reverse=True)
         self.ongoing_trials: dict[str, Any] = {}
 
@@ -224,7 +267,9 @@ class EvolutionOracle(kt.Oracle):
     def raise_if_hopeless(self, least: int = 1) -> None:
         """If at least so many trials have ended, and none with a score."""
         if self._is_hopeless(least):
-            message = next(filter(None, (self.trials[name].message for name in reversed(self.end_order))), None)
+            message = next(
+                filter(None, (self.trials[name].message for name in reversed(self.end_order))), None
+            )
             cause = f"The last error:\n{message}" if message else (
                 f"Each gave a {self.objective.name} that is NaN or infinite, or raised an error that its worker's log "
                 "shows. Look for gaps or unscaled columns in the data, and for learning rates that are too high."
@@ -253,21 +298,34 @@ class EvolutionOracle(kt.Oracle):
         # A kill can fall between the writing of a new trial and that of the oracle.
         trials = {name: self.trials[name] for name in state["start_order"]}
         if not any(
-            trials[name].status == "COMPLETED" and np.isfinite(trials[name].score) for name in state["end_order"]
+            trials[name].status == "COMPLETED" and np.isfinite(trials[name].score)
+            for name in state["end_order"]
         ):
-            self.trials: dict[str, Any] = {}  # there is nothing to keep, and the user may have mended the cause
+            self.trials: dict[
+                str, Any
+            ] = {}  # there is nothing to keep, and the user may have mended the cause
             return
         has_other_seed = self._is_seeded and state["seed"] != self.seed
-        ours = directory.migrated(state["evolution"], list(trials.values()), self.objectives, has_other_seed)
+        ours = directory.migrated(
+            state["evolution"], list(trials.values()), self.objectives, has_other_seed
+        )
         self._search_id = ours["search_id"]
         check_settings(ours["settings"], self.settings)
-        self.trials, self.settings, self.is_read_only = trials, ours["settings"] | self.settings, True
+        self.trials, self.settings, self.is_read_only = (
+            trials,
+            ours["settings"] | self.settings,
+            True,
+        )
         super().set_state(state)
         self.definitions = Definitions.stored(self.hyperparameters, ours["varying"])
         for entry in self.given_space.space:
             self.definitions.check(entry, even_if_varying=True)
             self.definitions.varying.add(key_of(entry))
-        self.population_size, self._generations, self._read = ours["population_size"], ours["generations"], ours["read"]
+        self.population_size, self._generations, self._read = (
+            ours["population_size"],
+            ours["generations"],
+            ours["read"],
+        )
         self._proposer = self._new_proposer()
         self.results.clear()
         if isinstance(self._proposer, Generations):
@@ -289,7 +347,9 @@ class EvolutionOracle(kt.Oracle):
     def _save_trial(self, trial: Any) -> None:
         if not self.is_read_only:
             with unwatched(trial):
-                directory.write_whole(trial.get_state(), f"{self._get_trial_dir(trial.trial_id)}/trial.json")
+                directory.write_whole(
+                    trial.get_state(), f"{self._get_trial_dir(trial.trial_id)}/trial.json"
+                )
 
     def _new_proposer(self) -> Screening | Generations:
         if isinstance(self.algorithm, Screened):
@@ -311,20 +371,35 @@ class EvolutionOracle(kt.Oracle):
 
         def is_new(chromosome: Any) -> bool:
             values = configurations.decode(space, chromosome)
-            return values not in self._tried and not any(self._tried.may_repeat(values, each) for each in running)
+            return values not in self._tried and not any(
+                self._tried.may_repeat(values, each) for each in running
+            )
 
         changed = (
-            np.where(random.permutation(len(genes)) < np.ceil(attempt / 8), random.random(len(genes)), genes)
+            np.where(
+                random.permutation(len(genes)) < np.ceil(attempt / 8),
+                random.random(len(genes)),
+                genes,
+            )
             for attempt in range(1, _ESCAPE_TRIES)
         )
         found = next(filter(is_new, chain(candidates, changed)), None)
-        found = next(filter(is_new, configurations.every_chromosome(space)), None) if found is None else found
+        found = (
+            next(filter(is_new, configurations.every_chromosome(space)), None)
+            if found is None
+            else found
+        )
         return None if found is None else list(map(float, found))
 
     def _remember(self, trial: Any) -> None:
         name, values = trial.trial_id, trial.hyperparameters.values
-        tuned = {entry.name for entry in self.hyperparameters.space} & set(self._read.get(name, values))
-        self._values[name], self._mattered[name] = values, {each: values[each] for each in values if each in tuned}
+        tuned = {entry.name for entry in self.hyperparameters.space} & set(
+            self._read.get(name, values)
+        )
+        self._values[name], self._mattered[name] = (
+            values,
+            {each: values[each] for each in values if each in tuned},
+        )
         self.results[name] = result_of(trial, self.objectives)
         self._tried.add(self._mattered[name])
 
@@ -345,8 +420,12 @@ class EvolutionOracle(kt.Oracle):
             values.pop(name, None)
 
     def _check_objective_found(self, metrics: dict[str, Any]) -> None:
-        if missing := [objective.name for objective in self.objectives if objective.name not in metrics]:
-            raise kt.errors.FatalValueError(f"The trial did not report {missing}; it reported {list(metrics)}.")
+        if missing := [
+            objective.name for objective in self.objectives if objective.name not in metrics
+        ]:
+            raise kt.errors.FatalValueError(
+                f"The trial did not report {missing}; it reported {list(metrics)}."
+            )
 
     def _check_consecutive_failures(self) -> None:
         """KerasTuner calls this when a trial has ended for good, and before it shows the best one."""
@@ -359,7 +438,11 @@ def _as_algorithm(given: str | Algorithm, screen: bool | None) -> Algorithm:
     algorithm = as_algorithm(given, rga=_LIVELY_GA if screen is False else BOLD_GA)
     if isinstance(algorithm, Screened):
         return algorithm.algorithm if screen is False else algorithm
-    return Screened(algorithm) if screen or (screen is None and not isinstance(algorithm, RandomSearch)) else algorithm
+    return (
+        Screened(algorithm)
+        if screen or (screen is None and not isinstance(algorithm, RandomSearch))
+        else algorithm
+    )
 
 
 def _as_objective(objective: Any) -> kt.Objective:

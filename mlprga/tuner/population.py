@@ -38,8 +38,13 @@ class Population:
     @cached_property
     def _run(self) -> Run:
         state = self.state
-        bounds, seed = (Bounds(np.zeros(state.n_genes), np.ones(state.n_genes)), np.random.SeedSequence(state.seed))
-        run = self._algorithm.start(bounds, state.size, int(seed.generate_state(1)[0]), state.parents or None)
+        bounds, seed = (
+            Bounds(np.zeros(state.n_genes), np.ones(state.n_genes)),
+            np.random.SeedSequence(state.seed),
+        )
+        run = self._algorithm.start(
+            bounds, state.size, int(seed.generate_state(1)[0]), state.parents or None
+        )
         for generation in state.generations:
             self._tell(run, generation)
         return run
@@ -52,9 +57,12 @@ class Population:
 
     def close_generation(self, losses: list[float]) -> None:
         state = self.state
-        told: list[Any] = [] if state.generations else list(zip(state.parents, state.parent_losses, strict=True))
+        told: list[Any] = (
+            [] if state.generations else list(zip(state.parents, state.parent_losses, strict=True))
+        )
         told += [
-            (genes, loss if np.isfinite(loss) else None) for (genes, _), loss in zip(state.current, losses, strict=True)
+            (genes, loss if np.isfinite(loss) else None)
+            for (genes, _), loss in zip(state.current, losses, strict=True)
         ]
         self._tell(self._run, told)
         state.generations.append(told)
@@ -64,7 +72,9 @@ class Population:
     def _tell(run: Run, generation: list[Any]) -> None:
         """The genes may differ from those asked, where one would have repeated a trial."""
         shape = run.ask().shape
-        run.tell([loss for _, loss in generation], np.reshape([genes for genes, _ in generation], shape))
+        run.tell(
+            [loss for _, loss in generation], np.reshape([genes for genes, _ in generation], shape)
+        )
 
 
 class Generations:
@@ -89,21 +99,33 @@ class Generations:
         def restart(n_parents: int = self._size) -> Population:
             """A new run from the best trials so far: how new genes, late results and NSGA-II come in."""
             best, self._must_restart = survivors(results, n_parents), bool(running)
-            parents = [filled(encode(space, read[result.trial_id]), random).tolist() for result in best]
-            losses = [float(place) if result.losses[1:] else result.losses[0] for place, result in enumerate(best)]
+            parents = [
+                filled(encode(space, read[result.trial_id]), random).tolist() for result in best
+            ]
+            losses = [
+                float(place) if result.losses[1:] else result.losses[0]
+                for place, result in enumerate(best)
+            ]
             seed = [self._seed, len(results) + len(running)]
-            return Population(self._algorithm, PopulationState(seed, len(space.space), self._size, parents, losses))
+            return Population(
+                self._algorithm,
+                PopulationState(seed, len(space.space), self._size, parents, losses),
+            )
 
         population = self._population or restart()
         while (genes := population.next_genes()) is None:
             state, losses = population.state, {result.trial_id: result.losses for result in results}
             self.generation += bool(state.current)
             is_behind = self._must_restart or bool(running) or state.n_genes < len(space.space)
-            if state.current and (is_behind or any(len(losses.get(name, ())) != 1 for _, name in state.current)):
+            if state.current and (
+                is_behind or any(len(losses.get(name, ())) != 1 for _, name in state.current)
+            ):
                 population = restart()
             else:
                 population.close_generation([losses[name][0] for _, name in state.current])
-                if not state.generations[-1]:  # an algorithm that proposes nothing must not stall the search
+                if not state.generations[
+                    -1
+                ]:  # an algorithm that proposes nothing must not stall the search
                     population = restart(n_parents=1)
         self._population = population
         # Hyperparameters that have appeared since the run began are drawn at random until it restarts.
@@ -116,12 +138,18 @@ class Generations:
 
     def get_state(self) -> dict[str, Any]:
         lineage = self._population and vars(self._population.state)
-        progress = {"lineage": lineage, "generation": self.generation, "must_restart": self._must_restart}
+        progress = {
+            "lineage": lineage,
+            "generation": self.generation,
+            "must_restart": self._must_restart,
+        }
         return progress | {"algorithm": repr(self._algorithm)}
 
     def set_state(self, state: dict[str, Any]) -> None:
         """After another algorithm, or after screening, it starts again from the best trials."""
         self._population, self.generation = None, max(state["generations"].values(), default=-1) + 1
-        if state.get("lineage") and state.get("algorithm", repr(self._algorithm)) == repr(self._algorithm):
+        if state.get("lineage") and state.get("algorithm", repr(self._algorithm)) == repr(
+            self._algorithm
+        ):
             self._population = Population(self._algorithm, PopulationState(**state["lineage"]))
             self.generation, self._must_restart = state["generation"], state["must_restart"]

@@ -23,7 +23,9 @@ class Record(NamedTuple):
     loss: float
     fit_losses: list[float]  # of each fit that was run: by fold, and within a fold by execution
     is_whole: bool  # all of them were
-    curve: list[float]  # of the first fit, by epoch; empty if that was stopped, or if its score is not on it
+    curve: list[
+        float
+    ]  # of the first fit, by epoch; empty if that was stopped, or if its score is not on it
     val_losses: list[float]  # of the same epochs, whatever the objective
     rates: list[float]  # that a callback gave the first fit, by epoch
 
@@ -43,7 +45,8 @@ class Records:
         """None is all that have one."""
         if trial_ids is None:
             trial_ids = sorted(
-                path.rpartition("trial_")[2][: -len(_FILE) - 1] for path in backend.io.glob(self._path("*"))
+                path.rpartition("trial_")[2][: -len(_FILE) - 1]
+                for path in backend.io.glob(self._path("*"))
             )
         for trial_id in trial_ids:
             if trial_id not in self.by_trial and backend.io.exists(self._path(trial_id)):

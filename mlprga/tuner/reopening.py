@@ -21,7 +21,11 @@ _TELLING_SETTINGS = (
     "units", "filters", "kernel_size", "activation", "rate", "negative_slope", "kernel_regularizer", "l1", "l2",
     "learning_rate",
 )  # fmt: skip
-_STEERING = (keras.callbacks.EarlyStopping, keras.callbacks.ReduceLROnPlateau, keras.callbacks.LearningRateScheduler)
+_STEERING = (
+    keras.callbacks.EarlyStopping,
+    keras.callbacks.ReduceLROnPlateau,
+    keras.callbacks.LearningRateScheduler,
+)
 NOT_AN_ARRAY = "something other than an array"
 _HARMLESS = ("verbose", "callbacks", "validation_batch_size")
 
@@ -46,13 +50,19 @@ def describe_objectives(objectives: Iterable[kt.Objective]) -> str:
 
 def key_of(entry: Any) -> str:
     """One name may have a range of its own in each conditional scope."""
-    scopes = (f" where {each.name} is {' or '.join(map(str, each.values))}" for each in entry.conditions)
+    scopes = (
+        f" where {each.name} is {' or '.join(map(str, each.values))}" for each in entry.conditions
+    )
     return repr(entry.name) + "".join(scopes)
 
 
 def _definition(entry: Any) -> dict[str, Any]:
     config = entry.get_config()
-    settings = {name: config[name] for name in config if name not in ("name", "conditions", "default", "ordered")}
+    settings = {
+        name: config[name]
+        for name in config
+        if name not in ("name", "conditions", "default", "ordered")
+    }
     return {"kind": type(entry).__name__, **settings}
 
 
@@ -61,7 +71,9 @@ class Definitions:
     """The ranges that a reopened directory's trials were drawn from, to hold today's code to."""
 
     known: dict[str, dict[str, Any]] = field(default_factory=dict)
-    unconfirmed: set[str] = field(default_factory=set)  # from the directory, and not yet met in today's code
+    unconfirmed: set[str] = field(
+        default_factory=set
+    )  # from the directory, and not yet met in today's code
     # The code gives these a range that depends on other values, or `hyperparameters` overrules it.
     varying: set[str] = field(default_factory=set)
 
@@ -87,8 +99,16 @@ def describe_model(model: Any) -> str:
     """Enough to tell another network, loss or optimizer, and nothing that differs from one run or Keras to the next."""
     if not isinstance(model, keras.Model):
         return name_of(model)
-    layers = [_with_settings(layer) for layer in model.layers if not isinstance(layer, keras.layers.InputLayer)]
-    shown = " → ".join(layers) if len(layers) < _MOST_SHOWN else f"{len(layers)} layers, {digest(np.array(layers))}"
+    layers = [
+        _with_settings(layer)
+        for layer in model.layers
+        if not isinstance(layer, keras.layers.InputLayer)
+    ]
+    shown = (
+        " → ".join(layers)
+        if len(layers) < _MOST_SHOWN
+        else f"{len(layers)} layers, {digest(np.array(layers))}"
+    )
     losses = map(_describe_loss, keras.tree.flatten(getattr(model, "loss", None) or []))
     optimizer = [_with_settings(model.optimizer)] if getattr(model, "optimizer", None) else []
     return ", ".join([shown or name_of(model), *losses, *optimizer])
@@ -105,7 +125,11 @@ def _setting(value: Any) -> str:
         return _with_settings(value)
     if callable(value):
         return name_of(value)
-    return str(value) if isinstance(value, int | tuple | str) or np.ndim(value) else f"{float(value):.6g}"
+    return (
+        str(value)
+        if isinstance(value, int | tuple | str) or np.ndim(value)
+        else f"{float(value):.6g}"
+    )
 
 
 def _describe_loss(loss: Any) -> str:
@@ -113,21 +137,33 @@ def _describe_loss(loss: Any) -> str:
     with suppress(ValueError, TypeError):
         loss = keras.losses.get(loss)
     words = name_of(loss).replace("_", "").lower()
-    stock = (kind for name, kind in vars(keras.losses).items() if isinstance(kind, type) and name.lower() == words)
+    stock = (
+        kind
+        for name, kind in vars(keras.losses).items()
+        if isinstance(kind, type) and name.lower() == words
+    )
     kind = next(stock, None) if getattr(loss, "__module__", "").startswith("keras.") else None
     loss_object = kind(name="loss") if kind and not isinstance(loss, kind) else loss
     config = config_of(loss_object) if hasattr(loss_object, "get_config") else {}
     settings = ", ".join(
-        f"{name}={config[name]}" for name in ("delta", "from_logits", "label_smoothing", "gamma") if config.get(name)
+        f"{name}={config[name]}"
+        for name in ("delta", "from_logits", "label_smoothing", "gamma")
+        if config.get(name)
     )
     return name_of(kind or loss) + (f"({settings})" if settings else "")
 
 
 def describe_search(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, str]:
     """The data, and those of `fit`'s arguments that change a score."""
-    defaults = {name: each.default for name, each in FIT.parameters.items() if name not in ("self", *_HARMLESS)}
+    defaults = {
+        name: each.default
+        for name, each in FIT.parameters.items()
+        if name not in ("self", *_HARMLESS)
+    }
     given = defaults | dict(zip(("x", "y"), args, strict=False)) | {"groups": None, "time": "auto"}
-    given |= {name: value for name, value in kwargs.items() if name in given or hasattr(value, "shape")}
+    given |= {
+        name: value for name, value in kwargs.items() if name in given or hasattr(value, "shape")
+    }
     given |= {f"argument {place}": value for place, value in enumerate(args[2:], 3)}
     given["batch_size"] = given["batch_size"] or USUAL_BATCH_SIZE
     callbacks = keras.tree.flatten(kwargs.get("callbacks") or [])
@@ -137,7 +173,11 @@ def describe_search(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[st
 
 def _describe(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "{" + ", ".join(sorted(f"{name}: {_describe(each)}" for name, each in value.items())) + "}"
+        return (
+            "{"
+            + ", ".join(sorted(f"{name}: {_describe(each)}" for name, each in value.items()))
+            + "}"
+        )
     if isinstance(value, list | tuple):
         is_short = len(value) < _MOST_SHOWN
         return (
@@ -151,7 +191,11 @@ def _describe(value: Any) -> str:
     if hasattr(value, "element_spec"):
         return f"a tf.data.Dataset of {_describe_dataset(value)}"
     if isinstance(value, keras.utils.PyDataset):
-        held = [each for each in vars(value).values() if isinstance(each, np.ndarray | pd.DataFrame | pd.Series)]
+        held = [
+            each
+            for each in vars(value).values()
+            if isinstance(each, np.ndarray | pd.DataFrame | pd.Series)
+        ]
         return f"a {name_of(value)} with {_digest_in_any_order(held)}"
     if issparse(value):
         return f"a sparse matrix of shape {value.shape} with {_digest_in_any_order([value.tocoo().data])}"
@@ -163,7 +207,11 @@ def _describe_dataset(dataset: Any) -> str:
     sources, steps = [], [dataset]
     while steps:
         step = steps.pop()
-        sources += [each for name in ("_tensors", "_filenames") for each in keras.tree.flatten(getattr(step, name, []))]
+        sources += [
+            each
+            for name in ("_tensors", "_filenames")
+            for each in keras.tree.flatten(getattr(step, name, []))
+        ]
         steps += step._inputs()
     arrays = [each for each in sources if hasattr(each, "numpy") and each.dtype.is_numpy_compatible]
     shapes = [str(getattr(each, "shape", "")) for each in keras.tree.flatten(dataset.element_spec)]
@@ -177,12 +225,20 @@ def _digest_in_any_order(arrays: list[Any]) -> str:
     for array in map(np.asarray, arrays):
         cells = array.ravel()
         is_numeric = cells.dtype.kind in "biuf"
-        cells = cells.astype("f4", copy=False).view("u4") if is_numeric else pd.util.hash_array(cells.astype(object))
+        cells = (
+            cells.astype("f4", copy=False).view("u4")
+            if is_numeric
+            else pd.util.hash_array(cells.astype(object))
+        )
         sums.append(str(cells.sum(dtype="u8")))
     return digest(np.array(sorted(sums), str))
 
 
 def digest(array: np.ndarray) -> str:
     """In float32, as Keras reads it, so that another machine's last digits seldom matter."""
-    content = array.astype("f4").tobytes() if array.dtype.kind in "biuf" else "\0".join(map(str, array.flat)).encode()
+    content = (
+        array.astype("f4").tobytes()
+        if array.dtype.kind in "biuf"
+        else "\0".join(map(str, array.flat)).encode()
+    )
     return f"checksum {hashlib.sha256(content).hexdigest()[:8]}"

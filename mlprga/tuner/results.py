@@ -53,18 +53,29 @@ def summed(objectives: Sequence[kt.Objective]) -> kt.Objective | None:
 def metrics_of(results: Any, objective: kt.Objective, source: str) -> dict[str, float]:
     """From what `source` returned: a number, a dict, a `History` at its best epoch, or the mean of a list of those."""
     if isinstance(results, list):
-        return tuner_utils.average_metrics_dicts([metrics_of(each, objective, source) for each in results])
+        return tuner_utils.average_metrics_dicts(
+            [metrics_of(each, objective, source) for each in results]
+        )
     if isinstance(results, keras.callbacks.History) and not objective.has_value(results.history):
-        wanted = " and ".join(repr(each.name) for each in getattr(objective, "objectives", [objective]))
-        raise kt.errors.FatalValueError(f"The trial did not report {wanted}; it reported {list(results.history)}.")
+        wanted = " and ".join(
+            repr(each.name) for each in getattr(objective, "objectives", [objective])
+        )
+        raise kt.errors.FatalValueError(
+            f"The trial did not report {wanted}; it reported {list(results.history)}."
+        )
     if isinstance(results, dict) and objective.has_value(results):
         results = {objective.name: objective.get_value(results)} | results
     tuner_utils.validate_trial_results(results, objective, source)
-    return {name: as_number(value) for name, value in tuner_utils.convert_to_metrics_dict(results, objective).items()}
+    return {
+        name: as_number(value)
+        for name, value in tuner_utils.convert_to_metrics_dict(results, objective).items()
+    }
 
 
 def metric_of(trial: Any, name: str, otherwise: float = np.nan) -> float:
-    return as_number(trial.metrics.get_last_value(name)) if trial.metrics.exists(name) else otherwise
+    return (
+        as_number(trial.metrics.get_last_value(name)) if trial.metrics.exists(name) else otherwise
+    )
 
 
 def result_of(trial: Any, objectives: Sequence[kt.Objective]) -> Result:
@@ -73,7 +84,10 @@ def result_of(trial: Any, objectives: Sequence[kt.Objective]) -> Result:
     values = [metric_of(trial, each.name) for each in objectives]
     if not summed(objectives):
         values[0] = metric_of(trial, EXPECTED, trial.score)
-    losses = tuple(float(value) * sign_of(objective) for value, objective in zip(values, objectives, strict=True))
+    losses = tuple(
+        float(value) * sign_of(objective)
+        for value, objective in zip(values, objectives, strict=True)
+    )
     return Result(trial.trial_id, losses, bool(metric_of(trial, STOPPED, 0)))
 
 
@@ -84,7 +98,9 @@ def _individuals(results: Sequence[Result]) -> list[Individual]:
 
 def fronts(results: Sequence[Result]) -> list[list[Result]]:
     """The results that none dominates, then those that only they do, and so on; each by the first objective."""
-    scored = sorted((result for result in results if result.has_score), key=lambda result: result.losses)
+    scored = sorted(
+        (result for result in results if result.has_score), key=lambda result: result.losses
+    )
     if not scored or len(scored[0].losses) == 1:
         return [[result] for result in scored]
     layers = tools.sortLogNondominated(_individuals(scored), len(scored))
@@ -98,4 +114,8 @@ def survivors(results: Sequence[Result], count: int) -> list[Result]:
         return sorted(scored, key=lambda result: result.losses)[:count]
     chosen = tools.selNSGA2(_individuals(scored), count, nd="log")
     room = {scored[int(each[0])]: each.fitness.crowding_dist for each in chosen}
-    return [result for layer in fronts(list(room)) for result in sorted(layer, key=lambda result: -room[result])]
+    return [
+        result
+        for layer in fronts(list(room))
+        for result in sorted(layer, key=lambda result: -room[result])
+    ]

@@ -45,7 +45,9 @@ class Runner:
         self.halt = Halt()
         self.guard = Guard()
         self.in_background: list[Any] = []  # the executions whose weights the engine still holds
-        self._trained_variables = WeakValueDictionary[int, Any]()  # by their ids: a variable has no hash
+        self._trained_variables = WeakValueDictionary[
+            int, Any
+        ]()  # by their ids: a variable has no hash
         self._oracle = oracle
         self._threads = ThreadPoolExecutor(n_cores(n_jobs))
         self._is_warm = False
@@ -69,7 +71,9 @@ class Runner:
         if not self._is_warm:
             started, self._is_warm = time.monotonic(), True
             warm_up()
-            if self._oracle and self.progress.has_compiled:  # that happens once, and is no part of the search
+            if (
+                self._oracle and self.progress.has_compiled
+            ):  # that happens once, and is no part of the search
                 self._oracle.deadline += time.monotonic() - started
 
     def submit(self, task: Callable[[], T]) -> Future[T]:
@@ -106,7 +110,9 @@ class Runner:
             )
 
     def note_trained(self, model: keras.Model) -> None:
-        self._trained_variables.update({id(variable): variable for variable in model.trainable_weights})
+        self._trained_variables.update(
+            {id(variable): variable for variable in model.trainable_weights}
+        )
 
     def has_trained_part_of(self, model: keras.Model) -> bool:
         return any(id(variable) in self._trained_variables for variable in model.trainable_weights)

@@ -19,7 +19,12 @@ from keras_tuner.src.engine.tuner import maybe_compute_model_size
 from mlprga.engines.workers import check_n_jobs
 from mlprga.evolution import Algorithm
 from mlprga.tuner.calls import Call
-from mlprga.tuner.code_checks import has_own_fit, hold_model_to_directory, may_call_run_trial, overridden
+from mlprga.tuner.code_checks import (
+    has_own_fit,
+    hold_model_to_directory,
+    may_call_run_trial,
+    overridden,
+)
 from mlprga.tuner.cross_validation import Folds
 from mlprga.tuner.directory import THE_CUT, describe_cv, locked, write_whole
 from mlprga.tuner.execution import Execution
@@ -89,11 +94,17 @@ class EvolutionTuner(kt.Tuner):
         **kwargs: Any,
     ) -> None:
         if hypermodel is None and not overridden(self, EvolutionTuner, "run_trial"):
-            raise ValueError("Give a hypermodel, or subclass the tuner with a run_trial that defines the search space.")
+            raise ValueError(
+                "Give a hypermodel, or subclass the tuner with a run_trial that defines the search space."
+            )
         if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
-            raise ValueError(f"time_limit must be None or a number of seconds above 0; got {time_limit!r}.")
+            raise ValueError(
+                f"time_limit must be None or a number of seconds above 0; got {time_limit!r}."
+            )
         if engine not in _ENGINES:
-            raise ValueError(f"engine must be one of {', '.join(map(repr, _ENGINES))}; got {engine!r}.")
+            raise ValueError(
+                f"engine must be one of {', '.join(map(repr, _ENGINES))}; got {engine!r}."
+            )
         check_n_jobs(n_jobs)
         if max_trials == "auto":
             max_trials = None if time_limit else _USUAL_TRIALS
@@ -108,7 +119,9 @@ class EvolutionTuner(kt.Tuner):
         self._searched: Call | None = None
         self._run_trial: Callable[[Any, Call], Any] | None = None  # during `search` and `refit`
         self._starting: Execution | None = None  # whose model is being built
-        oracle.objective = oracle.sum_of_objectives or oracle.objective  # which then also picks a trial's best epoch
+        oracle.objective = (
+            oracle.sum_of_objectives or oracle.objective
+        )  # which then also picks a trial's best epoch
         self._may_overwrite = bool(kwargs.get("overwrite"))
         if self._may_overwrite:
             _refuse_if_in_use(kwargs.get("directory"), kwargs.get("project_name"))
@@ -148,16 +161,30 @@ class EvolutionTuner(kt.Tuner):
         for note in folds.notes if folds and verbose else ():
             print(note, file=sys.stderr)
         shows_bar = verbose not in (0, _KERAS_TUNERS_OWN_OUTPUT) and not self._is_worker()
-        overlaps = not (self._is_worker() or has_own_fit(self) or overridden(self, EvolutionTuner, *_AROUND_TRIALS))
+        overlaps = not (
+            self._is_worker()
+            or has_own_fit(self)
+            or overridden(self, EvolutionTuner, *_AROUND_TRIALS)
+        )
         self.on_search_begin()
-        with Runner(self.engine, self.n_jobs, shows_bar, None if self._is_worker() else self.oracle) as runner:
-            if not may_call_run_trial(self, EvolutionTuner) and (self.hypermodel or self.engine == "cpu"):
+        with Runner(
+            self.engine, self.n_jobs, shows_bar, None if self._is_worker() else self.oracle
+        ) as runner:
+            if not may_call_run_trial(self, EvolutionTuner) and (
+                self.hypermodel or self.engine == "cpu"
+            ):
                 runner.fall_back("a run_trial that does not call super().run_trial")
             loop = TrialLoop(self, runner, folds, self._n_rivals, self._prunes, overlaps)
             with self._running_trials(loop.run_trial, verbose):
                 loop.run(call)
-        if self._is_worker() and loop.last_error and self.oracle.get_best_trials()[0].status != "COMPLETED":
-            raise RuntimeError(f"No trial has succeeded. This worker's last error:\n{loop.last_error}")
+        if (
+            self._is_worker()
+            and loop.last_error
+            and self.oracle.get_best_trials()[0].status != "COMPLETED"
+        ):
+            raise RuntimeError(
+                f"No trial has succeeded. This worker's last error:\n{loop.last_error}"
+            )
         self.on_search_end()
 
     def refit(self, *args: Any, **kwargs: Any) -> keras.Model:
@@ -180,9 +207,13 @@ class EvolutionTuner(kt.Tuner):
         """
         if not may_call_run_trial(self, EvolutionTuner):
             raise ValueError(NO_REFIT_IN_OWN_RUN_TRIAL)
-        verbose = kwargs.get("verbose", self._searched.options.get("verbose", 1) if self._searched else 1)
+        verbose = kwargs.get(
+            "verbose", self._searched.options.get("verbose", 1) if self._searched else 1
+        )
         shows_bar = verbose not in (0, _KERAS_TUNERS_OWN_OUTPUT)
-        with Runner(self.engine, self.n_jobs, shows_bar, explains=self._searched is None, title="Training") as runner:
+        with Runner(
+            self.engine, self.n_jobs, shows_bar, explains=self._searched is None, title="Training"
+        ) as runner:
             refit = Refit(self, runner, self._searched, Call(args, kwargs))
             with self._running_trials(refit.run_trial, verbose=0):
                 return refit.run()
@@ -213,16 +244,22 @@ class EvolutionTuner(kt.Tuner):
             self.oracle.save()
 
     def _folds_for(self, call: Call) -> Folds | None:
-        is_plain_fit = self.hypermodel is not None and not overridden(self.hypermodel, kt.HyperModel, "fit")
+        is_plain_fit = self.hypermodel is not None and not overridden(
+            self.hypermodel, kt.HyperModel, "fit"
+        )
         is_plain = is_plain_fit and not overridden(self, EvolutionTuner, "run_trial")
         if self.cv is None:
-            if name := next((name for name in ("groups", "time") if is_plain and name in call.options), None):
+            if name := next(
+                (name for name in ("groups", "time") if is_plain and name in call.options), None
+            ):
                 raise ValueError(f"{name} needs cv.")
             return None
         if not may_call_run_trial(self, EvolutionTuner):
             raise ValueError(NO_CV_IN_OWN_RUN_TRIAL)
         scored = getattr(self.oracle.objective, "objectives", [self.oracle.objective])
-        if is_plain and (name := next((each.name for each in scored if not each.name.startswith("val_")), None)):
+        if is_plain and (
+            name := next((each.name for each in scored if not each.name.startswith("val_")), None)
+        ):
             raise ValueError(
                 f"With cv, the objective must be measured on the held-out fold, such as 'val_loss'; got {name!r}."
             )
@@ -253,7 +290,9 @@ class EvolutionTuner(kt.Tuner):
             yield
 
     @contextmanager
-    def _running_trials(self, run_trial: Callable[[Any, Call], Any], verbose: Any) -> Iterator[None]:
+    def _running_trials(
+        self, run_trial: Callable[[Any, Call], Any], verbose: Any
+    ) -> Iterator[None]:
         before, self._run_trial = getattr(self.oracle, "verbose", 1), run_trial
         self.oracle.verbose = int(verbose == _KERAS_TUNERS_OWN_OUTPUT)
         try:
@@ -268,18 +307,26 @@ class EvolutionTuner(kt.Tuner):
     def _build_and_fit_model(self, trial: Any, *args: Any, **kwargs: Any) -> Any:
         if self._starting is None:
             return super()._build_and_fit_model(trial, *args, **kwargs)
-        return self.hypermodel.fit(trial.hyperparameters, self._try_build(trial.hyperparameters), *args, **kwargs)
+        return self.hypermodel.fit(
+            trial.hyperparameters, self._try_build(trial.hyperparameters), *args, **kwargs
+        )
 
     def _try_build(self, hp: kt.HyperParameters) -> keras.Model:
         """KerasTuner's, without its two collections of garbage, which take ten times as long as a compiled trial."""
         if self._starting is None:
             return super()._try_build(hp)
-        keras.backend.clear_session(free_memory=False)  # so that a metric is "auc" in every trial, and not "auc_1"
+        keras.backend.clear_session(
+            free_memory=False
+        )  # so that a metric is "auc" in every trial, and not "auc_1"
         model = self._build_hypermodel(hp)
         if not isinstance(model, keras.Model):
-            raise kt.errors.FatalTypeError(f"The hypermodel must build a Keras model; got {model!r}.")
+            raise kt.errors.FatalTypeError(
+                f"The hypermodel must build a Keras model; got {model!r}."
+            )
         if self.max_model_size and (size := maybe_compute_model_size(model)) > self.max_model_size:
-            raise kt.errors.FailedTrialError(f"The model has {size} weights, which is more than max_model_size.")
+            raise kt.errors.FailedTrialError(
+                f"The model has {size} weights, which is more than max_model_size."
+            )
         self._starting.adopt(model)
         return model
 

@@ -37,9 +37,7 @@ def _noting(method: Callable[..., Any], is_by_name: bool) -> Callable[..., Any]:
 # go through `keys`.
 for _name in ("__getitem__", "__setitem__", "get", "pop", "setdefault"):
     setattr(Watched, _name, _noting(getattr(dict, _name), is_by_name=True))
-for (
-    _name
-) in "__iter__ __reversed__ keys values items copy popitem update __or__ __ror__ __eq__ __ne__ __repr__".split():  # noqa: SIM905
+for _name in "__iter__ __reversed__ keys values items copy popitem update __or__ __ror__ __eq__ __ne__ __repr__".split():  # noqa: SIM905
     setattr(Watched, _name, _noting(getattr(dict, _name), is_by_name=False))
 
 
@@ -47,7 +45,9 @@ class WatchedHyperParameters(kt.HyperParameters):
     """What a running trial is given."""
 
     definitions: Definitions
-    draws: np.random.Generator | None  # for hyperparameters that are new; None gives them their defaults
+    draws: (
+        np.random.Generator | None
+    )  # for hyperparameters that are new; None gives them their defaults
 
     def _retrieve(self, entry: Any) -> Any:
         """Every `hp.Int(...)` and the like comes through here, and KerasTuner then ignores the range that it gives."""

@@ -40,7 +40,9 @@ def test_no_command_writes_over_its_input(name, capsys):
 def test_the_folder_is_locked_until_the_last_file_is_written(monkeypatch, capsys):
     meanwhile = []
     monkeypatch.setattr(
-        TableEstimator, "export_keras", lambda *arguments: meanwhile.append(fit("t.csv", "--overwrite")) or {}
+        TableEstimator,
+        "export_keras",
+        lambda *arguments: meanwhile.append(fit("t.csv", "--overwrite")) or {},
     )
     assert fit() == 0 and meanwhile == [1] and "in use by another run" in capsys.readouterr().err
     with FileLock("run/.mlprga.lock", timeout=0):
@@ -89,7 +91,10 @@ def test_labels_come_back_as_they_were_written_in_the_format_asked_for(labels):
 def test_a_label_stays_text_in_a_workbook():
     X.assign(y=np.where(CLASS, "=1+1", "b")).to_csv("t.csv", index=False)
     assert fit() == 0 and main(["predict", "run", "t.csv", "--out", "o.xlsx"]) == 0
-    assert set(pd.read_excel("o.xlsx")["prediction"]) == {"=1+1", "b"}  # a formula would have no value yet
+    assert set(pd.read_excel("o.xlsx")["prediction"]) == {
+        "=1+1",
+        "b",
+    }  # a formula would have no value yet
 
 
 def test_na_among_yes_and_no_is_a_missing_label(capsys):
@@ -101,7 +106,10 @@ def test_na_among_yes_and_no_is_a_missing_label(capsys):
 @pytest.mark.parametrize("gap", ["", "null", "N/A"])
 def test_a_gap_is_no_group(gap, capsys):
     X.assign(y=CLASS, site=["EU", "NA", "US"] * 29 + ["EU", "NA", gap]).to_csv("t.csv", index=False)
-    assert fit("t.csv", "--groups", "site") == 1 and "in 1 of its rows, first in line 91" in capsys.readouterr().err
+    assert (
+        fit("t.csv", "--groups", "site") == 1
+        and "in 1 of its rows, first in line 91" in capsys.readouterr().err
+    )
 
 
 def test_a_column_of_lists_can_be_dropped(capsys):
@@ -111,13 +119,17 @@ def test_a_column_of_lists_can_be_dropped(capsys):
 
 
 def test_too_many_classes_are_refused_before_the_other_columns_are_read(monkeypatch, capsys):
-    pd.DataFrame({"a": range(6000), "y": [f"c{i % 1001}" for i in range(6000)]}).to_csv("t.csv", index=False)
+    pd.DataFrame({"a": range(6000), "y": [f"c{i % 1001}" for i in range(6000)]}).to_csv(
+        "t.csv", index=False
+    )
     monkeypatch.setattr("mlprga.cli.inputs.typed_table", None)
     assert fit() == 1 and "1,001 classes are more than the limit" in capsys.readouterr().err
 
 
 def test_what_is_left_out_or_new_is_said_once(capsys):
-    frame = X.assign(person=[f"p{i}" for i in range(90)], town=["Ayr", "Zug"] * 45, y=X["a"] + X["b"] + 9)
+    frame = X.assign(
+        person=[f"p{i}" for i in range(90)], town=["Ayr", "Zug"] * 45, y=X["a"] + X["b"] + 9
+    )
     pd.concat([frame, frame.sum(numeric_only=True).to_frame().T]).to_csv("t.csv", index=False)
     assert fit() == 0
     printed = "".join(capsys.readouterr())
@@ -137,16 +149,34 @@ def test_predict_answers_every_row_and_marks_the_unusual_ones_last(capsys):
     frame = X.assign(brand=["Shell", "BP", "Total"] * 30, y=X["a"] + X["b"])
     frame.to_csv("t.csv", index=False)
     Path("new.csv").write_text("brand,a,b\nBP,1,1\nEsso,9999,1\nBP,,1\nTotal,0.5,3\n")
-    assert fit() == 0 and main(["predict", "run", "new.csv", "--interval", "0.8", "--out", "o.csv"]) == 0
+    assert (
+        fit() == 0
+        and main(["predict", "run", "new.csv", "--interval", "0.8", "--out", "o.csv"]) == 0
+    )
     answers = pd.read_csv("o.csv", keep_default_na=False)
-    assert answers.iloc[:, -1].name == "note" and capsys.readouterr().err.count("'a' in 25% of the rows") == 2
+    assert (
+        answers.iloc[:, -1].name == "note"
+        and capsys.readouterr().err.count("'a' in 25% of the rows") == 2
+    )
     assert answers["note"].tolist() == ["", "a is far out; brand is new", "a is blank", ""]
     frame.assign(a="").to_csv("new.csv", index=False)
-    assert main(["predict", "run", "new.csv"]) == 1 and "blank in all 90 rows" in capsys.readouterr().err
+    assert (
+        main(["predict", "run", "new.csv"]) == 1
+        and "blank in all 90 rows" in capsys.readouterr().err
+    )
 
 
 def test_ids_come_back_so_that_they_join_to_their_source():
-    ids = ["+44 20 7946 0958", "+1 (555) 010-9999", "-7", "1 High St\vAyr", "a_x000B_b", 'a, "b"', "=1+1", "+A1"]
+    ids = [
+        "+44 20 7946 0958",
+        "+1 (555) 010-9999",
+        "-7",
+        "1 High St\vAyr",
+        "a_x000B_b",
+        'a, "b"',
+        "=1+1",
+        "+A1",
+    ]
     X[:8].assign(key=ids).to_csv("new.csv", index=False)
     assert fit() == 0
     for name in ("o.csv", "o.csv.gz", "o.xlsx"):
@@ -163,7 +193,9 @@ def test_labels_that_differ_in_a_full_stop_are_named_once(capsys):
 
 def test_one_of_two_groups_is_tested_on(capsys):
     X.assign(y=CLASS, state=["AR", "SC"] * 45).to_csv("t.csv", index=False)
-    assert fit("t.csv", "--groups", "state") == 0 and "45 rows of 1 group" in capsys.readouterr().out
+    assert (
+        fit("t.csv", "--groups", "state") == 0 and "45 rows of 1 group" in capsys.readouterr().out
+    )
 
 
 @pytest.mark.parametrize("command", ["fit", "evaluate"])

@@ -24,15 +24,30 @@ from mlprga.networks.spec import NetworkSpec
 from mlprga.search.space import Space
 
 pytestmark = pytest.mark.slow
-BINNED = replace(SMALL, hidden_layer_sizes=(20,), scaling="robust", n_bins=3, cuts=True, sparsity=0.1, batch_size=13)
-DEEP = replace(SMALL, hidden_layer_sizes=(3, 18, 4), activation="silu", learning_rate="cosine", batch_size=47)
+BINNED = replace(
+    SMALL,
+    hidden_layer_sizes=(20,),
+    scaling="robust",
+    n_bins=3,
+    cuts=True,
+    sparsity=0.1,
+    batch_size=13,
+)
+DEEP = replace(
+    SMALL, hidden_layer_sizes=(3, 18, 4), activation="silu", learning_rate="cosine", batch_size=47
+)
 
 
 def dataset_of(n_classes, n_rows=60, n_inputs=9):
     inputs, targets, weights = examples(n_rows, n_inputs, n_classes)
     inputs[::7, 0] = np.nan
-    targets, rows = targets.astype(int) if n_classes else 3 * targets.astype(float) + 1, np.arange(n_rows)
-    return EncodedDataset(inputs, targets, weights.astype(float), n_classes, [Fold(rows[13:], rows[:13])])
+    targets, rows = (
+        targets.astype(int) if n_classes else 3 * targets.astype(float) + 1,
+        np.arange(n_rows),
+    )
+    return EncodedDataset(
+        inputs, targets, weights.astype(float), n_classes, [Fold(rows[13:], rows[:13])]
+    )
 
 
 def run(name, dataset, jobs):
@@ -42,13 +57,21 @@ def run(name, dataset, jobs):
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3, 4])
 def test_takes_the_same_steps_as_keras_in_any_company(n_classes):
-    specs = [spec for spec, count in CASES.values() if count == n_classes and spec.solver != "rmsprop"]
+    specs = [
+        spec for spec, count in CASES.values() if count == n_classes and spec.solver != "rmsprop"
+    ]
     specs += [BINNED] * (n_classes == 0) + [DEEP] * (n_classes == 2)
-    jobs = [Job(replace(spec, max_iter=steps).canonical(), 0, 3) for spec in specs for steps in (1, 2, 7)]
+    jobs = [
+        Job(replace(spec, max_iter=steps).canonical(), 0, 3)
+        for spec in specs
+        for steps in (1, 2, 7)
+    ]
     jobs = [job for job in jobs if job.spec.solver != "lbfgs" or job.spec.max_iter == 1]
     ours, theirs = (run(name, dataset_of(n_classes), jobs) for name in ("batched", "keras"))
     for job in jobs:
-        np.testing.assert_allclose(ours[job].weights, theirs[job].weights, atol=5e-5, err_msg=str(job))
+        np.testing.assert_allclose(
+            ours[job].weights, theirs[job].weights, atol=5e-5, err_msg=str(job)
+        )
         np.testing.assert_allclose(ours[job].predictions, theirs[job].predictions, atol=2e-4)
 
 
@@ -58,10 +81,15 @@ def test_it_refuses_a_solver_that_it_does_not_know():
 
 
 def test_each_member_stops_when_its_own_loss_stalls():
-    specs = [NetworkSpec((4,), learning_rate=schedule, **STOPPING) for schedule in ("constant", "adaptive")]
+    specs = [
+        NetworkSpec((4,), learning_rate=schedule, **STOPPING)
+        for schedule in ("constant", "adaptive")
+    ]
     specs += [replace(BINNED, tol=tol, n_iter_no_change=2) for tol in (0.03, 0.01)]
     jobs = [Job(spec, fold, 3) for spec in specs for fold in (0, ALL_ROWS)]
-    ours, theirs = (run(name, dataset_of(2), jobs) for name in ("batched", "cpu"))  # which is held to Keras
+    ours, theirs = (
+        run(name, dataset_of(2), jobs) for name in ("batched", "cpu")
+    )  # which is held to Keras
     for job in jobs:
         np.testing.assert_allclose(ours[job].weights, theirs[job].weights, atol=5e-4)
 
@@ -80,7 +108,9 @@ def test_padding_lanes_and_a_diverging_neighbour_change_nothing(monkeypatch):
     wild = Job(replace(SMALL, solver="sgd", learning_rate_init=1e9, max_iter=30), 0, 0)
     usual = run("batched", dataset_of(3), jobs)
     roomy = Shape(Size(True, 3, 50, (70, 33, 40, 9, 5), 3), n_lanes=2)
-    monkeypatch.setattr(batched, "arrange", lambda demands, compiled: {roomy: list(range(len(demands)))})
+    monkeypatch.setattr(
+        batched, "arrange", lambda demands, compiled: {roomy: list(range(len(demands)))}
+    )
     padded = run("batched", dataset_of(3), [wild, *jobs])
     assert padded[wild].predictions is None and not np.isfinite(padded[wild].weights).all()
     for job in jobs:
@@ -89,8 +119,15 @@ def test_padding_lanes_and_a_diverging_neighbour_change_nothing(monkeypatch):
 
 def test_a_search_repeats_resumes_and_agrees_with_the_cpu_engine(tmp_path):
     X, y = load_wine(return_X_y=True)
-    space = {"hidden_layer_sizes": (8,), "max_iter": 6, "learning_rate": "cosine", "alpha": Real(0, 9)}
-    search = MLPRGAClassifier(space, population_size=6, n_generations=2, cv=3, random_state=0, verbose=0)
+    space = {
+        "hidden_layer_sizes": (8,),
+        "max_iter": 6,
+        "learning_rate": "cosine",
+        "alpha": Real(0, 9),
+    }
+    search = MLPRGAClassifier(
+        space, population_size=6, n_generations=2, cv=3, random_state=0, verbose=0
+    )
     on_cpu, whole = (clone(search).set_params(engine=name).fit(X, y) for name in ("cpu", "batched"))
     search.set_params(engine="batched", checkpoint=tmp_path / "search", n_generations=1).fit(X, y)
     resumed = search.set_params(n_generations=2).fit(X, y)
@@ -104,7 +141,9 @@ def test_a_time_limit_ends_training_that_would_never_end():
     endless = {"max_iter": 10**9, "n_iter_no_change": 10**9, "hidden_layer_sizes": (8,)}
     slow = endless | {"learning_rate_init": 1e-12}  # so that no epochs are cut
     with pytest.raises(RuntimeError, match="time ran out"):
-        MLPRGAClassifier(slow, engine="batched", time_limit=1, population_size=2, verbose=0).fit(X, y)
+        MLPRGAClassifier(slow, engine="batched", time_limit=1, population_size=2, verbose=0).fit(
+            X, y
+        )
 
 
 widths = st.lists(st.integers(1, 3000), min_size=2, max_size=4).map(tuple)
@@ -115,7 +154,9 @@ sizes = st.builds(Size, st.booleans(), st.integers(1, 64), st.integers(1, 512), 
 def test_every_member_gets_one_shape_that_holds_it_and_fits_in_memory(kinds, copies):
     demands = [Demand(size.rounded(), steps, steps) for size, steps in kinds] * copies
     arranged = arrange(demands, ())
-    assert sorted(place for places in arranged.values() for place in places) == list(range(len(demands)))
+    assert sorted(place for places in arranged.values() for place in places) == list(
+        range(len(demands))
+    )
     for (size, n_lanes), places in arranged.items():
         assert all(size.joined(demands[place].size) == size for place in places)
         assert n_lanes == 1 or n_lanes * size.n_bytes() <= MOST_BYTES
@@ -125,8 +166,16 @@ def test_a_long_search_compiles_a_handful_of_times():
     random, compiled, space = np.random.default_rng(0), set(), Space("default")
     for _ in range(30):
         demands = []
-        for spec in (NetworkSpec(**space.decode(random.random(len(space.bounds)))) for _ in range(12)):
-            size = Size(False, 64, 512, (50 + 50 * min(spec.n_bins, 20) + 200 * spec.cuts, *spec.hidden_layer_sizes), 1)
+        for spec in (
+            NetworkSpec(**space.decode(random.random(len(space.bounds)))) for _ in range(12)
+        ):
+            size = Size(
+                False,
+                64,
+                512,
+                (50 + 50 * min(spec.n_bins, 20) + 200 * spec.cuts, *spec.hidden_layer_sizes),
+                1,
+            )
             demands += [Demand(size.rounded(), 40 * spec.max_iter, 40 * spec.max_iter)] * 5
         compiled |= set(arrange(demands, compiled))
     assert len(compiled) <= 6
@@ -137,5 +186,7 @@ def test_the_same_on_jax():
     pytest.importorskip("jax")
     chosen = "(company and 2) or stalls or dropout or repeats"  # all that differs between backends; JAX compiles slowly
     command = [sys.executable, "-m", "pytest", __file__, "-p", "no:cacheprovider", "-k", chosen]
-    done = subprocess.run(command, env=os.environ | {"KERAS_BACKEND": "jax"}, capture_output=True, text=True)
+    done = subprocess.run(
+        command, env=os.environ | {"KERAS_BACKEND": "jax"}, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout

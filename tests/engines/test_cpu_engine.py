@@ -37,7 +37,9 @@ def test_takes_the_same_steps_as_keras(spec, n_classes):
 
     rows = examples(300 if spec.solver == "lbfgs" else 47, 9, n_classes)
     for steps in (1, 2, 7):
-        ours, theirs = (trained(e, replace(spec, max_iter=steps), rows, n_classes) for e in (cpu, keras_engine))
+        ours, theirs = (
+            trained(e, replace(spec, max_iter=steps), rows, n_classes) for e in (cpu, keras_engine)
+        )
         assert ours[1] == theirs[1] == steps
         # A line search divides differences of float32 losses, so its rounding grows from step to step.
         drifts = spec.solver == "lbfgs" and steps > 2
@@ -51,7 +53,12 @@ def test_stops_where_scikit_learn_and_keras_do(schedule, epochs):
     rows, settings = (examples(30, 3, 2), {"learning_rate": schedule, **STOPPING})
     spec = NetworkSpec((4,), **settings)
     peer = MLPClassifier((4,), random_state=0, **settings).fit(rows.inputs, rows.targets)
-    assert trained(cpu, spec, rows, 2)[1] == trained(keras_engine, spec, rows, 2)[1] == peer.n_iter_ == epochs
+    assert (
+        trained(cpu, spec, rows, 2)[1]
+        == trained(keras_engine, spec, rows, 2)[1]
+        == peer.n_iter_
+        == epochs
+    )
 
 
 def objective(network, spec, rows):
@@ -74,10 +81,17 @@ def objective(network, spec, rows):
     st.lists(st.integers(1, 19), min_size=1, max_size=3), st.sampled_from(list(ACTIVATIONS)), st.sampled_from(LOSSES),
     st.integers(1, 70), st.integers(1, 20), st.integers(2, 8),
 )  # fmt: skip
-def test_gradient_matches_finite_differences_at_any_shape(sizes, activation, loss, n_rows, n_inputs, n_classes):
+def test_gradient_matches_finite_differences_at_any_shape(
+    sizes, activation, loss, n_rows, n_inputs, n_classes
+):
     one_plain_step = {"solver": "sgd", "momentum": 0.0, "learning_rate_init": 1.0, "max_iter": 1}
-    spec = NetworkSpec(tuple(sizes), activation, alpha=0.7, sparsity=0.1, loss=loss, **one_plain_step)
-    rows, start = examples(n_rows, n_inputs, n_classes), initial_network(spec, n_inputs, n_classes, seed=3)
+    spec = NetworkSpec(
+        tuple(sizes), activation, alpha=0.7, sparsity=0.1, loss=loss, **one_plain_step
+    )
+    rows, start = (
+        examples(n_rows, n_inputs, n_classes),
+        initial_network(spec, n_inputs, n_classes, seed=3),
+    )
     gradient = start.weights - trained(cpu, spec, rows, n_classes)[0]
 
     def moved(step):
@@ -96,7 +110,13 @@ def test_cross_validated_scores_match_scikit_learn(solver, load):
     folds, ours, theirs = StratifiedKFold(3, shuffle=True, random_state=0), [], []
     for seed in range(10):
         search = MLPRGAClassifier(
-            params, cv=folds, scoring="neg_log_loss", ensemble_size=1, n_generations=0, random_state=seed, verbose=0
+            params,
+            cv=folds,
+            scoring="neg_log_loss",
+            ensemble_size=1,
+            n_generations=0,
+            random_state=seed,
+            verbose=0,
         )
         ours.append(-search.fit(X, y).best_score_)
         peer = make_pipeline(StandardScaler(), MLPClassifier(**params, random_state=seed))
@@ -119,13 +139,22 @@ def test_looking_bins_up_takes_the_same_steps_as_keras(n_units, batch_size):
     from mlprga.engines import keras_engine
 
     inputs, targets, weights = examples(150, 6, 3)
-    inputs[:, 1], inputs[:, 2] = inputs[:, 1] > 0, np.exp(3 * inputs[:, 2])  # no bins, and narrow ones
+    inputs[:, 1], inputs[:, 2] = (
+        inputs[:, 1] > 0,
+        np.exp(3 * inputs[:, 2]),
+    )  # no bins, and narrow ones
     inputs[::9, 3], targets[inputs[:, 4] > 0.5] = np.nan, 0  # gaps, and a cut
-    spec = NetworkSpec((n_units, 5), "tanh", "sgd", batch_size=batch_size, max_iter=2, n_bins=24, cuts=True)
+    spec = NetworkSpec(
+        (n_units, 5), "tanh", "sgd", batch_size=batch_size, max_iter=2, n_bins=24, cuts=True
+    )
     spec = replace(spec, learning_rate_init=0.05, scaling="robust", sparsity=0.1)
-    training_set = EncodedDataset(inputs, targets.astype(int), weights, 3, []).training_set(ALL_ROWS, spec)
+    training_set = EncodedDataset(inputs, targets.astype(int), weights, 3, []).training_set(
+        ALL_ROWS, spec
+    )
     assert len(binned_dense(training_set.scaler, n_units, batch_size).knots.columns) == 5
-    ours, theirs = (initial_network(spec, training_set.scaler.n_outputs, 3, seed=3) for _ in range(2))
+    ours, theirs = (
+        initial_network(spec, training_set.scaler.n_outputs, 3, seed=3) for _ in range(2)
+    )
     cpu.train(ours, spec, training_set, 3, Halt())
     keras_engine.train(theirs, spec, training_set, 3, Halt())
     np.testing.assert_allclose(ours.weights, theirs.weights, atol=5e-5)

@@ -18,7 +18,11 @@ def family(seed, n_rows, n_classes):
     inputs, sizes = random.random((6, 9)) < 0.5, random.integers(0, 5, (6, 3))
     inputs[:, 3], sizes[~sizes.any(axis=1), 2] = True, 1
     networks = SubNetworks(inputs, sizes, random.uniform(-1, 1, (6, supernet.n_slots)).astype("f4"))
-    rows = (random.normal(size=(n_rows, 9)), random.integers(n_classes, size=n_rows), random.uniform(0.5, 1.5, n_rows))
+    rows = (
+        random.normal(size=(n_rows, 9)),
+        random.integers(n_classes, size=n_rows),
+        random.uniform(0.5, 1.5, n_rows),
+    )
     return supernet, networks, Examples(*(part.astype("f4") for part in rows))
 
 
@@ -40,10 +44,16 @@ def test_a_polish_is_the_engines_own_lbfgs_and_touches_only_live_slots():
     supernet, networks, examples = family(0, 300, 3)
     spec, before = NetworkSpec(solver="lbfgs", alpha=1, max_iter=4), networks.weights.copy()
     expected = [supernet.network(*(part[row] for part in networks)) for row in range(6)]
-    PopulationScorer(supernet, examples, spec, 99).score(networks, np.arange(6), Halt(), np.empty((2, 6)))
+    PopulationScorer(supernet, examples, spec, 99).score(
+        networks, np.arange(6), Halt(), np.empty((2, 6))
+    )
     for row, network in enumerate(expected):
         engine.train(
-            network, spec, TrainingSet.of(examples._replace(inputs=examples.inputs[:, networks.inputs[row]])), 0, Halt()
+            network,
+            spec,
+            TrainingSet.of(examples._replace(inputs=examples.inputs[:, networks.inputs[row]])),
+            0,
+            Halt(),
         )
         np.testing.assert_allclose(
             supernet.network(*(part[row] for part in networks)).weights, network.weights, atol=1e-4
@@ -66,4 +76,10 @@ def test_slots_worked_by_hand():
         15,
         16,
     ]
-    assert supernet.network(inputs, np.array([0, 1]), np.arange(17)).weights.tolist() == [0, 4, 6, 14, 16]
+    assert supernet.network(inputs, np.array([0, 1]), np.arange(17)).weights.tolist() == [
+        0,
+        4,
+        6,
+        14,
+        16,
+    ]

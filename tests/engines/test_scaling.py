@@ -50,13 +50,18 @@ def test_a_rare_flag_stays_small_and_gets_no_bins():
 
 
 def test_a_wide_table_gets_fewer_bins():
-    assert fit_scaler(np.random.default_rng(0).random((100, 500), "f4"), "robust", 48).n_outputs == 500 + 2 * 500
+    assert (
+        fit_scaler(np.random.default_rng(0).random((100, 500), "f4"), "robust", 48).n_outputs
+        == 500 + 2 * 500
+    )
 
 
 def test_cuts_single_out_one_odd_value_and_leave_noise_alone():
     random = np.random.default_rng(0)
     matrix = np.column_stack([random.integers(0, 30, 2000), random.normal(size=2000)]).astype("f4")
-    scaler = fit_scaler(matrix, labels=((matrix[:, 0] == 17) ^ (random.random(2000) < 0.05)).astype(int))
+    scaler = fit_scaler(
+        matrix, labels=((matrix[:, 0] == 17) ^ (random.random(2000) < 0.05)).astype(int)
+    )
     outputs = scaler.transform(np.array([[0, 0], [16, 0], [17, 0], [18, 0], [29, 0]], "f4"))[:, 2:]
     assert sorted((outputs - outputs[0]).round(5).T.tolist()) == [[0, 0, 0, 1, 1], [0, 0, 1, 1, 1]]
 
@@ -68,13 +73,15 @@ def test_cuts_are_the_best_of_all_divisions(seed):
     labels = (random.random(200) < random.random(6)[column]).astype(int)
 
     def worth(cuts):
-        parts = np.bincount(2 * np.searchsorted(cuts, column, "right") + labels, minlength=2 * len(cuts) + 2).reshape(
-            -1, 2
-        )
+        parts = np.bincount(
+            2 * np.searchsorted(cuts, column, "right") + labels, minlength=2 * len(cuts) + 2
+        ).reshape(-1, 2)
         return -(parts.sum(axis=1) * entropy(parts, axis=1)).sum() - 4.5 * len(cuts)
 
     found = sorted(cut.above for cut in find_cuts({0: column}, labels))
-    assert worth(found) == pytest.approx(max(worth(cuts) for n in range(6) for cuts in combinations(range(1, 6), n)))
+    assert worth(found) == pytest.approx(
+        max(worth(cuts) for n in range(6) for cuts in combinations(range(1, 6), n))
+    )
 
 
 def test_held_out_rows_and_their_labels_have_no_say():
@@ -83,13 +90,20 @@ def test_held_out_rows_and_their_labels_have_no_say():
     labels, inputs = (matrix[:, 0] > 0).astype(int), []
     for _ in range(2):
         inputs.append(
-            ColumnStatistics(matrix, rows, labels, True).scaler("robust", 4, cuts=True).transform(matrix[rows])
+            ColumnStatistics(matrix, rows, labels, True)
+            .scaler("robust", 4, cuts=True)
+            .transform(matrix[rows])
         )
         matrix[300:], labels[300:] = 99, 0
     np.testing.assert_array_equal(*inputs)
 
 
-@given(st.integers(0, 1000), st.sampled_from(["standard", "robust"]), st.sampled_from([0, 5]), st.integers(1, 40))
+@given(
+    st.integers(0, 1000),
+    st.sampled_from(["standard", "robust"]),
+    st.sampled_from([0, 5]),
+    st.integers(1, 40),
+)
 def test_the_cpu_engine_scales_a_batch_as_the_saved_model_will(seed, scaling, n_bins, n_rows):
     random = np.random.default_rng(seed)
     matrix = random.standard_cauchy((50, 1 + seed % 17)).astype("f4")
@@ -99,4 +113,6 @@ def test_the_cpu_engine_scales_a_batch_as_the_saved_model_will(seed, scaling, n_
     blocks = batch.inputs.reshape(-1, batch.block_step)
     inputs = blocks.reshape(len(blocks), -1, 16).transpose(0, 2, 1).reshape(len(blocks) * 16, -1)
     rounding = 2e-5 if scaler.pieces else 0
-    np.testing.assert_allclose(inputs[:n_rows, : scaler.n_outputs], scaler.transform(matrix[rows]), 0, rounding)
+    np.testing.assert_allclose(
+        inputs[:n_rows, : scaler.n_outputs], scaler.transform(matrix[rows]), 0, rounding
+    )

@@ -29,7 +29,11 @@ from mlprga.search.progress import Progress
 
 KEPT = Path(__file__).parent / "saved"
 X, y = load_iris(return_X_y=True)
-SPACE = {"hidden_layer_sizes": (8,), "learning_rate_init": Real(1e-3, 0.1, log=True), "max_iter": 30}
+SPACE = {
+    "hidden_layer_sizes": (8,),
+    "learning_rate_init": Real(1e-3, 0.1, log=True),
+    "max_iter": 30,
+}
 SHORT = {"population_size": 6, "n_generations": 2, "random_state": 0, "verbose": 0}
 ESTIMATORS = {
     "tuned": MLPRGAClassifier(SPACE, **SHORT),
@@ -114,8 +118,12 @@ def test_after_every_generation_the_file_is_closed_and_whole(estimator, tmp_path
     counts, tell = [], Run.tell
 
     def look(run, *told):
-        assert estimator.checkpoint not in {path.resolve() for path in Path("/proc/self/fd").iterdir()}
-        with contextlib.closing(sqlite3.connect(shutil.copy(estimator.checkpoint, tmp_path / "synced"))) as copy:
+        assert estimator.checkpoint not in {
+            path.resolve() for path in Path("/proc/self/fd").iterdir()
+        }
+        with contextlib.closing(
+            sqlite3.connect(shutil.copy(estimator.checkpoint, tmp_path / "synced"))
+        ) as copy:
             counts.append(copy.execute("SELECT count(*) FROM work").fetchone()[0])
         tell(run, *told)
 
@@ -140,14 +148,19 @@ def test_one_of_rows_that_are_now_cut_otherwise_keeps_its_records_and_goes_on(tm
     search = clone(ESTIMATORS["tuned"]).set_params(n_generations=0, checkpoint=tmp_path / "c")
     shutil.copy(KEPT / "tuned-1.checkpoint", search.checkpoint)
     before, times = records_of(search.checkpoint), np.arange(150) % 50
-    assert_same(search.fit(X, y, time=times), clone(search).set_params(checkpoint=None).fit(X, y, time=times))
+    assert_same(
+        search.fit(X, y, time=times),
+        clone(search).set_params(checkpoint=None).fit(X, y, time=times),
+    )
     assert before < records_of(search.checkpoint)
     with pytest.raises(CheckpointError, match="other population_size"):
         search.set_params(population_size=7).fit(X, y)
 
 
 def test_one_of_a_changed_copy_of_the_former_default_space_goes_on(tmp_path):
-    search = clone(ESTIMATORS["tuned"]).set_params(space={**DEFAULT_SPACE, "max_iter": 3}, checkpoint=tmp_path / "c")
+    search = clone(ESTIMATORS["tuned"]).set_params(
+        space={**DEFAULT_SPACE, "max_iter": 3}, checkpoint=tmp_path / "c"
+    )
     shutil.copy(KEPT / "tuned-1.checkpoint", search.checkpoint)
     before = records_of(search.checkpoint)
     search.set_params(n_generations=0).fit(X, y)
@@ -189,7 +202,10 @@ def records_of(path):
 def in_a_process(program, search):
     start = "import os, pickle, signal, sys, threading, time; search, X, y = pickle.load(sys.stdin.buffer)\n"
     return subprocess.run(
-        [sys.executable, "-c", start + program], input=pickle.dumps((search, X, y)), capture_output=True, timeout=300
+        [sys.executable, "-c", start + program],
+        input=pickle.dumps((search, X, y)),
+        capture_output=True,
+        timeout=300,
     )
 
 
@@ -235,7 +251,12 @@ def test_twenty_sigkills_change_nothing_and_repeat_only_what_was_in_flight(tmp_p
 
 @posix
 def test_a_full_disk_fails_clearly_and_harms_nothing(tmp_path):
-    search = clone(ESTIMATORS["tuned"]).set_params(checkpoint=tmp_path / "c").fit(X, y).set_params(n_generations=4)
+    search = (
+        clone(ESTIMATORS["tuned"])
+        .set_params(checkpoint=tmp_path / "c")
+        .fit(X, y)
+        .set_params(n_generations=4)
+    )
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000)); search.fit(X, y)"
     assert b"CheckpointError: The checkpoint" in in_a_process(full, search).stderr.splitlines()[-1]
     assert_same(search.fit(X, y), clone(search).set_params(checkpoint=None).fit(X, y))
@@ -251,4 +272,7 @@ search.set_params(space={"max_iter": 1}).fit(X, y).set_params(space={"max_iter":
 threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
 search.fit(X, y)
 """
-    assert b"KeyboardInterrupt" in in_a_process(program, MLPRGAClassifier(n_jobs=n_jobs, **SHORT)).stderr
+    assert (
+        b"KeyboardInterrupt"
+        in in_a_process(program, MLPRGAClassifier(n_jobs=n_jobs, **SHORT)).stderr
+    )

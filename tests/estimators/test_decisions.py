@@ -10,7 +10,12 @@ from sklearn.linear_model import GammaRegressor
 from sklearn.model_selection import FixedThresholdClassifier, TimeSeriesSplit
 
 import mlprga
-from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
+from mlprga import (
+    EvolvedMLPClassifier,
+    EvolvedStackingClassifier,
+    MLPRGAClassifier,
+    MLPRGARegressor,
+)
 from mlprga.inspection.intervals import _gamma_ridge
 
 SHORT = {"population_size": 3, "n_generations": 0, "random_state": 0, "verbose": 0}
@@ -27,14 +32,24 @@ def reloaded(model, folder):
     return mlprga.load(folder / "model")
 
 
-@pytest.mark.parametrize("kind", [MLPRGAClassifier, EvolvedMLPClassifier, EvolvedStackingClassifier])
+@pytest.mark.parametrize(
+    "kind", [MLPRGAClassifier, EvolvedMLPClassifier, EvolvedStackingClassifier]
+)
 @pytest.mark.parametrize("pos_label", [None, "leaves"])
-def test_a_threshold_decides_as_scikit_learns_does_and_leaves_the_probabilities(kind, pos_label, tmp_path):
+def test_a_threshold_decides_as_scikit_learns_does_and_leaves_the_probabilities(
+    kind, pos_label, tmp_path
+):
     X, y = churn()
     plain = kind(**SHORT).fit(X, y)
     model = reloaded(kind(threshold=0.3, pos_label=pos_label, **SHORT).fit(X, y), tmp_path)
-    peer = FixedThresholdClassifier(FrozenEstimator(plain), threshold=0.3, pos_label=pos_label).fit(X, y)
-    assert (plain.threshold_, model.threshold_, model.positive_class_) == (0.5, 0.3, pos_label or "stays")
+    peer = FixedThresholdClassifier(FrozenEstimator(plain), threshold=0.3, pos_label=pos_label).fit(
+        X, y
+    )
+    assert (plain.threshold_, model.threshold_, model.positive_class_) == (
+        0.5,
+        0.3,
+        pos_label or "stays",
+    )
     np.testing.assert_array_equal(model.predict(X), peer.predict(X))
     np.testing.assert_array_equal(model.predict_proba(X), plain.predict_proba(X))
     model.threshold_ = 0.5
@@ -43,7 +58,9 @@ def test_a_threshold_decides_as_scikit_learns_does_and_leaves_the_probabilities(
 
 def test_costs_give_the_decision_of_least_expected_cost():
     X, y = churn()
-    model = MLPRGAClassifier(costs={"false_positive": 1, "false_negative": 4}, pos_label="leaves", **SHORT).fit(X, y)
+    model = MLPRGAClassifier(
+        costs={"false_positive": 1, "false_negative": 4}, pos_label="leaves", **SHORT
+    ).fit(X, y)
     leaves, stays = model.predict_proba(X).T
     assert model.threshold_ == 0.2
     np.testing.assert_array_equal(model.predict(X) == "leaves", 1 * stays <= 4 * leaves)
@@ -53,7 +70,9 @@ def test_a_tuned_threshold_is_the_one_that_predict_uses_and_is_about_the_positiv
     X, y = churn()
     model = MLPRGAClassifier(scoring="f1", pos_label="leaves", **SHORT).fit(X, y)
     assert 0.1 < model.threshold_ < 0.45  # F1 of a rare class wants a low one
-    np.testing.assert_array_equal(model.predict(X) == "leaves", model.predict_proba(X)[:, 0] > model.threshold_)
+    np.testing.assert_array_equal(
+        model.predict(X) == "leaves", model.predict_proba(X)[:, 0] > model.threshold_
+    )
 
 
 @pytest.mark.parametrize(
@@ -63,7 +82,10 @@ def test_a_tuned_threshold_is_the_one_that_predict_uses_and_is_about_the_positiv
         ({"threshold": "0.3"}, "from 0 to 1"),
         ({"costs": (1, 5)}, "costs must be like"),
         ({"threshold": 0.2, "costs": {"false_positive": 1, "false_negative": 4}}, "not both"),
-        ({"class_weight": "balanced", "costs": {"false_positive": 1, "false_negative": 4}}, "true probabilities"),
+        (
+            {"class_weight": "balanced", "costs": {"false_positive": 1, "false_negative": 4}},
+            "true probabilities",
+        ),
         ({"pos_label": "left"}, "one of the classes"),
     ],
 )
@@ -101,7 +123,9 @@ def regressor():
 def test_intervals_are_near_the_true_ones(regressor, coverage, tmp_path):
     X, y, spread = noisy(4000, 1)
     low, high = reloaded(regressor, tmp_path).predict_interval(X, coverage).T
-    np.testing.assert_array_equal(np.column_stack([low, high]), regressor.predict_interval(X, coverage))
+    np.testing.assert_array_equal(
+        np.column_stack([low, high]), regressor.predict_interval(X, coverage)
+    )
     for rows in (X["b"] < 0.3, X["b"] > 0.7):
         assert ((low <= y) & (y <= high))[rows].mean() == pytest.approx(coverage, abs=0.06)
     assert np.median(np.abs((high - low) / (2 * norm.ppf((1 + coverage) / 2) * spread) - 1)) < 0.12
@@ -122,11 +146,16 @@ def test_intervals_survive_a_refit_and_stay_above_zero_with_the_target(cv, tmp_p
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"ensemble_size": 1}, {"cv": TimeSeriesSplit(3)}, {"cv": [([0, 1, 2], [3, 4])]}]
+    "settings",
+    [{}, {"ensemble_size": 1}, {"cv": TimeSeriesSplit(3)}, {"cv": [([0, 1, 2], [3, 4])]}],
 )
 def test_a_refit_on_noisier_rows_widens_the_intervals(settings):
     X, y, _ = noisy(1200, 3)
-    model = MLPRGARegressor(**settings, **SHORT).fit(X[:300], 200 * X["a"][:300] + X["b"][:300]).refit(X[:700], y[:700])
+    model = (
+        MLPRGARegressor(**settings, **SHORT)
+        .fit(X[:300], 200 * X["a"][:300] + X["b"][:300])
+        .refit(X[:700], y[:700])
+    )
     low, high = model.predict_interval(X[700:]).T
     assert ((low <= y[700:]) & (y[700:] <= high)).mean() == pytest.approx(0.9, abs=0.06)
 
@@ -137,7 +166,9 @@ def test_evaluate_applies_costs_to_the_class_that_it_reports_on():
         {"with_baselines": False},
     )
     for positive, reported in (("leaves", "leaves"), (None, "stays")):
-        result = mlprga.evaluate(model, *churn(), cv=2, positive=positive, n_jobs=1, verbose=0, **options)
+        result = mlprga.evaluate(
+            model, *churn(), cv=2, positive=positive, n_jobs=1, verbose=0, **options
+        )
         assert result.positive == reported and result.summary.loc["mlprga", "sensitivity"] > 0.85
 
 
@@ -153,5 +184,8 @@ def test_the_model_of_error_sizes_is_a_gamma_regression():
     random = np.random.default_rng(0)
     inputs = random.normal(size=(3000, 2))
     sizes = np.exp(inputs @ [0.5, -0.2] + 1) * random.gamma(4, 1 / 4, 3000)
-    (slopes, intercept, _), peer = _gamma_ridge(inputs, sizes), GammaRegressor(alpha=0).fit(inputs, sizes)
+    (slopes, intercept, _), peer = (
+        _gamma_ridge(inputs, sizes),
+        GammaRegressor(alpha=0).fit(inputs, sizes),
+    )
     np.testing.assert_allclose([*slopes, intercept], [*peer.coef_, peer.intercept_], atol=0.005)

@@ -11,7 +11,15 @@ from sklearn.datasets import load_iris, make_classification, make_friedman1
 from sklearn.metrics import get_scorer
 
 import mlprga
-from mlprga import DEFAULT_SPACE, PAPER_SPACE, Choice, Integer, MLPRGAClassifier, MLPRGARegressor, Real
+from mlprga import (
+    DEFAULT_SPACE,
+    PAPER_SPACE,
+    Choice,
+    Integer,
+    MLPRGAClassifier,
+    MLPRGARegressor,
+    Real,
+)
 from mlprga.evaluation import baselines
 from mlprga.evolution import PSO, Screened
 from mlprga.search import ensemble, training
@@ -21,7 +29,12 @@ pytestmark = pytest.mark.slow
 X, y = load_iris(return_X_y=True)
 QUIET = {"random_state": 0, "verbose": 0}
 FEW = {"population_size": 3, "n_generations": 0, "cv": 3, **QUIET}
-CHEAP = {"hidden_layer_sizes": (8,), "learning_rate_init": Real(1e-4, 0.1, log=True), "max_iter": 30, "batch_size": 32}
+CHEAP = {
+    "hidden_layer_sizes": (8,),
+    "learning_rate_init": Real(1e-4, 0.1, log=True),
+    "max_iter": 30,
+    "batch_size": 32,
+}
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +47,11 @@ def fitted():
 def test_starts_from_the_strong_configurations_and_stops_on_counted_work(fitted):
     history = fitted.history_
     for start, (_, row) in zip(STARTS_FOR_CLASSES, history.iterrows(), strict=False):
-        assert all(row[name] == pytest.approx(value) for name, value in start.items() if name != "log_target")
+        assert all(
+            row[name] == pytest.approx(value)
+            for name, value in start.items()
+            if name != "log_target"
+        )
     assert "log_target" not in history
     assert 1e11 <= history["work"].sum() < 1.5e11
     assert fitted.scoring_ == "neg_log_loss"
@@ -43,7 +60,9 @@ def test_starts_from_the_strong_configurations_and_stops_on_counted_work(fitted)
 def test_a_large_table_gets_fewer_epochs(monkeypatch):
     monkeypatch.setattr("mlprga.search.hyperparameters.share_of_one", lambda *shape: 3e8)
     history = MLPRGAClassifier(**FEW).fit(X, y).history_
-    assert (history["work"] <= 3e8).all() and history["max_iter"][0] < STARTS_FOR_CLASSES[0]["max_iter"]
+    assert (history["work"] <= 3e8).all() and history["max_iter"][0] < STARTS_FOR_CLASSES[0][
+        "max_iter"
+    ]
 
 
 def test_the_front_is_the_best_at_each_size_and_each_is_a_keras_model(fitted):
@@ -75,10 +94,14 @@ def test_an_ensemble_of_one_is_the_winner_as_a_sequential():
 
 def test_hopeless_candidates_are_dropped_after_their_first_folds():
     pruned = (
-        MLPRGAClassifier(CHEAP, algorithm="random", population_size=10, n_generations=3, **QUIET).fit(X, y).history_
+        MLPRGAClassifier(CHEAP, algorithm="random", population_size=10, n_generations=3, **QUIET)
+        .fit(X, y)
+        .history_
     )
     whole = (
-        MLPRGAClassifier(CHEAP, algorithm="random", population_size=10, n_generations=3, prune=False, **QUIET)
+        MLPRGAClassifier(
+            CHEAP, algorithm="random", population_size=10, n_generations=3, prune=False, **QUIET
+        )
         .fit(X, y)
         .history_
     )
@@ -91,24 +114,33 @@ def test_hopeless_candidates_are_dropped_after_their_first_folds():
 def test_only_candidates_that_the_ensemble_needs_get_all_their_folds():
     table, values = make_friedman1(5000, noise=1.0, random_state=0)
     raced, whole = (
-        MLPRGARegressor(n_generations=0, cv=5, prune=prune, **QUIET).fit(table[:2000], values[:2000])
+        MLPRGARegressor(n_generations=0, cv=5, prune=prune, **QUIET).fit(
+            table[:2000], values[:2000]
+        )
         for prune in (True, False)
     )
     dropped = raced.history_["n_folds"] < 5
     assert raced.history_["work"].sum() < 0.85 * whole.history_["work"].sum()
     assert raced.history_["score"][~dropped].equals(whole.history_["score"][~dropped])
     assert raced.history_["score"][dropped].max() < raced.best_score_
-    assert raced.score(table[2000:], values[2000:]) > whole.score(table[2000:], values[2000:]) - 0.003
+    assert (
+        raced.score(table[2000:], values[2000:]) > whole.score(table[2000:], values[2000:]) - 0.003
+    )
 
 
 def test_it_stops_on_a_noisy_table_and_grows_its_best_on_a_clean_one():
     table = np.random.default_rng(0).uniform(-1, 1, (800, 3))
-    noisy = MLPRGARegressor(**QUIET).fit(table, table[:, 0] + np.random.default_rng(1).normal(size=800))
+    noisy = MLPRGARegressor(**QUIET).fit(
+        table, table[:, 0] + np.random.default_rng(1).normal(size=800)
+    )
     assert noisy.history_["generation"].max() == 0
     clean = MLPRGARegressor(**QUIET).fit(table, np.sin(6 * table[:, 0] * table[:, 1]) * table[:, 2])
     first, later = (clean.history_.query(f"generation {sign} 0") for sign in ("==", ">"))
     best = first.loc[first["score"].idxmax()]
-    assert later["max_iter"].iloc[0] > best["max_iter"] and later["n_weights"].iloc[0] > best["n_weights"]
+    assert (
+        later["max_iter"].iloc[0] > best["max_iter"]
+        and later["n_weights"].iloc[0] > best["n_weights"]
+    )
     assert clean.best_score_ > 0.9 * best["score"]  # both are negative
 
 
@@ -116,20 +148,32 @@ def test_a_time_limit_takes_the_place_of_the_budget(monkeypatch):
     monkeypatch.setattr("mlprga.search.hyperparameters._MOST_GENERATIONS", 3)
     monkeypatch.setattr("mlprga.search.hyperparameters.default_work", lambda dataset: 1.0)
     assert (
-        MLPRGAClassifier(time_limit=1e4, population_size=3, cv=2, **QUIET).fit(X, y).history_["generation"].max() == 3
+        MLPRGAClassifier(time_limit=1e4, population_size=3, cv=2, **QUIET)
+        .fit(X, y)
+        .history_["generation"]
+        .max()
+        == 3
     )
 
 
 def test_a_screened_algorithm_is_saved(tmp_path):
-    search = MLPRGAClassifier(CHEAP, algorithm=Screened(PSO(inertia=0.3), 20), **FEW | {"n_generations": 2}).fit(X, y)
+    search = MLPRGAClassifier(
+        CHEAP, algorithm=Screened(PSO(inertia=0.3), 20), **FEW | {"n_generations": 2}
+    ).fit(X, y)
     mlprga.save(search, tmp_path / "m")
     assert mlprga.load(tmp_path / "m").algorithm == search.algorithm and len(search.history_) == 5
 
 
 def test_the_networks_kept_do_not_grow_with_the_search(monkeypatch):
     sizes, trim = [], ensemble.Pool.trim
-    monkeypatch.setattr(ensemble.Pool, "trim", lambda pool, *kept: (trim(pool, *kept), sizes.append(len(pool.models))))
-    MLPRGAClassifier(CHEAP, algorithm="random", n_generations=5, prune=False, ensemble_size=4, **QUIET).fit(X, y)
+    monkeypatch.setattr(
+        ensemble.Pool,
+        "trim",
+        lambda pool, *kept: (trim(pool, *kept), sizes.append(len(pool.models))),
+    )
+    MLPRGAClassifier(
+        CHEAP, algorithm="random", n_generations=5, prune=False, ensemble_size=4, **QUIET
+    ).fit(X, y)
     assert max(sizes) <= 12 + 4
 
 
@@ -146,7 +190,8 @@ def test_max_weights_bounds_every_network():
 def test_predict_serves_the_score(scoring):
     table, labels = make_classification(6000, 5, weights=[0.93], class_sep=0.5, random_state=0)
     plain, serving = (
-        MLPRGAClassifier(CHEAP, scoring=name, **FEW).fit(table[:2000], labels[:2000]) for name in (None, scoring)
+        MLPRGAClassifier(CHEAP, scoring=name, **FEW).fit(table[:2000], labels[:2000])
+        for name in (None, scoring)
     )
     held_out = table[2000:], labels[2000:]
     assert get_scorer(scoring)(serving, *held_out) > get_scorer(scoring)(plain, *held_out) + 0.03
@@ -170,7 +215,12 @@ def test_running_out_of_time_leaves_a_usable_model(monkeypatch):
 
 
 def test_a_time_limit_ends_training_that_would_never_end():
-    endless = {"max_iter": 10**9, "n_iter_no_change": 10**9, "hidden_layer_sizes": (8,), "learning_rate_init": 0.03}
+    endless = {
+        "max_iter": 10**9,
+        "n_iter_no_change": 10**9,
+        "hidden_layer_sizes": (8,),
+        "learning_rate_init": 0.03,
+    }
     assert MLPRGAClassifier(endless, time_limit=1, **QUIET).fit(X, y).score(X, y) > 0.9
 
 
@@ -180,7 +230,12 @@ def test_a_gap_can_be_the_signal():
     table = pd.DataFrame({"income": np.where(labels, np.nan, random.normal(size=300))})
     assert MLPRGAClassifier(CHEAP, **FEW).fit(table, labels).score(table, labels) == 1
     ticked = pd.DataFrame({"box": np.where(labels, "x", None)})
-    assert MLPRGAClassifier("paper", **FEW | {"population_size": 10}).fit(ticked, labels).score(ticked, labels) == 1
+    assert (
+        MLPRGAClassifier("paper", **FEW | {"population_size": 10})
+        .fit(ticked, labels)
+        .score(ticked, labels)
+        == 1
+    )
 
 
 def test_one_wild_value_does_not_blur_the_rest():
@@ -191,13 +246,20 @@ def test_one_wild_value_does_not_blur_the_rest():
 
 def test_the_regressor_does_not_care_for_the_targets_units():
     table, values = make_friedman1(900, noise=0.5, random_state=0)
-    plain, shifted = (MLPRGARegressor(**FEW).fit(table[:600], target[:600]) for target in (values, values * 1e6 + 1e12))
+    plain, shifted = (
+        MLPRGARegressor(**FEW).fit(table[:600], target[:600])
+        for target in (values, values * 1e6 + 1e12)
+    )
     assert plain.score(table[600:], values[600:]) > 0.9
-    np.testing.assert_allclose((shifted.predict(table) - 1e12) / 1e6, plain.predict(table), atol=0.2)
+    np.testing.assert_allclose(
+        (shifted.predict(table) - 1e12) / 1e6, plain.predict(table), atol=0.2
+    )
     assert shifted.best_score_ == pytest.approx(plain.best_score_ * 1e6, rel=0.02)
     for model in (plain.model_, plain.best_model_):
         assert np.abs(model(plain.encode(table))[:, 0] - values).mean() < 1.5
-    np.testing.assert_allclose(plain.model_(plain.encode(table))[:, 0], plain.predict(table), rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(
+        plain.model_(plain.encode(table))[:, 0], plain.predict(table), rtol=1e-5, atol=1e-5
+    )
 
 
 def test_the_regressor_names_a_bad_target():
@@ -205,15 +267,33 @@ def test_the_regressor_names_a_bad_target():
         MLPRGARegressor().fit(X[:3], [1, 2, "tall"])
 
 
-def test_a_changed_copy_of_the_default_space_keeps_its_starts_folds_and_budget(monkeypatch, tmp_path):
+def test_a_changed_copy_of_the_default_space_keeps_its_starts_folds_and_budget(
+    monkeypatch, tmp_path
+):
     monkeypatch.setattr("mlprga.search.hyperparameters.default_work", lambda dataset: 2e10)
-    changes = {"dropout": 0, "activation": Choice("relu", "gelu"), "max_iter": Integer(5, 20), "tol": Real(0, 0.1)}
+    changes = {
+        "dropout": 0,
+        "activation": Choice("relu", "gelu"),
+        "max_iter": Integer(5, 20),
+        "tol": Real(0, 0.1),
+    }
     search = clone(MLPRGAClassifier({**DEFAULT_SPACE, **changes}, **QUIET)).fit(X, y)
     mlprga.save(search, tmp_path / "m")
-    for history in (search.history_, pickle.loads(pickle.dumps(mlprga.load(tmp_path / "m"))).fit(X, y).history_):
+    for history in (
+        search.history_,
+        pickle.loads(pickle.dumps(mlprga.load(tmp_path / "m"))).fit(X, y).history_,
+    ):
         first = history.iloc[0]
-        assert (first["hidden_layer_sizes"], first["activation"], first["max_iter"]) == ((96, 96), "relu", 20)
-        assert first["n_folds"] == 8 and (history["dropout"] == 0).all() and history["tol"].nunique() > 1
+        assert (first["hidden_layer_sizes"], first["activation"], first["max_iter"]) == (
+            (96, 96),
+            "relu",
+            20,
+        )
+        assert (
+            first["n_folds"] == 8
+            and (history["dropout"] == 0).all()
+            and history["tol"].nunique() > 1
+        )
         assert len(history) >= 12 and history["work"].sum() < 4e10
 
 
@@ -234,7 +314,11 @@ def test_which_preset_a_dict_comes_from(space, name):
 def test_the_default_search_beats_boosted_trees_and_a_linear_model_on_new_rows(is_regression):
     """Its budget, starts and ensemble as users get them. The margins are about half of what was measured."""
     table, values = make_friedman1(2300, noise=1.0, random_state=0)
-    target, kind = (values, MLPRGARegressor) if is_regression else (values > np.median(values), MLPRGAClassifier)
+    target, kind = (
+        (values, MLPRGARegressor)
+        if is_regression
+        else (values > np.median(values), MLPRGAClassifier)
+    )
     table, ours = pd.DataFrame(table), kind(**QUIET)
     loss = get_scorer("neg_root_mean_squared_error" if is_regression else "neg_log_loss")
     own, *plain = (

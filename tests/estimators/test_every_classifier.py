@@ -15,7 +15,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
+from mlprga import (
+    EvolvedMLPClassifier,
+    EvolvedStackingClassifier,
+    MLPRGAClassifier,
+    MLPRGARegressor,
+)
 
 pytestmark = pytest.mark.slow
 QUIET = {"random_state": 0, "verbose": 0}
@@ -32,7 +37,9 @@ def classifier(request):
     return clone(CLASSIFIERS[request.param])
 
 
-@parametrize_with_checks([*CLASSIFIERS.values(), MLPRGARegressor(population_size=3, n_generations=0, cv=3, **QUIET)])
+@parametrize_with_checks(
+    [*CLASSIFIERS.values(), MLPRGARegressor(population_size=3, n_generations=0, cv=3, **QUIET)]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -43,7 +50,9 @@ def test_learns_from_a_table_as_it_comes(classifier, people):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_keras_gives_the_same_probabilities_and_pickles_stay_free_of_it(classifier, people, n_classes):
+def test_keras_gives_the_same_probabilities_and_pickles_stay_free_of_it(
+    classifier, people, n_classes
+):
     X, y = people
     classifier.fit(X, y if n_classes == 2 else X["town"])
     expected = classifier.predict_proba(X)
@@ -61,7 +70,9 @@ def test_fitting_again_gives_a_new_keras_model(classifier, people):
 def test_columns_are_found_by_name(classifier, people):
     X, y = people
     expected = classifier.fit(X, y).predict_proba(X)
-    np.testing.assert_array_equal(classifier.predict_proba(X[X.columns[::-1]].assign(extra=1)), expected)
+    np.testing.assert_array_equal(
+        classifier.predict_proba(X[X.columns[::-1]].assign(extra=1)), expected
+    )
     np.testing.assert_array_equal(classifier.predict_proba(X.to_numpy()), expected)
     np.testing.assert_allclose(classifier.predict_proba(X[:1]), expected[:1])
     assert np.isfinite(classifier.predict_proba(X.assign(town="Oslo", height=1e300))).all()
@@ -70,7 +81,8 @@ def test_columns_are_found_by_name(classifier, people):
 
 
 @pytest.mark.parametrize(
-    "labels", [(False, True), (7, -3), (1.0, 2.0), ("a", 1), tuple(pd.date_range("2020", periods=2))]
+    "labels",
+    [(False, True), (7, -3), (1.0, 2.0), ("a", 1), tuple(pd.date_range("2020", periods=2))],
 )
 def test_labels_of_any_type_come_back_as_they_went_in(classifier, people, labels):
     X, y = people
@@ -87,13 +99,17 @@ def test_a_name_column_is_left_out_and_the_user_told(classifier, people):
     X, y = people
     with pytest.warns(UserWarning, match="'name' is left out"):
         classifier.fit(X.assign(name=[f"person {i}" for i in range(150)]), y)
-    np.testing.assert_array_equal(classifier.predict_proba(X), clone(classifier).fit(X, y).predict_proba(X))
+    np.testing.assert_array_equal(
+        classifier.predict_proba(X), clone(classifier).fit(X, y).predict_proba(X)
+    )
 
 
 def test_weights_move_the_answer(classifier):
     X, y = np.tile([[0.0], [0.0], [1.0], [1.0]], (30, 1)), np.tile([0, 1], 60)
     if "scoring" in classifier.get_params():
-        classifier.set_params(scoring="neg_log_loss")  # accuracy would tie a trained network with a lucky one
+        classifier.set_params(
+            scoring="neg_log_loss"
+        )  # accuracy would tie a trained network with a lucky one
     assert classifier.fit(X, y, sample_weight=np.where(y, 0.5, 4.5)).predict(X).sum() == 0
     assert classifier.set_params(class_weight={1: 9}).fit(X, y).predict(X).all()
 
@@ -106,7 +122,10 @@ def test_weights_move_the_answer(classifier):
         (lambda X, y: (X, y.mask(y.index == 7)), "y is missing.*row 7"),
         (lambda X, y: (X, X["height"]), "continuous"),
         (lambda X, y: (X, np.arange(150) * 100), "continuous"),
-        (lambda X, y: (X.assign(height=X["height"].mask(X.index == 9, np.inf)), y), "'height' holds infinity in row 9"),
+        (
+            lambda X, y: (X.assign(height=X["height"].mask(X.index == 9, np.inf)), y),
+            "'height' holds infinity in row 9",
+        ),
         (lambda X, y: (X, y[1:]), "X has 150 rows but y has 149"),
         (lambda X, y: (X, y, -np.ones(150)), "sample_weight.*row 0"),
         (lambda X, y: (X[["planet", "notes"]], y), "no column to learn from"),
@@ -138,10 +157,14 @@ def test_verbose(classifier, people, capfd):
 
 def test_repeats_at_any_n_jobs_and_beside_other_searches(classifier, people):
     with ThreadPoolExecutor(3) as pool:
-        first, *others = pool.map(lambda n: clone(classifier).set_params(n_jobs=n).fit(*people), (1, 2, 3))
+        first, *others = pool.map(
+            lambda n: clone(classifier).set_params(n_jobs=n).fit(*people), (1, 2, 3)
+        )
     for other in others:
         pd.testing.assert_frame_equal(other.history_, first.history_, check_exact=True)
-        np.testing.assert_array_equal(other.predict_proba(people[0]), first.predict_proba(people[0]))
+        np.testing.assert_array_equal(
+            other.predict_proba(people[0]), first.predict_proba(people[0])
+        )
 
 
 def test_repeats_in_another_process_without_tensorflow(classifier, people):
@@ -151,7 +174,10 @@ def test_repeats_in_another_process_without_tensorflow(classifier, people):
         "pickle.dump(answer, sys.stdout.buffer)"
     )
     done = subprocess.run(
-        [sys.executable, "-c", program], input=pickle.dumps((classifier, *people)), capture_output=True, check=True
+        [sys.executable, "-c", program],
+        input=pickle.dumps((classifier, *people)),
+        capture_output=True,
+        check=True,
     )
     probabilities, history, modules = pickle.loads(done.stdout)
     np.testing.assert_array_equal(probabilities, classifier.fit(*people).predict_proba(people[0]))

@@ -18,12 +18,19 @@ from mlprga.tables.encodings.table import read_table
 from mlprga.tables.folds.dependence import Dependence
 from mlprga.tables.folds.splitting import k_folds, subsampled
 
-CHEAP = {"hidden_layer_sizes": (16,), "learning_rate_init": Real(0.003, 0.03), "max_iter": 20, "batch_size": 32}
+CHEAP = {
+    "hidden_layer_sizes": (16,),
+    "learning_rate_init": Real(0.003, 0.03),
+    "max_iter": 20,
+    "batch_size": 32,
+}
 FEW = {"population_size": 4, "n_generations": 0, "subsample": 300, "random_state": 0, "verbose": 0}
 
 
 @pytest.mark.parametrize("kind", [MLPRGAClassifier, MLPRGARegressor])
-def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_row(kind, monkeypatch):
+def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_row(
+    kind, monkeypatch
+):
     make = make_friedman1 if kind is MLPRGARegressor else make_classification
     (X, y), learnt, training_set = make(4000, 10, random_state=0), {}, EncodedDataset.training_set
 
@@ -37,8 +44,12 @@ def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_ro
         learnt.clear()
         learn(X[:3000], y[:3000])
         assert all(200 < count < 280 for (fold, _), count in learnt.items() if fold != ALL_ROWS)
-        assert {learnt[ALL_ROWS, rate] for rate in search.ensemble_["learning_rate_init"].dropna()} == {3000}
-        assert sum(layer.name.endswith("logits") for layer in search.model_.layers) == len(search.ensemble_)
+        assert {
+            learnt[ALL_ROWS, rate] for rate in search.ensemble_["learning_rate_init"].dropna()
+        } == {3000}
+        assert sum(layer.name.endswith("logits") for layer in search.model_.layers) == len(
+            search.ensemble_
+        )
     on_as_few = kind(CHEAP, **FEW).fit(X[:300], y[:300])
     assert search.score(X[3000:], y[3000:]) > on_as_few.score(X[3000:], y[3000:])
 
@@ -46,9 +57,13 @@ def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_ro
 def test_a_time_limit_that_reading_has_half_used_still_gets_a_candidate_onto_all_rows(monkeypatch):
     monkeypatch.setattr("mlprga.search.hyperparameters._ON_A_SAMPLE", 1e-9)
     X, y = make_classification(3000, 10, random_state=0)
-    search = MLPRGAClassifier(CHEAP, time_limit=1000, n_jobs=1, **FEW | {"n_generations": 3}).fit(X, y)
+    search = MLPRGAClassifier(CHEAP, time_limit=1000, n_jobs=1, **FEW | {"n_generations": 3}).fit(
+        X, y
+    )
     assert 1 <= len(search.history_) <= 4 and search.score(X, y) > 0.8
-    assert sum(layer.name.endswith("logits") for layer in search.model_.layers) == len(search.ensemble_)
+    assert sum(layer.name.endswith("logits") for layer in search.model_.layers) == len(
+        search.ensemble_
+    )
 
 
 @given(st.integers(0, 1000), st.integers(1, 200))
@@ -58,17 +73,26 @@ def test_a_subsample_thins_each_fold_and_keeps_a_rare_class(seed, n_rare):
     whole = k_folds(table.targets, 5, seed, Dependence())
     thin = subsampled(whole, table, 1000, seed)
     assert all(
-        set(part) <= set(side) for pair in zip(thin, whole, strict=True) for part, side in zip(*pair, strict=True)
+        set(part) <= set(side)
+        for pair in zip(thin, whole, strict=True)
+        for part, side in zip(*pair, strict=True)
     )
     scored = table.targets[np.concatenate([test for _, test in thin])]
     assert 1000 <= len(scored) <= 1002 and n_rare / 5 <= scored.sum() <= n_rare / 5 + 1
-    assert len(subsampled([(np.arange(4900), np.arange(4900, 5000))], table, 1000, seed)[0][1]) == 100
+    assert (
+        len(subsampled([(np.arange(4900), np.arange(4900, 5000))], table, 1000, seed)[0][1]) == 100
+    )
 
 
 def test_a_job_copies_neither_its_fold_nor_its_bins():
     random, rows = np.random.default_rng(0), np.arange(100_000)
-    matrix, spec = random.normal(size=(len(rows), 40)).astype("f4"), NetworkSpec((4,), max_iter=1, n_bins=12)
-    dataset = EncodedDataset(matrix, rows % 2, np.ones(len(rows)), 2, [Fold(rows[100:], rows[:100])])
+    matrix, spec = (
+        random.normal(size=(len(rows), 40)).astype("f4"),
+        NetworkSpec((4,), max_iter=1, n_bins=12),
+    )
+    dataset = EncodedDataset(
+        matrix, rows % 2, np.ones(len(rows)), 2, [Fold(rows[100:], rows[:100])]
+    )
     with Engine("cpu", dataset, 1) as engine:
         list(engine.run([Job(spec, 0, 0)]))
         tracemalloc.start()

@@ -24,10 +24,13 @@ def houses(n_rows, seed=0):
             "area": random.normal(100, 20, n_rows),
             "lot": random.lognormal(0, 0.5, n_rows),
             "town": random.choice(["Ayr", "Zug", "Oslo"], n_rows),
-            "sold": pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(900, size=n_rows), "D"),
+            "sold": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(random.integers(900, size=n_rows), "D"),
         }
     )
-    return X, 10 * X["area"] + 50 * X["lot"] + 300 * (X["town"] == "Zug") + random.normal(0, 20, n_rows)
+    return X, 10 * X["area"] + 50 * X["lot"] + 300 * (X["town"] == "Zug") + random.normal(
+        0, 20, n_rows
+    )
 
 
 X, PRICES = houses(600)
@@ -41,21 +44,30 @@ def regressor():
 @given(st.sampled_from(["area", "lot"]), st.floats(allow_nan=False, allow_infinity=False))
 def test_no_value_carries_an_answer_far(regressor, column, value):
     answers = regressor.predict(X[:20].assign(**{column: value}))
-    assert answers.min() > PRICES.min() - np.ptp(PRICES) / 2 and answers.max() < PRICES.max() + np.ptp(PRICES) / 2
+    assert (
+        answers.min() > PRICES.min() - np.ptp(PRICES) / 2
+        and answers.max() < PRICES.max() + np.ptp(PRICES) / 2
+    )
 
 
 def test_nor_do_many_together_in_any_keras_model(tmp_path):
     many = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 30))).add_prefix("x")
     y = many.sum(axis=1)
-    model = MLPRGARegressor({"hidden_layer_sizes": (8,), "solver": "lbfgs", "alpha": 1}, **FEW).fit(many, y)
+    model = MLPRGARegressor({"hidden_layer_sizes": (8,), "solver": "lbfgs", "alpha": 1}, **FEW).fit(
+        many, y
+    )
     far = pd.concat([many[:1] * 0 + 9999, many[:1] * 0 - 9999, many[:1].assign(x0=9999)])
     answers = model.predict(far)
     np.testing.assert_allclose(answers[:2], [y.max() + np.ptp(y), y.min() - np.ptp(y)])
     np.testing.assert_allclose(np.ravel(model.model_(model.encode(far))), answers, rtol=1e-4)
-    np.testing.assert_allclose(np.ravel(model.best_model_(model.encode(far)))[:2], answers[:2], rtol=1e-4)
+    np.testing.assert_allclose(
+        np.ravel(model.best_model_(model.encode(far)))[:2], answers[:2], rtol=1e-4
+    )
     for portable in (False, True):
         model.export_keras(tmp_path / "model.keras", portable)
-        exported = keras.models.load_model(tmp_path / "model.keras")({name: far[name].to_numpy() for name in far})
+        exported = keras.models.load_model(tmp_path / "model.keras")(
+            {name: far[name].to_numpy() for name in far}
+        )
         np.testing.assert_allclose(exported["value"], answers, rtol=1e-4)
 
 
@@ -78,10 +90,16 @@ def test_far_values_that_training_had_are_learnt():
 @pytest.mark.slow
 def test_peaks_before_christmas_and_on_each_first_are_forecast():
     days = pd.date_range("2019-01-01", "2022-12-31")
-    is_christmas, is_first, is_old = (days.month == 12) & days.day.isin(range(20, 25)), days.day == 1, days.year < 2022
+    is_christmas, is_first, is_old = (
+        (days.month == 12) & days.day.isin(range(20, 25)),
+        days.day == 1,
+        days.year < 2022,
+    )
     y = 100 + 100 * (is_christmas | is_first) + np.random.default_rng(0).normal(0, 5, len(days))
     table = pd.DataFrame({"day": days})
-    answers = MLPRGARegressor(random_state=0, verbose=0).fit(table[is_old], y[is_old]).predict(table)
+    answers = (
+        MLPRGARegressor(random_state=0, verbose=0).fit(table[is_old], y[is_old]).predict(table)
+    )
     assert min(answers[is_christmas & ~is_old].mean(), answers[is_first & ~is_old].mean()) > 180
 
 
@@ -89,7 +107,9 @@ def test_peaks_before_christmas_and_on_each_first_are_forecast():
 def test_a_column_that_is_blank_in_every_row_is_missing_but_one_gap_is_not(regressor, column):
     for model in (
         regressor,
-        EvolvedMLPClassifier(select_features=False, n_generations=0, verbose=0).fit(X, PRICES > 1e3),
+        EvolvedMLPClassifier(select_features=False, n_generations=0, verbose=0).fit(
+            X, PRICES > 1e3
+        ),
     ):
         with pytest.raises(ValueError, match=f"blank in all 5 rows.*'{column}'"):
             model.predict(X[:5].assign(**{column: None}))
@@ -105,7 +125,14 @@ def test_gaps_that_training_had_are_remarked_on_only_if_there_are_far_more():
 
 
 @pytest.mark.parametrize(
-    "cells", [{"area": np.nan}, {"area": np.nan, "town": None}, {"town": "Rome"}, {"area": 9999}, {"sold": None}]
+    "cells",
+    [
+        {"area": np.nan},
+        {"area": np.nan, "town": None},
+        {"town": "Rome"},
+        {"area": 9999},
+        {"sold": None},
+    ],
 )
 def test_intervals_widen_by_what_an_unknown_cell_was_worth(regressor, cells):
     rows, prices = houses(1000, seed=1)
@@ -116,11 +143,16 @@ def test_intervals_widen_by_what_an_unknown_cell_was_worth(regressor, cells):
 
 
 def test_one_warning_names_each_column_with_its_share(regressor):
-    rows = X[:10].assign(lot=[9999] * 2 + [1] * 8, town=["Rome"] * 3 + ["Ayr"] * 7, area=[np.nan] + [90] * 9)
+    rows = X[:10].assign(
+        lot=[9999] * 2 + [1] * 8, town=["Rome"] * 3 + ["Ayr"] * 7, area=[np.nan] + [90] * 9
+    )
     with pytest.warns(NewValuesWarning) as caught:
         regressor.predict_interval(rows)
     (message,) = (str(each.message) for each in caught)
-    assert all(part in message for part in ("'lot' in 20%", "'town' in 30%", "'area' in 10%", "'9999'", "'Rome'"))
+    assert all(
+        part in message
+        for part in ("'lot' in 20%", "'town' in 30%", "'area' in 10%", "'9999'", "'Rome'")
+    )
     assert regressor.row_notes(rows)[[0, 2, 3]].tolist() == [
         "area is blank; lot is far out; town is new",
         "town is new",
@@ -146,15 +178,21 @@ def test_where_networks_lose_to_the_mean_it_joins_the_ensemble_and_stays(tmp_pat
     random = np.random.default_rng(0)
     (rows, y, who), (new, truth, _) = patients(100, random), patients(200, random)
     with pytest.warns(NothingLearntWarning, match="always answering the mean"):
-        model = MLPRGARegressor({"solver": "lbfgs", "alpha": 0}, ensemble_size=4, **FEW).fit(rows, y, groups=who)
+        model = MLPRGARegressor({"solver": "lbfgs", "alpha": 0}, ensemble_size=4, **FEW).fit(
+            rows, y, groups=who
+        )
     constant = model.ensemble_.iloc[-1]
-    assert constant["hidden_layer_sizes"] == () and model.ensemble_["share"].sum() == pytest.approx(1)
+    assert constant["hidden_layer_sizes"] == () and model.ensemble_["share"].sum() == pytest.approx(
+        1
+    )
     assert np.std(model.predict(new) - truth) < 1.05 * np.sqrt(np.mean((truth - y.mean()) ** 2))
     mlprga.save(model, tmp_path / "model")
     again = mlprga.load(tmp_path / "model").refit(rows, y + 100, groups=who)
     assert again.ensemble_["hidden_layer_sizes"].iloc[-1] == ()
     assert again.predict(new).mean() == pytest.approx(y.mean() + 100, abs=3)
-    np.testing.assert_allclose(np.ravel(again.model_(again.encode(new))), again.predict(new), rtol=1e-4)
+    np.testing.assert_allclose(
+        np.ravel(again.model_(again.encode(new))), again.predict(new), rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -162,7 +200,9 @@ def test_networks_that_learn_only_noise_give_way_to_the_priors(n_classes):
     random = np.random.default_rng(0)
     rows, y = random.normal(size=(300, 10)), random.choice([0, 0, 0, 1, n_classes - 1], 300)
     with pytest.warns(NothingLearntWarning):
-        model = MLPRGAClassifier({"solver": "lbfgs", "alpha": 0}, ensemble_size=4, **FEW).fit(rows, y)
+        model = MLPRGAClassifier({"solver": "lbfgs", "alpha": 0}, ensemble_size=4, **FEW).fit(
+            rows, y
+        )
     assert np.abs(model.predict_proba(rows) - np.bincount(y) / 300).max() < 0.15
 
 

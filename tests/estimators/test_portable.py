@@ -17,10 +17,13 @@ def every_kind_of_column(n_rows=600):
     words = np.array(["late", "cold", "fine", "rude", "good", "slow", "cheap", "far"])
     return pd.DataFrame(
         {
-            "size (m²)": np.where(random.random(n_rows) < 0.1, np.nan, random.normal(2000, 5, n_rows).round(1)),
+            "size (m²)": np.where(
+                random.random(n_rows) < 0.1, np.nan, random.normal(2000, 5, n_rows).round(1)
+            ),
             "town": random.choice(["Ayr", "東京", "Zug", None], n_rows),
             "shop": [f"s{i}" for i in random.integers(0, 150, n_rows)],
-            "when": pd.Timestamp("1965-01-01") + pd.to_timedelta(random.integers(0, 600_000, n_rows), "h"),
+            "when": pd.Timestamp("1965-01-01")
+            + pd.to_timedelta(random.integers(0, 600_000, n_rows), "h"),
             "note": [" ".join(random.choice(words, random.integers(3, 7))) for _ in range(n_rows)],
         }
     )
@@ -39,7 +42,9 @@ def in_each_runtime(path, rows):
     yield lite.get_signature_runner()(**rows)
     model.export(path.with_suffix(".onnx"), format="onnx", verbose=False)
     session = onnxruntime.InferenceSession(path.with_suffix(".onnx"))
-    yield dict(zip((each.name for each in session.get_outputs()), session.run(None, rows), strict=True))
+    yield dict(
+        zip((each.name for each in session.get_outputs()), session.run(None, rows), strict=True)
+    )
 
 
 @pytest.mark.filterwarnings("ignore:These columns")
@@ -48,11 +53,19 @@ def test_each_runtime_answers_as_predict_does(task, tmp_path):
     X = every_kind_of_column()
     X = X if task == "classes" else X[["size (m²)", "town"]]
     signal = X["size (m²)"].fillna(2000) - 2000 + 5 * (X["town"] == "Zug")
-    X = X[["size (m²)"]] if task == "labels" else X  # a single input is a case of its own to the converters
+    X = (
+        X[["size (m²)"]] if task == "labels" else X
+    )  # a single input is a case of its own to the converters
     model, y = {
-        "classes": (MLPRGAClassifier(threshold=0.2, pos_label="high", **SHORT), np.where(signal > 3, "high", "low")),
+        "classes": (
+            MLPRGAClassifier(threshold=0.2, pos_label="high", **SHORT),
+            np.where(signal > 3, "high", "low"),
+        ),
         "value": (MLPRGARegressor(**SHORT), np.exp(signal / 5)),
-        "labels": (MLPRGAClassifier(threshold=[0.3, 0.6], **SHORT), np.column_stack([signal > 0, signal > 5])),
+        "labels": (
+            MLPRGAClassifier(threshold=[0.3, 0.6], **SHORT),
+            np.column_stack([signal > 0, signal > 5]),
+        ),
         "stack": (EvolvedStackingClassifier(**SHORT | {"cv": None}), np.digitize(signal, [0, 4])),
     }[task]
     model.fit(X, y).export_keras(tmp_path / "model.keras", portable=True)
@@ -72,7 +85,10 @@ def test_the_json_file_has_the_codes_that_portable_inputs_gives(people, tmp_path
     X, y = people
     model = MLPRGAClassifier("paper", **SHORT).fit(X, y)
     names = model.export_keras(tmp_path / "model.keras", portable=True)
-    inputs, rows = json.loads((tmp_path / "model.json").read_text("utf-8"))["inputs"], model.portable_inputs(X)
+    inputs, rows = (
+        json.loads((tmp_path / "model.json").read_text("utf-8"))["inputs"],
+        model.portable_inputs(X),
+    )
     assert list(inputs) == list(rows) == list(names.values())
     np.testing.assert_array_equal(rows["town"], X["town"].map(inputs["town"]["codes"]))
     assert all(

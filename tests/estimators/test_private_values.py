@@ -26,7 +26,9 @@ X = pd.DataFrame(
     }
 )
 Y = ROWS % 120 < 50
-pytestmark = pytest.mark.filterwarnings("ignore:These columns", "ignore:Column 'phone'", "ignore:Rows with the same")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:These columns", "ignore:Column 'phone'", "ignore:Rows with the same"
+)
 
 
 def content_of(path):
@@ -47,11 +49,17 @@ def test_no_file_has_them_and_each_still_knows_the_common_ones(estimator, tmp_pa
     mlprga.save(estimator.fit(X, Y), tmp_path / "model")
     loaded = mlprga.load(tmp_path / "model")
     names = loaded.export_keras(tmp_path / "model.keras")
-    for content in (content_of(tmp_path / "model"), content_of(tmp_path / "model.keras"), pickle.dumps(estimator)):
+    for content in (
+        content_of(tmp_path / "model"),
+        content_of(tmp_path / "model.keras"),
+        pickle.dumps(estimator),
+    ):
         assert b"secret" not in content and b"Zug" in content
     rows = X[58:66].assign(email=[*X["email"][58:63], "new@example.org", "", "null"])
     expected = estimator.predict_proba(rows)
-    np.testing.assert_allclose(loaded.predict_proba(rows.assign(email=rows["email"].str.title())[:5]), expected[:5])
+    np.testing.assert_allclose(
+        loaded.predict_proba(rows.assign(email=rows["email"].str.title())[:5]), expected[:5]
+    )
     exported = keras.models.load_model(tmp_path / "model.keras")
     answer = exported({name: tf.constant(rows[column].tolist()) for column, name in names.items()})
     np.testing.assert_allclose(answer["probabilities"], expected, atol=1e-4)
@@ -59,7 +67,9 @@ def test_no_file_has_them_and_each_still_knows_the_common_ones(estimator, tmp_pa
 
 def test_the_hash_is_that_of_keras():
     texts = ["", "a", "東京", "a text of more than eight bytes"]
-    assert keras.layers.Hashing(N_HASHES, salt=list(HASH_KEY))(texts).numpy().tolist() == list(map(hash_of, texts))
+    assert keras.layers.Hashing(N_HASHES, salt=list(HASH_KEY))(texts).numpy().tolist() == list(
+        map(hash_of, texts)
+    )
 
 
 def test_the_portable_export_lists_them_and_says_so(tmp_path, capsys):
@@ -76,5 +86,8 @@ def test_the_portable_export_lists_them_and_says_so(tmp_path, capsys):
     export = ["export", str(tmp_path), "--portable", "--overwrite"]
     assert main(export) == 0 and "only by their hashes" in capsys.readouterr().err
     assert [listed()["hashed_codes"][str(hash_of(text))] for text in X["email"]] == codes
-    assert main([*export, "--data", str(tmp_path / "t.csv")]) == 0 and "in the clear" in capsys.readouterr().err
+    assert (
+        main([*export, "--data", str(tmp_path / "t.csv")]) == 0
+        and "in the clear" in capsys.readouterr().err
+    )
     assert X["email"].map(listed()["codes"]).tolist() == codes

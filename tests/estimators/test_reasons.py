@@ -8,7 +8,12 @@ import pytest
 from sklearn.inspection import permutation_importance
 
 import mlprga
-from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
+from mlprga import (
+    EvolvedMLPClassifier,
+    EvolvedStackingClassifier,
+    MLPRGAClassifier,
+    MLPRGARegressor,
+)
 
 pytestmark = pytest.mark.slow
 SHORT = {"population_size": 4, "n_generations": 1, "random_state": 0, "verbose": 0}
@@ -19,7 +24,9 @@ def table(n_rows, n_noise, seed=0):
     random = np.random.default_rng(seed)
     X = pd.DataFrame(random.normal(size=(n_rows, 3 + n_noise))).add_prefix("x")
     X["x2"] = random.choice(["red", "green", "blue"], n_rows)
-    return X, 2 * X["x0"] + X["x1"] * (1 + X["x0"] / 2) + 2 * (X["x2"] == "red") + random.normal(0, 0.3, n_rows)
+    return X, 2 * X["x0"] + X["x1"] * (1 + X["x0"] / 2) + 2 * (X["x2"] == "red") + random.normal(
+        0, 0.3, n_rows
+    )
 
 
 def fitted(kind, X, y):
@@ -37,9 +44,15 @@ def by_shap(model, rows, background):
     colours = np.array(["blue", "green", "red"])
 
     def predict(matrix):
-        return answers(model, pd.DataFrame(matrix, columns=rows.columns).assign(x2=colours[matrix[:, 2].astype(int)]))
+        return answers(
+            model,
+            pd.DataFrame(matrix, columns=rows.columns).assign(x2=colours[matrix[:, 2].astype(int)]),
+        )
 
-    coded, others = (each.assign(x2=colours.searchsorted(each["x2"])).to_numpy(float) for each in (rows, background))
+    coded, others = (
+        each.assign(x2=colours.searchsorted(each["x2"])).to_numpy(float)
+        for each in (rows, background)
+    )
     return shap.ExactExplainer(predict, shap.maskers.Independent(others))(coded, silent=True)
 
 
@@ -62,16 +75,26 @@ def test_on_a_wider_table_they_are_close():
 @pytest.mark.parametrize("kind", KINDS)
 def test_reasons_add_up_to_the_prediction_also_after_loading(kind, people, tmp_path):
     X, y = people
-    X = X.assign(**{f"noise {i}": np.random.default_rng(i).normal(size=150) for i in range(4)}).set_axis(X.index + 7)
+    X = X.assign(
+        **{f"noise {i}": np.random.default_rng(i).normal(size=150) for i in range(4)}
+    ).set_axis(X.index + 7)
     model = kind(**SHORT).fit(X, X["height"] * 1000 if kind is MLPRGARegressor else y)
     mlprga.save(model, tmp_path / "model")
     reasons = mlprga.load(tmp_path / "model").explain(X[::30])
-    assert list(reasons) == list(X) and reasons.index.equals(X.index[::30]) and not reasons["planet"].any()
-    np.testing.assert_allclose(reasons.sum(axis=1) + reasons.attrs["base_value"], answers(model, X[::30]), rtol=1e-9)
+    assert (
+        list(reasons) == list(X)
+        and reasons.index.equals(X.index[::30])
+        and not reasons["planet"].any()
+    )
+    np.testing.assert_allclose(
+        reasons.sum(axis=1) + reasons.attrs["base_value"], answers(model, X[::30]), rtol=1e-9
+    )
     np.testing.assert_allclose(
         model.explain(X[30:31]), reasons[1:2], rtol=1e-3, atol=1e-4 * reasons.abs().max(axis=None)
     )
-    assert reasons.attrs["base_value"] == pytest.approx(answers(model, X).mean(), abs=0.25 * answers(model, X).std())
+    assert reasons.attrs["base_value"] == pytest.approx(
+        answers(model, X).mean(), abs=0.25 * answers(model, X).std()
+    )
     assert len(model.get_feature_names_out()) == model.encode(X).shape[1]
 
 
@@ -82,7 +105,9 @@ def test_with_more_classes_each_row_is_explained_for_its_own(people):
     bases = pd.Series(model.predict(X[:6])).map(reasons.attrs["base_value"])
     np.testing.assert_allclose(reasons.sum(axis=1) + bases, probabilities.max(axis=1))
     for_ayr = model.explain(X[:6], "Ayr")
-    np.testing.assert_allclose(for_ayr.sum(axis=1) + for_ayr.attrs["base_value"], probabilities[:, 0])
+    np.testing.assert_allclose(
+        for_ayr.sum(axis=1) + for_ayr.attrs["base_value"], probabilities[:, 0]
+    )
 
 
 def test_a_model_holds_none_of_its_training_rows():
@@ -99,7 +124,9 @@ def test_a_model_of_the_first_release_gives_reasons_too(people):
 
 def test_importances_are_scikit_learns_on_new_rows():
     model = fitted(MLPRGARegressor, *table(1500, 3))
-    rises = permutation_importance(model, *table(1500, 3, seed=1), scoring="neg_mean_squared_error", random_state=0)
+    rises = permutation_importance(
+        model, *table(1500, 3, seed=1), scoring="neg_mean_squared_error", random_state=0
+    )
     np.testing.assert_allclose(
         model.feature_importances_, rises.importances_mean / rises.importances_mean.sum(), atol=0.04
     )

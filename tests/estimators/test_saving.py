@@ -16,7 +16,13 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import mlprga
-from mlprga import PAPER_SPACE, EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor
+from mlprga import (
+    PAPER_SPACE,
+    EvolvedMLPClassifier,
+    EvolvedStackingClassifier,
+    MLPRGAClassifier,
+    MLPRGARegressor,
+)
 from mlprga.atomic import replacing
 from mlprga.cli import main
 from mlprga.evolution import ODMA
@@ -26,7 +32,9 @@ KEPT = Path(__file__).parent / "saved"
 SHORT = {"population_size": 3, "n_generations": 1, "random_state": 0, "verbose": 0}
 ESTIMATORS = {
     "default": MLPRGAClassifier(cv=2, scoring="f1", **SHORT),
-    "own-space": MLPRGAClassifier(PAPER_SPACE, algorithm=ODMA(noise=0.1), class_weight={"tall": 2}, **SHORT),
+    "own-space": MLPRGAClassifier(
+        PAPER_SPACE, algorithm=ODMA(noise=0.1), class_weight={"tall": 2}, **SHORT
+    ),
     "regressor": MLPRGARegressor(cv=2, **SHORT),
     "network": EvolvedMLPClassifier(**SHORT),
     "stack": EvolvedStackingClassifier(2, **SHORT),
@@ -59,19 +67,27 @@ def test_everything_comes_back(people, tmp_path, name):
 @pytest.mark.parametrize("name", ["default", "paper", "regressor", "network", "stack"])
 def test_files_of_format_1_still_open_and_can_be_saved_again(people, name, tmp_path):
     """They and their answers were written by commit 926acde."""
-    expected, loaded = json.loads((KEPT / "answers.json").read_text())[name], mlprga.load(KEPT / f"{name}-1.mlprga")
+    expected, loaded = (
+        json.loads((KEPT / "answers.json").read_text())[name],
+        mlprga.load(KEPT / f"{name}-1.mlprga"),
+    )
     mlprga.save(loaded, tmp_path / "again")
     for model in (loaded, again := mlprga.load(tmp_path / "again")):
         np.testing.assert_allclose(outputs(model, people[0][::30]), expected, atol=1e-6)
     assert again.get_params() == loaded.get_params() and again.history_.equals(loaded.history_)
-    np.testing.assert_allclose(np.squeeze(again.model_(again.encode(people[0][::30]))), expected, rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(
+        np.squeeze(again.model_(again.encode(people[0][::30]))), expected, rtol=1e-4, atol=1e-5
+    )
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["regressor", "network"])
 def test_files_of_format_2_answer_as_they_did(name, tmp_path):
     """They and their answers were written by commit 8600b93, to which 50:09 was hours and 1.5K had a unit."""
-    expected, loaded = json.loads((KEPT / "answers-2.json").read_text())[name], mlprga.load(KEPT / f"{name}-2.mlprga")
+    expected, loaded = (
+        json.loads((KEPT / "answers-2.json").read_text())[name],
+        mlprga.load(KEPT / f"{name}-2.mlprga"),
+    )
     X = runpy.run_path(str(KEPT.with_name("released_rows.py")))["released_rows"]()[0][:12]
     X = X.assign(shop=X["shop"].mask(X.index == 9, "SHOP-9"))
     mlprga.save(loaded, tmp_path / "again")
@@ -103,7 +119,9 @@ def test_refit_needs_no_algorithm_that_could_not_be_saved(people, tmp_path):
     class Mine(ODMA):
         pass
 
-    mlprga.save(MLPRGAClassifier("paper", algorithm=Mine(), **SHORT).fit(*people), tmp_path / "model")
+    mlprga.save(
+        MLPRGAClassifier("paper", algorithm=Mine(), **SHORT).fit(*people), tmp_path / "model"
+    )
     assert mlprga.load(tmp_path / "model").refit(*people).score(*people) > 0.8
 
 
@@ -133,9 +151,14 @@ def test_a_model_of_format_1_reads_a_file_as_it_did(tmp_path, saved_again):
     model = KEPT / "file-1.mlprga"
     if saved_again:
         mlprga.save(mlprga.load(model), model := tmp_path / "again.mlprga")
-    rows = "1,250;45%;39 cm;male;01/02/2004\n2.500;0;40 cm;Male;03/04/55\n;12%;41 cm;NA;05/06/2007\n"
+    rows = (
+        "1,250;45%;39 cm;male;01/02/2004\n2.500;0;40 cm;Male;03/04/55\n;12%;41 cm;NA;05/06/2007\n"
+    )
     (tmp_path / "new.csv").write_text("price;rate;size;sex;day\n" + rows)
-    assert main(["predict", str(model), str(tmp_path / "new.csv"), "--out", str(tmp_path / "out.csv")]) == 0
+    assert (
+        main(["predict", str(model), str(tmp_path / "new.csv"), "--out", str(tmp_path / "out.csv")])
+        == 0
+    )
     expected = [5.260503306345214, 10.07796823844091, 6.132159398329201]
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")["prediction"], expected, rtol=1e-6)
 
@@ -175,13 +198,20 @@ class Trap:
 
 def test_newer_foreign_and_booby_trapped_files(tmp_path):
     def changed(member, content):
-        with zipfile.ZipFile(KEPT / "stack-1.mlprga") as source, zipfile.ZipFile(tmp_path / "model", "w") as copy:
+        with (
+            zipfile.ZipFile(KEPT / "stack-1.mlprga") as source,
+            zipfile.ZipFile(tmp_path / "model", "w") as copy,
+        ):
             for name in source.namelist():
-                copy.writestr(name, content(source.read(name)) if name == member else source.read(name))
+                copy.writestr(
+                    name, content(source.read(name)) if name == member else source.read(name)
+                )
         return tmp_path / "model"
 
     with pytest.raises(ValueError, match="format version 9, from a newer"):
-        mlprga.load(changed("model.json", lambda text: text.replace(b'"version": 1', b'"version": 9')))
+        mlprga.load(
+            changed("model.json", lambda text: text.replace(b'"version": 1', b'"version": 9'))
+        )
     with pytest.raises(ValueError, match="damaged"):
         mlprga.load(changed("model.json", lambda text: text.replace(b'"Scaler"', b'"eval"')))
     with pytest.raises(ValueError, match="damaged"):
@@ -208,9 +238,12 @@ json.dump(answers, open("answers.json", "w"), default=bytes.decode)
 def test_the_export_takes_raw_columns_with_only_tensorflow_and_as_a_saved_model(people, tmp_path):
     X, y = people
     X = X.assign(
-        **{"shop/é $": [f"shop {i % 104}" for i in range(150)]}, joined=X["joined"] + pd.to_timedelta(X.index % 5, "h")
+        **{"shop/é $": [f"shop {i % 104}" for i in range(150)]},
+        joined=X["joined"] + pd.to_timedelta(X.index % 5, "h"),
     )
-    X = X.assign(classes=X.index % 3, floor=X.index % 4, cabin=[f"C{i}" if i % 2 else "" for i in range(150)])
+    X = X.assign(
+        classes=X.index % 3, floor=X.index % 4, cabin=[f"C{i}" if i % 2 else "" for i in range(150)]
+    )
     y = y.replace("short", "[UNK]")
     new = X[::5].assign(
         town=["Oslo", None, "Zug", "null", "[UNK]"] * 6,
@@ -226,13 +259,19 @@ def test_the_export_takes_raw_columns_with_only_tensorflow_and_as_a_saved_model(
     raw = raw.astype({"children": float, "member": float})
     models = {name: fit(name, X, y) for name in ("default", "regressor", "stack")}
     renamed = {
-        name: raw.rename(columns=model.export_keras(tmp_path / f"{name}.keras")) for name, model in models.items()
+        name: raw.rename(columns=model.export_keras(tmp_path / f"{name}.keras"))
+        for name, model in models.items()
     }
     asked = json.dumps({name: rows.to_dict("list") for name, rows in renamed.items()})
     subprocess.run([sys.executable, "-c", SERVE], input=asked, text=True, cwd=tmp_path, check=True)
     for key, predictions in json.loads((tmp_path / "answers.json").read_text()).items():
         model = models[key.split()[0]]
         np.testing.assert_allclose(
-            predictions.get("probabilities", predictions.get("value")), outputs(model, new), rtol=1e-5, atol=1e-5
+            predictions.get("probabilities", predictions.get("value")),
+            outputs(model, new),
+            rtol=1e-5,
+            atol=1e-5,
         )
-        assert predictions.get("label") is None or predictions["label"] == model.predict(new).tolist()
+        assert (
+            predictions.get("label") is None or predictions["label"] == model.predict(new).tolist()
+        )

@@ -28,7 +28,9 @@ def rastrigin(genes):
 @pytest.mark.parametrize("name", sorted(set(ALGORITHMS) - {"random"}))
 def test_beats_random_search(name, function):
     def typical(algorithm):
-        return np.median([evolve(algorithm.start(BOX, 30, seed), function, 50).best_loss for seed in range(7)])
+        return np.median(
+            [evolve(algorithm.start(BOX, 30, seed), function, 50).best_loss for seed in range(7)]
+        )
 
     assert typical(ALGORITHMS[name]) < 0.8 * typical(ALGORITHMS["random"])
 
@@ -46,7 +48,10 @@ def test_screening_finds_more_in_as_few_evaluations(name):
 
 
 @every_algorithm
-@given(st.lists(st.tuples(st.floats(-1e6, 1e6), st.floats(0, 1e3)), min_size=1, max_size=5), st.integers(2, 9))
+@given(
+    st.lists(st.tuples(st.floats(-1e6, 1e6), st.floats(0, 1e3)), min_size=1, max_size=5),
+    st.integers(2, 9),
+)
 def test_stays_in_bounds_and_never_loses_its_best(algorithm, ranges, size):
     low, width = np.transpose(ranges)
     run, seen = algorithm.start(Bounds(low, low + width), size, seed=0), np.inf
@@ -65,7 +70,9 @@ def test_repeats_by_seed_whatever_the_global_streams_do(algorithm):
         random.seed()
         return sphere(genes)
 
-    first, again, other = (evolve(algorithm.start(BOX, 10, seed), disturbed, 5) for seed in (0, 0, 1))
+    first, again, other = (
+        evolve(algorithm.start(BOX, 10, seed), disturbed, 5) for seed in (0, 0, 1)
+    )
     assert first.logbook == again.logbook != other.logbook
 
 
@@ -102,7 +109,14 @@ def test_logbook_and_first_individuals(algorithm):
     run = algorithm.start(BOX, 4, seed=0, first=[[2.5] * 6])
     np.testing.assert_allclose(run.ask()[0], 2.5)
     run.tell([1, 3, np.nan, 5])
-    expected = {"generation": 0, "evaluations": 4, "min": 1, "mean": 3, "max": 5, "std": np.std([1, 3, 5])}
+    expected = {
+        "generation": 0,
+        "evaluations": 4,
+        "min": 1,
+        "mean": 3,
+        "max": 5,
+        "std": np.std([1, 3, 5]),
+    }
     assert run.logbook[0] == pytest.approx(expected)
 
 

@@ -29,18 +29,28 @@ def test_eq_2_roulette_favours_low_losses_of_any_sign():
 
 def test_eq_4_dynamic_factor():
     # 0.15 × 0.5 / 0.6, and a ratio of 7.5 held to 1.
-    assert_allclose(ga.dynamic_factor(array([0.6, 0.01]), array([0.2, 0]), 0.15, Draws([0.5, 0.5])), [0.125, 1])
+    assert_allclose(
+        ga.dynamic_factor(array([0.6, 0.01]), array([0.2, 0]), 0.15, Draws([0.5, 0.5])), [0.125, 1]
+    )
 
 
 def test_eq_3_differential_crossover():
     child = ga.differential_crossover(
-        array([0.5, 0.5]), array([0.6, 0.6]), array([0.2, 0.2]), 0.8, 0.15, Draws([0.5, 0.5], [0.79, 0.81])
+        array([0.5, 0.5]),
+        array([0.6, 0.6]),
+        array([0.2, 0.2]),
+        0.8,
+        0.15,
+        Draws([0.5, 0.5], [0.79, 0.81]),
     )
     assert_allclose(child, [0.5 + 0.125 * 0.4, 0.5])
 
 
 def test_eq_5_step_mutation():
-    assert_allclose(ga.step_mutation(np.full(3, 0.5), 0.1, 0.2, Draws([0.09, 0.11, 0], [0.75, 0])), [0.6, 0.5, 0.3])
+    assert_allclose(
+        ga.step_mutation(np.full(3, 0.5), 0.1, 0.2, Draws([0.09, 0.11, 0], [0.75, 0])),
+        [0.6, 0.5, 0.3],
+    )
 
 
 def test_eq_6_velocity_and_eq_7_position():
@@ -51,12 +61,16 @@ def test_eq_6_velocity_and_eq_7_position():
 
 def test_eq_8_binary_and_eq_9_gated_moves():
     # The sigmoid of 0.2 is 0.5498.
-    moved = pso.gated_move(array([[0, 1, 0.3, 0.3]]), np.full((1, 4), 0.2), array([0, 1]), Draws([0.549, 0.55] * 2))
+    moved = pso.gated_move(
+        array([[0, 1, 0.3, 0.3]]), np.full((1, 4), 0.2), array([0, 1]), Draws([0.549, 0.55] * 2)
+    )
     assert_allclose(moved, [[1, 0, 0.5, 0.3]])
 
 
 def test_eq_10_following():
-    assert_allclose(odma.follow(array([0.1, 0.2]), array([0.8, 0.9]), 0.35, Draws([0.34, 0.36])), [0.8, 0.2])
+    assert_allclose(
+        odma.follow(array([0.1, 0.2]), array([0.8, 0.9]), 0.35, Draws([0.34, 0.36])), [0.8, 0.2]
+    )
 
 
 def test_eq_11_development_rounds_the_discrete_sections():
@@ -67,13 +81,17 @@ def test_eq_11_development_rounds_the_discrete_sections():
         array([[0.2, 0.2]]),
     )
     for draw, units in ((0.79, 0.4), (0.81, 0.5)):
-        assert_allclose(odma.develop(current, previous, 0.2, bounds, Draws([0], [0.8, 0.8], [draw])), [[0.42, units]])
+        assert_allclose(
+            odma.develop(current, previous, 0.2, bounds, Draws([0], [0.8, 0.8], [draw])),
+            [[0.42, units]],
+        )
 
 
 def test_eq_12_forking_stays_in_bounds():
     # A scale draw of 1 gives a tenth of the noise.
     assert_allclose(
-        odma.fork(array([[0.5, 0.99]]), 0.2, Bounds([0, 0], [1, 1]), Draws([1], [0.25, 1], [])), [[0.49, 1]]
+        odma.fork(array([[0.5, 0.99]]), 0.2, Bounds([0, 0], [1, 1]), Draws([1], [0.25, 1], [])),
+        [[0.49, 1]],
     )
 
 

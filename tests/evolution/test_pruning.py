@@ -16,7 +16,9 @@ RIVALS = [curve(end, 2) for end in (0.3, 0.35, 0.4, 0.6)]
 
 
 def stopped_at(losses, rivals=RIVALS):
-    return next((epoch for epoch in EPOCHS if is_falling_behind(losses[:epoch], len(EPOCHS), rivals)), None)
+    return next(
+        (epoch for epoch in EPOCHS if is_falling_behind(losses[:epoch], len(EPOCHS), rivals)), None
+    )
 
 
 @given(st.floats(-1, 0.29), st.floats(1, 100))
@@ -35,4 +37,6 @@ def test_one_that_is_level_with_the_third_best_goes_on():
 
 
 def test_the_gain_to_expect_by_hand():
-    assert expected_gain(2, [[5, 4, 1], [3, 3.5, 2], [np.nan, np.nan, 1]]) == pytest.approx((3 + 1) / 2)
+    assert expected_gain(2, [[5, 4, 1], [3, 3.5, 2], [np.nan, np.nan, 1]]) == pytest.approx(
+        (3 + 1) / 2
+    )

@@ -19,13 +19,19 @@ def test_the_toolbox_runs_deaps_own_operators():
 
 
 def test_a_private_stream_gives_what_the_global_one_would():
-    private = drawing_from(random.Random(4), tools.cxSimulatedBinaryBounded)([0.1] * 8, [0.7] * 8, 10, 0, 1)
+    private = drawing_from(random.Random(4), tools.cxSimulatedBinaryBounded)(
+        [0.1] * 8, [0.7] * 8, 10, 0, 1
+    )
     random.seed(4)
     assert private == tools.cxSimulatedBinaryBounded([0.1] * 8, [0.7] * 8, 10, 0, 1)
 
 
 def test_elites_stay_in_the_population():
-    run = evolve(RealCodedGA(1.0, 1.0, 1.0, eta=0).start(BOX, 10, seed=0), lambda genes: genes.sum(axis=1), 20)
+    run = evolve(
+        RealCodedGA(1.0, 1.0, 1.0, eta=0).start(BOX, 10, seed=0),
+        lambda genes: genes.sum(axis=1),
+        20,
+    )
     assert (np.diff(run.logbook.select("min")) <= 0).all()
     assert set(run.logbook.select("evaluations")[1:]) == {7}
 
@@ -36,5 +42,7 @@ def test_unchanged_individuals_are_not_scored_again():
 
 
 def test_an_impossible_setting_is_named():
-    with pytest.raises(ValueError, match="mutation_probability must be a number from 0 to 1; got 30"):
+    with pytest.raises(
+        ValueError, match="mutation_probability must be a number from 0 to 1; got 30"
+    ):
         RealCodedGA(mutation_probability=30)

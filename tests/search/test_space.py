@@ -30,11 +30,15 @@ def test_every_paper_chromosome_is_a_valid_network(genes):
 
 
 def test_integer_ends_get_a_full_share():
-    assert Counter(map(Integer(2, 5).decode, (np.arange(400) + 0.5) / 400)) == dict.fromkeys([2, 3, 4, 5], 100)
+    assert Counter(map(Integer(2, 5).decode, (np.arange(400) + 0.5) / 400)) == dict.fromkeys(
+        [2, 3, 4, 5], 100
+    )
 
 
 def test_a_log_scale_is_even_in_powers():
-    assert [Real(1e-4, 1, log=True).decode(gene) for gene in (0, 0.25, 1)] == pytest.approx([1e-4, 1e-3, 1])
+    assert [Real(1e-4, 1, log=True).decode(gene) for gene in (0, 0.25, 1)] == pytest.approx(
+        [1e-4, 1e-3, 1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,8 +60,14 @@ def test_ways_to_give_layers(layers, n_genes, largest):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Space({"activaton": "relu"}), "Did you mean 'activation'.*hidden_layer_sizes, activation, solver"),
-        (lambda: Space({"activation": Choice("relu", "swoosh")}), "'activation' must be one of.*'swoosh'"),
+        (
+            lambda: Space({"activaton": "relu"}),
+            "Did you mean 'activation'.*hidden_layer_sizes, activation, solver",
+        ),
+        (
+            lambda: Space({"activation": Choice("relu", "swoosh")}),
+            "'activation' must be one of.*'swoosh'",
+        ),
         (lambda: Space({"alpha": Real(-1, 1)}), "'alpha' must be a number of at least 0; got -1"),
         (lambda: Space({"learning_rate": Real(0.001, 0.1)}), "learning_rate_init"),
         (lambda: Space({"batch_size": Real(8, 64)}), "'batch_size' must be a whole number"),

@@ -55,7 +55,9 @@ def test_a_table_that_was_exported_again(name, seed, times):
 @given(st.sampled_from(list(TABLES)[:3]), st.integers(0, 1000), st.booleans())
 def test_oversampling_and_an_overlapping_export(name, seed, oversampled):
     X, y = table_of(name, seed)
-    rows = np.r_[ROWS, np.random.default_rng(seed).choice(ROWS[y == 1], 120) if oversampled else ROWS[:30]]
+    rows = np.r_[
+        ROWS, np.random.default_rng(seed).choice(ROWS[y == 1], 120) if oversampled else ROWS[:30]
+    ]
     copies = find_copies(X.iloc[rows], y[rows])
     assert (copies == copies[rows]).all()
 
@@ -73,8 +75,14 @@ def test_public_tables_of_few_values_have_no_copies(data_folder, name):
     if not (path := data_folder.parent / "practice" / f"{name}.csv.gz").exists():
         pytest.skip("there is no folder practice beside MLPRGA_DATA")
     X = pd.read_csv(path)
-    y = X.pop(pd.read_csv(path.with_name("index.tsv"), sep="\t", index_col="name").loc[name, "target"]).to_numpy()
-    assert X.duplicated().mean() > 0.4 and find_copies(X, y) is None and find_copies(pd.get_dummies(X), y) is None
+    y = X.pop(
+        pd.read_csv(path.with_name("index.tsv"), sep="\t", index_col="name").loc[name, "target"]
+    ).to_numpy()
+    assert (
+        X.duplicated().mean() > 0.4
+        and find_copies(X, y) is None
+        and find_copies(pd.get_dummies(X), y) is None
+    )
 
 
 @pytest.mark.parametrize(
@@ -124,7 +132,9 @@ def test_an_order_of_time_is_found_in_either_direction(columns, step):
 def test_time_in_the_index_in_a_panel_or_by_name():
     frame = pd.DataFrame({"x": ROWS * 37 % 101 / 7})
     assert (
-        found(frame.set_axis(DAYS)).order.source == found(frame.set_axis(DAYS.astype(str))).order.source == "the index"
+        found(frame.set_axis(DAYS)).order.source
+        == found(frame.set_axis(DAYS.astype(str))).order.source
+        == "the index"
     )
     assert found(frame.assign(date_of_birth=DAYS)).order is None
     assert found(frame.assign(day=np.tile(DAYS[:50], 4))).order.times.tolist() == [*range(50)] * 4
@@ -139,7 +149,9 @@ def test_no_fold_parts_a_time_a_group_or_a_copy(seed, n_folds, n_times, has_grou
     random = np.random.default_rng(seed)
     copies = random.integers(100, size=N)
     times, groups, strata = (random.integers(size, size=100)[copies] for size in (n_times, 30, 3))
-    dependence = Dependence(groups if has_groups else None, copies, TimeOrder("", times) if has_order else None)
+    dependence = Dependence(
+        groups if has_groups else None, copies, TimeOrder("", times) if has_order else None
+    )
     folds = k_folds(strata, n_folds, seed, dependence)
     assert sorted(np.concatenate([test for _, test in folds])) == list(ROWS)
     forward = latest_rows(n_folds, 0.5, ROWS, dependence.order, dependence) if has_order else []
@@ -153,19 +165,26 @@ def test_no_fold_parts_a_time_a_group_or_a_copy(seed, n_folds, n_times, has_grou
 
 def test_with_groups_too_the_test_is_of_other_groups_and_later_rows():
     times, shops = np.tile(np.arange(20), 10), ROWS // 20
-    ((train, test),) = latest_rows(1, 0.2, ROWS, order := TimeOrder("", times), Dependence(shops, None, order))
+    ((train, test),) = latest_rows(
+        1, 0.2, ROWS, order := TimeOrder("", times), Dependence(shops, None, order)
+    )
     assert times[train].max() < times[test].min() and len(set(shops[test]) - set(shops[train])) == 2
 
 
 def test_a_users_splitter_keeps_copies_together_too():
-    splits = checked_splits(KFold(4, shuffle=True, random_state=0).split(ROWS), N, Dependence(copies=ROWS % 100))
+    splits = checked_splits(
+        KFold(4, shuffle=True, random_state=0).split(ROWS), N, Dependence(copies=ROWS % 100)
+    )
     assert all(not set(train % 100) & set(test % 100) for train, test in splits)
     assert sorted(np.concatenate([test for _, test in splits])) == list(ROWS)
 
 
 def leaks_of(frame, y, groups=None):
     dependence = found(frame, y, groups)
-    return [leak[:2] for leak in find_leaks(frame, y, y.dtype.kind == "i", infer_schema(frame), dependence)]
+    return [
+        leak[:2]
+        for leak in find_leaks(frame, y, y.dtype.kind == "i", infer_schema(frame), dependence)
+    ]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -197,7 +216,9 @@ def test_a_strong_column_is_no_leak(name):
     assert leaks_of(X, pd.factorize(y)[0]) == []
 
 
-@pytest.mark.parametrize("name", ["time", "Time", "period", "epoch", "week", "day", "month", "year", "days_to_date"])
+@pytest.mark.parametrize(
+    "name", ["time", "Time", "period", "epoch", "week", "day", "month", "year", "days_to_date"]
+)
 def test_a_duration_is_no_order_of_time(name):
     durations = np.sort(np.random.default_rng(0).exponential(12, N).round())
     assert found(pd.DataFrame({"x": ROWS * 37 % 101 / 7, name: durations})).order is None
@@ -215,7 +236,10 @@ def test_rows_with_other_names_are_other_rows_but_a_copy_may_have_another_id():
     twice, y = pd.concat([X.add_prefix("x")] * 2, ignore_index=True), np.tile(y, 2)
     names = ["".join(letters) for letters in itertools.product("abcdefgh", repeat=3)][: 2 * N]
     assert found(twice.assign(player=names), y).copies is None
-    assert found(twice.assign(key=[f"K{row}" for row in range(2 * N)]), y).copies.tolist() == [*ROWS, *ROWS]
+    assert found(twice.assign(key=[f"K{row}" for row in range(2 * N)]), y).copies.tolist() == [
+        *ROWS,
+        *ROWS,
+    ]
     assert found(twice.assign(player=names[:N] * 2), y).copies.tolist() == [*ROWS, *ROWS]
 
 

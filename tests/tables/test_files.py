@@ -14,7 +14,9 @@ from mlprga.tables.columns.totals import summary_rows
 from mlprga.tables.files import sheets
 from mlprga.tables.files.reading import FileOptions, read_cells
 
-CLEAN = "price,café,day,kind\n1234.5,none,2024-01-31,a\n0.25,crème,2024-02-03,b\n,None,2024-03-04,a\n"
+CLEAN = (
+    "price,café,day,kind\n1234.5,none,2024-01-31,a\n0.25,crème,2024-02-03,b\n,None,2024-03-04,a\n"
+)
 EXPECTED = {
     "price": [1234.5, 0.25, None],
     "café": ["none", "crème", "None"],
@@ -27,16 +29,24 @@ def read_file(path, options):
     """Each column as the schema reads it."""
     cells = read_cells(path, options).without_totals()[0]
     found = {
-        name: infer_column(values, Context(cells.frame, cells.conventions)) for name, values in cells.frame.items()
+        name: infer_column(values, Context(cells.frame, cells.conventions))
+        for name, values in cells.frame.items()
     }
     frame = pd.DataFrame(
-        {name: each.values if isinstance(each, Inferred) else cells.frame[name] for name, each in found.items()}
+        {
+            name: each.values if isinstance(each, Inferred) else cells.frame[name]
+            for name, each in found.items()
+        }
     )
     return frame.astype(object).mask(cells.frame.isin(["", "?", "NA"]))
 
 
 def with_dates(*dates):
-    return CLEAN.replace("2024-01-31", dates[0]).replace("2024-02-03", dates[1]).replace("2024-03-04", dates[2])
+    return (
+        CLEAN.replace("2024-01-31", dates[0])
+        .replace("2024-02-03", dates[1])
+        .replace("2024-03-04", dates[2])
+    )
 
 
 SAVED = {
@@ -45,7 +55,10 @@ SAVED = {
     "utf-16-tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old-mac": CLEAN.replace("\n", "\r").encode(),
-    "european": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("0.25", "0,25").encode(),
+    "european": CLEAN.replace(",", ";")
+    .replace("1234.5", "1.234,5")
+    .replace("0.25", "0,25")
+    .encode(),
     "thousands": CLEAN.replace("1234.5", '"1,234.5"').encode(),
     "units": CLEAN.replace("1234.5", "1234.5 kg").replace("0.25", "0.25 kg").encode(),
     "decomposed": CLEAN.replace("é", "e\u0301").replace("è", "e\u0300").encode(),
@@ -84,9 +97,24 @@ def test_files_as_people_save_them(read, content):
 @pytest.mark.parametrize(
     ("content", "message", "options", "expected"),
     [
-        ("1,a\n2,a\n", "line 1 looks like data.*--no-header", {"header": False}, {"1": [1, 2], "2": ["a", "a"]}),
-        ("x;y\n1,250;a\n", "column 'x', line 2 has '1,250'.*--decimal", {"decimal": ","}, {"x": [1.25], "y": ["a"]}),
-        ("x;y\n1.250;a\n", "column 'x', line 2 has '1.250'.*--decimal", {"decimal": ","}, {"x": [1250], "y": ["a"]}),
+        (
+            "1,a\n2,a\n",
+            "line 1 looks like data.*--no-header",
+            {"header": False},
+            {"1": [1, 2], "2": ["a", "a"]},
+        ),
+        (
+            "x;y\n1,250;a\n",
+            "column 'x', line 2 has '1,250'.*--decimal",
+            {"decimal": ","},
+            {"x": [1.25], "y": ["a"]},
+        ),
+        (
+            "x;y\n1.250;a\n",
+            "column 'x', line 2 has '1.250'.*--decimal",
+            {"decimal": ","},
+            {"x": [1250], "y": ["a"]},
+        ),
         (
             "x,y\n24/01/13,a\n24/02/28,b\n",
             "may begin with its year",
@@ -101,7 +129,9 @@ def test_files_as_people_save_them(read, content):
         ),
     ],
 )
-def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, message, options, expected):
+def test_an_ambiguous_file_names_the_option_that_settles_it(
+    read, content, message, options, expected
+):
     with pytest.raises(ValueError, match=message):
         read(content)
     assert read(content, **options) == expected
@@ -138,7 +168,9 @@ def test_what_pandas_writes_reads_back_exactly(read, numbers):
 @pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])
 def test_other_formats_give_the_same_table(tmp_path, suffix):
     clean, path = pd.DataFrame(EXPECTED), tmp_path / f"table{suffix}"
-    clean.to_parquet(path) if suffix == ".parquet" else clean.to_excel(path, index=False, startrow=2, startcol=1)
+    clean.to_parquet(path) if suffix == ".parquet" else clean.to_excel(
+        path, index=False, startrow=2, startcol=1
+    )
     frame = read_file(path, FileOptions()).astype(object)
     assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED
 
@@ -147,7 +179,9 @@ def test_other_formats_give_the_same_table(tmp_path, suffix):
 def test_a_gzipped_file_reads_as_its_content_does(tmp_path, saved):
     (tmp_path / "a.csv").write_bytes(SAVED[saved])
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(SAVED[saved]))
-    pd.testing.assert_frame_equal(*(read_file(tmp_path / name, FileOptions()) for name in ("a.csv.gz", "a.csv")))
+    pd.testing.assert_frame_equal(
+        *(read_file(tmp_path / name, FileOptions()) for name in ("a.csv.gz", "a.csv"))
+    )
 
 
 @pytest.mark.parametrize(
@@ -159,7 +193,9 @@ def test_a_gzipped_file_reads_as_its_content_does(tmp_path, saved):
     ],
     ids=["cut short", "not packed", "too large"],
 )
-def test_a_gzipped_file_that_cannot_be_read_names_the_cause(tmp_path, monkeypatch, content, message):
+def test_a_gzipped_file_that_cannot_be_read_names_the_cause(
+    tmp_path, monkeypatch, content, message
+):
     monkeypatch.setattr("mlprga.tables.files.sheets.MOST_FILE_BYTES", 1000)
     (tmp_path / "a.csv.gz").write_bytes(content)
     with pytest.raises(ValueError, match=message):
@@ -172,7 +208,10 @@ def test_a_workbook_of_two_tables_asks_which(tmp_path):
             pd.DataFrame({"x": [1, 2], "sheet": name}).to_excel(book, sheet_name=name, index=False)
     with pytest.raises(ValueError, match=r"--sheet: 'north', 'south'"):
         read_file(tmp_path / "two.xlsx", FileOptions())
-    assert read_file(tmp_path / "two.xlsx", FileOptions(sheet="south"))["sheet"].tolist() == ["south"] * 2
+    assert (
+        read_file(tmp_path / "two.xlsx", FileOptions(sheet="south"))["sheet"].tolist()
+        == ["south"] * 2
+    )
 
 
 def test_a_huge_file_is_refused_unread(tmp_path):
@@ -183,12 +222,21 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 
 def test_public_files_read_as_pandas_reads_them_when_told_how(data_folder):
-    paths = [*data_folder.glob("*.data"), *data_folder.glob("*.csv"), *data_folder.parent.glob("bench/*.csv")]
+    paths = [
+        *data_folder.glob("*.data"),
+        *data_folder.glob("*.csv"),
+        *data_folder.parent.glob("bench/*.csv"),
+    ]
     assert len(paths) >= 7
     for path in paths:
-        header, separator = path.suffix == ".csv", ";" if path.stem in ("bank", "winequality-white") else ","
+        header, separator = (
+            path.suffix == ".csv",
+            ";" if path.stem in ("bank", "winequality-white") else ",",
+        )
         gaps = {"na_values": ["?", "NA", ""], "keep_default_na": False}
-        expected = pd.read_csv(path, sep=separator, header=0 if header else None, skipinitialspace=True, **gaps)
+        expected = pd.read_csv(
+            path, sep=separator, header=0 if header else None, skipinitialspace=True, **gaps
+        )
         frame = read_file(path, FileOptions(header=None if header else False))
         assert (
             frame.astype(object).fillna("").to_numpy().tolist()
@@ -202,7 +250,11 @@ def test_utf_8_is_never_taken_for_windows_1252(read, text):
 
 
 def test_without_a_header_decimal_commas_do_not_split_and_a_sparse_first_row_stays(read):
-    assert read(";;a\n0,5;1,25;b\n", header=False) == {"1": [None, 0.5], "2": [None, 1.25], "3": ["a", "b"]}
+    assert read(";;a\n0,5;1,25;b\n", header=False) == {
+        "1": [None, 0.5],
+        "2": [None, 1.25],
+        "3": ["a", "b"],
+    }
     assert read("0,5;1,25;b\n", header=False) == {"1": [0.5], "2": [1.25], "3": ["b"]}
 
 
@@ -212,7 +264,9 @@ def test_a_workbooks_numbers_are_numbers_whatever_the_decimal_mark(tmp_path):
 
 
 def test_a_parquet_files_named_index_is_a_column(tmp_path):
-    pd.DataFrame({"shop": ["a", "b"], "x": [1, 2]}).set_index("shop").to_parquet(tmp_path / "t.parquet")
+    pd.DataFrame({"shop": ["a", "b"], "x": [1, 2]}).set_index("shop").to_parquet(
+        tmp_path / "t.parquet"
+    )
     assert list(read_file(tmp_path / "t.parquet", FileOptions())) == ["shop", "x"]
 
 
@@ -228,10 +282,14 @@ def test_a_stray_space_far_down_a_sheet_is_passed_over_or_named(tmp_path):
     with pytest.raises(ValueError, match="reaches to column XFD and row 1048576"):
         read_file(tmp_path / "XFD1048576.xlsx", FileOptions())
     frame = read_file(tmp_path / "F1048576.xlsx", FileOptions())
-    assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED and frame.index.tolist() == [4, 5, 6]
+    assert frame.where(frame.notna(), None).to_dict(
+        "list"
+    ) == EXPECTED and frame.index.tolist() == [4, 5, 6]
 
 
-SALES = pd.DataFrame(np.random.default_rng(0).uniform(1, 90, (40, 3)).round(2), columns=["a", "b", "y"])
+SALES = pd.DataFrame(
+    np.random.default_rng(0).uniform(1, 90, (40, 3)).round(2), columns=["a", "b", "y"]
+)
 SALES.insert(0, "shop", [f"shop {i % 5}" for i in range(40)])
 
 
@@ -267,18 +325,24 @@ def test_an_ordinary_last_row_stays(seed, n_rows, n_columns, n_values):
 @pytest.mark.parametrize("cell", ["n/a", "#N/A", "N", "Max", "SD"])
 @pytest.mark.parametrize("place", [0, -1])
 def test_a_typical_row_stays_though_a_cell_looks_like_a_label(cell, place):
-    frame = pd.DataFrame({"rooms": [3, 2, 4, 3, 3, 2, 4, 3], "baths": [2, 1, 3, 2, 2, 3, 1, 2], "note": "sold"})
+    frame = pd.DataFrame(
+        {"rooms": [3, 2, 4, 3, 3, 2, 4, 3], "baths": [2, 1, 3, 2, 2, 3, 1, 2], "note": "sold"}
+    )
     frame.iloc[place, 2] = cell
     assert summary_rows(frame, Context(frame)) == []
 
 
 def test_a_gap_above_the_totals_is_no_label():
-    frame = pd.DataFrame({"name": [*"abcde", "n/a", "Total"], "amount": [11, 25, 32, 47, 53, 60, 228]})
+    frame = pd.DataFrame(
+        {"name": [*"abcde", "n/a", "Total"], "amount": [11, 25, 32, 47, 53, 60, 228]}
+    )
     assert summary_rows(frame, Context(frame)) == [6]
 
 
 def test_a_total_may_head_the_table(tmp_path):
-    pd.concat([SALES.sum(numeric_only=True).to_frame().T, SALES]).round(2).to_csv(tmp_path / "t.csv", index=False)
+    pd.concat([SALES.sum(numeric_only=True).to_frame().T, SALES]).round(2).to_csv(
+        tmp_path / "t.csv", index=False
+    )
     assert read_cells(tmp_path / "t.csv", FileOptions()).without_totals()[1] == ["line 2"]
 
 
@@ -290,7 +354,9 @@ def test_a_total_of_more_rows_than_are_there_is_left_out():
 @pytest.mark.parametrize("text", ["Total", "Average", "Overall it was fine", "Mean streets"])
 @pytest.mark.parametrize("place", [0, -1])
 def test_a_word_does_not_make_a_row_of_totals(text, place):
-    frame = pd.DataFrame({"brand": [f"b{row}" for row in range(300)], "stars": np.arange(300) % 5 + 1})
+    frame = pd.DataFrame(
+        {"brand": [f"b{row}" for row in range(300)], "stars": np.arange(300) % 5 + 1}
+    )
     frame.iloc[place] = text, 3
     assert summary_rows(frame, Context(frame)) == []
 
@@ -298,7 +364,10 @@ def test_a_word_does_not_make_a_row_of_totals(text, place):
 CELLS = st.text('ab1., "\n\té;', max_size=5)
 
 
-@given(st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=6), st.sampled_from(["\n", "\r\n"]))
+@given(
+    st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=6),
+    st.sampled_from(["\n", "\r\n"]),
+)
 def test_rows_and_their_lines_are_those_of_pythons_csv_reader(tmp_path_factory, rows, line_end):
     written = io.StringIO()
     csv.writer(written, lineterminator=line_end).writerows([("x", "y", "z"), *rows])

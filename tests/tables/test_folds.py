@@ -12,7 +12,9 @@ labels = st.lists(st.integers(0, 4), min_size=2, max_size=60).map(np.array)
 def test_every_row_is_held_out_once_and_every_class_is_spread_evenly(targets, n_folds):
     splits = k_folds(targets, n_folds, 0, Dependence())
     assert sorted(np.concatenate([test for _, test in splits])) == list(range(len(targets)))
-    assert np.ptp([np.bincount(targets[test], minlength=5) for _, test in splits], axis=0).max() <= 1
+    assert (
+        np.ptp([np.bincount(targets[test], minlength=5) for _, test in splits], axis=0).max() <= 1
+    )
 
 
 @given(labels, st.integers(2, 10), st.integers(2, 7))

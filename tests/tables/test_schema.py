@@ -14,7 +14,9 @@ NAN = np.nan
 
 
 def encoded(train, new=None):
-    schema = infer_schema(pd.concat([pd.DataFrame({"a": train})] * (1 if len(train) > 9 else 3), ignore_index=True))
+    schema = infer_schema(
+        pd.concat([pd.DataFrame({"a": train})] * (1 if len(train) > 9 else 3), ignore_index=True)
+    )
     return schema.encode(pd.DataFrame({"a": train if new is None else new}))
 
 
@@ -55,17 +57,23 @@ def test_a_few_dates_give_days_and_the_weekday(column):
 
 def test_a_new_category_is_a_gap():
     expected = [[0, 0, 1], [1, 0, 0], [NAN] * 3, [NAN] * 3]
-    np.testing.assert_array_equal(encoded(["none", "None", "b"], ["none ", "None", "new", None]), expected)
+    np.testing.assert_array_equal(
+        encoded(["none", "None", "b"], ["none ", "None", "new", None]), expected
+    )
 
 
 def test_a_category_is_the_same_in_another_dtype():
-    np.testing.assert_array_equal(encoded(pd.Categorical([1, 2]), [2.0, NAN, "1.0"]), [[1], [NAN], [0]])
+    np.testing.assert_array_equal(
+        encoded(pd.Categorical([1, 2]), [2.0, NAN, "1.0"]), [[1], [NAN], [0]]
+    )
 
 
 def test_mixed_codes_are_categories_but_a_stray_cell_is_an_error():
     assert encoded(["2", "3", "4", "5more"] * 10).shape == (40, 4)
     assert encoded(["9", "10", "11", "12"] * 200 + ["other"] * 6).shape == (806, 5)
-    with pytest.raises(ValueError, match="column 'a', row 30 has 'twelve', but the column holds numbers"):
+    with pytest.raises(
+        ValueError, match="column 'a', row 30 has 'twelve', but the column holds numbers"
+    ):
         encoded([*map(str, range(30)), "twelve"])
     with pytest.raises(ValueError, match="row 30 has '-'"):
         encoded([*map(str, range(30)), *"-" * 10])
@@ -80,14 +88,22 @@ def test_many_categories_take_bounded_room():
 def test_useless_columns_are_left_out_and_not_needed_later(people):
     X = people[0].assign(name=[f"person {i}" for i in range(150)])
     schema = infer_schema(X)
-    assert schema.left_out == {"planet": "constant", "notes": "empty", "name": "different in nearly every row"}
-    np.testing.assert_array_equal(schema.encode(X.drop(columns=list(schema.left_out))), schema.encode(X))
+    assert schema.left_out == {
+        "planet": "constant",
+        "notes": "empty",
+        "name": "different in nearly every row",
+    }
+    np.testing.assert_array_equal(
+        schema.encode(X.drop(columns=list(schema.left_out))), schema.encode(X)
+    )
 
 
 @given(st.sampled_from([0, 1e4, 1.7e9, -1e12]), st.integers(-200, 200))
 def test_offsets_and_units_do_not_cost_precision(offset, power):
     values = encoded((offset + np.arange(20)) * 10.0**power)[:, 0].astype(float)
-    np.testing.assert_allclose((values - values[0]) / (values[-1] - values[0]), np.arange(20) / 19, atol=1e-4)
+    np.testing.assert_allclose(
+        (values - values[0]) / (values[-1] - values[0]), np.arange(20) / 19, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,7 +149,10 @@ def test_the_limit_on_encoded_cells_is_checked_before_anything_is_encoded(monkey
 
 def test_padded_codes_with_a_letter_are_categories_and_measurements_are_not():
     frame = pd.DataFrame(
-        {"code": [f"{i % 30:04d}A" for i in range(200)], "current": [f"{i % 30}A" for i in range(200)]}
+        {
+            "code": [f"{i % 30:04d}A" for i in range(200)],
+            "current": [f"{i % 30}A" for i in range(200)],
+        }
     )
     assert [column.kind for column in infer_schema(frame).columns] == ["category", "number"]
 
@@ -143,7 +162,10 @@ def test_two_years_of_dates_give_the_parts_that_came_round_again():
     schema = infer_schema(pd.DataFrame({"a": days}))
     new = pd.DataFrame({"a": pd.to_datetime(["2023-12-24", "2024-12-24"])})
     inputs = pd.DataFrame(schema.encode(new), columns=schema.features())
-    assert inputs[["a (month)", "a (day)", "a (day_of_year)"]].to_numpy().tolist() == [[12, 24, 359]] * 2
+    assert (
+        inputs[["a (month)", "a (day)", "a (day_of_year)"]].to_numpy().tolist()
+        == [[12, 24, 359]] * 2
+    )
 
 
 def typed(cells, name="a", **conventions):
@@ -201,14 +223,21 @@ LAYOUTS = [
 ]  # fmt: skip
 
 
-@given(st.sampled_from(LAYOUTS), st.datetimes(datetime.datetime(1000, 1, 1), datetime.datetime(9999, 12, 30)))
+@given(
+    st.sampled_from(LAYOUTS),
+    st.datetimes(datetime.datetime(1000, 1, 1), datetime.datetime(9999, 12, 30)),
+)
 def test_a_date_is_read_as_python_reads_it(layout, moment):
     cells = [(moment + datetime.timedelta(days)).strftime(layout) for days in (0, 1)]
     values, _ = typed(cells)
-    assert values.tolist() == [datetime.datetime.strptime(cell, layout).replace(tzinfo=None) for cell in cells]
+    assert values.tolist() == [
+        datetime.datetime.strptime(cell, layout).replace(tzinfo=None) for cell in cells
+    ]
 
 
-@pytest.mark.parametrize("layout", ["%b %Y", "%B %Y", "%b-%Y", "%b-%y", "%Y %b", "%m/%Y", "%YM%m", "%Y-%m"])
+@pytest.mark.parametrize(
+    "layout", ["%b %Y", "%B %Y", "%b-%Y", "%b-%y", "%Y %b", "%m/%Y", "%YM%m", "%Y-%m"]
+)
 def test_months_are_dates(layout):
     months = pd.date_range("2021-01-01", periods=24, freq="MS")
     assert typed(months.strftime(layout))[0].tolist() == months.tolist()
@@ -216,11 +245,19 @@ def test_months_are_dates(layout):
 
 def test_a_time_without_a_zone_does_not_take_that_of_the_row_above():
     values, _ = typed(["2021-03-01T10:00:00+05:00", "2021-03-02T10:00:00", "9999-12-31"])
-    assert list(map(str, values)) == ["2021-03-01 05:00:00", "2021-03-02 10:00:00", "9999-12-31 00:00:00"]
+    assert list(map(str, values)) == [
+        "2021-03-01 05:00:00",
+        "2021-03-02 10:00:00",
+        "9999-12-31 00:00:00",
+    ]
 
 
 def test_digits_with_zeros_in_front_are_codes_unless_they_are_a_time():
-    assert typed(["02139", "10001", "94110"] * 3, "zip")[1] == typed(["01", "75", "13"] * 3, "region")[1] == "category"
+    assert (
+        typed(["02139", "10001", "94110"] * 3, "zip")[1]
+        == typed(["01", "75", "13"] * 3, "region")[1]
+        == "category"
+    )
     assert typed(["01", "07", "12"] * 3, "month")[1] == typed(["0.5", "0", "10"] * 3)[1] == "number"
 
 
@@ -236,7 +273,10 @@ def test_digits_with_zeros_in_front_are_codes_unless_they_are_a_time():
     ],
 )
 def test_text_in_capitals_is_text_and_names_are_not(name, case, kind):
-    cells = [case(f"{['shell oil', 'tesco metro', 'uber trip'][row % 3]} london {row * 37}") for row in range(90)]
+    cells = [
+        case(f"{['shell oil', 'tesco metro', 'uber trip'][row % 3]} london {row * 37}")
+        for row in range(90)
+    ]
     assert typed(cells, name)[1] == kind
 
 

@@ -19,25 +19,45 @@ SALARIES = [30_000, 52_500, 66_000, 91_250]
 
 
 def encoded(train, new):
-    thrice = pd.concat([pd.DataFrame({"a": train})] * 3, ignore_index=True)  # a rarer category is not kept
-    return infer_schema(thrice if len(train) < 10 else thrice[: len(train)]).encode(pd.DataFrame({"a": new}))
+    thrice = pd.concat(
+        [pd.DataFrame({"a": train})] * 3, ignore_index=True
+    )  # a rarer category is not kept
+    return infer_schema(thrice if len(train) < 10 else thrice[: len(train)]).encode(
+        pd.DataFrame({"a": new})
+    )
 
 
 @pytest.mark.parametrize(
     ("train", "new", "meant"),
     [
         (["male", "female"], ["Male.", " FEMALE "], ["male", "female"]),
-        (["café", "New York"], [unicodedata.normalize("NFD", "CAFÉ"), "\uff2eew\u00a0 York"], ["café", "New York"]),
+        (
+            ["café", "New York"],
+            [unicodedata.normalize("NFD", "CAFÉ"), "\uff2eew\u00a0 York"],
+            ["café", "New York"],
+        ),
         (["a", "A", "b"], ["A", "a", "B"], ["A", "a", "b"]),
-        (pd.Categorical(["01234", "00501", "1.50"]), [1234, 501.0, 1.5], ["01234", "00501", "1.50"]),
+        (
+            pd.Categorical(["01234", "00501", "1.50"]),
+            [1234, 501.0, 1.5],
+            ["01234", "00501", "1.50"],
+        ),
         (pd.Categorical([1234, 501]), ["01234"], ["1234"]),
         (["red", "blue", "NA"], ["?", "", "null"], ["NA"] * 3),
-        ([-200.5, 300], ["(123.45)", "123.45-", "-$5", "($1,200.50)", "+7"], [-123.45, -123.45, -5, -1200.5, 7]),
+        (
+            [-200.5, 300],
+            ["(123.45)", "123.45-", "-$5", "($1,200.50)", "+7"],
+            [-123.45, -123.45, -5, -1200.5, 7],
+        ),
         (["39 mm", "45 mm"], ["41mm", "42"], ["41 mm", "42 mm"]),
         (["1,5", "2,25"], ["1.234"], ["1,234"]),
         (["1 year", "2 years"], ["1 year", 3], ["1 years", "3 years"]),
         (["2G", "3G", "4G"], ["4g"], ["4G"]),
-        (pd.to_timedelta([1, 30], "h"), ["12:30", "1 day, 0:00:00"], pd.to_timedelta([12.5, 24], "h")),
+        (
+            pd.to_timedelta([1, 30], "h"),
+            ["12:30", "1 day, 0:00:00"],
+            pd.to_timedelta([12.5, 24], "h"),
+        ),
         (
             ["2023-01", "2024-06"],
             ["Apr-23", "2023Q3", "Q4 2023", "2024-W01"],
@@ -51,7 +71,11 @@ def encoded(train, new):
         (PERCENTS, [45, 7], ["45%", "7%"]),
         (PERCENTS, [0.45, 0.07], ["45%", "7%"]),
         ([0.1, 0.8], ["45%"], [0.45]),
-        (DAYS, [45_322, 45_322.5, None], pd.to_datetime(["2024-01-31 00:00", "2024-01-31 12:00", None])),
+        (
+            DAYS,
+            [45_322, 45_322.5, None],
+            pd.to_datetime(["2024-01-31 00:00", "2024-01-31 12:00", None]),
+        ),
         (DAYS, ["45322", "2024-02-01", "20240202"], pd.date_range("2024-01-31", periods=3)),
         (BIRTHS, ["07/14/45", "12/31/68", "01/20/01"], ["1945-07-14", "1968-12-31", "2001-01-20"]),
         (DAYS, ["01/20/31", "01/20/99"], ["2031-01-20", "1999-01-20"]),
@@ -67,7 +91,10 @@ def test_is_read_right(train, new, meant):
 
 
 def test_the_year_1700():
-    assert encoded(["1700-01-01", "2024-01-01"], ["1700-01-31", "1 March 1700"])[:, 0].tolist() == [30, 59]
+    assert encoded(["1700-01-01", "2024-01-01"], ["1700-01-31", "1 March 1700"])[:, 0].tolist() == [
+        30,
+        59,
+    ]
 
 
 @pytest.mark.parametrize("regions", [["NA", "EU", "APAC"], ["NA", "Europe", "Asia", None]])
@@ -86,14 +113,22 @@ def test_a_region_called_na_is_no_gap(regions):
         (pd.to_timedelta([1, 30], "D"), [12], "were durations"),
         ([1, 30], pd.to_timedelta([12], "D"), "had no unit"),
         (DAYS, ["24-03-25"], "may begin with its year"),
-        ([f"{i} g" for i in range(20)] + [f"{i} kg" for i in range(19)], [*["1 g"] * 21], "in one unit"),
+        (
+            [f"{i} g" for i in range(20)] + [f"{i} kg" for i in range(19)],
+            [*["1 g"] * 21],
+            "in one unit",
+        ),
         (["50:09", "41:30"], ["1:02:13"], "Train again with --times"),
         (PERCENTS, [1], "with the % sign"),
         (SALARIES, ["66.487"], "--decimal"),
         ([5, 800, *SALARIES], ["66.487"], "--decimal"),
         (["66.487", "52.311", "91.025"], [66_487], "train again with --decimal"),
         (DAYS.strftime("%d/%m/%Y"), ["01/02/2024", "02/13/2024"], "training had the day first"),
-        (DAYS.strftime("%d/%m/%Y"), ["13/02/2024", "14/02/2024", "02/15/2024"], "have the day first"),
+        (
+            DAYS.strftime("%d/%m/%Y"),
+            ["13/02/2024", "14/02/2024", "02/15/2024"],
+            "have the day first",
+        ),
         (DAYS.strftime("%d.%m.%Y"), ["01/02/2024"], "--dates"),
         (DAYS, ["2024-02-01T09:00+09:00"], "with a time zone"),
         (DAYS, DAYS[:1].tz_localize("UTC"), "with a time zone"),
@@ -117,20 +152,29 @@ def test_new_values_are_allowed_and_told_once_by_column(recwarn):
     fitted.predict(X.assign(town=X["town"].str.upper()))
     assert not [each for each in recwarn if each.category is NewValuesWarning]
     with pytest.warns(NewValuesWarning) as caught:
-        fitted.predict(pd.DataFrame({"town": ["Oslo", "Oslo", "Rome", "Ayr"], "shop": ["s119", "s1", None, "new"]}))
+        fitted.predict(
+            pd.DataFrame(
+                {"town": ["Oslo", "Oslo", "Rome", "Ayr"], "shop": ["s119", "s1", None, "new"]}
+            )
+        )
     (warning,) = caught
-    assert "'town' in 75% of the rows, such as 'Oslo'; 'shop' in 25% of the rows" in str(warning.message)
+    assert "'town' in 75% of the rows, such as 'Oslo'; 'shop' in 25% of the rows" in str(
+        warning.message
+    )
 
 
 @pytest.mark.parametrize(
     "names", [[2019, "b"], [2020, 2019], [0, 1], [1.0, pd.Timestamp("2020-01-31")], ["Age", "age"]]
 )
 def test_column_names_of_any_type_are_found_in_a_file(names, tmp_path):
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=pd.Index(names, dtype=object))
+    X = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(40, 2)), columns=pd.Index(names, dtype=object)
+    )
     fitted = MLPRGAClassifier("paper", **FEW).fit(X, np.arange(40) % 2)
     X.iloc[:, ::-1].to_csv(tmp_path / "t.csv", index=False)
     np.testing.assert_array_equal(
-        fitted.encode(read_cells(tmp_path / "t.csv", FileOptions(header=True)).frame), fitted.encode(X)
+        fitted.encode(read_cells(tmp_path / "t.csv", FileOptions(header=True)).frame),
+        fitted.encode(X),
     )
 
 
@@ -167,7 +211,8 @@ def written(table, spelling, path):
         "amount": [number(x, mark) for x in table["amount"].tolist()],
         "count": [number(x, mark) for x in table["count"].tolist()],
         "share": [
-            f"{x}%" if spelling["share"] == "percent" else str(x / 100).replace(".", mark) for x in table["share"]
+            f"{x}%" if spelling["share"] == "percent" else str(x / 100).replace(".", mark)
+            for x in table["share"]
         ],
         "day": table["day"].dt.strftime(spelling["date"]).tolist(),
         "town": table["town"].map(TEXTS[spelling["text"]]).tolist(),
@@ -180,7 +225,13 @@ def written(table, spelling, path):
 
 
 @settings(max_examples=150)
-@given(spellings, spellings, st.integers(0, 1000), st.sampled_from([1, 3, 40]), st.sampled_from([3, 900, 90_000]))
+@given(
+    spellings,
+    spellings,
+    st.integers(0, 1000),
+    st.sampled_from([1, 3, 40]),
+    st.sampled_from([3, 900, 90_000]),
+)
 def test_two_spellings_of_a_table_give_the_same_inputs_or_name_the_column(
     tmp_path_factory, first, second, seed, n_new, size
 ):
@@ -190,7 +241,8 @@ def test_two_spellings_of_a_table_give_the_same_inputs_or_name_the_column(
             "amount": random.normal(0, size, 40).round(2 + seed % 2),
             "count": random.integers(1, 3 * size, 40),
             "share": random.integers(100, size=40),
-            "day": pd.Timestamp("1950-01-01") + pd.to_timedelta(random.integers(20_000, size=40), "D"),
+            "day": pd.Timestamp("1950-01-01")
+            + pd.to_timedelta(random.integers(20_000, size=40), "D"),
             "town": random.choice(["zürich", "new york", "ayr"], 40),
             "is_gap": random.integers(30, size=40),
         }
@@ -211,4 +263,7 @@ def test_two_spellings_of_a_table_give_the_same_inputs_or_name_the_column(
     has_all = table["is_gap"] >= 5
     truth = table[["amount", "count", "share"]] / [1, 1, 100]
     np.testing.assert_allclose(expected[has_all, :3], truth[has_all], rtol=1e-6)
-    assert len(np.unique(expected[has_all, 3] - (table["day"] - table["day"].min()).dt.days[has_all])) == 1
+    assert (
+        len(np.unique(expected[has_all, 3] - (table["day"] - table["day"].min()).dt.days[has_all]))
+        == 1
+    )

@@ -38,7 +38,12 @@ def tasks(random):
     )
     one_hot = np.eye(3)[labels]
     return [
-        ([layers.Dense(1, "sigmoid")], "binary_crossentropy", ["accuracy", "AUC", metrics.Recall()], flags[:, 0] * 1),
+        (
+            [layers.Dense(1, "sigmoid")],
+            "binary_crossentropy",
+            ["accuracy", "AUC", metrics.Recall()],
+            flags[:, 0] * 1,
+        ),
         (
             [layers.Dense(1)],
             losses.BinaryCrossentropy(from_logits=True, label_smoothing=0.1),
@@ -52,9 +57,24 @@ def tasks(random):
             flags * 1.0,
         ),
         ([layers.Dense(3, "softmax")], "sparse_categorical_crossentropy", ["accuracy"], labels),
-        ([layers.Dense(3)], losses.SparseCategoricalCrossentropy(from_logits=True), ["accuracy"], labels[:, None]),
-        ([layers.Dense(3), layers.Softmax()], "categorical_crossentropy", ["accuracy", "mse"], one_hot),
-        ([layers.Dense(3)], losses.CategoricalCrossentropy(True, 0.2), [metrics.categorical_accuracy], one_hot),
+        (
+            [layers.Dense(3)],
+            losses.SparseCategoricalCrossentropy(from_logits=True),
+            ["accuracy"],
+            labels[:, None],
+        ),
+        (
+            [layers.Dense(3), layers.Softmax()],
+            "categorical_crossentropy",
+            ["accuracy", "mse"],
+            one_hot,
+        ),
+        (
+            [layers.Dense(3)],
+            losses.CategoricalCrossentropy(True, 0.2),
+            [metrics.categorical_accuracy],
+            one_hot,
+        ),
         ([layers.Dense(1)], "mse", ["mae", metrics.RootMeanSquaredError()], values[:, 0]),
         ([layers.Dense(2)], "mean_absolute_error", [metrics.RootMeanSquaredError()], values),
         ([layers.Dense(2, "elu")], losses.Huber(0.5), [metrics.MeanAbsoluteError()], values),
@@ -78,13 +98,26 @@ def random_case(seed):
     chain = [pick(normalisation, layers.Rescaling(0.5, -1.5)), layers.Flatten()]
     for _ in range(random.integers(3)):
         penalty = pick(None, "l2", regularizers.L1(0.003), regularizers.L1L2(0.002, 0.02))
-        activation = pick("relu", "tanh", "sigmoid", "swish", "gelu", "elu", "selu", "leaky_relu", None)
+        activation = pick(
+            "relu", "tanh", "sigmoid", "swish", "gelu", "elu", "selu", "leaky_relu", None
+        )
         is_normalised = pick(False, False, True)
         # Before batch normalisation a bias has no gradient but rounding errors, which Adam would magnify.
-        own = {"use_bias": False} if is_normalised else pick({}, {"bias_regularizer": "l2"}, {"use_bias": False})
-        chain.append(layers.Dense(int(random.integers(3, 20)), activation, kernel_regularizer=penalty, **own))
-        chain += [layers.BatchNormalization(momentum=0.7), layers.Activation("tanh")] * is_normalised
-        chain += pick([], [], [layers.LeakyReLU(0.1)], [layers.ReLU()], [layers.ELU()], [layers.Dropout(0.0)])
+        own = (
+            {"use_bias": False}
+            if is_normalised
+            else pick({}, {"bias_regularizer": "l2"}, {"use_bias": False})
+        )
+        chain.append(
+            layers.Dense(int(random.integers(3, 20)), activation, kernel_regularizer=penalty, **own)
+        )
+        chain += [
+            layers.BatchNormalization(momentum=0.7),
+            layers.Activation("tanh"),
+        ] * is_normalised
+        chain += pick(
+            [], [], [layers.LeakyReLU(0.1)], [layers.ReLU()], [layers.ELU()], [layers.Dropout(0.0)]
+        )
     last, loss, measures, y = (options := tasks(random))[seed % len(options)]
     if pick(True, False):
         model = keras.Sequential([*pick([keras.Input(x.shape[1:])], []), *chain, *last])
@@ -93,7 +126,14 @@ def random_case(seed):
         for layer in (*chain, *last):
             values = layer(values)
         model = keras.Model(inputs, values)
-    shared = pick({}, {}, {"clipnorm": 0.1}, {"global_clipnorm": 0.2}, {"clipvalue": 0.02}, {"weight_decay": 0.5})
+    shared = pick(
+        {},
+        {},
+        {"clipnorm": 0.1},
+        {"global_clipnorm": 0.2},
+        {"clipvalue": 0.02},
+        {"weight_decay": 0.5},
+    )
     optimizer = [
         lambda: optimizers.SGD(0.05, **shared),
         lambda: optimizers.SGD(0.02, momentum=0.8, nesterov=pick(True, False), **shared),
@@ -101,7 +141,9 @@ def random_case(seed):
         lambda: optimizers.Adam(0.01, beta_1=0.7, beta_2=0.8, epsilon=1e-3, amsgrad=True, **shared),
         lambda: optimizers.AdamW(0.01, **shared),
         lambda: optimizers.RMSprop(0.003, **shared),
-        lambda: optimizers.RMSprop(0.002, rho=0.8, momentum=0.5, epsilon=1e-4, centered=True, **shared),
+        lambda: optimizers.RMSprop(
+            0.002, rho=0.8, momentum=0.5, epsilon=1e-4, centered=True, **shared
+        ),
     ][seed % 7]()
     model.compile(optimizer, loss, **{pick("metrics", "weighted_metrics"): measures})
     weights = random.random(N_ROWS) * 2
@@ -115,7 +157,10 @@ def random_case(seed):
         [],
         [keras.callbacks.EarlyStopping(min_delta=0.02, patience=1, restore_best_weights=True)],
         [keras.callbacks.ReduceLROnPlateau(factor=0.3, patience=1, min_delta=0.05, cooldown=1)],
-        [keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate * 0.7), keras.callbacks.TerminateOnNaN()],
+        [
+            keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate * 0.7),
+            keras.callbacks.TerminateOnNaN(),
+        ],
     )
     x = pd.DataFrame(x) if x.ndim == 2 and pick(True, False) else x
     fixed = {"x": x, "y": y, "epochs": 4, "shuffle": False, "verbose": 0}
@@ -136,7 +181,9 @@ def test_a_random_model_trains_as_under_keras(seed):
     for name, values in theirs.history.items():
         np.testing.assert_allclose(ours.history[name], values, rtol=2e-4, atol=1e-5, err_msg=name)
     for mine, kerass in zip(
-        model.weights + model.optimizer.variables, twin.weights + twin.optimizer.variables, strict=True
+        model.weights + model.optimizer.variables,
+        twin.weights + twin.optimizer.variables,
+        strict=True,
     ):
         np.testing.assert_allclose(mine.numpy(), kerass.numpy(), atol=2e-4, err_msg=mine.path)
 
@@ -178,7 +225,10 @@ REFUSED = {
     "LayerNormalization": lambda: (plain(layers.LayerNormalization()), {}),
     "constraint": lambda: (plain(layers.Dense(2, kernel_constraint="non_neg")), {}),
     "activity_regularizer": lambda: (plain(layers.Dense(2, activity_regularizer="l2")), {}),
-    "Orthogonal": lambda: (plain(layers.Dense(2, kernel_regularizer=regularizers.OrthogonalRegularizer())), {}),
+    "Orthogonal": lambda: (
+        plain(layers.Dense(2, kernel_regularizer=regularizers.OrthogonalRegularizer())),
+        {},
+    ),
     "frozen": lambda: (plain(layers.Dense(2, trainable=False)), {}),
     "lora_rank": lambda: (plain(layers.Dense(2, lora_rank=1)), {}),
     "softplus": lambda: (plain(layers.Dense(2, "softplus")), {}),
@@ -195,13 +245,22 @@ REFUSED = {
     "mixed_bfloat16": lambda: (plain(layers.Dense(2, dtype="mixed_bfloat16")), {}),
     "Multiply": lambda: (functional(lambda inputs: inputs * 2), {}),
     "Add": lambda: (functional(lambda inputs: layers.Add()([inputs, layers.Dense(3)(inputs)])), {}),
-    "called with": lambda: (functional(lambda inputs: layers.Dropout(0.5)(inputs, training=True)), {}),
+    "called with": lambda: (
+        functional(lambda inputs: layers.Dropout(0.5)(inputs, training=True)),
+        {},
+    ),
     "twice": lambda: (functional(lambda inputs: (dense := layers.Dense(3))(dense(inputs))), {}),
     "train_step": lambda: (patched(plain()), {}),
     "Nadam": lambda: (plain(optimizer="nadam"), {}),
     "use_ema": lambda: (plain(optimizer=optimizers.Adam(use_ema=True)), {}),
-    "gradient_accumulation": lambda: (plain(optimizer=optimizers.Adam(gradient_accumulation_steps=2)), {}),
-    "schedule": lambda: (plain(optimizer=optimizers.Adam(optimizers.schedules.CosineDecay(0.1, 9))), {}),
+    "gradient_accumulation": lambda: (
+        plain(optimizer=optimizers.Adam(gradient_accumulation_steps=2)),
+        {},
+    ),
+    "schedule": lambda: (
+        plain(optimizer=optimizers.Adam(optimizers.schedules.CosineDecay(0.1, 9))),
+        {},
+    ),
     "exclude_from": lambda: (plain(optimizer=without_decay()), {}),
     "reduction": lambda: (plain(loss=losses.MeanSquaredError(reduction="sum")), {}),
     "log_cosh": lambda: (plain(loss="log_cosh"), {}),
@@ -210,7 +269,10 @@ REFUSED = {
     "R2Score": lambda: (plain(metrics=[metrics.R2Score()]), {}),
     "summation_method": lambda: (plain(metrics=[metrics.AUC(summation_method="minoring")]), {}),
     "columns of y": lambda: (plain(last=layers.Dense(2)), {}),
-    "labels": lambda: (plain(last=layers.Dense(2, "softmax"), loss="sparse_categorical_crossentropy"), {"y": Y + 1}),
+    "labels": lambda: (
+        plain(last=layers.Dense(2, "softmax"), loss="sparse_categorical_crossentropy"),
+        {"y": Y + 1},
+    ),
     "OwnStopping": lambda: (plain(), {"callbacks": [OwnStopping()]}),
     "steps_per_epoch": lambda: (plain(), {"steps_per_epoch": 1}),
     "validation_freq": lambda: (plain(), {"validation_freq": 2}),
@@ -228,17 +290,29 @@ def test_anything_else_is_refused_by_name(cause):
 
 def test_huge_inputs_are_not_clipped():
     model, x = plain(optimizer=optimizers.SGD(0.0)), X * 1e9
-    assert compiled_fit(model, x=x, y=Y).history["loss"] == [pytest.approx(model.evaluate(x, Y, verbose=0), rel=1e-5)]
+    assert compiled_fit(model, x=x, y=Y).history["loss"] == [
+        pytest.approx(model.evaluate(x, Y, verbose=0), rel=1e-5)
+    ]
 
 
-@pytest.mark.parametrize("make", [lambda: plain(layers.Dropout(0.4)), lambda: functional(layers.Dropout(0.4))])
+@pytest.mark.parametrize(
+    "make", [lambda: plain(layers.Dropout(0.4)), lambda: functional(layers.Dropout(0.4))]
+)
 def test_dropout_is_as_strong_as_in_keras_and_only_in_training(make):
     model, x = make(), np.ones((20_000, 3))
     model.compile(optimizers.SGD(0.0), "mse")
     model.set_weights([np.ones((3, 1)), np.zeros(1)])
-    arguments = {"x": x, "y": x.sum(axis=1), "validation_split": 0.1, "batch_size": 200, "verbose": 0}
+    arguments = {
+        "x": x,
+        "y": x.sum(axis=1),
+        "validation_split": 0.1,
+        "batch_size": 200,
+        "verbose": 0,
+    }
     for history in (compiled_fit(model, **arguments).history, model.fit(**arguments).history):
-        assert history["loss"] == [pytest.approx(3 * 0.4 / 0.6, rel=0.05)] and history["val_loss"] == [0]
+        assert history["loss"] == [pytest.approx(3 * 0.4 / 0.6, rel=0.05)] and history[
+            "val_loss"
+        ] == [0]
 
 
 def test_every_cause_is_named_in_the_users_words():
@@ -251,7 +325,9 @@ def test_every_cause_is_named_in_the_users_words():
         metrics=["mae", metrics.R2Score()],
     )
     with pytest.raises(Unsupported) as refusal:
-        compiled_fit(model, x=tf.data.Dataset.from_tensor_slices((X, Y)).batch(8), callbacks=[OwnStopping()])
+        compiled_fit(
+            model, x=tf.data.Dataset.from_tensor_slices((X, Y)).batch(8), callbacks=[OwnStopping()]
+        )
     assert sorted(refusal.value.args) == [
         "Adam's use_ema",
         "ReLU's max_value",

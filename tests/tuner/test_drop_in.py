@@ -18,19 +18,26 @@ y = (x[:, :1] > 2).astype("f4")
 def build(hp, metrics=()):
     model = keras.Sequential([keras.Input((4,)), layers.Dense(1, "sigmoid")])
     model.compile(
-        keras.optimizers.SGD(hp.Float("rate", 1e-3, 1, sampling="log")), "binary_crossentropy", metrics=list(metrics)
+        keras.optimizers.SGD(hp.Float("rate", 1e-3, 1, sampling="log")),
+        "binary_crossentropy",
+        metrics=list(metrics),
     )
     return model
 
 
 def searched(folder, hypermodel, objective="loss", fit=(), **settings):
-    tuner = EvolutionTuner(hypermodel, objective, **{"max_trials": 1, "seed": 0, "directory": folder} | settings)
+    tuner = EvolutionTuner(
+        hypermodel, objective, **{"max_trials": 1, "seed": 0, "directory": folder} | settings
+    )
     tuner.search(x, y, **{"epochs": 3, "shuffle": False, "verbose": 0} | dict(fit))
     return tuner
 
 
 def assert_as_with_keras(folder, make_hypermodel, **settings):
-    ours, theirs = (searched(folder / each, make_hypermodel(), engine=each, **settings) for each in ("auto", "keras"))
+    ours, theirs = (
+        searched(folder / each, make_hypermodel(), engine=each, **settings)
+        for each in ("auto", "keras")
+    )
     columns = ["score", "n_epochs"]
     pd.testing.assert_frame_equal(ours.history_[columns], theirs.history_[columns], rtol=1e-3)
     return ours
@@ -38,8 +45,12 @@ def assert_as_with_keras(folder, make_hypermodel, **settings):
 
 def test_a_block_that_is_called_with_training_false(tmp_path):
     def with_block(hp):
-        block = keras.Sequential([keras.Input((4,)), layers.Dense(8, use_bias=False), layers.BatchNormalization()])
-        model = keras.Model(start := keras.Input((4,)), layers.Dense(1)(block(start, training=False)))
+        block = keras.Sequential(
+            [keras.Input((4,)), layers.Dense(8, use_bias=False), layers.BatchNormalization()]
+        )
+        model = keras.Model(
+            start := keras.Input((4,)), layers.Dense(1)(block(start, training=False))
+        )
         model.compile(keras.optimizers.Adam(hp.Fixed("rate", 0.02)), "mse")
         return model
 
@@ -77,7 +88,9 @@ class OwnFit(kt.HyperModel):
     def fit(self, hp, model, x, y, callbacks, **options):
         self.weights[y[:, 0] == 1] = hp.Choice("weight", [0.1, 1.0, 3.0, 10.0])
         stopping = keras.callbacks.EarlyStopping("loss", restore_best_weights=True)
-        history = model.fit(x, y, sample_weight=self.weights, callbacks=[*callbacks, stopping], **options)
+        history = model.fit(
+            x, y, sample_weight=self.weights, callbacks=[*callbacks, stopping], **options
+        )
         assert all(map(np.array_equal, stopping.best_weights, model.get_weights()))
         model.set_weights(stopping.best_weights)
         return history
@@ -97,12 +110,23 @@ def test_each_choice_that_fit_defines_is_tried_once(tmp_path, seed):
         def fit(self, hp, model, *args, **options):
             return model.fit(*args, batch_size=hp.Choice("size", [4, 8, 16, 32]), **options)
 
-    assert sorted(searched(tmp_path, Batched(), max_trials=4, seed=seed).history_["size"]) == [4, 8, 16, 32]
+    assert sorted(searched(tmp_path, Batched(), max_trials=4, seed=seed).history_["size"]) == [
+        4,
+        8,
+        16,
+        32,
+    ]
 
 
 def test_a_seeded_search_is_the_same_at_any_verbose_and_n_jobs(tmp_path):
     first, *others = (
-        searched(tmp_path / str(verbose), build, max_trials=12, n_jobs=verbose + 1, fit={"verbose": verbose}).history_
+        searched(
+            tmp_path / str(verbose),
+            build,
+            max_trials=12,
+            n_jobs=verbose + 1,
+            fit={"verbose": verbose},
+        ).history_
         for verbose in range(3)
     )
     for other in others:
@@ -112,13 +136,21 @@ def test_a_seeded_search_is_the_same_at_any_verbose_and_n_jobs(tmp_path):
 def test_keras_own_seed_settles_a_search(tmp_path):
     def scores(number, seed):
         keras.utils.set_random_seed(seed)
-        return searched(tmp_path / str(number), build, max_trials=2, seed=None).history_["score"].tolist()
+        return (
+            searched(tmp_path / str(number), build, max_trials=2, seed=None)
+            .history_["score"]
+            .tolist()
+        )
 
     assert scores(0, 7) == scores(1, 7) != scores(2, 8)
 
 
 def test_the_winner_of_a_list_of_objectives_and_its_epoch_are_keras_tuners(tmp_path):
-    curves = {"timid": ([1.0], [0.02]), "balanced": ([0.95, 0.9], [0.1, 0.9]), "eager": ([0.3], [1.0])}
+    curves = {
+        "timid": ([1.0], [0.02]),
+        "balanced": ([0.95, 0.9], [0.1, 0.9]),
+        "eager": ([0.3], [1.0]),
+    }
 
     def best_two(kind):
         class Scored(kind):
@@ -129,18 +161,29 @@ def test_the_winner_of_a_list_of_objectives_and_its_epoch_are_keras_tuners(tmp_p
                 return history
 
         objectives = [kt.Objective("precision", "max"), kt.Objective("recall", "max")]
-        tuner = Scored(objective=objectives, max_trials=3, seed=1, directory=tmp_path / kind.__name__)
+        tuner = Scored(
+            objective=objectives, max_trials=3, seed=1, directory=tmp_path / kind.__name__
+        )
         tuner.search(verbose=0)
-        return [(each.hyperparameters["model"], each.score, each.best_step) for each in tuner.oracle.get_best_trials(2)]
+        return [
+            (each.hyperparameters["model"], each.score, each.best_step)
+            for each in tuner.oracle.get_best_trials(2)
+        ]
 
-    assert best_two(EvolutionTuner) == best_two(kt.RandomSearch) == [("balanced", -1.8, 1), ("eager", -1.3, 0)]
+    assert (
+        best_two(EvolutionTuner)
+        == best_two(kt.RandomSearch)
+        == [("balanced", -1.8, 1), ("eager", -1.3, 0)]
+    )
 
 
 @pytest.mark.parametrize("engine", ["cpu", "keras"])
 def test_the_model_of_summed_objectives_has_its_score_and_n_weights_is_not_added(tmp_path, engine):
     objectives = ["val_loss", "val_accuracy", "n_weights"]
     fit = {"validation_data": (x, y)}
-    tuner = searched(tmp_path, lambda hp: build(hp, ["accuracy"]), objectives, fit, max_trials=2, engine=engine)
+    tuner = searched(
+        tmp_path, lambda hp: build(hp, ["accuracy"]), objectives, fit, max_trials=2, engine=engine
+    )
     loss, accuracy = tuner.get_best_models()[0].evaluate(x, y, verbose=0)
     assert tuner.oracle.get_best_trials()[0].score == pytest.approx(loss - accuracy, abs=1e-5)
 
@@ -149,8 +192,12 @@ def test_a_metric_that_is_an_array_can_be_the_objective(tmp_path):
     def with_f1(hp):
         return build(hp, [keras.metrics.F1Score(threshold=0.5)])
 
-    tuner = searched(tmp_path, with_f1, kt.Objective("val_f1_score", "max"), {"validation_data": (x, y)})
-    assert tuner.history_["score"][0] == pytest.approx(np.mean(tuner.get_best_models()[0].evaluate(x, y, verbose=0)[1]))
+    tuner = searched(
+        tmp_path, with_f1, kt.Objective("val_f1_score", "max"), {"validation_data": (x, y)}
+    )
+    assert tuner.history_["score"][0] == pytest.approx(
+        np.mean(tuner.get_best_models()[0].evaluate(x, y, verbose=0)[1])
+    )
 
 
 def test_a_tensor_of_strings_is_cut_into_folds_and_refitted(tmp_path):
@@ -158,24 +205,36 @@ def test_a_tensor_of_strings_is_cut_into_folds_and_refitted(tmp_path):
         given = keras.Input((), dtype="string")
         bag = layers.TextVectorization(vocabulary=["good", "bad"], output_mode="multi_hot")(given)
         model = keras.Model(given, layers.Dense(1, "sigmoid", kernel_initializer="zeros")(bag))
-        model.compile(keras.optimizers.SGD(hp.Fixed("rate", 1.0)), "binary_crossentropy", metrics=["accuracy"])
+        model.compile(
+            keras.optimizers.SGD(hp.Fixed("rate", 1.0)), "binary_crossentropy", metrics=["accuracy"]
+        )
         return model
 
     words, labels = tf.constant(["good fine", "bad poor"] * 16), np.array([1.0, 0.0] * 16)
     tuner = EvolutionTuner(of_words, "val_accuracy", 1, cv=2, directory=tmp_path)
     tuner.search(words, labels, verbose=0)
-    assert tuner.history_["score"].tolist() == [1] == tuner.refit().evaluate(words, labels, verbose=0)[1:]
+    assert (
+        tuner.history_["score"].tolist()
+        == [1]
+        == tuner.refit().evaluate(words, labels, verbose=0)[1:]
+    )
 
 
 def test_refit_on_a_repeated_dataset_learns_from_the_validation_rows(tmp_path):
     def rows(column):
-        return tf.data.Dataset.from_tensor_slices((np.eye(4, dtype="f4")[[column] * 16], np.ones(16, "f4"))).batch(8)
+        return tf.data.Dataset.from_tensor_slices(
+            (np.eye(4, dtype="f4")[[column] * 16], np.ones(16, "f4"))
+        ).batch(8)
 
     def from_zero(hp):
-        model = keras.Sequential([keras.Input((4,)), layers.Dense(1, use_bias=False, kernel_initializer="zeros")])
+        model = keras.Sequential(
+            [keras.Input((4,)), layers.Dense(1, use_bias=False, kernel_initializer="zeros")]
+        )
         model.compile(keras.optimizers.SGD(hp.Fixed("rate", 0.05)), "mse")
         return model
 
     tuner = EvolutionTuner(from_zero, "val_loss", 1, directory=tmp_path)
     tuner.search(rows(0).repeat(), steps_per_epoch=2, validation_data=rows(1), epochs=1, verbose=0)
-    np.testing.assert_allclose(tuner.refit().get_weights()[0][:, 0], [0.19, 0.19, 0, 0], rtol=1e-5)  # 1 − 0.9²
+    np.testing.assert_allclose(
+        tuner.refit().get_weights()[0][:, 0], [0.19, 0.19, 0, 0], rtol=1e-5
+    )  # 1 − 0.9²

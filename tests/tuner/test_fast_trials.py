@@ -42,28 +42,55 @@ class ChoosesBatches(kt.HyperModel):
 
 
 def searched(folder, hypermodel=build, kind=EvolutionTuner, fit=(), **settings):
-    tuner = kind(hypermodel, **{"objective": "val_loss", "max_trials": 14, "seed": 0, "directory": folder} | settings)
-    tuner.search(x, y, **{"epochs": 12, "verbose": 0} | ({} if tuner.cv else {"validation_split": 0.25}) | dict(fit))
+    tuner = kind(
+        hypermodel,
+        **{"objective": "val_loss", "max_trials": 14, "seed": 0, "directory": folder} | settings,
+    )
+    tuner.search(
+        x,
+        y,
+        **{"epochs": 12, "verbose": 0}
+        | ({} if tuner.cv else {"validation_split": 0.25})
+        | dict(fit),
+    )
     return tuner
 
 
 @pytest.mark.parametrize("executions", [1, 2])
 def test_returned_models_give_the_recorded_scores(tmp_path, executions):
-    stopping = keras.callbacks.EarlyStopping("val_auc", patience=4), keras.callbacks.ReduceLROnPlateau(patience=1)
-    tuner = searched(tmp_path, engine="cpu", executions_per_trial=executions, fit={"callbacks": stopping, "epochs": 30})
+    stopping = (
+        keras.callbacks.EarlyStopping("val_auc", patience=4),
+        keras.callbacks.ReduceLROnPlateau(patience=1),
+    )
+    tuner = searched(
+        tmp_path,
+        engine="cpu",
+        executions_per_trial=executions,
+        fit={"callbacks": stopping, "epochs": 30},
+    )
     history = tuner.history_.set_index("trial_id")
-    assert (history["stopped"].any() or executions > 1) and not history["stopped"][history["score"].idxmax()]
+    assert (history["stopped"].any() or executions > 1) and not history["stopped"][
+        history["score"].idxmax()
+    ]
     trials = tuner.oracle.get_best_trials(14)
     assert history["stopped"][[trial.trial_id for trial in trials]].is_monotonic_increasing
     for trial in (trials[0], trials[-1])[: 3 - executions]:
         scores = tuner.load_model(trial).evaluate(x[180:], y[180:], verbose=0, return_dict=True)
         recorded = {name: history.loc[trial.trial_id, f"val_{name}"] for name in scores}
-        assert scores == pytest.approx(recorded, rel=1e-5) if executions == 1 else scores["loss"] < recorded["loss"]
+        assert (
+            scores == pytest.approx(recorded, rel=1e-5)
+            if executions == 1
+            else scores["loss"] < recorded["loss"]
+        )
 
 
 @pytest.mark.parametrize("cv", [None, 2])
 def test_trials_are_those_of_keras(tmp_path, cv):
-    settings = {"max_trials": 2, "cv": cv, "fit": {"shuffle": False, "epochs": 3, "class_weight": {0: 1, 1: 2}}}
+    settings = {
+        "max_trials": 2,
+        "cv": cv,
+        "fit": {"shuffle": False, "epochs": 3, "class_weight": {0: 1, 1: 2}},
+    }
     ours, theirs = (
         searched(tmp_path / engine, lambda hp: build(hp, 0), engine=engine, **settings).history_
         for engine in ("cpu", "keras")
@@ -84,7 +111,9 @@ def test_the_same_at_any_n_jobs_and_after_a_kill(tmp_path, cv):
     lives = iter(range(10 * (cv or 1)))
     with pytest.raises(KeyboardInterrupt):
         searched(tmp_path, Killed(), cv=cv, n_jobs=3)
-    pd.testing.assert_frame_equal(searched(tmp_path, ChoosesBatches(), cv=cv, n_jobs=2).history_, unbroken)
+    pd.testing.assert_frame_equal(
+        searched(tmp_path, ChoosesBatches(), cv=cv, n_jobs=2).history_, unbroken
+    )
     if cv:
         whole = unbroken[~unbroken["stopped"]]
         np.testing.assert_allclose(whole.filter(like="fold_").mean(axis=1), whole["score"])
@@ -104,12 +133,17 @@ def test_code_after_fit_finds_the_model_and_its_optimizer_trained(tmp_path):
 
     with pytest.warns(UserWarning, match="trained before"):
         ours = searched(tmp_path / "ours", TwoPhases(), max_trials=1, fit={"epochs": 2})
-    theirs = searched(tmp_path / "theirs", TwoPhases(), max_trials=1, engine="keras", fit={"epochs": 2})
+    theirs = searched(
+        tmp_path / "theirs", TwoPhases(), max_trials=1, engine="keras", fit={"epochs": 2}
+    )
     assert ours.history_["score"][0] == pytest.approx(theirs.history_["score"][0], rel=1e-4)
 
 
 def test_what_keeps_a_model_off_the_engine_is_said_once(tmp_path):
-    settings = {"max_trials": 2, "fit": {"epochs": 1, "callbacks": [keras.callbacks.LambdaCallback()]}}
+    settings = {
+        "max_trials": 2,
+        "fit": {"epochs": 1, "callbacks": [keras.callbacks.LambdaCallback()]},
+    }
     with warnings.catch_warnings(record=True, action="always") as said:
         tuner = searched(tmp_path, **settings)
     assert sum("callback LambdaCallback" in str(each.message) for each in said) == 1
@@ -142,7 +176,9 @@ class Curves(kt.HyperModel):
         for callback in callbacks:
             callback.set_model(model)
         for epoch in range(epochs):
-            loss = 1 - (0.5 + slowness / 40) * (1 - 0.7 * is_poor) * (1 - np.exp(-(epoch + 1) / slowness))
+            loss = 1 - (0.5 + slowness / 40) * (1 - 0.7 * is_poor) * (
+                1 - np.exp(-(epoch + 1) / slowness)
+            )
             for callback in callbacks:
                 callback.on_epoch_end(epoch, {"val_loss": loss})
             if model.stop_training:
@@ -152,9 +188,16 @@ class Curves(kt.HyperModel):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_losers_are_stopped_and_slow_starters_are_not_lost(tmp_path, seed):
-    settings = {"algorithm": "random", "max_trials": 30, "seed": seed, "engine": "keras", "fit": {"epochs": 60}}
+    settings = {
+        "algorithm": "random",
+        "max_trials": 30,
+        "seed": seed,
+        "engine": "keras",
+        "fit": {"epochs": 60},
+    }
     pruned, whole = (
-        searched(tmp_path / str(prune), Curves(), prune=prune, **settings).history_ for prune in (True, False)
+        searched(tmp_path / str(prune), Curves(), prune=prune, **settings).history_
+        for prune in (True, False)
     )
     assert not whole["stopped"].any() and (whole["n_epochs"] == 60).all()
     assert pruned["n_epochs"].sum() < 0.75 * whole["n_epochs"].sum()
@@ -163,15 +206,25 @@ def test_losers_are_stopped_and_slow_starters_are_not_lost(tmp_path, seed):
 
 def test_a_keras_fit_is_stopped_too(tmp_path):
     def stuck_after_four(hp):
-        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, "sigmoid", kernel_initializer="zeros")])
-        model.compile(keras.optimizers.SGD(next(rates) + hp.Float("pad", 0, 1e-9)), "binary_crossentropy")
+        model = keras.Sequential(
+            [keras.Input((4,)), keras.layers.Dense(1, "sigmoid", kernel_initializer="zeros")]
+        )
+        model.compile(
+            keras.optimizers.SGD(next(rates) + hp.Float("pad", 0, 1e-9)), "binary_crossentropy"
+        )
         return model
 
     rates = iter([1.0] * 6 + [0.0])  # it is built twice when the tuner is made
     history = searched(
-        tmp_path, stuck_after_four, max_trials=5, engine="keras", fit={"epochs": 8, "batch_size": 200}
+        tmp_path,
+        stuck_after_four,
+        max_trials=5,
+        engine="keras",
+        fit={"epochs": 8, "batch_size": 200},
     ).history_
-    assert history["n_epochs"].tolist() == [8, 8, 8, 8, 3] and history["stopped"].tolist() == [False] * 4 + [True]
+    assert history["n_epochs"].tolist() == [8, 8, 8, 8, 3] and history["stopped"].tolist() == [
+        False
+    ] * 4 + [True]
 
 
 @pytest.mark.parametrize("engine", ["cpu", "keras"])
@@ -180,7 +233,8 @@ def test_a_time_limit_cuts_a_trial_short_and_leaves_no_trace_of_it(tmp_path, eng
         def fit(self, hp, model, *args, epochs, **options):
             if next(numbers):
                 monkeypatch.setattr(
-                    "time.monotonic", lambda: clock() + 1e6 * (tuner.oracle.has_score and clock() > started + 1)
+                    "time.monotonic",
+                    lambda: clock() + 1e6 * (tuner.oracle.has_score and clock() > started + 1),
                 )
                 epochs = 10**9
             return model.fit(*args, epochs=epochs, **options)
@@ -204,7 +258,9 @@ def test_a_time_limit_cuts_a_trial_short_and_leaves_no_trace_of_it(tmp_path, eng
 def test_refit_is_keras_on_all_rows_for_the_best_epochs(tmp_path, setting):
     class Chooses(EvolutionTuner):
         def run_trial(self, trial, *args, **options):
-            return super().run_trial(trial, *args, batch_size=trial.hyperparameters.Fixed("batch", 50), **options)
+            return super().run_trial(
+                trial, *args, batch_size=trial.hyperparameters.Fixed("batch", 50), **options
+            )
 
     def seeded(hp):
         keras.utils.set_random_seed(0)
@@ -222,7 +278,13 @@ def test_refit_is_keras_on_all_rows_for_the_best_epochs(tmp_path, setting):
         round(tuner.history_.set_index("score")["best_epoch"].sort_index().iloc[-1]),
     )
     by_hand.fit(
-        x[rows % 240], y[rows % 240], sample_weight=weights, batch_size=50, epochs=epochs, shuffle=False, verbose=0
+        x[rows % 240],
+        y[rows % 240],
+        sample_weight=weights,
+        batch_size=50,
+        epochs=epochs,
+        shuffle=False,
+        verbose=0,
     )
     np.testing.assert_allclose(model(x), by_hand(x), atol=1e-3)
     assert not any(name.startswith("val_") for name in model.history.history)
@@ -248,14 +310,21 @@ def test_what_trials_share_does_not_leak_from_one_to_the_next(tmp_path):
 
     class Sharing(kt.HyperModel):
         def build(self, hp):
-            model = keras.Sequential([keras.Input((4,)), normalisation, keras.layers.Dense(1, "sigmoid")])
-            model.compile(keras.optimizers.Adam(hp.Float("rate", 0.01, 1, sampling="log")), "binary_crossentropy")
+            model = keras.Sequential(
+                [keras.Input((4,)), normalisation, keras.layers.Dense(1, "sigmoid")]
+            )
+            model.compile(
+                keras.optimizers.Adam(hp.Float("rate", 0.01, 1, sampling="log")),
+                "binary_crossentropy",
+            )
             return model
 
         def fit(self, hp, model, x, y, callbacks, **options):
             self.scale = hp.Float("scale", 1, 100)
             normalisation.adapt(x * self.scale)
-            schedule = [keras.callbacks.LearningRateScheduler(lambda epoch: 1 / self.scale)] * hp.Boolean("scheduled")
+            schedule = [
+                keras.callbacks.LearningRateScheduler(lambda epoch: 1 / self.scale)
+            ] * hp.Boolean("scheduled")
             return model.fit(
                 x * self.scale,
                 y,
@@ -264,11 +333,17 @@ def test_what_trials_share_does_not_leak_from_one_to_the_next(tmp_path):
             )
 
     normalisation = keras.layers.Normalization()
-    tuner = searched(tmp_path, Sharing(), max_trials=8, n_jobs=3, fit={"epochs": 300, "batch_size": 4})
+    tuner = searched(
+        tmp_path, Sharing(), max_trials=8, n_jobs=3, fit={"epochs": 300, "batch_size": 4}
+    )
     scheduled = tuner.history_.query("scheduled")
     np.testing.assert_allclose(scheduled["learning_rate"], 1 / scheduled["scale"], rtol=1e-6)
-    trial = next(each for each in tuner.oracle.trials.values() if not each.hyperparameters["scheduled"])
-    loss = tuner.load_model(trial).evaluate(x[180:] * trial.hyperparameters["scale"], y[180:], verbose=0)
+    trial = next(
+        each for each in tuner.oracle.trials.values() if not each.hyperparameters["scheduled"]
+    )
+    loss = tuner.load_model(trial).evaluate(
+        x[180:] * trial.hyperparameters["scale"], y[180:], verbose=0
+    )
     assert loss == pytest.approx(trial.score, rel=1e-4)
 
 
@@ -281,6 +356,11 @@ def test_refit_repeats_each_stage_and_finds_the_best_epoch_under_a_score_of_the_
             return {"gap": 1.0}
 
     runs = []
-    settings = {"objective": kt.Objective("gap", "min"), "max_trials": 1, "engine": "keras", "fit": {"epochs": 6}}
+    settings = {
+        "objective": kt.Objective("gap", "min"),
+        "max_trials": 1,
+        "engine": "keras",
+        "fit": {"epochs": 6},
+    }
     searched(tmp_path, Stages(), **settings).refit()
     assert runs[1][:2] == ([0, 1], runs[0][1][: runs[0][2] + 1])

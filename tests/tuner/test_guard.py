@@ -14,9 +14,14 @@ y = 20 * x[:, 0]
 
 def build(hp):
     layers = [keras.layers.Dense(hp.Int("units", 4, 32), hp.Choice("activation", ["relu", "tanh"]))]
-    layers += [keras.layers.BatchNormalization(), keras.layers.Dropout(hp.Float("dropout", 0.1, 0.5))]
+    layers += [
+        keras.layers.BatchNormalization(),
+        keras.layers.Dropout(hp.Float("dropout", 0.1, 0.5)),
+    ]
     model = keras.Sequential([keras.Input((4,)), *layers, keras.layers.Dense(1)])
-    model.compile(keras.optimizers.SGD(0.01, momentum=0.9), keras.losses.Huber(10.0), metrics=["mae"])
+    model.compile(
+        keras.optimizers.SGD(0.01, momentum=0.9), keras.losses.Huber(10.0), metrics=["mae"]
+    )
     return model
 
 
@@ -55,7 +60,9 @@ def test_what_the_reader_gets_wrong_trains_with_keras(tmp_path, monkeypatch, wha
 
 def test_each_kind_is_checked_once_and_the_check_changes_no_trial(tmp_path, monkeypatch):
     checked, difference = [], guard._difference
-    monkeypatch.setattr(guard, "_difference", lambda model, *rest: checked.append(1) or difference(model, *rest))
+    monkeypatch.setattr(
+        guard, "_difference", lambda model, *rest: checked.append(1) or difference(model, *rest)
+    )
     guarded = searched(tmp_path / "guarded", 8, engine="cpu")
     assert len(checked) == guarded["activation"].nunique() == 2
     monkeypatch.setattr(guard.Guard, "check", lambda *arguments: None)

@@ -39,7 +39,9 @@ def search(function, folder, max_trials, objective=None, die_at=None, **settings
             calls.append(seen)
             return score
 
-    tuner = Plain(EvolutionOracle(objective, max_trials, **{"seed": 0, **settings}), directory=folder)
+    tuner = Plain(
+        EvolutionOracle(objective, max_trials, **{"seed": 0, **settings}), directory=folder
+    )
     try:
         tuner.search(verbose=0)
     except Killed:
@@ -49,10 +51,19 @@ def search(function, folder, max_trials, objective=None, die_at=None, **settings
 
 def mixed(hp):
     layers = [hp.Int(f"units_{i}", 8, 64, step=8) for i in range(hp.Int("layers", 1, 4))]
-    rate, kind, tied = (hp.Float("rate", 1e-4, 1, sampling="log"), hp.Choice("kind", ["a", "b"]), hp.Boolean("tied"))
+    rate, kind, tied = (
+        hp.Float("rate", 1e-4, 1, sampling="log"),
+        hp.Choice("kind", ["a", "b"]),
+        hp.Boolean("tied"),
+    )
     with hp.conditional_scope("kind", ["b"]):
         extra = hp.Float("extra", 0, 1, step=0.25)
-    loss = (np.log10(rate) + 2) ** 2 + abs(sum(layers) - 150) / 50 + tied + (1 if extra is None else extra)
+    loss = (
+        (np.log10(rate) + 2) ** 2
+        + abs(sum(layers) - 150) / 50
+        + tied
+        + (1 if extra is None else extra)
+    )
     return float(loss), (*layers, rate, kind, tied, extra, hp.Fixed("fixed", 7))
 
 
@@ -76,18 +87,31 @@ def test_every_kind_of_hyperparameter_with_every_algorithm(tmp_path, algorithm, 
 
 def test_screening_beats_plain_evolution_and_random_search(tmp_path):
     def typical(name, **settings):
-        runs = (search(mixed, tmp_path / f"{name}{seed}", 30, seed=seed, **settings) for seed in range(10))
+        runs = (
+            search(mixed, tmp_path / f"{name}{seed}", 30, seed=seed, **settings)
+            for seed in range(10)
+        )
         return np.median([oracle.get_best_trials()[0].score for oracle, _ in runs])
 
-    assert typical("screened") < min(typical("plain", screen=False), typical("random", algorithm="random"))
+    assert typical("screened") < min(
+        typical("plain", screen=False), typical("random", algorithm="random")
+    )
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.floats(0, 1), min_size=6, max_size=6))
 def test_a_child_inherits_the_very_values_of_its_parent(genes):
     hp = kt.HyperParameters()
-    hp.Float("tenths", 0, 1, step=0.1), hp.Float("odd", 0.15, 0.9, step=0.05), hp.Float("tens", 1e-5, 1, 10, "log")
-    hp.Int("twos", 2, 512, 2, "log"), hp.Int("any", 3, 900, sampling="log"), hp.Int("stepped", -7, 50, step=3)
+    (
+        hp.Float("tenths", 0, 1, step=0.1),
+        hp.Float("odd", 0.15, 0.9, step=0.05),
+        hp.Float("tens", 1e-5, 1, 10, "log"),
+    )
+    (
+        hp.Int("twos", 2, 512, 2, "log"),
+        hp.Int("any", 3, 900, sampling="log"),
+        hp.Int("stepped", -7, 50, step=3),
+    )
     values = decode(hp, genes)
     assert decode(hp, encode(hp, values)) == values
 
@@ -132,9 +156,20 @@ def test_names_that_clash_all_keep_a_column(tmp_path):
         score, loss = hp.Int("score", 1, 3), hp.Fixed("loss", "huber")
         return {"score": 10.0 * score, "loss": 0.25, "hp_score": -1}, loss
 
-    history = search(function, tmp_path, 3, kt.Objective("score", "min"))[0].history_.sort_values("score")
-    expected = {"score": -10, "hp_score": 1, "metric_score": 10, "loss": "huber", "metric_loss": 0.25}
-    assert history.iloc[-1][list(expected)].to_dict() == expected and (history["metric_hp_score"] == -1).all()
+    history = search(function, tmp_path, 3, kt.Objective("score", "min"))[0].history_.sort_values(
+        "score"
+    )
+    expected = {
+        "score": -10,
+        "hp_score": 1,
+        "metric_score": 10,
+        "loss": "huber",
+        "metric_loss": 0.25,
+    }
+    assert (
+        history.iloc[-1][list(expected)].to_dict() == expected
+        and (history["metric_hp_score"] == -1).all()
+    )
 
 
 @pytest.mark.parametrize("algorithm", ["rga", "pso"])
@@ -143,13 +178,17 @@ def test_a_small_space_is_used_up_without_a_repeat(tmp_path, algorithm):
     assert len(set(calls)) == len(calls) == 2 + 4 + 8
 
 
-@pytest.mark.parametrize(("algorithm", "screen"), [("rga", True), ("rga", False), ("odma", False), ("pso", False)])
+@pytest.mark.parametrize(
+    ("algorithm", "screen"), [("rga", True), ("rga", False), ("odma", False), ("pso", False)]
+)
 def test_resumes_and_continues_as_if_never_stopped(tmp_path, algorithm, screen):
     settings = {"algorithm": algorithm, "population_size": 5, "screen": screen}
     _, unbroken = search(mixed, tmp_path / "whole", 40, **settings)
     stages = [(25, 7), (25, 9), (25, None), (40, 3), (40, None)]
     assert [
-        seen for limit, die_at in stages for seen in search(mixed, tmp_path, limit, die_at=die_at, **settings)[1]
+        seen
+        for limit, die_at in stages
+        for seen in search(mixed, tmp_path, limit, die_at=die_at, **settings)[1]
     ] == unbroken
 
 
@@ -190,7 +229,9 @@ def test_failures_count_when_their_messages_are_lost_on_the_way_from_a_worker(tm
         Remote(EvolutionOracle(max_trials=40), directory=tmp_path).search()
 
 
-@pytest.mark.parametrize("first_attempt", [lambda: 1 / 0, lambda: np.nan], ids=["raises", "diverges"])
+@pytest.mark.parametrize(
+    "first_attempt", [lambda: 1 / 0, lambda: np.nan], ids=["raises", "diverges"]
+)
 def test_a_retry_that_succeeds_is_no_failure(tmp_path, first_attempt):
     seen = set()
 
@@ -200,7 +241,9 @@ def test_a_retry_that_succeeds_is_no_failure(tmp_path, first_attempt):
         return x if is_retry else first_attempt(), x
 
     oracle, _ = search(flaky, tmp_path, 10, max_retries_per_trial=1)
-    assert sorted(-oracle.history_["score"]) == sorted(seen) and not any(t.message for t in oracle.trials.values())
+    assert sorted(-oracle.history_["score"]) == sorted(seen) and not any(
+        t.message for t in oracle.trials.values()
+    )
 
 
 def test_several_objectives_give_a_front_in_the_order_of_their_sum(tmp_path):
@@ -208,10 +251,14 @@ def test_several_objectives_give_a_front_in_the_order_of_their_sum(tmp_path):
         x, waste = hp.Float("x", 0, 1), hp.Float("waste", 0, 1)
         return {"error": 1 - x + waste, "size": 1000 * x}, x
 
-    oracle, _ = search(trade, tmp_path, 80, [kt.Objective("error", "min"), kt.Objective("size", "min")])
+    oracle, _ = search(
+        trade, tmp_path, 80, [kt.Objective("error", "min"), kt.Objective("size", "min")]
+    )
     history = oracle.history_.set_index("trial_id")
     points = history[["error", "size"]].to_numpy()
-    undominated = history[[not ((points <= point).all(1) & (points < point).any(1)).any() for point in points]]
+    undominated = history[
+        [not ((points <= point).all(1) & (points < point).any(1)).any() for point in points]
+    ]
     assert [trial.trial_id for trial in oracle.pareto_front()] == list(
         (undominated["error"] + undominated["size"]).sort_values().index
     )
@@ -221,7 +268,9 @@ def test_several_objectives_give_a_front_in_the_order_of_their_sum(tmp_path):
 def test_inside_sklearn_tuner(tmp_path):
     oracle = EvolutionOracle(kt.Objective("score", "max"), 10, seed=0)
     tuner = kt.SklearnTuner(
-        oracle, lambda hp: DecisionTreeClassifier(max_depth=hp.Int("depth", 1, 4)), directory=tmp_path
+        oracle,
+        lambda hp: DecisionTreeClassifier(max_depth=hp.Int("depth", 1, 4)),
+        directory=tmp_path,
     )
     tuner.search(*load_iris(return_X_y=True))
     assert sorted(oracle.history_["depth"]) == [1, 2, 3, 4]
@@ -256,7 +305,9 @@ def test_a_chief_and_two_workers(tmp_path):
         }
     chief, *workers = (
         subprocess.Popen(
-            [sys.executable, "-c", WORKER], cwd=tmp_path, env=os.environ | address | {"KERASTUNER_TUNER_ID": name}
+            [sys.executable, "-c", WORKER],
+            cwd=tmp_path,
+            env=os.environ | address | {"KERASTUNER_TUNER_ID": name},
         )
         for name in ("chief", "worker0", "worker1")
     )

@@ -41,10 +41,14 @@ def search(
             return model
 
         def fit(self, hp, model, *args, **options):
-            value = hp["units"] + hp.Float("in_fit", 0, most_in_fit) + hp.Float("below", 0, hp["units"])
+            value = (
+                hp["units"] + hp.Float("in_fit", 0, most_in_fit) + hp.Float("below", 0, hp["units"])
+            )
             return {"val_loss": value, "val_accuracy": 1 / value}
 
-    tuner = EvolutionTuner(Fake(), objective, max_trials, directory=folder, **{"seed": 0, "cv": 2} | settings)
+    tuner = EvolutionTuner(
+        Fake(), objective, max_trials, directory=folder, **{"seed": 0, "cv": 2} | settings
+    )
     tuner.search(rows, y, epochs=epochs, verbose=0)
     return tuner
 
@@ -91,7 +95,14 @@ def test_a_change_is_refused_by_name_and_nothing_is_written(searched, cause):
 def test_unchanged_it_goes_on_though_some_ranges_hang_on_other_values(searched, tmp_path):
     shutil.copytree(searched, tmp_path, dirs_exist_ok=True)
     assert (
-        search(tmp_path, 14, loss=keras.losses.MeanSquaredError(), algorithm="pso", screen=False, prune=False)
+        search(
+            tmp_path,
+            14,
+            loss=keras.losses.MeanSquaredError(),
+            algorithm="pso",
+            screen=False,
+            prune=False,
+        )
         .history_["score"]
         .count()
         == 14
@@ -119,19 +130,29 @@ def from_the_release(folder, highest=1, **settings):
             return (trial.hyperparameters.Float("x", -1, highest) - 0.3) ** 2
 
     shutil.unpack_archive(Path(__file__).with_name("directory-1.zip"), folder)
-    tuner = Parabola(max_trials=9, population_size=4, seed=1, directory=folder, project_name="p", **settings)
+    tuner = Parabola(
+        max_trials=9, population_size=4, seed=1, directory=folder, project_name="p", **settings
+    )
     tuner.search()
     return tuner.history_["x"].tolist()
 
 
 def test_a_directory_that_the_release_wrote_goes_on(tmp_path):
-    screened, plain = from_the_release(tmp_path / "a"), from_the_release(tmp_path / "b", screen=False)
+    screened, plain = (
+        from_the_release(tmp_path / "a"),
+        from_the_release(tmp_path / "b", screen=False),
+    )
     assert screened[:6] == plain[:6] and len(set(screened)) == 9
     assert plain[5:7] == pytest.approx([0.83600383, 0.93066967])  # as the release went on
 
 
 @pytest.mark.parametrize(
-    "change", [{"highest": 2}, {"objective": "loss"}, {"objective": kt.Objective("default_objective", "max")}]
+    "change",
+    [
+        {"highest": 2},
+        {"objective": "loss"},
+        {"objective": kt.Objective("default_objective", "max")},
+    ],
 )
 def test_and_is_held_to_what_its_trials_tell_of_their_settings(tmp_path, change):
     with pytest.raises(ValueError, match="cannot be compared"):
@@ -144,7 +165,11 @@ class Scored(EvolutionTuner):
         return {"precision": 1 - share**2, "recall": share}
 
 
-BOTH = {"objective": [kt.Objective("precision", "max"), kt.Objective("recall", "max")], "project_name": "p", "seed": 0}
+BOTH = {
+    "objective": [kt.Objective("precision", "max"), kt.Objective("recall", "max")],
+    "project_name": "p",
+    "seed": 0,
+}
 
 
 def test_a_directory_of_format_2_goes_on_and_its_objectives_are_summed(tmp_path):
@@ -165,7 +190,9 @@ class Batches(keras.utils.PyDataset):
         self.rows = rows
 
 
-@pytest.mark.parametrize("wrap", [lambda rows: tf.data.Dataset.from_tensor_slices(rows).shuffle(9).batch(4), Batches])
+@pytest.mark.parametrize(
+    "wrap", [lambda rows: tf.data.Dataset.from_tensor_slices(rows).shuffle(9).batch(4), Batches]
+)
 def test_another_dataset_is_refused_and_the_same_one_shuffled_anew_is_not(tmp_path, wrap):
     for max_trials, rows in ((1, x), (2, x[::-1])):
         Scored(max_trials=max_trials, directory=tmp_path, **BOTH).search(wrap(rows), verbose=0)

@@ -18,7 +18,11 @@ x = np.column_stack([np.arange(60), y + RANDOM.normal(size=60)]).astype("f4")
 
 def build(hp):
     model = keras.Sequential(
-        [keras.Input((2,)), keras.layers.Dense(hp.Int("units", 1, 50)), keras.layers.Dense(1, "sigmoid")]
+        [
+            keras.Input((2,)),
+            keras.layers.Dense(hp.Int("units", 1, 50)),
+            keras.layers.Dense(1, "sigmoid"),
+        ]
     )
     model.compile("adam", "binary_crossentropy", metrics=["accuracy"])
     return model
@@ -52,9 +56,17 @@ def test_the_documented_use(tmp_path):
             self.epochs_seen.append(self.epochs)
 
     tuner = EvolutionTuner(
-        build, objective="val_accuracy", max_trials=2, algorithm="rga", cv=2, seed=0, directory=tmp_path
+        build,
+        objective="val_accuracy",
+        max_trials=2,
+        algorithm="rga",
+        cv=2,
+        seed=0,
+        directory=tmp_path,
     )
-    tuner.search(x, y, epochs=2, callbacks=[Counting(), keras.callbacks.EarlyStopping(patience=3)], verbose=0)
+    tuner.search(
+        x, y, epochs=2, callbacks=[Counting(), keras.callbacks.EarlyStopping(patience=3)], verbose=0
+    )
     units, history = tuner.get_best_hyperparameters()[0]["units"], tuner.history_
     assert Counting.epochs_seen == [2] * 4
     assert tuner.get_best_models()[0].count_params() == 4 * units + 1
@@ -67,7 +79,12 @@ def test_the_documented_use(tmp_path):
 def test_tf_data_executions_two_objectives_and_summaries(tmp_path, capsys):
     data = tf.data.Dataset.from_tensor_slices((x, y)).batch(30)
     tuner = EvolutionTuner(
-        build, ["val_loss", "n_weights"], 2, executions_per_trial=2, directory=tmp_path, overwrite=True
+        build,
+        ["val_loss", "n_weights"],
+        2,
+        executions_per_trial=2,
+        directory=tmp_path,
+        overwrite=True,
     )
     tuner.search(data, validation_data=data, verbose=0)
     tuner.search_space_summary(), tuner.results_summary()
@@ -82,18 +99,25 @@ def test_folds_are_stratified_shuffled_and_carry_every_input_and_weight(tmp_path
     held_out = []
     for inputs, labels, options in recording.calls:
         test_inputs, test_labels, test_weights = options["validation_data"]
-        assert labels.sum(axis=0).tolist() == [30, 15] and test_labels.sum(axis=0).tolist() == [10, 5]
+        assert labels.sum(axis=0).tolist() == [30, 15] and test_labels.sum(axis=0).tolist() == [
+            10,
+            5,
+        ]
         assert (options["sample_weight"] == 100 - inputs["b"][:, 0]).all()
         assert (test_weights == 100 + test_inputs["a"][:, 0]).all()
         held_out += test_inputs["a"][:, 0].tolist()
     assert sorted(held_out) == list(range(60)) != held_out
-    assert tuner.oracle.get_best_trials()[0].score == pytest.approx(abs(tuner.history_["units"][0] - 20) + 29.5)
+    assert tuner.oracle.get_best_trials()[0].score == pytest.approx(
+        abs(tuner.history_["units"][0] - 20) + 29.5
+    )
 
 
 @pytest.mark.parametrize("cv", [3, GroupKFold(3)])
 def test_groups(tmp_path, cv):
     recording = Recording()
-    EvolutionTuner(recording, max_trials=1, cv=cv, directory=tmp_path).search(x, y, groups=x[:, 0] % 6, verbose=0)
+    EvolutionTuner(recording, max_trials=1, cv=cv, directory=tmp_path).search(
+        x, y, groups=x[:, 0] % 6, verbose=0
+    )
     assert len(recording.calls) == 3
     for inputs, _, options in recording.calls:
         assert not set(inputs[:, 0] % 6) & set(options["validation_data"][0][:, 0] % 6)
@@ -103,14 +127,20 @@ def test_groups(tmp_path, cv):
 def test_copies_stay_on_one_side(tmp_path, shape):
     recording, rows = Recording(), np.tile(np.arange(60), 2)
     inputs = np.random.default_rng(0).normal(size=(60, *shape))
-    EvolutionTuner(recording, max_trials=1, cv=3, directory=tmp_path).search(inputs[rows], y[rows], verbose=0)
+    EvolutionTuner(recording, max_trials=1, cv=3, directory=tmp_path).search(
+        inputs[rows], y[rows], verbose=0
+    )
     for trained_on, _, options in recording.calls:
-        assert len(trained_on) == 80 and not np.isin(options["validation_data"][0], trained_on).any()
+        assert (
+            len(trained_on) == 80 and not np.isin(options["validation_data"][0], trained_on).any()
+        )
 
 
 def test_neighbours_in_time_stay_together(tmp_path):
     recording = Recording()
-    EvolutionTuner(recording, max_trials=1, cv=3, directory=tmp_path).search(x, y, time=x[:, 0], verbose=0)
+    EvolutionTuner(recording, max_trials=1, cv=3, directory=tmp_path).search(
+        x, y, time=x[:, 0], verbose=0
+    )
     held_out = [options["validation_data"][0][:, 0].tolist() for _, _, options in recording.calls]
     assert held_out == [list(range(start, start + 20)) for start in (40, 20, 0)]
 
@@ -153,22 +183,33 @@ def test_without_a_hypermodel_or_a_run_trial_it_is_refused(tmp_path):
 
 def test_an_objective_that_is_not_reported_is_named_after_one_trial(tmp_path):
     with pytest.raises(ValueError, match=r"val_mae.*val_accuracy"):
-        EvolutionTuner(build, "val_mae", directory=tmp_path).search(x, y, validation_split=0.5, verbose=0)
+        EvolutionTuner(build, "val_mae", directory=tmp_path).search(
+            x, y, validation_split=0.5, verbose=0
+        )
 
 
 def test_what_a_subclass_sets_reaches_every_fold(tmp_path):
     class Mine(EvolutionTuner):
         def run_trial(self, trial, inputs, labels, **options):
             size = trial.hyperparameters.Choice("batch_size", [4, 8])
-            scores = super().run_trial(trial, inputs * size, labels, batch_size=size, sample_weight=x[:, 0], **options)
+            scores = super().run_trial(
+                trial, inputs * size, labels, batch_size=size, sample_weight=x[:, 0], **options
+            )
             return max(scores)
 
     recording = Recording()
     tuner = Mine(recording, max_trials=2, cv=3, directory=tmp_path)
     tuner.search(x, y, verbose=0)
-    for (inputs, _, options), size in zip(recording.calls, tuner.history_["batch_size"].repeat(3), strict=True):
-        assert options["batch_size"] == size and (inputs[:, 0] == size * options["sample_weight"]).all()
-    assert tuner.history_["score"].tolist() == tuner.history_.filter(like="fold_").min(axis=1).tolist()
+    for (inputs, _, options), size in zip(
+        recording.calls, tuner.history_["batch_size"].repeat(3), strict=True
+    ):
+        assert (
+            options["batch_size"] == size
+            and (inputs[:, 0] == size * options["sample_weight"]).all()
+        )
+    assert (
+        tuner.history_["score"].tolist() == tuner.history_.filter(like="fold_").min(axis=1).tolist()
+    )
 
 
 def test_a_subclass_may_bring_its_own_rows_and_their_copies_stay_together(tmp_path):
@@ -181,7 +222,8 @@ def test_a_subclass_may_bring_its_own_rows_and_their_copies_stay_together(tmp_pa
     Oversampling(recording, max_trials=1, cv=3, directory=tmp_path).search(verbose=0)
     assert [len(inputs) for inputs, _, _ in recording.calls] == [80] * 3
     assert not any(
-        np.isin(options["validation_data"][0][:, 0], inputs[:, 0]).any() for inputs, _, options in recording.calls
+        np.isin(options["validation_data"][0][:, 0], inputs[:, 0]).any()
+        for inputs, _, options in recording.calls
     )
 
 
@@ -195,7 +237,9 @@ class SplitsByItself(EvolutionTuner):
         return super().run_trial(trial, *args, validation_split=0.2, **options)
 
 
-@pytest.mark.parametrize(("kind", "cause"), [(TrainsByItself, "run_trial"), (SplitsByItself, "validation_split")])
+@pytest.mark.parametrize(
+    ("kind", "cause"), [(TrainsByItself, "run_trial"), (SplitsByItself, "validation_split")]
+)
 def test_a_subclass_that_cv_cannot_serve_is_refused_by_name(tmp_path, kind, cause):
     recording = Recording()
     with pytest.raises(ValueError, match=cause):

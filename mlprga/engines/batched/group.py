@@ -31,7 +31,9 @@ class Trainee:
     @staticmethod
     def of(dataset: EncodedDataset, job: Job) -> "Trainee":
         if job.spec.solver not in ("sgd", "adam"):
-            raise ValueError(f"The batched engine does not know the solver {job.spec.solver!r}. Use engine='cpu'.")
+            raise ValueError(
+                f"The batched engine does not know the solver {job.spec.solver!r}. Use engine='cpu'."
+            )
         state = TrainingState(job.spec, dataset.fold(job.fold).train, job.seed)
         return Trainee(
             job,
@@ -50,7 +52,11 @@ class Trainee:
 
 class Group:
     def __init__(
-        self, shape: Shape, dataset: EncodedDataset, table: programs.DeviceTable, activations: tuple[str, ...]
+        self,
+        shape: Shape,
+        dataset: EncodedDataset,
+        table: programs.DeviceTable,
+        activations: tuple[str, ...],
     ) -> None:
         self._activations = activations
         self._shape, self._dataset, self._table = shape, dataset, table
@@ -77,22 +83,34 @@ class Group:
         logits = np.empty((0, self._shape.size.n_outputs))
         if len(rows):
             on_device = tree.map_structure(ops.convert_to_tensor, self._padded(trainee))
-            pieces = np.resize(rows.astype("i4"), (-(-len(rows) // _ROWS_AT_ONCE), 1, _ROWS_AT_ONCE))
-            parts = [programs.predictor(self._activations)(self._table.matrix, piece, *on_device) for piece in pieces]
+            pieces = np.resize(
+                rows.astype("i4"), (-(-len(rows) // _ROWS_AT_ONCE), 1, _ROWS_AT_ONCE)
+            )
+            parts = [
+                programs.predictor(self._activations)(self._table.matrix, piece, *on_device)
+                for piece in pieces
+            ]
             logits = np.hstack([np.asarray(part)[0] for part in parts], dtype=float).T[: len(rows)]
         return from_logits(logits, trainee.network.output)
 
     def _padded(self, trainee: Trainee) -> tuple[Settings, list[np.ndarray]]:
         (spec, fold, _), size = trainee.job, self._shape.size
         rows = self._dataset.fold(fold).train
-        units = (trainee.target_scale.mean, trainee.target_scale.spread, self._dataset.weights[rows].mean())
-        settings = padded_settings(as_trained(spec, trainee.network), trainee.scaler, len(rows), units, size)
+        units = (
+            trainee.target_scale.mean,
+            trainee.target_scale.spread,
+            self._dataset.weights[rows].mean(),
+        )
+        settings = padded_settings(
+            as_trained(spec, trainee.network), trainee.scaler, len(rows), units, size
+        )
         return settings, padded_weights(trainee.network, size)
 
     def _filled_with(self, trainee: Trainee) -> programs.Lanes:
         """A lane that is never given rows may hold anything."""
         settings, weights = tree.map_structure(
-            lambda array: ops.convert_to_tensor(array.repeat(self._shape.n_lanes, axis=0)), self._padded(trainee)
+            lambda array: ops.convert_to_tensor(array.repeat(self._shape.n_lanes, axis=0)),
+            self._padded(trainee),
         )
         return programs.Lanes(settings, programs.Learnt(weights, weights, weights))
 

@@ -49,11 +49,20 @@ def padded_settings(
     spec: NetworkSpec, scaler: Scaler, n_rows: int, units: tuple[float, float, float], size: Size
 ) -> Settings:
     """`units` are the fold's target mean, target spread and mean weight."""
-    kinds = ACTIVATION_NAMES.index(spec.activation), LOSSES.index(spec.loss), spec.solver == "adam", bool(scaler.pieces)
+    kinds = (
+        ACTIVATION_NAMES.index(spec.activation),
+        LOSSES.index(spec.loss),
+        spec.solver == "adam",
+        bool(scaler.pieces),
+    )
     penalties = spec.alpha, spec.sparsity / n_rows**0.5, spec.weight_decay, spec.dropout
-    numbers = Numbers(*kinds, len(spec.hidden_layer_sizes), *penalties, spec.momentum, spec.beta_2, *units)
+    numbers = Numbers(
+        *kinds, len(spec.hidden_layer_sizes), *penalties, spec.momentum, spec.beta_2, *units
+    )
     ones = np.ones(len(scaler.scale))
-    source, *pieces = scaler.pieces or PiecewiseLinear(np.arange(len(ones)), ones, 0 * ones, ones, 0 * ones)
+    source, *pieces = scaler.pieces or PiecewiseLinear(
+        np.arange(len(ones)), ones, 0 * ones, ones, 0 * ones
+    )
     return Settings(
         np.array([numbers], "f4"),
         _padded(spec.hidden_layer_sizes, [len(size.widths) - 1], "i4"),
@@ -71,7 +80,10 @@ def padded_weights(network: Network, size: Size) -> Weights:
     return [
         array
         for (kernel, biases), (n_in, n_out) in zip([*hidden, last], rooms, strict=True)
-        for array in (_padded(kernel, [n_in, n_out], "f4"), _padded(biases[:, None], [n_out, 1], "f4"))
+        for array in (
+            _padded(kernel, [n_in, n_out], "f4"),
+            _padded(biases[:, None], [n_out, 1], "f4"),
+        )
     ]
 
 
@@ -80,7 +92,10 @@ def copy_back(weights: Weights, network: Network) -> None:
     for (kernel, biases), new_kernel, new_biases in zip(
         network.dense_weights(), arrays[::2], arrays[1::2], strict=True
     ):
-        kernel[:], biases[:] = new_kernel[0, : len(kernel), : len(biases)], new_biases[0, : len(biases), 0]
+        kernel[:], biases[:] = (
+            new_kernel[0, : len(kernel), : len(biases)],
+            new_biases[0, : len(biases), 0],
+        )
 
 
 def _padded(values: Any, shape: Sequence[int], dtype: str) -> np.ndarray:

@@ -62,10 +62,14 @@ def trainer(output: Output, activations: tuple[str, ...]) -> Any:
 
         def body(i: Any, carried: tuple[Learnt, Any]) -> tuple[Learnt, Any]:
             step = Steps(*(part[i] for part in steps))
-            learnt, loss = _step(table, Lanes(lanes.settings, carried[0]), step, output, activations)
+            learnt, loss = _step(
+                table, Lanes(lanes.settings, carried[0]), step, output, activations
+            )
             return learnt, ops.where(ops.equal(numbers, i), loss[:, 0, 0], carried[1])
 
-        return ops.fori_loop(0, steps.rates.shape[0], body, (lanes.learnt, ops.zeros_like(steps.rates)))
+        return ops.fori_loop(
+            0, steps.rates.shape[0], body, (lanes.learnt, ops.zeros_like(steps.rates))
+        )
 
     return compiled(advance)
 
@@ -76,20 +80,29 @@ def _step(
     (settings, learnt), trainee = lanes, numbers_of(lanes.settings)
     rows, is_row = ops.maximum(step.rows, 0), ops.not_equal(step.rows, NO_ROW)[:, None]
     n_rows = ops.maximum(_total(ops.cast(is_row, "float32")), 1.0)
-    targets = (ops.take(table.targets, rows, axis=0)[:, None] - trainee.target_mean) / trainee.target_spread
+    targets = (
+        ops.take(table.targets, rows, axis=0)[:, None] - trainee.target_mean
+    ) / trainee.target_spread
     shares = ops.take(table.weights, rows, axis=0)[:, None] / (trainee.mean_weight * n_rows)
     inputs = inputs_of(table.matrix, rows, settings)
 
     def total_loss(weights: Weights) -> tuple[Any, Any]:
         """Lanes share no weights, so the gradient of their sum is each one's own."""
         logits = forward(inputs, weights, settings, activations, step.dropout_keys)
-        losses = _total(ops.where(is_row, shares * row_losses(logits, targets, output, trainee.loss), 0.0))
+        losses = _total(
+            ops.where(is_row, shares * row_losses(logits, targets, output, trainee.loss), 0.0)
+        )
         losses += _penalty(weights[::2], settings, trainee.alpha / n_rows, trainee.sparsity)
         return ops.sum(losses), losses
 
     losses, gradient = result_and_gradient(total_loss, learnt.weights)
-    moved = zip(*(_descend(*parts, trainee, step) for parts in zip(gradient, *learnt, strict=True)), strict=True)
-    new = tree.map_structure(lambda a, b: ops.where(is_row[:, :, :1], a, b), Learnt(*map(list, moved)), learnt)
+    moved = zip(
+        *(_descend(*parts, trainee, step) for parts in zip(gradient, *learnt, strict=True)),
+        strict=True,
+    )
+    new = tree.map_structure(
+        lambda a, b: ops.where(is_row[:, :, :1], a, b), Learnt(*map(list, moved)), learnt
+    )
     return new, losses
 
 
@@ -109,7 +122,11 @@ def _descend(
     gradient: Any, weights: Any, velocity: Any, variance: Any, trainee: Numbers, step: Steps
 ) -> tuple[Any, ...]:
     """Adam, or SGD with Nesterov momentum."""
-    rate, adam_rate, is_adam = step.rates[:, None, None], step.adam_rates[:, None, None], trainee.is_adam > 0
+    rate, adam_rate, is_adam = (
+        step.rates[:, None, None],
+        step.adam_rates[:, None, None],
+        trainee.is_adam > 0,
+    )
     mean = ADAM_BETA_1 * velocity + (1 - ADAM_BETA_1) * gradient
     velocity = ops.where(is_adam, mean, trainee.momentum * velocity - rate * gradient)
     variance = trainee.beta_2 * variance + (1 - trainee.beta_2) * gradient * gradient

@@ -31,7 +31,9 @@ class Size(NamedTuple):
     def rounded(self) -> "Size":
         """With some room to spare, so that like members are equal."""
         steps = [16 if width <= 32 else 64 for width in self.widths]
-        return self._replace(widths=tuple(-(-a // step) * step for a, step in zip(self.widths, steps, strict=True)))
+        return self._replace(
+            widths=tuple(-(-a // step) * step for a, step in zip(self.widths, steps, strict=True))
+        )
 
     def joined(self, other: "Size") -> "Size":
         widths = tuple(map(max, zip_longest(self.widths, other.widths, fillvalue=0)))
@@ -61,7 +63,10 @@ class Demand(NamedTuple):
         return Demand(self.size.joined(other.size), self.total_steps + other.total_steps, most)
 
     def seconds(self, shape: Shape) -> float:
-        step = _LAUNCHING_A_LAYER * len(shape.size.widths) + shape.n_lanes * shape.size.n_bytes() / _BYTES_A_SECOND
+        step = (
+            _LAUNCHING_A_LAYER * len(shape.size.widths)
+            + shape.n_lanes * shape.size.n_bytes() / _BYTES_A_SECOND
+        )
         return step * max(self.most_steps, self.total_steps / shape.n_lanes)
 
 
@@ -71,14 +76,19 @@ def arrange(demands: Sequence[Demand], compiled: Collection[Shape]) -> dict[Shap
     by_size: dict[Size, list[int]] = {}
     for trainee, demand in enumerate(demands):
         by_size.setdefault(demand.size, []).append(trainee)
-    groups = {tuple(trainees): reduce(Demand.joined, [demands[i] for i in trainees]) for trainees in by_size.values()}
+    groups = {
+        tuple(trainees): reduce(Demand.joined, [demands[i] for i in trainees])
+        for trainees in by_size.values()
+    }
     arranged: dict[Shape, list[int]] = {}
     for trainees, demand in _merged(groups, lambda demand: cheapest(demand)[0]).items():
         arranged.setdefault(cheapest(demand)[1], []).extend(trainees)
     return arranged
 
 
-def _merged(groups: dict[Trainees, Demand], seconds: Callable[[Demand], float]) -> dict[Trainees, Demand]:
+def _merged(
+    groups: dict[Trainees, Demand], seconds: Callable[[Demand], float]
+) -> dict[Trainees, Demand]:
     def offer(a: Trainees, b: Trainees) -> tuple[float, Trainees, Trainees]:
         return seconds(groups[a].joined(groups[b])) - seconds(groups[a]) - seconds(groups[b]), a, b
 

@@ -53,14 +53,18 @@ class TrainingState:
     def next_steps(self, most: int) -> Steps:
         """One that watches its loss waits at the end of each epoch."""
         left = (
-            self.steps_an_epoch - self._step % self.steps_an_epoch if self.watches_loss else self.n_steps - self._step
+            self.steps_an_epoch - self._step % self.steps_an_epoch
+            if self.watches_loss
+            else self.n_steps - self._step
         )
         count = min(most, left)
         self.look_ahead(count)
         self._given, self._ahead = self._ahead[:count], self._ahead[count:]
         numbers = self._step + np.arange(1.0, count + 1)
         self._step += count
-        rates = np.array([rate_at(self._schedule, self._standing, step) for step in numbers.tolist()])
+        rates = np.array(
+            [rate_at(self._schedule, self._standing, step) for step in numbers.tolist()]
+        )
         corrections = np.sqrt(1 - self._spec.beta_2**numbers) / (1 - ADAM_BETA_1**numbers)
         return Steps(self._given, rates, rates * corrections, self._keys.random(count) * 2**31)
 
@@ -69,9 +73,13 @@ class TrainingState:
         losses = losses[: len(self._given)]
         self.diverged = not np.isfinite(losses).all()
         if self.watches_loss and not self.diverged:
-            self._loss += float((losses * (self._given != NO_ROW).sum(axis=1)).sum()) / len(self._rows)
+            self._loss += float((losses * (self._given != NO_ROW).sum(axis=1)).sum()) / len(
+                self._rows
+            )
             if self._step % self.steps_an_epoch == 0:
-                self._standing = after_epoch(self._schedule, self._standing, int(self.epochs_run), self._loss)
+                self._standing = after_epoch(
+                    self._schedule, self._standing, int(self.epochs_run), self._loss
+                )
                 self._loss = 0.0
 
     def release(self) -> None:

@@ -65,4 +65,7 @@ def _straight(values: np.ndarray, slopes: np.ndarray, slope_below_zero: f32) -> 
 def _exponential(values: np.ndarray, slopes: np.ndarray, alpha: f32, scale: f32) -> None:
     for i in range(len(values)):
         is_above, bend = values[i] > ZERO, alpha * exp(values[i])
-        values[i], slopes[i] = scale * (values[i] if is_above else bend - alpha), scale * (ONE if is_above else bend)
+        values[i], slopes[i] = (
+            scale * (values[i] if is_above else bend - alpha),
+            scale * (ONE if is_above else bend),
+        )

@@ -10,7 +10,13 @@ from mlprga.engines.cpu.activation import activate
 from mlprga.engines.cpu.batch_normalization import back_through_normalisation, normalise
 from mlprga.engines.cpu.batches import Batch
 from mlprga.engines.cpu.compiling import inlined, piece
-from mlprga.engines.cpu.dense import back_through_dense, dense_gradient, group_lasso, penalise_kernel, through_dense
+from mlprga.engines.cpu.dense import (
+    back_through_dense,
+    dense_gradient,
+    group_lasso,
+    penalise_kernel,
+    through_dense,
+)
 from mlprga.engines.cpu.dropout import draw_place
 from mlprga.engines.cpu.losses import loss_and_gradient
 from mlprga.engines.cpu.maths import multiply
@@ -25,7 +31,11 @@ def values_at(net: Workspace, batch: Batch, first_block: int, depth: int, n_bloc
         cells = batch.inputs[first_block * batch.block_step :][: n_blocks * batch.block_step]
         return Blocks(cells, np.int64(BLOCK), batch.block_step)
     if depth == len(net.widths) - 1:
-        return Blocks(net.values[depth - 1][: net.widths[depth] * n_blocks * BLOCK], n_blocks * BLOCK, np.int64(BLOCK))
+        return Blocks(
+            net.values[depth - 1][: net.widths[depth] * n_blocks * BLOCK],
+            n_blocks * BLOCK,
+            np.int64(BLOCK),
+        )
     block_step = (net.widths[depth] + 1) * BLOCK
     return Blocks(net.values[depth - 1][: n_blocks * block_step], np.int64(BLOCK), block_step)
 
@@ -34,7 +44,11 @@ def values_at(net: Workspace, batch: Batch, first_block: int, depth: int, n_bloc
 def forward(net: Workspace, batch: Batch, first_block: int, n_rows: int, is_training: bool) -> None:
     n_blocks, depth, start, statistics_start = -(-n_rows // BLOCK), np.int64(0), 0, 0
     for place in range(len(net.layers)):
-        layer, here, width = net.layers[place], values_at(net, batch, first_block, depth, n_blocks), net.widths[depth]
+        layer, here, width = (
+            net.layers[place],
+            values_at(net, batch, first_block, depth, n_blocks),
+            net.widths[depth],
+        )
         if layer.kind == KnownLayer.DENSE:
             depth += 1
             above = values_at(net, batch, first_block, depth, n_blocks)
@@ -60,15 +74,23 @@ def backward(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> Non
     """Each layer's values are replaced by the loss's gradient with respect to them, down to the first weights."""
     n_blocks, depth, start = -(-n_rows // BLOCK), len(net.widths) - 1, len(net.weights)
     for place in range(len(net.layers) - 1, -1, -1):
-        layer, here, width = net.layers[place], values_at(net, batch, first_block, depth, n_blocks), net.widths[depth]
+        layer, here, width = (
+            net.layers[place],
+            values_at(net, batch, first_block, depth, n_blocks),
+            net.widths[depth],
+        )
         if layer.kind == KnownLayer.DENSE:
             depth -= 1
             start -= (net.widths[depth] + 1) * width
             below = values_at(net, batch, first_block, depth, n_blocks)
             if start or not net.looks_up_bins:
-                dense_gradient(below, net.widths[depth], here, width, net.gradient[start:], n_blocks)
+                dense_gradient(
+                    below, net.widths[depth], here, width, net.gradient[start:], n_blocks
+                )
             if start:
-                back_through_dense(below, net.widths[depth], here, width, net.weights[start:], n_blocks)
+                back_through_dense(
+                    below, net.widths[depth], here, width, net.weights[start:], n_blocks
+                )
         elif layer.kind == KnownLayer.ACTIVATION:
             multiply(here.cells, net.saved[layer.row])
         elif layer.kind == KnownLayer.DROPOUT:
@@ -87,8 +109,14 @@ def _loss(net: Workspace, batch: Batch, first_block: int, n_rows: int) -> float:
     """Σ share × loss over `n_rows` rows from that block on. The logits become its gradient."""
     n_cells, start = -(-n_rows // BLOCK) * BLOCK, first_block * BLOCK
     forward(net, batch, first_block, n_rows, np.bool_(1))
-    logits, n_targets = net.values[-1][: net.widths[-1] * n_cells], len(batch.targets) // len(batch.shares)
-    targets, shares = batch.targets[start * n_targets :][: n_cells * n_targets], batch.shares[start:]
+    logits, n_targets = (
+        net.values[-1][: net.widths[-1] * n_cells],
+        len(batch.targets) // len(batch.shares),
+    )
+    targets, shares = (
+        batch.targets[start * n_targets :][: n_cells * n_targets],
+        batch.shares[start:],
+    )
     total, scratch = 0.0, net.saved[-1]
     for target in range(n_targets):  # each of several has one output, and their losses add up
         own_logits, own_targets = logits, targets

@@ -31,10 +31,16 @@ def normalise(
             mean = total / n_rows
             variance = max(squares / n_rows - mean * mean, 0.0)
             statistics[unit] += (ONE - momentum) * (f32(mean) - statistics[unit])
-            statistics[n_units + unit] += (ONE - momentum) * (f32(variance) - statistics[n_units + unit])
+            statistics[n_units + unit] += (ONE - momentum) * (
+                f32(variance) - statistics[n_units + unit]
+            )
         else:
             mean, variance = statistics[unit], statistics[n_units + unit]
-        gamma, beta, scale = parameters[unit], parameters[n_units + unit], ONE / np.sqrt(f32(variance) + epsilon)
+        gamma, beta, scale = (
+            parameters[unit],
+            parameters[n_units + unit],
+            ONE / np.sqrt(f32(variance) + epsilon),
+        )
         normalised[len(normalised) - 1 - unit] = scale
         for block in range(n_blocks):
             start = block * blocks.block_step + unit * BLOCK
@@ -46,7 +52,12 @@ def normalise(
 
 @piece
 def back_through_normalisation(
-    blocks: Blocks, n_units: int, n_rows: int, parameters: np.ndarray, gradient: np.ndarray, normalised: np.ndarray
+    blocks: Blocks,
+    n_units: int,
+    n_rows: int,
+    parameters: np.ndarray,
+    gradient: np.ndarray,
+    normalised: np.ndarray,
 ) -> None:
     """The blocks hold the gradient of the layer's outputs, and get that of its inputs."""
     errors, n_blocks = blocks.cells, -(-n_rows // BLOCK)

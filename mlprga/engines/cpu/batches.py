@@ -49,7 +49,9 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 def source_of(training_set: TrainingSet) -> Source:
     scaler, scratch = training_set.scaler, aligned_zeros(1, training_set.matrix.shape[1] * BLOCK)[0]
     pieces = scaler.pieces or PiecewiseLinear(np.empty(0, np.int64), *np.empty((4, 0), f32))
-    pieces = pieces._replace(source=pieces.source.astype(np.int64))  # before NumPy 2, Windows's integers have 32 bits
+    pieces = pieces._replace(
+        source=pieces.source.astype(np.int64)
+    )  # before NumPy 2, Windows's integers have 32 bits
     numbers = scaler.centre, scaler.fill, scaler.scale
     targets = np.ascontiguousarray(training_set.targets.reshape(len(training_set.targets), -1))
     return Source(training_set.matrix, targets, training_set.weights, *numbers, pieces, scratch)
@@ -64,7 +66,9 @@ def empty_batch(n_inputs: int, n_rows: int, n_targets: int = 1) -> Batch:
 
 def whole_batch(training_set: TrainingSet) -> Batch:
     source = source_of(training_set)
-    batch = empty_batch(training_set.scaler.n_outputs, len(training_set.rows), source.targets.shape[1])
+    batch = empty_batch(
+        training_set.scaler.n_outputs, len(training_set.rows), source.targets.shape[1]
+    )
     gather(batch, source, row_order(training_set.rows), len(training_set.rows))
     return batch
 
@@ -77,7 +81,9 @@ def row_order(rows: np.ndarray) -> np.ndarray:
 @piece
 def _scale(out: np.ndarray, source: Source) -> None:
     block, n_columns, n_pieces = source.scratch, len(source.scale), len(source.pieces.source)
-    scale_block((block if n_pieces else out, block, n_columns, source.centre, source.fill, source.scale))
+    scale_block(
+        (block if n_pieces else out, block, n_columns, source.centre, source.fill, source.scale)
+    )
     if n_pieces:
         for i in range(n_columns * BLOCK):
             block[i] /= ONE + abs(block[i])
@@ -95,7 +101,9 @@ def gather(batch: Batch, source: Source, rows: np.ndarray, n_rows: int) -> None:
     n_targets = source.targets.shape[1]
     for target in range(n_targets):
         for i in range(n_blocks * BLOCK):
-            batch.targets[np.uint64(i * n_targets + target)] = source.targets[np.uint64(rows[i]), target]
+            batch.targets[np.uint64(i * n_targets + target)] = source.targets[
+                np.uint64(rows[i]), target
+            ]
     for i in range(n_blocks * BLOCK):
         row = np.uint64(rows[i])
         batch.shares[i] = source.weights[row] * share if i < n_rows else ZERO

@@ -57,14 +57,20 @@ class BinnedDense(NamedTuple):
     counting: np.ndarray  # 0 to 15
 
 
-def binned_dense(scaler: Scaler, n_units: int, batch_size: int, may_look_up: bool = True) -> BinnedDense:
+def binned_dense(
+    scaler: Scaler, n_units: int, batch_size: int, may_look_up: bool = True
+) -> BinnedDense:
     n_plain, knots = len(scaler.scale), _knots_of(scaler)
-    n_products, n_lookups = (scaler.n_outputs - n_plain) * n_units, len(knots.columns) * whole(n_units, BLOCK)
+    n_products, n_lookups = (
+        (scaler.n_outputs - n_plain) * n_units,
+        len(knots.columns) * whole(n_units, BLOCK),
+    )
     if not may_look_up or n_units < BLOCK or n_products < _FEWEST_BINS * n_lookups:
         knots = _knots_of(None)
     size = whole(batch_size, BLOCK) * len(knots.columns)
     below, above, table, by_row, by_unit = (
-        aligned_zeros(1, n_cells)[0] for n_cells in (size, size, len(knots.values) * BLOCK, BLOCK**2, BLOCK**2)
+        aligned_zeros(1, n_cells)[0]
+        for n_cells in (size, size, len(knots.values) * BLOCK, BLOCK**2, BLOCK**2)
     )
     places, counting = np.zeros(size, np.int64), np.arange(BLOCK, dtype=np.int64)
     return BinnedDense(n_plain, knots, places, below, above, table, by_row, by_unit, counting)
@@ -74,14 +80,20 @@ def binned_dense(scaler: Scaler, n_units: int, batch_size: int, may_look_up: boo
 def _knots_of(scaler: Scaler | None) -> Knots:
     columns, ends, values, slopes, rises = [], [0], [], [], []
     if scaler and (pieces := scaler.pieces):
-        source, slope, start, gain, shift = pieces.source, *(np.asarray(each, float) for each in pieces[1:])
+        source, slope, start, gain, shift = (
+            pieces.source,
+            *(np.asarray(each, float) for each in pieces[1:]),
+        )
         inputs = np.arange(len(scaler.scale), len(source))
         for column in np.unique(source[inputs]):
             own = inputs[source[inputs] == column]
             # A bin's upper end is the next one's lower end, but for rounding.
             at = np.sort(np.concatenate([-start[own], 1 - start[own]]) / np.tile(slope[own], 2))
             at = at[np.diff(at, prepend=-np.inf) > 1e-5]
-            outputs = np.clip(at[:, None] * slope[own] + start[own], 0, 1).round(4) * gain[own] + shift[own]
+            outputs = (
+                np.clip(at[:, None] * slope[own] + start[own], 0, 1).round(4) * gain[own]
+                + shift[own]
+            )
             steps = np.diff(outputs, axis=0, prepend=0)
             knot, piece_number = np.nonzero(steps)
             rises.append((ends[-1] + knot, own[piece_number], steps[knot, piece_number]))
@@ -93,13 +105,20 @@ def _knots_of(scaler: Scaler | None) -> Knots:
             rises.append((np.array([0]), [len(source)], [1.0]))
     later = np.setdiff1d(np.arange(ends[-1]), ends)
     # The columns take turns, so that no sum waits for the one just before it.
-    later = later[np.argsort(later - np.array(ends)[np.searchsorted(ends, later) - 1], kind="stable")]
+    later = later[
+        np.argsort(later - np.array(ends)[np.searchsorted(ends, later) - 1], kind="stable")
+    ]
     return Knots(
         np.array(columns, np.int64),
         np.array(ends, np.int64),
         _joined(values, f32),
         _joined(slopes, f32),
-        Terms(*(_joined([each[i] for each in rises], kind) for i, kind in enumerate((np.int64, np.int64, f32)))),
+        Terms(
+            *(
+                _joined([each[i] for each in rises], kind)
+                for i, kind in enumerate((np.int64, np.int64, f32))
+            )
+        ),
         Terms(later.astype(np.int64), later.astype(np.int64) - 1, np.ones(len(later), f32)),
     )
 
@@ -110,7 +129,15 @@ def _joined(parts: list[Any], dtype: Any) -> np.ndarray:
 
 @emitted
 def _add_terms(
-    e: Emitter, out: Any, out_step: Any, source: Any, source_step: Any, terms: Any, first: Any, step: Any, count: Any
+    e: Emitter,
+    out: Any,
+    out_step: Any,
+    source: Any,
+    source_step: Any,
+    terms: Any,
+    first: Any,
+    step: Any,
+    count: Any,
 ) -> None:
     """out += terms @ source, for 16 units. It takes `count` terms from the `first`, forwards or backwards."""
     terms = Terms(*terms)
@@ -134,7 +161,10 @@ def _locate(e: Emitter, out: Any, values: Any, knots: Any, slopes: Any, n_bins: 
 def _neighbours(e: Emitter, layer: BinnedDense, cell: Any) -> list[tuple[Any, Any]]:
     """The table's two rows around one value, each with its weight."""
     below = e.at(layer.table, e.ir.load(e.at(layer.places, cell)), BLOCK)
-    return [(below, e.spread(layer.weights_below, cell)), (e.at(below, BLOCK), e.spread(layer.weights_above, cell))]
+    return [
+        (below, e.spread(layer.weights_below, cell)),
+        (e.at(below, BLOCK), e.spread(layer.weights_above, cell)),
+    ]
 
 
 @emitted
@@ -142,7 +172,9 @@ def _interpolate(e: Emitter, layer: Any, first_cell: Any, n_columns: Any) -> Non
     """From `table` to `by_row`."""
     layer = BinnedDense(*layer)
     with e.loop(index(BLOCK // _ROWS_AT_ONCE)) as group:
-        rows = [e.ir.add(e.ir.mul(group, index(_ROWS_AT_ONCE)), index(i)) for i in range(_ROWS_AT_ONCE)]
+        rows = [
+            e.ir.add(e.ir.mul(group, index(_ROWS_AT_ONCE)), index(i)) for i in range(_ROWS_AT_ONCE)
+        ]
         totals = [e.zeros(BLOCK) for _ in rows]
         with e.loop(n_columns) as column:
             cell = e.ir.add(first_cell, e.ir.mul(column, index(BLOCK)))
@@ -160,7 +192,9 @@ def _share_out(e: Emitter, layer: Any, first_cell: Any, n_columns: Any) -> None:
     with e.loop(index(BLOCK)) as row:
         gradient, cell = e.load(e.at(layer.by_row, row, BLOCK), BLOCK), e.ir.add(first_cell, row)
         with e.loop(n_columns) as column:
-            for values, weight in _neighbours(e, layer, e.ir.add(cell, e.ir.mul(column, index(BLOCK)))):
+            for values, weight in _neighbours(
+                e, layer, e.ir.add(cell, e.ir.mul(column, index(BLOCK)))
+            ):
                 e.add_product_to(values, weight, gradient)
 
 
@@ -177,7 +211,11 @@ def _find_places(layer: BinnedDense, inputs: Blocks, n_blocks: int) -> None:
         for i in range(len(knots.columns)):
             first, n_bins = knots.ends[i], knots.ends[i + 1] - knots.ends[i] - 1
             values = inputs.cells[block * inputs.block_step + knots.columns[i] * BLOCK :]
-            places, below, above = layer.places[cell:], layer.weights_below[cell:], layer.weights_above[cell:]
+            places, below, above = (
+                layer.places[cell:],
+                layer.weights_below[cell:],
+                layer.weights_above[cell:],
+            )
             _locate((above, values, knots.values[first:], knots.slopes[first:], n_bins))
             for row in range(BLOCK):
                 whole_bins = min(np.int64(above[row]), n_bins - 1)
@@ -203,19 +241,30 @@ def through_bins(
         for block in range(n_blocks):
             _interpolate((layer, block * n_columns * BLOCK, n_columns))
             _turn(layer.by_unit, layer.by_row, layer.counting)
-            added, out = layer.by_unit[(new - first) * BLOCK :], sums.cells[block * sums.block_step + new * BLOCK :]
+            added, out = (
+                layer.by_unit[(new - first) * BLOCK :],
+                sums.cells[block * sums.block_step + new * BLOCK :],
+            )
             for i in range(len(added)):
                 out[i] += added[i]
 
 
 @piece
 def bins_gradient(
-    layer: BinnedDense, inputs: Blocks, sums: Blocks, n_out: int, gradient: np.ndarray, n_blocks: int
+    layer: BinnedDense,
+    inputs: Blocks,
+    sums: Blocks,
+    n_out: int,
+    gradient: np.ndarray,
+    n_blocks: int,
 ) -> None:
     """`sums` holds their gradient, and `gradient` is the whole layer's. Each step of `through_bins`, in reverse."""
     knots, n_columns = layer.knots, len(layer.knots.columns)
     to_weights = Terms(knots.rises.sources, knots.rises.targets, knots.rises.factors)
-    to_rises, n_totals = Terms(knots.totals.sources, knots.totals.targets, knots.totals.factors), len(knots.totals[0])
+    to_rises, n_totals = (
+        Terms(knots.totals.sources, knots.totals.targets, knots.totals.factors),
+        len(knots.totals[0]),
+    )
     correlate(gradient, inputs, layer.n_plain, sums, n_out, n_blocks)
     of_bins = gradient[layer.n_plain * n_out :]
     fill(of_bins, ZERO)
@@ -228,4 +277,6 @@ def bins_gradient(
             _turn(layer.by_row, tile, layer.counting)
             _share_out((layer, block * n_columns * BLOCK, n_columns))
         _add_terms((layer.table, BLOCK, layer.table, BLOCK, to_rises, n_totals - 1, -1, n_totals))
-        _add_terms((gradient[first:], n_out, layer.table, BLOCK, to_weights, 0, 1, len(to_weights.factors)))
+        _add_terms(
+            (gradient[first:], n_out, layer.table, BLOCK, to_weights, 0, 1, len(to_weights.factors))
+        )

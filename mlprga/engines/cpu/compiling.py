@@ -22,7 +22,9 @@ _OPTIONS: dict[str, Any] = {
 }
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
-_SOURCE = source_digest(*(Path(__file__).parents[2] / part for part in ("engines", "networks", "tables/scaling.py")))
+_SOURCE = source_digest(
+    *(Path(__file__).parents[2] / part for part in ("engines", "networks", "tables/scaling.py"))
+)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -40,7 +42,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 piece: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS, **_NO_WRAPPERS)
 # For pieces high up that have one or two callers.
 # LLVM optimises all that a piece calls once more, which takes over a second each time.
-inlined: Callable[[Callable[..., Any]], Any] = numba.njit(**_OPTIONS, **_NO_WRAPPERS, inline="always")
+inlined: Callable[[Callable[..., Any]], Any] = numba.njit(
+    **_OPTIONS, **_NO_WRAPPERS, inline="always"
+)
 
 
 class _FirstCompile(event.Listener):

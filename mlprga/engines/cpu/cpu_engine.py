@@ -12,7 +12,9 @@ from mlprga.networks.spec import NetworkSpec
 from mlprga.tables.encodings.scaling import PiecewiseLinear
 
 
-def train(network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt) -> int:
+def train(
+    network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt
+) -> int:
     """Train `network.weights` in place and return the iterations run."""
     n_rows = len(training_set.rows)
     if spec.solver == "lbfgs":
@@ -28,6 +30,15 @@ def train(network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: 
     )
     if len(bins.knots.columns):  # a batch then needs only the plain inputs
         net, n_inputs = net._replace(looks_up_bins=True), bins.n_plain
-        source = source._replace(pieces=PiecewiseLinear(*(each[:n_inputs] for each in source.pieces)))
+        source = source._replace(
+            pieces=PiecewiseLinear(*(each[:n_inputs] for each in source.pieces))
+        )
     solver = descent(spec, net, training_set.rows, seed)
-    return descend(net, solver, source, empty_batch(n_inputs, batch_size, source.targets.shape[1]), bins, halt.flag)
+    return descend(
+        net,
+        solver,
+        source,
+        empty_batch(n_inputs, batch_size, source.targets.shape[1]),
+        bins,
+        halt.flag,
+    )

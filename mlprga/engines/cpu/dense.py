@@ -15,7 +15,9 @@ from mlprga.networks.spec import LEAST_SQUARED_NORM
 
 
 @piece
-def through_dense(below: Blocks, n_in: int, above: Blocks, n_out: int, weights: np.ndarray, n_blocks: int) -> None:
+def through_dense(
+    below: Blocks, n_in: int, above: Blocks, n_out: int, weights: np.ndarray, n_blocks: int
+) -> None:
     for block in range(n_blocks):  # the layers before have treated the ones like any other unit
         ones = below.cells[block * below.block_step + n_in * BLOCK :]
         for lane in range(BLOCK):
@@ -24,13 +26,17 @@ def through_dense(below: Blocks, n_in: int, above: Blocks, n_out: int, weights: 
 
 
 @piece
-def dense_gradient(below: Blocks, n_in: int, above: Blocks, n_out: int, gradient: np.ndarray, n_blocks: int) -> None:
+def dense_gradient(
+    below: Blocks, n_in: int, above: Blocks, n_out: int, gradient: np.ndarray, n_blocks: int
+) -> None:
     """`above` holds the gradient of the layer's outputs."""
     correlate(gradient, below, n_in + 1, above, n_out, n_blocks)
 
 
 @piece
-def back_through_dense(below: Blocks, n_in: int, above: Blocks, n_out: int, weights: np.ndarray, n_blocks: int) -> None:
+def back_through_dense(
+    below: Blocks, n_in: int, above: Blocks, n_out: int, weights: np.ndarray, n_blocks: int
+) -> None:
     """The layer's inputs are replaced by their gradient."""
     combine(below, n_in, above, n_out, Matrix(weights, n_out, np.int64(1)), n_blocks)
 

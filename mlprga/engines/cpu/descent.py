@@ -10,10 +10,22 @@ from mlprga.engines.cpu.batches import Batch, Source, gather, row_order
 from mlprga.engines.cpu.binned_dense import BinnedDense, bins_gradient, through_bins
 from mlprga.engines.cpu.compiling import kernel, piece
 from mlprga.engines.cpu.maths import shuffle
-from mlprga.engines.cpu.optimizers import KnownSolver, Optimizer, OptimizerSettings, new_optimizer, take_step
+from mlprga.engines.cpu.optimizers import (
+    KnownSolver,
+    Optimizer,
+    OptimizerSettings,
+    new_optimizer,
+    take_step,
+)
 from mlprga.engines.cpu.simd import BLOCK
 from mlprga.engines.cpu.workspace import Workspace, known
-from mlprga.networks.spec import ADAM_BETA_1, ADAM_EPSILON, RMSPROP_EPSILON, RMSPROP_RHO, NetworkSpec
+from mlprga.networks.spec import (
+    ADAM_BETA_1,
+    ADAM_EPSILON,
+    RMSPROP_EPSILON,
+    RMSPROP_RHO,
+    NetworkSpec,
+)
 
 _rate_at, _after_epoch = piece(schedule.rate_at), piece(schedule.after_epoch)
 
@@ -33,7 +45,9 @@ def descent(spec: NetworkSpec, net: Workspace, rows: np.ndarray, seed: int) -> D
     settings = OptimizerSettings(known(KnownSolver, spec.solver), float(spec.weight_decay))
     settings = {
         "sgd": settings._replace(momentum=float(spec.momentum), nesterov=True),
-        "adam": settings._replace(momentum=ADAM_BETA_1, rho=float(spec.beta_2), epsilon=ADAM_EPSILON),
+        "adam": settings._replace(
+            momentum=ADAM_BETA_1, rho=float(spec.beta_2), epsilon=ADAM_EPSILON
+        ),
         "rmsprop": settings._replace(rho=RMSPROP_RHO, epsilon=RMSPROP_EPSILON),
     }[spec.solver]
     return Descent(
@@ -46,7 +60,14 @@ def descent(spec: NetworkSpec, net: Workspace, rows: np.ndarray, seed: int) -> D
 
 
 @kernel
-def descend(net: Workspace, solver: Descent, source: Source, batch: Batch, bins: BinnedDense, halt: np.ndarray) -> int:
+def descend(
+    net: Workspace,
+    solver: Descent,
+    source: Source,
+    batch: Batch,
+    bins: BinnedDense,
+    halt: np.ndarray,
+) -> int:
     """Train `net.weights` in place and return the epochs run. Setting `halt[0]` ends it within a batch."""
     n_rows, batch_size = solver.schedule.n_rows, solver.schedule.batch_size
     standing, epoch, step = solver.start, 0, 0
@@ -66,10 +87,23 @@ def descend(net: Workspace, solver: Descent, source: Source, batch: Batch, bins:
                 through_bins(bins, inputs, sums, n_units, net.weights, n_blocks)
             batch_loss = backpropagate(net, batch, np.int64(0), size)
             if net.looks_up_bins:
-                bins_gradient(bins, inputs, sums, n_units, net.gradient[: (net.widths[0] + 1) * n_units], n_blocks)
+                bins_gradient(
+                    bins,
+                    inputs,
+                    sums,
+                    n_units,
+                    net.gradient[: (net.widths[0] + 1) * n_units],
+                    n_blocks,
+                )
             loss += (batch_loss + penalise(net, size, solver.sparsity)) * size / n_rows
             step += 1
-            take_step(solver.optimizer, net.weights, net.gradient, _rate_at(solver.schedule, standing, step), step)
+            take_step(
+                solver.optimizer,
+                net.weights,
+                net.gradient,
+                _rate_at(solver.schedule, standing, step),
+                step,
+            )
         if not np.isfinite(loss):
             net.weights[0] = np.nan
             return epoch

@@ -15,7 +15,11 @@ _N_PLACES = 2**14
 
 def masks_for(rates: Sequence[float], n_cells: int, seed: int) -> np.ndarray:
     """A row for each rate, of 0 and 1 / (1 − rate)."""
-    draws = np.random.default_rng([seed, 1]).random(n_cells + _N_PLACES, f32) if rates else np.empty(0, f32)
+    draws = (
+        np.random.default_rng([seed, 1]).random(n_cells + _N_PLACES, f32)
+        if rates
+        else np.empty(0, f32)
+    )
     return np.array([(draws >= rate).astype(f32) / f32(1 - rate) for rate in rates], f32).reshape(
         len(rates), len(draws)
     )

@@ -19,7 +19,9 @@ from mlprga.networks.network import Network
 
 # One record for each kernel, bias, gamma and beta: its place among the weights, and its regulariser.
 # A dense layer without biases has them all the same, held at zero.
-VARIABLE = np.dtype([("start", "i8"), ("stop", "i8"), ("l1", "f8"), ("l2", "f8"), ("is_held", "?")], align=True)
+VARIABLE = np.dtype(
+    [("start", "i8"), ("stop", "i8"), ("l1", "f8"), ("l2", "f8"), ("is_held", "?")], align=True
+)
 
 
 class Clipping(NamedTuple):
@@ -52,7 +54,9 @@ class Rows(NamedTuple):
 class Epochs:
     """Changes `network.weights` in place. Once `halt` is set, what it returns means nothing."""
 
-    def __init__(self, network: Network, recipe: Recipe, batch_size: int, seed: int, halt: Halt) -> None:
+    def __init__(
+        self, network: Network, recipe: Recipe, batch_size: int, seed: int, halt: Halt
+    ) -> None:
         self._recipe, self._batch_size, self._halt = recipe, batch_size, halt
         self._net = workspace(network, batch_size, seed)
         batch = empty_batch(network.n_inputs, batch_size)
@@ -101,7 +105,9 @@ def _through_rows(
         for i in range(size):
             for output in range(n_outputs):
                 rows.outputs[order[i], output] = outputs[output * len(order) + i]
-        loss = keras_loss(recipe.loss, outputs, batch.targets, batch.shares[: len(order)], net.saved[-1])
+        loss = keras_loss(
+            recipe.loss, outputs, batch.targets, batch.shares[: len(order)], net.saved[-1]
+        )
         if is_training:
             backward(net, batch, np.int64(0), size)
         total += (loss + _regularise(net, recipe.variables)) * size
@@ -136,7 +142,9 @@ def _regularise(net: Workspace, variables: np.ndarray) -> float:
     for place in range(len(variables)):
         variable = variables[place]
         gradient = net.gradient[variable.start : variable.stop]
-        penalty += penalise_kernel(net.weights[variable.start : variable.stop], gradient, variable.l1, variable.l2)
+        penalty += penalise_kernel(
+            net.weights[variable.start : variable.stop], gradient, variable.l1, variable.l2
+        )
         if variable.is_held:
             fill(gradient, ZERO)
     return penalty
@@ -152,7 +160,9 @@ def _clip(gradient: np.ndarray, variables: np.ndarray, clipping: Clipping) -> No
     elif clipping.clipvalue:
         most = f32(clipping.clipvalue)
         for i in range(len(gradient)):
-            gradient[i] = most if gradient[i] > most else -most if gradient[i] < -most else gradient[i]
+            gradient[i] = (
+                most if gradient[i] > most else -most if gradient[i] < -most else gradient[i]
+            )
 
 
 @piece

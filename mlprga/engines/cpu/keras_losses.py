@@ -29,12 +29,18 @@ class KerasLoss(NamedTuple):
 
 @piece
 def keras_loss(
-    loss: KerasLoss, outputs: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
+    loss: KerasLoss,
+    outputs: np.ndarray,
+    targets: np.ndarray,
+    shares: np.ndarray,
+    scratch: np.ndarray,
 ) -> float:
     """Σ share × a row's loss, which for all but the categorical one is a mean over its outputs. `shares` is spent."""
     n_rows = len(shares)
     if loss.kind == LossKind.CATEGORICAL_CROSSENTROPY:
-        return _categorical_crossentropy(outputs, targets, shares, scratch[:n_rows], scratch[n_rows : 2 * n_rows])
+        return _categorical_crossentropy(
+            outputs, targets, shares, scratch[:n_rows], scratch[n_rows : 2 * n_rows]
+        )
     # `regression_error` halves the square, and Keras does not.
     factor = f32((2 if loss.kind == LossKind.MEAN_SQUARED_ERROR else 1) * n_rows / len(outputs))
     for i in range(n_rows):
@@ -47,7 +53,9 @@ def keras_loss(
         elif loss.kind == LossKind.HUBER:
             total += _huber(values, wanted, shares, f32(loss.delta))
         else:
-            total += regression_error(values, wanted, shares, loss.kind == LossKind.MEAN_SQUARED_ERROR)
+            total += regression_error(
+                values, wanted, shares, loss.kind == LossKind.MEAN_SQUARED_ERROR
+            )
     return float(f32(total))
 
 

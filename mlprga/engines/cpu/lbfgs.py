@@ -97,7 +97,9 @@ def _search_line(net: Workspace, solver: Lbfgs, loss: float, step: float) -> flo
             if trial[2] * best[2] < 0:
                 other, bracketed = best, np.bool_(1)
             best = trial
-        if not step > 0 or (bracketed and abs(other[0] - best[0]) <= _NARROWEST * max(other[0], best[0])):
+        if not step > 0 or (
+            bracketed and abs(other[0] - best[0]) <= _NARROWEST * max(other[0], best[0])
+        ):
             break
     add_scaled(net.weights, solver.origin, f32(-best[0]), solver.direction)
     return _evaluate(net, solver)
@@ -108,7 +110,9 @@ def _remember(net: Workspace, solver: Lbfgs, stored: int) -> int:
     """Keep the last step if the loss curved upwards along it; return how many have been kept."""
     curvature = 0.0
     for i in range(len(net.weights)):
-        curvature += (net.weights[i] - solver.origin[i]) * (net.gradient[i] - solver.origin_gradient[i])
+        curvature += (net.weights[i] - solver.origin[i]) * (
+            net.gradient[i] - solver.origin_gradient[i]
+        )
     if not curvature > 0:
         return stored
     slot, size = stored % _MEMORY, len(net.weights)  # the memory may be a larger network's

@@ -68,7 +68,9 @@ def sigmoid_squared_error(logits: np.ndarray, targets: np.ndarray, shares: np.nd
 
 
 @piece
-def _exponentiate(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> f32:
+def _exponentiate(
+    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, sums: np.ndarray
+) -> f32:
     """Leave exp(z − max z) in `logits` and its sum over classes in `sums`; return the log loss."""
     n = len(targets)
     tops = sums[n : 2 * n]
@@ -92,7 +94,9 @@ def _exponentiate(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, s
 
 
 @piece
-def softmax_log_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray) -> f32:
+def softmax_log_loss(
+    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
+) -> f32:
     n = len(targets)
     total = _exponentiate(logits, targets, shares, scratch)
     for label in range(len(logits) // n):
@@ -103,7 +107,9 @@ def softmax_log_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray
 
 
 @piece
-def softmax_squared_error(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray) -> f32:
+def softmax_squared_error(
+    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
+) -> f32:
     n = len(targets)
     _exponentiate(logits, targets, shares, scratch)
     mean_error = scratch[n : 2 * n]  # Σ p × error, the softmax Jacobian's shared term
@@ -134,7 +140,9 @@ def sigmoid_absolute_error(logits: np.ndarray, targets: np.ndarray, shares: np.n
 
 
 @piece
-def softmax_absolute_error(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray) -> f32:
+def softmax_absolute_error(
+    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
+) -> f32:
     """The probability given to wrong classes: with two classes, the same as the sigmoid's error."""
     n = len(targets)
     _exponentiate(logits, targets, shares, scratch)
@@ -167,7 +175,9 @@ def zero_one_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray) -
 
 
 @piece
-def regression_error(values: np.ndarray, targets: np.ndarray, shares: np.ndarray, squared: bool) -> f32:
+def regression_error(
+    values: np.ndarray, targets: np.ndarray, shares: np.ndarray, squared: bool
+) -> f32:
     total = 0.0
     for i in range(len(targets)):
         error = values[i] - targets[i]

@@ -40,11 +40,15 @@ class Optimizer(NamedTuple):
 
 def new_optimizer(settings: OptimizerSettings, n_weights: int) -> Optimizer:
     n_third = n_weights if settings.amsgrad or settings.centered else 0
-    return Optimizer(settings, np.zeros(n_weights, f32), np.zeros(n_weights, f32), np.zeros(n_third, f32))
+    return Optimizer(
+        settings, np.zeros(n_weights, f32), np.zeros(n_weights, f32), np.zeros(n_third, f32)
+    )
 
 
 @inlined
-def take_step(optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, rate: float, step: int) -> None:
+def take_step(
+    optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, rate: float, step: int
+) -> None:
     """Steps count from 1."""
     if optimizer.settings.kind == KnownSolver.ADAM:
         _adam_step(optimizer, weights, gradient, rate, step)
@@ -66,11 +70,20 @@ def _sgd_step(optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, r
 
 
 @piece
-def _adam_step(optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, rate: float, step: int) -> None:
-    settings, mean, variance, greatest = optimizer.settings, optimizer.velocity, optimizer.variance, optimizer.third
+def _adam_step(
+    optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, rate: float, step: int
+) -> None:
+    settings, mean, variance, greatest = (
+        optimizer.settings,
+        optimizer.velocity,
+        optimizer.variance,
+        optimizer.third,
+    )
     beta_1, beta_2, epsilon = f32(settings.momentum), f32(settings.rho), f32(settings.epsilon)
     rest_1, rest_2 = f32(1 - settings.momentum), f32(1 - settings.rho)
-    size = f32(rate * np.sqrt(1 - settings.rho ** float(step)) / (1 - settings.momentum ** float(step)))
+    size = f32(
+        rate * np.sqrt(1 - settings.rho ** float(step)) / (1 - settings.momentum ** float(step))
+    )
     kept, is_amsgrad = f32(1 - rate * settings.weight_decay), settings.amsgrad
     for i in range(len(weights)):
         g = flushed(gradient[i])
@@ -83,10 +96,21 @@ def _adam_step(optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, 
 
 
 @piece
-def _rmsprop_step(optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, rate: float) -> None:
-    settings, velocity, variance, mean = optimizer.settings, optimizer.velocity, optimizer.variance, optimizer.third
+def _rmsprop_step(
+    optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, rate: float
+) -> None:
+    settings, velocity, variance, mean = (
+        optimizer.settings,
+        optimizer.velocity,
+        optimizer.variance,
+        optimizer.third,
+    )
     rho, rest, epsilon = f32(settings.rho), f32(1 - settings.rho), f32(settings.epsilon)
-    momentum, kept, is_centered = f32(settings.momentum), f32(1 - rate * settings.weight_decay), settings.centered
+    momentum, kept, is_centered = (
+        f32(settings.momentum),
+        f32(1 - rate * settings.weight_decay),
+        settings.centered,
+    )
     for i in range(len(weights)):
         g = flushed(gradient[i])
         variance[i] = v = rho * variance[i] + rest * (g * g + _OFF_DENORMALS)

@@ -67,7 +67,9 @@ class Emitter:
         self.ir.store(value, self.ir.bitcast(pointer, value.type.as_pointer()), align=4)
 
     def pick(self, a: Any, b: Any, lanes: Sequence[int]) -> Any:
-        return self.ir.shuffle_vector(a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes)))
+        return self.ir.shuffle_vector(
+            a, b, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), list(lanes))
+        )
 
     def spread(self, numbers: Any, index: Any) -> Any:
         """One number, for every row of a block."""
@@ -85,23 +87,31 @@ class Emitter:
         return total
 
     def add_product(self, total: Any, a: Any, b: Any) -> None:
-        self.ir.store(self.ir.fadd(self.ir.load(total), self.ir.fmul(a, b, flags=_FUSE), flags=_FUSE), total)
+        self.ir.store(
+            self.ir.fadd(self.ir.load(total), self.ir.fmul(a, b, flags=_FUSE), flags=_FUSE), total
+        )
 
     def add_product_to(self, pointer: Any, a: Any, b: Any) -> None:
         """As `add_product`, for a block's worth of cells of an array."""
-        self.store(self.ir.fadd(self.load(pointer, BLOCK), self.ir.fmul(a, b, flags=_FUSE), flags=_FUSE), pointer)
+        self.store(
+            self.ir.fadd(self.load(pointer, BLOCK), self.ir.fmul(a, b, flags=_FUSE), flags=_FUSE),
+            pointer,
+        )
 
     def sums(self, vectors: list[Any]) -> Any:
         """One to four vectors of 8 or 16 -> the vector of their sums."""
         if vectors[0].type.count > LANES:
             vectors = [
-                self.ir.fadd(*(self.pick(each, each, range(at, at + LANES)) for at in (0, LANES))) for each in vectors
+                self.ir.fadd(*(self.pick(each, each, range(at, at + LANES)) for at in (0, LANES)))
+                for each in vectors
             ]
         count, vectors = len(vectors), (vectors * 4)[:4]
         for masks in (_ZIP, _ZIP_PAIRS):
             pairs = zip(vectors[::2], vectors[1::2], strict=True)
             vectors = [self.ir.fadd(*(self.pick(a, b, mask) for mask in masks)) for a, b in pairs]
-        return self.ir.fadd(*(self.pick(vectors[0], vectors[0], range(at, at + count)) for at in (0, 4)))
+        return self.ir.fadd(
+            *(self.pick(vectors[0], vectors[0], range(at, at + count)) for at in (0, 4))
+        )
 
     def transposed(self, rows: list[Any]) -> list[Any]:
         """Eight vectors of 8."""
@@ -138,7 +148,9 @@ def emitted(emit: Callable[..., None]) -> Any:
 
 
 @emitted
-def gather_tile(e: Emitter, out: Any, start: Any, table: Any, width: Any, rows: Any, first: Any) -> None:
+def gather_tile(
+    e: Emitter, out: Any, start: Any, table: Any, width: Any, rows: Any, first: Any
+) -> None:
     """Copy the table's rows[first : first + 8] into half a block. `width` is a multiple of 8."""
     sources = [e.at(table, e.ir.load(e.at(e.at(rows, first), i)), width) for i in range(LANES)]
     with cgutils.for_range_slice(e.ir, index(0), width, index(LANES)) as (column, _):
@@ -148,11 +160,15 @@ def gather_tile(e: Emitter, out: Any, start: Any, table: Any, width: Any, rows: 
 
 
 @emitted
-def scale_block(e: Emitter, out: Any, block: Any, n_units: Any, centre: Any, fill: Any, scale: Any) -> None:
+def scale_block(
+    e: Emitter, out: Any, block: Any, n_units: Any, centre: Any, fill: Any, scale: Any
+) -> None:
     """`Scaler.transform` without its pieces, to the same bits."""
     with e.loop(n_units) as unit:
         values = e.load(e.at(block, unit, BLOCK), BLOCK)
-        values = e.ir.select(e.ir.fcmp_unordered("uno", values, values), e.spread(fill, unit), values)
+        values = e.ir.select(
+            e.ir.fcmp_unordered("uno", values, values), e.spread(fill, unit), values
+        )
         values = e.ir.fmul(e.ir.fsub(values, e.spread(centre, unit)), e.spread(scale, unit))
         e.store(e.clipped(values, -FARTHEST, FARTHEST), e.at(out, unit, BLOCK))
 

@@ -30,7 +30,12 @@ class PopulationScorer:
     """One thread's buffers."""
 
     def __init__(
-        self, supernet: Supernet, examples: Examples, spec: NetworkSpec, limit: float, counts_errors: bool = False
+        self,
+        supernet: Supernet,
+        examples: Examples,
+        spec: NetworkSpec,
+        limit: float,
+        counts_errors: bool = False,
     ) -> None:
         """`spec` gives the loss, the penalty and the iterations of a polish, which keeps weights within ±limit.
 
@@ -43,11 +48,23 @@ class PopulationScorer:
         self._solver = lbfgs(spec, self._net, live, n_rows)
         indices = np.zeros(supernet.widths[0] + 1, np.int64), np.zeros(supernet.n_slots, np.int64)
         measured_loss = KnownLoss.ZERO_ONE.value if counts_errors else self._net.loss
-        self._scratch = _Scratch(self._net.widths.copy(), table, *indices, float(limit), measured_loss)
+        self._scratch = _Scratch(
+            self._net.widths.copy(), table, *indices, float(limit), measured_loss
+        )
 
-    def score(self, networks: SubNetworks, rows: np.ndarray, halt: Halt, results: np.ndarray) -> None:
+    def score(
+        self, networks: SubNetworks, rows: np.ndarray, halt: Halt, results: np.ndarray
+    ) -> None:
         """Write the penalised loss and the size of each of `rows`. A polish changes their weights in place."""
-        _score(networks, rows.astype(np.int64), self._net, self._solver, self._scratch, halt.flag, results)
+        _score(
+            networks,
+            rows.astype(np.int64),
+            self._net,
+            self._solver,
+            self._scratch,
+            halt.flag,
+            results,
+        )
 
 
 @piece
@@ -65,7 +82,9 @@ def _take_inputs(is_live: np.ndarray, scratch: _Scratch, out: np.ndarray) -> int
 
 
 @piece
-def _find_slots(sizes: np.ndarray, n_inputs: int, scratch: _Scratch, widths: np.ndarray) -> tuple[int, int]:
+def _find_slots(
+    sizes: np.ndarray, n_inputs: int, scratch: _Scratch, widths: np.ndarray
+) -> tuple[int, int]:
     """Fill in `scratch.slots` and `widths`, as `Supernet.network` does; return how many of each."""
     largest, n_slots, depth, start = scratch.largest, 0, 0, 0
     widths[0] = n_inputs
@@ -76,7 +95,10 @@ def _find_slots(sizes: np.ndarray, n_inputs: int, scratch: _Scratch, widths: np.
                 if depth == 0:
                     first = scratch.live_inputs[unit] * largest[1]
                 else:
-                    first = start + (unit if unit < widths[depth] else largest[layer]) * largest[layer + 1]
+                    first = (
+                        start
+                        + (unit if unit < widths[depth] else largest[layer]) * largest[layer + 1]
+                    )
                 for to in range(n_out):
                     scratch.slots[n_slots + to] = first + to
                 n_slots += n_out
@@ -87,7 +109,9 @@ def _find_slots(sizes: np.ndarray, n_inputs: int, scratch: _Scratch, widths: np.
 
 
 @piece
-def _narrowed(full: Workspace, solver: Lbfgs, size: int, depth: int, loss: int) -> tuple[Workspace, Lbfgs]:
+def _narrowed(
+    full: Workspace, solver: Lbfgs, size: int, depth: int, loss: int
+) -> tuple[Workspace, Lbfgs]:
     """The largest network's buffers, cut down to a smaller one. Dense layers and activations alternate."""
     net = Workspace(
         full.layers[: 2 * depth - 3], full.widths[:depth], loss, full.alpha, full.weights[:size],
@@ -116,6 +140,11 @@ def _score(
         if solver.iterations:
             minimise(net, solver, halt)
             for i in range(size):
-                net.weights[i] = weights[scratch.slots[i]] = min(max(net.weights[i], -scratch.limit), scratch.limit)
+                net.weights[i] = weights[scratch.slots[i]] = min(
+                    max(net.weights[i], -scratch.limit), scratch.limit
+                )
         net, solver = _narrowed(full, full_solver, size, depth, scratch.measured_loss)
-        results[0, row], results[1, row] = measure(net, solver.batch, solver.n_rows, np.int64(CHUNK)), size
+        results[0, row], results[1, row] = (
+            measure(net, solver.batch, solver.n_rows, np.int64(CHUNK)),
+            size,
+        )

@@ -43,24 +43,35 @@ class Workspace(NamedTuple):
     gradient: np.ndarray
     statistics: np.ndarray
     values: np.ndarray  # a row for each dense layer
-    saved: np.ndarray  # rows of what the backward pass needs from the forward one; the last is the loss's
+    saved: (
+        np.ndarray
+    )  # rows of what the backward pass needs from the forward one; the last is the loss's
     masks: np.ndarray
     stream: np.ndarray
     looks_up_bins: bool = False  # the first layer is then left to `binned_dense`
 
 
-def workspace(network: Network, batch_size: int, seed: int = 0, spec: NetworkSpec | None = None) -> Workspace:
+def workspace(
+    network: Network, batch_size: int, seed: int = 0, spec: NetworkSpec | None = None
+) -> Workspace:
     """Without a `spec`, the loss and its penalties are left to the caller."""
     last = [layer for layer in network.layers if not isinstance(layer, Activation | LeakyReLU)][-1]
     if not isinstance(last, Dense):
         raise ValueError(f"The cpu engine needs a network that ends in a dense layer; got {last}.")
     (layers, n_saved, rates), widths = _records(network.layers), network.widths
     # Layers before the first dense one work on the inputs, which have spare units.
-    in_place = widths[1:] if isinstance(network.layers[0], Dense) else (whole(widths[0] + 1, LANES), *widths)
+    in_place = (
+        widths[1:]
+        if isinstance(network.layers[0], Dense)
+        else (whole(widths[0] + 1, LANES), *widths)
+    )
     # One more unit for the ones; with batch normalisation, one more row for each unit's scale.
     has_scales = any(isinstance(layer, BatchNormalization) for layer in network.layers)
     n_cells = (max(in_place) + 1) * (whole(batch_size, BLOCK) + BLOCK * has_scales)
-    weights, output = network.weights[: network.n_trainable], network.output.replace("multilabel", "sigmoid")
+    weights, output = (
+        network.weights[: network.n_trainable],
+        network.output.replace("multilabel", "sigmoid"),
+    )
     return Workspace(
         layers=layers.copy(),
         widths=np.array(widths, np.int64),
@@ -76,7 +87,9 @@ def workspace(network: Network, batch_size: int, seed: int = 0, spec: NetworkSpe
     )
 
 
-@lru_cache(maxsize=256)  # a small network trains in a millisecond, and each is trained on several folds
+@lru_cache(
+    maxsize=256
+)  # a small network trains in a millisecond, and each is trained on several folds
 def _records(layers: tuple[Layer, ...]) -> tuple[np.ndarray, int, list[float]]:
     """And how many rows of `saved` they take, and the rate of each row of `masks`."""
     rates = sorted({layer.rate for layer in layers if isinstance(layer, Dropout)})
@@ -92,7 +105,11 @@ def _records(layers: tuple[Layer, ...]) -> tuple[np.ndarray, int, list[float]]:
         elif isinstance(layer, Activation):
             record["row"], record["activation"] = n_saved, known(KnownActivation, layer.name)
         elif isinstance(layer, BatchNormalization):
-            record["row"], record["momentum"], record["epsilon"] = n_saved, layer.momentum, layer.epsilon
+            record["row"], record["momentum"], record["epsilon"] = (
+                n_saved,
+                layer.momentum,
+                layer.epsilon,
+            )
         n_saved += isinstance(layer, Activation | BatchNormalization)
     return records, n_saved, rates
 

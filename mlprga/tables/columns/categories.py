@@ -31,18 +31,30 @@ class CategoryColumn:
     n_categories: int
     has_rare: bool
     expects_new: bool = False  # as in a column of names, where it only counts whether there is one
-    is_exact: bool = False  # as in a model of format 1: no other spelling counts, and only a blank is a gap
+    is_exact: bool = (
+        False  # as in a model of format 1: no other spelling counts, and only a blank is a gap
+    )
 
     @classmethod
     def fit(cls, name: Hashable, counts: pd.Series) -> "CategoryColumn":
-        ordered = counts[counts >= FEWEST_ROWS].sort_index().sort_values(ascending=False, kind="stable").index
+        ordered = (
+            counts[counts >= FEWEST_ROWS]
+            .sort_index()
+            .sort_values(ascending=False, kind="stable")
+            .index
+        )
         common, rare = sorted(ordered[:MOST_CATEGORIES]), ordered[MOST_CATEGORIES:]
         vocabulary = Vocabulary.of([*common, *rare], is_private=len(counts) > MOST_CATEGORIES)
         return cls(name, vocabulary, len(common), has_rare=len(counts) > len(common))
 
     def features(self) -> list[str]:
-        shown = self.vocabulary.texts_for_a_file or [f"#{number}" for number in range(1, self.n_categories + 1)]
-        names = [f"{self.name}={text}" for text in (*shown[: self.n_categories], *["(other)"] * self.has_rare)]
+        shown = self.vocabulary.texts_for_a_file or [
+            f"#{number}" for number in range(1, self.n_categories + 1)
+        ]
+        names = [
+            f"{self.name}={text}"
+            for text in (*shown[: self.n_categories], *["(other)"] * self.has_rare)
+        ]
         return names[int(len(names) == 2) :]
 
     def positions(self, values: pd.Series) -> np.ndarray:
@@ -55,7 +67,9 @@ class CategoryColumn:
         width = self.n_categories + self.has_rare
         rows = np.vstack([np.eye(width, dtype=np.float32), np.full(width, np.nan, np.float32)])
         # After the categories comes the row of the rare ones, if there are any, and then that of a gap.
-        slots = np.where((positions >= 0) & (positions < self.n_categories), positions, self.n_categories)
+        slots = np.where(
+            (positions >= 0) & (positions < self.n_categories), positions, self.n_categories
+        )
         return rows[:, int(width == 2) :][np.where(positions == GAP, width, slots)]
 
     def encode(self, values: pd.Series, context: object = None) -> np.ndarray:
@@ -66,7 +80,9 @@ class CategoryColumn:
 
     def with_only(self, positions: np.ndarray) -> "CategoryColumn":
         """The column with a category for each of these values of its vocabulary, and no others."""
-        return replace(self, vocabulary=self.vocabulary.take(positions), n_categories=len(positions))
+        return replace(
+            self, vocabulary=self.vocabulary.take(positions), n_categories=len(positions)
+        )
 
     def _position(self, text: str) -> int:
         position = self.vocabulary.find(text)
@@ -91,7 +107,12 @@ class ManyCategoriesColumn:
 
     def inputs_at(self, positions: np.ndarray) -> np.ndarray:
         """A row of inputs for each of these positions in the vocabulary of `every`."""
-        return np.hstack([self.common.inputs_at(self._among_common[positions]), self.table[positions.clip(min=-1)]])
+        return np.hstack(
+            [
+                self.common.inputs_at(self._among_common[positions]),
+                self.table[positions.clip(min=-1)],
+            ]
+        )
 
     def encode(self, values: pd.Series, context: object = None) -> np.ndarray:
         return self.inputs_at(self.every.positions(values))
@@ -114,9 +135,15 @@ def count_categories(values: pd.Series) -> pd.Series:
     Elsewhere it is a gap, which a network tells from the other categories just as well.
     """
     codes, texts = distinct_texts(values)
-    counts = pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts)), pd.Index(texts, dtype=object))
+    counts = pd.Series(
+        np.bincount(codes[codes >= 0], minlength=len(texts)), pd.Index(texts, dtype=object)
+    )
     is_gap = counts.index.isin(GAPS)
-    if "NA" in texts and not is_gap.all() and ((codes < 0).any() or are_codes(counts.index[~is_gap])):
+    if (
+        "NA" in texts
+        and not is_gap.all()
+        and ((codes < 0).any() or are_codes(counts.index[~is_gap]))
+    ):
         is_gap[texts.index("NA")] = False
     return counts[~is_gap]
 
@@ -124,7 +151,9 @@ def count_categories(values: pd.Series) -> pd.Series:
 def are_codes(texts: Iterable[str]) -> bool:
     """Short and in capitals, as EU and APAC are."""
     words = list(texts)
-    are_short = all(re.fullmatch("[A-Z]{2,5}", word) for word in words) and any(len(word) == 2 for word in words)
+    are_short = all(re.fullmatch("[A-Z]{2,5}", word) for word in words) and any(
+        len(word) == 2 for word in words
+    )
     return are_short and not are_yes_or_no(words)
 
 

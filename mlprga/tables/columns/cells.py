@@ -19,7 +19,9 @@ _WHOLE = re.compile(r"^(-?\d+)\.0+$")  # how a column of codes is written once i
 _SURELY_A_FRACTION = r"[-+]?(?:0?\.\d+|\d{4,}\.\d+|\d+\.(?:\d\d?|\d{4,}))(?:[eE].*)?"
 _CELLS_TO_TRY = 200
 _FEW_VALUES = 10
-_MOST_SLIPS = 4  # among few numbers; a word in more rows, such as "other" among grades, is a category
+_MOST_SLIPS = (
+    4  # among few numbers; a word in more rows, such as "other" among grades, is a category
+)
 
 
 def as_text(value: Any) -> str:
@@ -82,18 +84,30 @@ class Texts:
     def nearly_all(self, parsed: np.ndarray) -> bool:
         """A stray cell must not turn numbers into categories; but "2", "3", "4", "5more" are categories."""
         n_strays, n_rows, n_distinct = self.counts[~parsed].sum(), self.counts.sum(), parsed.sum()
-        allowed = 0.1 * n_rows if n_distinct >= _FEW_VALUES else max(min(0.02 * n_rows, _MOST_SLIPS), n_distinct > 3)
-        has_placeholder = n_distinct >= 2 * _FEW_VALUES and (~parsed).sum() <= 2  # such as "-", however often
+        allowed = (
+            0.1 * n_rows
+            if n_distinct >= _FEW_VALUES
+            else max(min(0.02 * n_rows, _MOST_SLIPS), n_distinct > 3)
+        )
+        has_placeholder = (
+            n_distinct >= 2 * _FEW_VALUES and (~parsed).sum() <= 2
+        )  # such as "-", however often
         return bool(n_strays == 0 or has_placeholder or (n_distinct > 1 and n_strays <= allowed))
 
     def refuse(self, is_bad: np.ndarray, why: str, kind: type[ValueError] = ValueError) -> None:
         """Raise for the first of these texts, if there is one. `why` goes on from "row 3 has 'x'"."""
         for position in np.flatnonzero(is_bad):
             row = row_name(self.values, np.argmax(self.codes == position))
-            raise kind(f"In column {self.values.name!r}, {row} has {self.distinct[position].as_py()!r}{why}")
+            raise kind(
+                f"In column {self.values.name!r}, {row} has {self.distinct[position].as_py()!r}{why}"
+            )
 
     def refuse_strays(self, is_stray: np.ndarray, kind: str) -> None:
-        remedy = f"Convert it to {kind}" if is_stray.all() else f"Correct or empty that cell; or, {AS_CATEGORIES}"
+        remedy = (
+            f"Convert it to {kind}"
+            if is_stray.all()
+            else f"Correct or empty that cell; or, {AS_CATEGORIES}"
+        )
         self.refuse(is_stray, f", but the column holds {kind}. {remedy}.")
 
 
@@ -108,12 +122,17 @@ def parse_plain_numbers(values: pd.Series, decimal: str | None) -> np.ndarray | 
     if not (matches(first, r"[-+]?[\d.]+(?:[eE][-+]?\d+)?") | is_gap).all():
         return None
     shows_point = decimal == "." or (decimal is None and matches(first, _SURELY_A_FRACTION).any())
-    if not shows_point and pc.any(pc.match_substring(cells, ".")).as_py():  # 1.234 may be in the thousands
+    if (
+        not shows_point and pc.any(pc.match_substring(cells, ".")).as_py()
+    ):  # 1.234 may be in the thousands
         return None
     # Gaps take as long to find as the numbers do to read, so they are sought only once one has shown.
     for seeks_gaps in [True] if is_gap.any() else [False, True]:
         with suppress(pa.ArrowInvalid):
-            numbers = pc.cast(pc.if_else(pc.is_in(cells, gaps), None, cells) if seeks_gaps else cells, pa.float64())
+            numbers = pc.cast(
+                pc.if_else(pc.is_in(cells, gaps), None, cells) if seeks_gaps else cells,
+                pa.float64(),
+            )
             return None if pc.any(pc.is_inf(numbers)).as_py() else np.asarray(numbers)
     return None
 
@@ -138,7 +157,9 @@ def named_groups(texts: pa.Array, pattern: str) -> dict[str, np.ndarray]:
 
 def as_numbers(digits: np.ndarray) -> np.ndarray:
     """Texts such as "12", ".5" or ",5" as floats, and "" as zero."""
-    texts = pc.replace_substring(pa.array(np.where(digits == "", "0", digits), pa.string()), ",", ".")
+    texts = pc.replace_substring(
+        pa.array(np.where(digits == "", "0", digits), pa.string()), ",", "."
+    )
     return pc.cast(texts, pa.float64()).to_numpy()
 
 

@@ -18,7 +18,9 @@ class Durations(NamedTuple):
     """Each field has a value for each text."""
 
     seconds: np.ndarray  # NaN for a text that is no duration
-    is_short: np.ndarray  # like 50:09, which may be minutes and seconds, and is read here as hours and minutes
+    is_short: (
+        np.ndarray
+    )  # like 50:09, which may be minutes and seconds, and is read here as hours and minutes
 
 
 def seconds_of(parts: dict[str, np.ndarray]) -> np.ndarray:
@@ -28,7 +30,9 @@ def seconds_of(parts: dict[str, np.ndarray]) -> np.ndarray:
     is_time = np.where(has_half, hours <= 12, parts["minutes"] != "")
     hours = np.where(has_half, hours % 12 + 12 * np.isin(parts["half"], ["p", "P"]), hours)
     whole = 3600 * hours + 60 * as_numbers(parts["minutes"]) + as_numbers(parts["seconds"])
-    whole[(parts["fraction"] != "") & (parts["seconds"] == "")] /= 60  # only seconds have one, as in 3:45.2
+    whole[(parts["fraction"] != "") & (parts["seconds"] == "")] /= (
+        60  # only seconds have one, as in 3:45.2
+    )
     return np.where(is_time, whole + as_numbers(parts["fraction"]), np.nan)
 
 

@@ -23,7 +23,9 @@ class Conventions:
     decimal: str | None = None
     day_first: bool | None = None
     short_times: str | None = None  # what 50:09 is: "h:mm" or "m:ss"
-    separator: str | None = None  # None also if it is the training file's, since it then says nothing new
+    separator: str | None = (
+        None  # None also if it is the training file's, since it then says nothing new
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +39,16 @@ class Context:
     def shown_elsewhere(self, shown_by: Callable[[Texts], T | None]) -> T | None:
         """What the table's text columns show, such as their decimal mark, if all that show anything agree."""
         if shown_by not in self._answers:
-            columns = [] if self.frame is None else [column for _, column in self.frame[:_ROWS_TO_ASK].items()]
-            texts = (Texts.of(column) for column in columns if pd.api.types.infer_dtype(column) == "string")
+            columns = (
+                []
+                if self.frame is None
+                else [column for _, column in self.frame[:_ROWS_TO_ASK].items()]
+            )
+            texts = (
+                Texts.of(column)
+                for column in columns
+                if pd.api.types.infer_dtype(column) == "string"
+            )
             answers = {shown_by(each) for each in texts} - {None}
             self._answers[shown_by] = answers.pop() if len(answers) == 1 else None
         return self._answers[shown_by]

@@ -15,7 +15,9 @@ _SAY_THE_ORDER = "Say which with --dates; in Python, convert the column with pan
 _SERIAL_ZERO = np.datetime64("1899-12-30", "us")  # of spreadsheets
 _PLAUSIBLE_YEARS = 30  # outside training's, for a number to be taken for a date
 _PLANNED_YEARS = 5  # that a column of two-digit years may reach into the future
-_COST_OF_THE_FUTURE = 5  # a year beyond today counts as so many beyond training's, in choosing a century
+_COST_OF_THE_FUTURE = (
+    5  # a year beyond today counts as so many beyond training's, in choosing a century
+)
 _TO_OVERRULE = 3  # dates that must contradict training's order of day and month, to show that a table has the other
 
 
@@ -46,12 +48,16 @@ def read_dates(values: pd.Series, spelling: DateSpelling, context: Context) -> p
         dates, has_zone = _as_dates(values)
         if spelling.has_zone in (None, has_zone):
             return dates
-    return WrittenDates(Texts.of(values)).read(spelling, context)  # which names the cell, if the zone differs
+    return WrittenDates(Texts.of(values)).read(
+        spelling, context
+    )  # which names the cell, if the zone differs
 
 
 def _as_dates(values: pd.Series) -> tuple[pd.DatetimeIndex, bool]:
     """In microseconds: nanoseconds span only 292 years from any one date."""
-    dates = pd.DatetimeIndex(values.dt.to_timestamp() if isinstance(values.dtype, pd.PeriodDtype) else values)
+    dates = pd.DatetimeIndex(
+        values.dt.to_timestamp() if isinstance(values.dtype, pd.PeriodDtype) else values
+    )
     return (dates.tz_convert(None) if dates.tz else dates).as_unit("us"), dates.tz is not None
 
 
@@ -66,7 +72,9 @@ def written_dates(texts: Texts) -> "WrittenDates | None":
     if texts.counts[matches(texts.distinct, DATE_LIKE)].sum() < least:
         return None
     may_be_seasons = matches(texts.distinct, r"\d{4}[-/]\d\d").all()  # such as 2009-10
-    if may_be_seasons and all((int(text[:4]) + 1) % 100 == int(text[5:]) for text in texts.distinct.to_pylist()):
+    if may_be_seasons and all(
+        (int(text[:4]) + 1) % 100 == int(text[5:]) for text in texts.distinct.to_pylist()
+    ):
         return None
     dates = WrittenDates(texts)
     return dates if texts.counts[dates.is_date].sum() >= least else None
@@ -80,7 +88,9 @@ class WrittenDates:
         self._readings, self._has_zone, self._has_short_year = parse_dates(texts.distinct)
         fits = {day_first: ~np.isnat(dates) for day_first, dates in self._readings.items()}
         self.is_date = fits[False] | fits[True]
-        self._is_doubtful = fits[False] & fits[True] & (self._readings[False] != self._readings[True])
+        self._is_doubtful = (
+            fits[False] & fits[True] & (self._readings[False] != self._readings[True])
+        )
         self._fits_only = {day_first: fits[day_first] & ~fits[not day_first] for day_first in fits}
         with_order = texts.distinct.filter(matches(texts.distinct, IN_EITHER_ORDER))
         self._separator = with_order[0].as_py().lstrip("0123456789")[0] if len(with_order) else None
@@ -101,7 +111,9 @@ class WrittenDates:
         dates = self._in_order(order)
         if self._has_short_year.any():
             years = _years(dates[~self._has_short_year])
-            dates = self._in_century(dates, years or _shortest_span(pd.DatetimeIndex(dates).year.to_numpy()))
+            dates = self._in_century(
+                dates, years or _shortest_span(pd.DatetimeIndex(dates).year.to_numpy())
+            )
         has_zone = bool(self._has_zone[0]) if len(set(self._has_zone)) == 1 else None
         spelling = DateSpelling(order, self._separator, has_zone, _years(dates))
         return pd.DatetimeIndex(self.texts.for_each_row(dates)), spelling
@@ -116,28 +128,43 @@ class WrittenDates:
         order = context.conventions.day_first
         if order is None and spelling.years:
             self._refuse_years_first(spelling)
-        dates = self._in_order(self._remembered_order(spelling, context) if order is None else order)
+        dates = self._in_order(
+            self._remembered_order(spelling, context) if order is None else order
+        )
         dates = self._in_century(dates, spelling.years) if spelling.years else dates
-        return pd.DatetimeIndex(self.texts.for_each_row(np.where(self.is_date, dates, from_numbers)))
+        return pd.DatetimeIndex(
+            self.texts.for_each_row(np.where(self.is_date, dates, from_numbers))
+        )
 
     def _remembered_order(self, spelling: DateSpelling, context: Context) -> bool | None:
         shown, trained = self.shown_order(), spelling.day_first
         if not self._is_doubtful.any() or (shown is not None and trained in (None, shown)):
             return shown
         if shown is not None:
-            if self._fits_only[shown].sum() < _TO_OVERRULE and spelling.years:  # a slip, or a table in the other order?
+            if (
+                self._fits_only[shown].sum() < _TO_OVERRULE and spelling.years
+            ):  # a slip, or a table in the other order?
                 why = f", but training had the {'day' if trained else 'month'} first. Correct that cell; or, if the "
-                self.texts.refuse(self._fits_only[shown], why + "whole column is so, give --dates.", Ambiguous)
+                self.texts.refuse(
+                    self._fits_only[shown], why + "whole column is so, give --dates.", Ambiguous
+                )
             return shown
         elsewhere = context.shown_elsewhere(day_order_of)
-        if trained is None or spelling.separator not in (None, self._separator):  # written by another program
+        if trained is None or spelling.separator not in (
+            None,
+            self._separator,
+        ):  # written by another program
             return self._settled(elsewhere)
-        return self._settled(trained if elsewhere in (None, trained) or not spelling.years else None)
+        return self._settled(
+            trained if elsewhere in (None, trained) or not spelling.years else None
+        )
 
     def _settled(self, order: bool | None) -> bool | None:
         if order is None:
             self.texts.refuse(
-                self._is_doubtful, f", which may be day-first or month-first. {_SAY_THE_ORDER}", Ambiguous
+                self._is_doubtful,
+                f", which may be day-first or month-first. {_SAY_THE_ORDER}",
+                Ambiguous,
             )
         return order
 
@@ -148,13 +175,20 @@ class WrittenDates:
 
     def _refuse_years_first(self, trained: DateSpelling | None = None) -> None:
         """24/01/31 is a date either way, but days that are taken for years scatter over three decades."""
-        if not len(self.texts) or not matches(self.texts.distinct, r"\d\d[-/.]\d\d?[-/.]\d\d(?:\D.*)?").all():
+        if (
+            not len(self.texts)
+            or not matches(self.texts.distinct, r"\d\d[-/.]\d\d?[-/.]\d\d(?:\D.*)?").all()
+        ):
             return
-        other = parse_dates(pc.binary_join_element_wise("20", self.texts.distinct, "")).readings[False]
+        other = parse_dates(pc.binary_join_element_wise("20", self.texts.distinct, "")).readings[
+            False
+        ]
         usual = self._readings[bool(self.shown_order())]
         if trained and trained.years:  # the few rows to predict have no span to go by
             near = np.arange(trained.years[0] - 1, trained.years[1] + 3) % 100
-            other_fits, usual_fits = (np.isin(pd.DatetimeIndex(each).year % 100, near).all() for each in (other, usual))
+            other_fits, usual_fits = (
+                np.isin(pd.DatetimeIndex(each).year % 100, near).all() for each in (other, usual)
+            )
             is_likelier = other_fits and not (usual_fits and trained.separator)
         else:
             is_likelier = np.ptp(other) < np.ptp(usual) / 2
@@ -175,20 +209,34 @@ class WrittenDates:
         self.texts.refuse(in_doubt, why, Ambiguous)
         months = 12 * (options[np.arange(len(years)), distances.argmin(axis=1)] - years)
         starts, dates = dates[self._has_short_year].astype("datetime64[M]"), dates.copy()
-        dates[self._has_short_year] += (starts + months).astype(dates.dtype) - starts.astype(dates.dtype)
+        dates[self._has_short_year] += (starts + months).astype(dates.dtype) - starts.astype(
+            dates.dtype
+        )
         return dates
 
     def _from_numbers(self, years: tuple[int, int] | None) -> np.ndarray:
         """A spreadsheet's serial numbers, and numbers like 20240131, where they fall near the known years."""
-        are_years = matches(self.texts.distinct, r"(?:19|20)\d\d").all()  # as serial numbers, all would be in 1905
+        are_years = matches(
+            self.texts.distinct, r"(?:19|20)\d\d"
+        ).all()  # as serial numbers, all would be in 1905
         if not years or are_years or self.is_date.all():
             return np.full(len(self.texts), NO_DATE)
-        parts = named_groups(self.texts.distinct, r"(?P<serial>\d{1,6}(?:[.,]\d+)?)|(?P<packed>\d{8})(?:\.0)?")
-        serial = _SERIAL_ZERO + (as_numbers(parts["serial"]) * 86_400).round().astype("timedelta64[s]")
-        packed = pd.to_datetime(parts["packed"], format="%Y%m%d", errors="coerce").to_numpy(serial.dtype)
+        parts = named_groups(
+            self.texts.distinct, r"(?P<serial>\d{1,6}(?:[.,]\d+)?)|(?P<packed>\d{8})(?:\.0)?"
+        )
+        serial = _SERIAL_ZERO + (as_numbers(parts["serial"]) * 86_400).round().astype(
+            "timedelta64[s]"
+        )
+        packed = pd.to_datetime(parts["packed"], format="%Y%m%d", errors="coerce").to_numpy(
+            serial.dtype
+        )
         dates = np.where(parts["serial"] != "", serial, packed)
         found = pd.DatetimeIndex(dates).year
-        return np.where((years[0] - _PLAUSIBLE_YEARS <= found) & (found <= years[1] + _PLAUSIBLE_YEARS), dates, NO_DATE)
+        return np.where(
+            (years[0] - _PLAUSIBLE_YEARS <= found) & (found <= years[1] + _PLAUSIBLE_YEARS),
+            dates,
+            NO_DATE,
+        )
 
 
 def _shortest_span(years: np.ndarray) -> tuple[int, int]:

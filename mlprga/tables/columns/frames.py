@@ -18,7 +18,11 @@ def as_frame(table: Any) -> pd.DataFrame:
     if hasattr(table, "to_pandas"):  # Polars and Arrow
         table = table.to_pandas()
     if issparse(table):
-        table = packed(table) if table.ndim == 2 and table.shape[1] > MOST_DENSE_COLUMNS else table.toarray()
+        table = (
+            packed(table)
+            if table.ndim == 2 and table.shape[1] > MOST_DENSE_COLUMNS
+            else table.toarray()
+        )
     if not isinstance(table, pd.DataFrame):
         table = pd.DataFrame(_as_matrix(table), copy=False)
     if len(table) == 0:
@@ -26,7 +30,9 @@ def as_frame(table: Any) -> pd.DataFrame:
     if table.columns.has_duplicates:
         name = table.columns[table.columns.duplicated()].tolist()[0]
         raise ValueError(f"X has more than one column named {name!r}.")
-    if any(isinstance(name, np.generic) for name in table.columns.to_numpy()):  # a message would say np.int64(1)
+    if any(
+        isinstance(name, np.generic) for name in table.columns.to_numpy()
+    ):  # a message would say np.int64(1)
         names = [name.item() if isinstance(name, np.generic) else name for name in table.columns]
         table = table.copy(deep=False)
         table.columns = pd.Index(names, dtype=object, tupleize_cols=False)
@@ -34,9 +40,15 @@ def as_frame(table: Any) -> pd.DataFrame:
 
 
 def _as_matrix(table: Any) -> np.ndarray:
-    matrix = check_array(table, dtype=None, ensure_all_finite=False, ensure_min_samples=0, input_name="X")
+    matrix = check_array(
+        table, dtype=None, ensure_all_finite=False, ensure_min_samples=0, input_name="X"
+    )
     # NumPy turns every cell of a list into text if one of them is text.
-    return np.array(table, dtype=object) if isinstance(table, list) and matrix.dtype.kind == "U" else matrix
+    return (
+        np.array(table, dtype=object)
+        if isinstance(table, list) and matrix.dtype.kind == "U"
+        else matrix
+    )
 
 
 def row_hashes(table: pd.DataFrame | pd.Series | np.ndarray) -> np.ndarray:
@@ -62,7 +74,11 @@ def columns_named(
         alike: dict[str, list[int]] = {}
         for name in others:
             alike.setdefault(simplified(name), []).append(exact[name])
-        found = {name: places[0] for name in missing if len(places := alike.get(simplified(name), [])) == 1} | found
+        found = {
+            name: places[0]
+            for name in missing
+            if len(places := alike.get(simplified(name), [])) == 1
+        } | found
     return found
 
 

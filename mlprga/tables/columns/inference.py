@@ -13,7 +13,12 @@ from mlprga.tables.columns.conventions import Context
 from mlprga.tables.columns.dates import DateSpelling, has_dates, learn_dates, written_dates
 from mlprga.tables.columns.frames import words_of
 from mlprga.tables.columns.kinds import Column, DateColumn, NumberColumn
-from mlprga.tables.columns.numbers import NumberSpelling, WrittenNumbers, has_numbers, learn_plain_numbers
+from mlprga.tables.columns.numbers import (
+    NumberSpelling,
+    WrittenNumbers,
+    has_numbers,
+    learn_plain_numbers,
+)
 from mlprga.tables.columns.sparse import SparseColumn, has_sparse_rows
 from mlprga.tables.columns.texts import TextColumn
 from mlprga.tables.columns.vocabulary import Vocabulary
@@ -23,7 +28,9 @@ _OFTEN = 0.1  # of the rows: blank, or with one same text, in a column of names
 _NAME_OF_AN_ID = r"(.* )?(id|uid)|id .*|(row )?index( \d+| level.*)?|unnamed.*"
 _NAME_OF_A_SERIAL_NUMBER = r"(.* )?(no|nr|num|number|key|code|serial|ticket|index)"
 # These do take every number in a range, and are padded with zeros, without being ids or codes.
-_NAME_OF_A_MEASURE = r"\b((year|quarter|month|week|day|hour|minute|second)s?|time|date|age|doy|[ym]day|rank|score)\b"
+_NAME_OF_A_MEASURE = (
+    r"\b((year|quarter|month|week|day|hour|minute|second)s?|time|date|age|doy|[ym]day|rank|score)\b"
+)
 _NAME_OF_A_QUANTITY = r"\b(amount|amt|price|cost|total|balance|qty|quantity|count|weight)\b"
 _CELLS_TO_TRY = 200
 
@@ -67,14 +74,18 @@ def infer_column(values: pd.Series, context: Context, is_kept: bool = False) -> 
     are_different = len(texts) > max(_FEWEST_NAMES, _MOSTLY_DIFFERENT * texts.counts.sum())
     if are_different and numbers.have_spaced_units:
         numbers.refuse_other_units()  # they are no names
-    if (are_different or len(texts) > MOST_CATEGORIES) and (column := TextColumn.fit(values.name, texts)):
+    if (are_different or len(texts) > MOST_CATEGORIES) and (
+        column := TextColumn.fit(values.name, texts)
+    ):
         return Inferred(column, values, has_gaps=False, varies=True)  # a gap shows in its length
     return _categories(values)
 
 
 def _are_padded_codes(values: pd.Series) -> bool:
     """As the postcode 02139 is. Nobody writes a quantity with a zero in front, but for a time or a date."""
-    if has_numbers(values) or re.search(f"{_NAME_OF_A_MEASURE}|{_NAME_OF_A_QUANTITY}", words_of(values.name)):
+    if has_numbers(values) or re.search(
+        f"{_NAME_OF_A_MEASURE}|{_NAME_OF_A_QUANTITY}", words_of(values.name)
+    ):
         return False
     if not matches(Texts.of(values.iloc[:_CELLS_TO_TRY]).distinct, r"\d+").all():
         return False
@@ -84,22 +95,35 @@ def _are_padded_codes(values: pd.Series) -> bool:
         return False
     # One 007 among 7 and 12 is a slip.
     has_one_width = len(set(map(len, texts.distinct.to_pylist()))) == 1
-    return has_one_width or (is_padded.sum() > 1 and texts.counts[is_padded].sum() >= _OFTEN * texts.counts.sum())
+    return has_one_width or (
+        is_padded.sum() > 1 and texts.counts[is_padded].sum() >= _OFTEN * texts.counts.sum()
+    )
 
 
-def _numbers(values: pd.Series, numbers: np.ndarray, spelling: NumberSpelling) -> Inferred | LeftOut:
+def _numbers(
+    values: pd.Series, numbers: np.ndarray, spelling: NumberSpelling
+) -> Inferred | LeftOut:
     is_gap = np.isnan(numbers)
     if not len(known := numbers[~is_gap]):
         return LeftOut.EMPTY
-    column, typed = NumberColumn.fit(values.name, known, spelling), pd.arrays.FloatingArray(numbers, is_gap)
-    return Inferred(column, pd.Series(typed, values.index), bool(is_gap.any()), bool(known.min() < known.max()))
+    column, typed = (
+        NumberColumn.fit(values.name, known, spelling),
+        pd.arrays.FloatingArray(numbers, is_gap),
+    )
+    return Inferred(
+        column, pd.Series(typed, values.index), bool(is_gap.any()), bool(known.min() < known.max())
+    )
 
 
-def _dates(values: pd.Series, dates: pd.DatetimeIndex, spelling: DateSpelling) -> Inferred | LeftOut:
+def _dates(
+    values: pd.Series, dates: pd.DatetimeIndex, spelling: DateSpelling
+) -> Inferred | LeftOut:
     if not len(known := dates.dropna()):
         return LeftOut.EMPTY
     column = DateColumn.fit(values.name, known, spelling)
-    return Inferred(column, pd.Series(dates, values.index), dates.hasnans, known.min() < known.max())
+    return Inferred(
+        column, pd.Series(dates, values.index), dates.hasnans, known.min() < known.max()
+    )
 
 
 def _categories(values: pd.Series) -> Inferred | LeftOut:
@@ -113,12 +137,16 @@ def _categories(values: pd.Series) -> Inferred | LeftOut:
         if n_gaps < _OFTEN * len(values) and common.empty:
             return LeftOut.NAME
         vocabulary = Vocabulary.of(sorted(common))
-        column = CategoryColumn(values.name, vocabulary, len(common), has_rare=True, expects_new=True)
+        column = CategoryColumn(
+            values.name, vocabulary, len(common), has_rare=True, expects_new=True
+        )
     else:
         column = CategoryColumn.fit(values.name, counts)
     if not column.n_categories and len(counts) > 1 and not n_gaps:
         return LeftOut.RARE
-    return Inferred(column, values.astype("category"), n_gaps > 0, column.n_categories + column.has_rare > 1)
+    return Inferred(
+        column, values.astype("category"), n_gaps > 0, column.n_categories + column.has_rare > 1
+    )
 
 
 def is_id(given: pd.Series, inferred: Inferred) -> bool:
@@ -129,14 +157,18 @@ def is_id(given: pd.Series, inferred: Inferred) -> bool:
     column = inferred.column
     if not isinstance(column, NumberColumn) or column.spelling.symbol:
         return False
-    if isinstance(given.dtype, pd.Float64Dtype):  # the way to keep one: pandas never gives whole numbers this dtype
+    if isinstance(
+        given.dtype, pd.Float64Dtype
+    ):  # the way to keep one: pandas never gives whole numbers this dtype
         return False
     known, name = inferred.values.dropna().to_numpy(float), words_of(given.name)
     if len(known) < _FEWEST_IDS or (known[:_FEWEST_IDS] % 1).any() or (known % 1).any():
         return False
     n_different = len(pd.unique(known))
     if re.fullmatch(_NAME_OF_AN_ID, name):
-        return n_different > _MOSTLY_DIFFERENT * len(known) or bool(known.min() > 2**53)  # too long to tell apart
+        return n_different > _MOSTLY_DIFFERENT * len(known) or bool(
+            known.min() > 2**53
+        )  # too long to tell apart
     if n_different < len(known) or re.search(_NAME_OF_A_MEASURE, name):
         return False
     steps = np.diff(known)

@@ -79,7 +79,9 @@ class DateColumn:
 
     def encode(self, values: pd.Series, context: Context) -> np.ndarray:
         dates = read_dates(values, self.spelling, context)
-        return np.column_stack([_days(dates) - self.origin, *(_part(dates, part) for part in self.parts)])
+        return np.column_stack(
+            [_days(dates) - self.origin, *(_part(dates, part) for part in self.parts)]
+        )
 
 
 def _part(dates: pd.DatetimeIndex, part: str) -> np.ndarray:
@@ -87,11 +89,17 @@ def _part(dates: pd.DatetimeIndex, part: str) -> np.ndarray:
     if part in ("month", "day_of_week", "hour", "day"):
         return getattr(dates, part).to_numpy(float)
     day = dates.day_of_year.to_numpy(float) + ((dates.month > 2) & ~dates.is_leap_year)
-    return day if part == "day_of_year" else (np.sin if part == "season_sine" else np.cos)(RADIANS_A_DAY * day)
+    return (
+        day
+        if part == "day_of_year"
+        else (np.sin if part == "season_sine" else np.cos)(RADIANS_A_DAY * day)
+    )
 
 
 def _days(dates: pd.DatetimeIndex) -> np.ndarray:
     return (dates.to_numpy() - EPOCH.to_datetime64()) / np.timedelta64(1, "D")
 
 
-Column = NumberColumn | DateColumn | CategoryColumn | ManyCategoriesColumn | TextColumn | SparseColumn
+Column = (
+    NumberColumn | DateColumn | CategoryColumn | ManyCategoriesColumn | TextColumn | SparseColumn
+)

@@ -27,7 +27,9 @@ def per_row(values: Any, name: str, n_rows: int) -> pd.Series:
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if not isinstance(values, pd.Series):
-        is_flat_list = isinstance(values, list | tuple) and not any(map(pd.api.types.is_list_like, values[:1]))
+        is_flat_list = isinstance(values, list | tuple) and not any(
+            map(pd.api.types.is_list_like, values[:1])
+        )
         values = pd.Series(values if is_flat_list else _one_column(values, name))
     if len(values) != n_rows:
         raise ValueError(f"X has {n_rows} rows but {name} has {len(values)}.")
@@ -44,7 +46,9 @@ def _one_column(values: Any, name: str) -> np.ndarray:
         return array
     if name == "y":
         return column_or_1d(array, warn=True)
-    raise ValueError(f"{name} must have one value per row, such as a column of a table; got shape {array.shape}.")
+    raise ValueError(
+        f"{name} must have one value per row, such as a column of a table; got shape {array.shape}."
+    )
 
 
 def _target(y: Any, n_rows: int) -> pd.Series:
@@ -118,12 +122,18 @@ def warn_of_unknown_labels(y: Any, classes: np.ndarray) -> None:
     by_spelling = {_plain_label(label): label for label in known}
     unknown = []
     for label, share in counts[~counts.index.isin(known)].items():
-        meant = f" (training had {by_spelling[_plain_label(label)]!r})" if _plain_label(label) in by_spelling else ""
+        meant = (
+            f" (training had {by_spelling[_plain_label(label)]!r})"
+            if _plain_label(label) in by_spelling
+            else ""
+        )
         unknown.append(
             f"{label.item() if isinstance(label, np.generic) else label!r} in {share:.1%} of the rows{meant}"
         )
     if unknown:
-        message = f"y has labels that training never had, so those rows count as wrong: {_some(unknown)}."
+        message = (
+            f"y has labels that training never had, so those rows count as wrong: {_some(unknown)}."
+        )
         warnings.warn(message, LabelWarning, stacklevel=3)
 
 
@@ -161,9 +171,13 @@ def class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) ->
     labels = list(pd.Series(classes))
     for label, factor in class_weight.items():
         if label not in labels:
-            raise ValueError(f"class_weight names {label!r}, which is not among the classes {labels}.")
+            raise ValueError(
+                f"class_weight names {label!r}, which is not among the classes {labels}."
+            )
         if not 0 <= factor < np.inf:
-            raise ValueError(f"class_weight must be finite and not negative; {label!r} has {factor}.")
+            raise ValueError(
+                f"class_weight must be finite and not negative; {label!r} has {factor}."
+            )
     return np.array([class_weight.get(label, 1) for label in labels], float)
 
 

@@ -26,7 +26,9 @@ _PARTS = (
 _MULTIPLES = {"k": 1e3, "K": 1e3, "m": 1e6, "M": 1e6, "B": 1e9, "bn": 1e9}
 _ABBREVIATED = rf"^(.*\d)[{SPACES}]?({'|'.join(_MULTIPLES)})([{SPACES}]?(?:{_CURRENCY}))?$"
 # A lone m or B is as likely metres or a seat, and a K after a space is kelvins.
-SURELY_ABBREVIATED = rf".*\d[kKM]|.*(?:{_CURRENCY}).*\d[{SPACES}]?(?:[kKmMB]|bn)|.*\d[kKM][{SPACES}]?(?:{_CURRENCY})"
+SURELY_ABBREVIATED = (
+    rf".*\d[kKM]|.*(?:{_CURRENCY}).*\d[{SPACES}]?(?:[kKmMB]|bn)|.*\d[kKM][{SPACES}]?(?:{_CURRENCY})"
+)
 
 
 class NumberParts(NamedTuple):
@@ -34,7 +36,9 @@ class NumberParts(NamedTuple):
 
     digits: pa.Array  # with their marks; "" for a text that is no number
     powers: pa.Array  # such as "e-5"
-    factors: np.ndarray  # by its sign and its suffix. A duration has the digits "1", and its seconds here
+    factors: (
+        np.ndarray
+    )  # by its sign and its suffix. A duration has the digits "1", and its seconds here
     symbols: np.ndarray  # a unit, a currency, "%" or ""
     is_short_time: np.ndarray  # like 50:09, whose factor is that of hours and minutes
 
@@ -45,8 +49,12 @@ class NumberParts(NamedTuple):
 
     def numbers(self, mark: str) -> np.ndarray:
         """All must fit the mark."""
-        digits = pc.replace_substring(pc.replace_substring_regex(self.digits, f"[{_GROUPING[mark]}]", ""), mark, ".")
-        numbers = pc.cast(pc.binary_join_element_wise(digits, self.powers, ""), pa.float64()).to_numpy()
+        digits = pc.replace_substring(
+            pc.replace_substring_regex(self.digits, f"[{_GROUPING[mark]}]", ""), mark, "."
+        )
+        numbers = pc.cast(
+            pc.binary_join_element_wise(digits, self.powers, ""), pa.float64()
+        ).to_numpy()
         return numbers * self.factors / np.where(self.symbols == "%", 100, 1)
 
 
@@ -63,7 +71,9 @@ def take_apart(texts: pa.Array, are_abbreviated: bool) -> NumberParts:
         texts = pc.if_else(np.isnan(seconds), texts, f"1 {SECONDS}")
     for word, number in (("true", "1"), ("false", "0")):
         texts = pc.if_else(is_true(pc.equal(pc.ascii_lower(texts), word)), number, texts)
-    front, digits, powers, back = (pc.fill_null(part, "") for part in pc.extract_regex(texts, _PARTS).flatten())
+    front, digits, powers, back = (
+        pc.fill_null(part, "") for part in pc.extract_regex(texts, _PARTS).flatten()
+    )
     codes = pc.binary_join_element_wise(front, back, "").dictionary_encode()
     signs = pc.replace_substring_regex(codes.dictionary, r"[^-+−()]", "").take(codes.indices)
     symbols = pc.replace_substring_regex(codes.dictionary, rf"[-+−(){SPACES}]", "")

@@ -8,7 +8,13 @@ import pandas as pd
 from mlprga.tables.columns.cells import Texts, is_typed, matches, parse_plain_numbers
 from mlprga.tables.columns.conventions import Ambiguous, Context
 from mlprga.tables.columns.frames import row_name
-from mlprga.tables.columns.number_parts import CURRENCIES, SECONDS, SPACES, SURELY_ABBREVIATED, take_apart
+from mlprga.tables.columns.number_parts import (
+    CURRENCIES,
+    SECONDS,
+    SPACES,
+    SURELY_ABBREVIATED,
+    take_apart,
+)
 
 _FEWEST_MEASUREMENTS, _ENOUGH_NUMBERS = 10, 20_000
 _SLACK = 10  # how many times smaller or larger than any in training a number can plausibly be
@@ -25,7 +31,9 @@ class NumberSpelling:
     has_three_decimals: bool = True
     is_assumed: bool = False  # all were like 1.234, which nothing showed to be a fraction
     is_abbreviated: bool = False  # some were like 1.2K
-    short_times: str | None = "h:mm"  # what 50:09 was, or "m:ss"; None if all were so short, and read as "h:mm"
+    short_times: str | None = (
+        "h:mm"  # what 50:09 was, or "m:ss"; None if all were so short, and read as "h:mm"
+    )
 
 
 def has_numbers(values: pd.Series) -> bool:
@@ -38,7 +46,9 @@ def learn_numbers(values: pd.Series, context: Context) -> tuple[np.ndarray, Numb
     return learn_plain_numbers(values, context) or WrittenNumbers(Texts.of(values)).learn(context)
 
 
-def learn_plain_numbers(values: pd.Series, context: Context) -> tuple[np.ndarray, NumberSpelling] | None:
+def learn_plain_numbers(
+    values: pd.Series, context: Context
+) -> tuple[np.ndarray, NumberSpelling] | None:
     """As `learn_numbers`, for a column that needs no closer look; otherwise None."""
     if (numbers := _as_floats(values, context.conventions.decimal)) is None:
         return None
@@ -52,8 +62,12 @@ def read_numbers(values: pd.Series, spelling: NumberSpelling, context: Context) 
     is_same_kind = spelling.symbol is None or is_typed(values, "m") == (spelling.symbol == SECONDS)
     may_be_plain = is_same_kind and spelling.symbol != "%" and not spelling.is_assumed
     # Where training had numbers like 1.234, one more is no cause for doubt.
-    has_such_fractions = spelling.symbol == "" and spelling.has_three_decimals and spelling.smallest < 1000
-    expects_point = has_such_fractions and spelling.decimal != "," and context.conventions.separator != ";"
+    has_such_fractions = (
+        spelling.symbol == "" and spelling.has_three_decimals and spelling.smallest < 1000
+    )
+    expects_point = (
+        has_such_fractions and spelling.decimal != "," and context.conventions.separator != ";"
+    )
     mark = context.conventions.decimal or ("." if expects_point else None)
     if may_be_plain and (numbers := _as_floats(values, mark)) is not None:
         return numbers
@@ -65,9 +79,13 @@ def read_numbers(values: pd.Series, spelling: NumberSpelling, context: Context) 
 def _as_floats(values: pd.Series, decimal: str | None) -> np.ndarray | None:
     if not has_numbers(values):
         return parse_plain_numbers(values, decimal)
-    numbers = (values.dt.total_seconds() if is_typed(values, "m") else values).to_numpy(float, na_value=np.nan)
+    numbers = (values.dt.total_seconds() if is_typed(values, "m") else values).to_numpy(
+        float, na_value=np.nan
+    )
     for position in np.flatnonzero(np.isinf(numbers)):
-        raise ValueError(f"Column {values.name!r} holds infinity in {row_name(values, position)}. Use NaN for a gap.")
+        raise ValueError(
+            f"Column {values.name!r} holds infinity in {row_name(values, position)}. Use NaN for a gap."
+        )
     return numbers
 
 
@@ -76,8 +94,15 @@ def _with_sizes(spelling: NumberSpelling, numbers: np.ndarray) -> NumberSpelling
     if not len(sizes := sizes[sizes > 0]):
         return spelling
     fractions = sizes[:: len(sizes) // _ENOUGH_NUMBERS + 1] % 1
-    has_three = bool((np.abs(fractions - fractions.round(2)) > 1e-4).any())  # more than float32 would blur 0.25 by
-    return replace(spelling, smallest=float(sizes.min()), largest=float(sizes.max()), has_three_decimals=has_three)
+    has_three = bool(
+        (np.abs(fractions - fractions.round(2)) > 1e-4).any()
+    )  # more than float32 would blur 0.25 by
+    return replace(
+        spelling,
+        smallest=float(sizes.min()),
+        largest=float(sizes.max()),
+        has_three_decimals=has_three,
+    )
 
 
 class WrittenNumbers:
@@ -85,7 +110,9 @@ class WrittenNumbers:
 
     def __init__(self, texts: Texts, trained: NumberSpelling | None = None) -> None:
         self.texts = texts
-        are_many = len(texts) >= _FEWEST_MEASUREMENTS  # 3G, 4G and 5G are codes, and so are 4K and 8K
+        are_many = (
+            len(texts) >= _FEWEST_MEASUREMENTS
+        )  # 3G, 4G and 5G are codes, and so are 4K and 8K
         seem_abbreviated = are_many and bool(matches(texts.distinct, SURELY_ABBREVIATED).any())
         self._is_abbreviated = trained.is_abbreviated if trained else seem_abbreviated
         self._parts = take_apart(texts.distinct, self._is_abbreviated)
@@ -94,11 +121,21 @@ class WrittenNumbers:
         self._has_digits = self._fits["."] | self._fits[","]
         self._has_comma = matches(self._parts.digits, ".*,.*")
         # As 1.234 is: a number under both marks, and not the same one.
-        self._is_doubtful = self._fits["."] & self._fits[","] & matches(self._parts.digits, ".*[.,].*")
-        self.have_spaced_units = bool((matches(texts.distinct, rf".*\d[{SPACES}]\D+") & self._has_digits).all())
-        is_padded = matches(texts.distinct, r"0\d+[A-Za-z]+").any()  # as the code 0012A is, and no measurement
-        self._symbol = self._usual_symbol(may_have_unit=(are_many or self.have_spaced_units) and not is_padded)
-        self.is_number = self._has_digits & pd.Index(self._symbols).isin(["", self._symbol, *CURRENCIES, "%"])
+        self._is_doubtful = (
+            self._fits["."] & self._fits[","] & matches(self._parts.digits, ".*[.,].*")
+        )
+        self.have_spaced_units = bool(
+            (matches(texts.distinct, rf".*\d[{SPACES}]\D+") & self._has_digits).all()
+        )
+        is_padded = matches(
+            texts.distinct, r"0\d+[A-Za-z]+"
+        ).any()  # as the code 0012A is, and no measurement
+        self._symbol = self._usual_symbol(
+            may_have_unit=(are_many or self.have_spaced_units) and not is_padded
+        )
+        self.is_number = self._has_digits & pd.Index(self._symbols).isin(
+            ["", self._symbol, *CURRENCIES, "%"]
+        )
 
     def _usual_symbol(self, may_have_unit: bool) -> str:
         """A word counts as a unit only if most cells have it: "12A" among "12" and "13" is a code."""
@@ -122,7 +159,9 @@ class WrittenNumbers:
         mark = self._usual_mark(context.conventions.separator) if is_assumed else mark
         short_times = context.conventions.short_times or self._shown_short_times()
         numbers = self._numbers(mark or ".", short_times)
-        spelling = NumberSpelling(self._symbol, mark, is_abbreviated=self._is_abbreviated, short_times=short_times)
+        spelling = NumberSpelling(
+            self._symbol, mark, is_abbreviated=self._is_abbreviated, short_times=short_times
+        )
         spelling = _with_sizes(spelling, numbers[self._symbols == self._symbol])
         if (self._is_doubtful & (self._has_comma == (mark == ","))).any():
             spelling = replace(spelling, has_three_decimals=True, is_assumed=is_assumed)
@@ -132,26 +171,40 @@ class WrittenNumbers:
         return self.texts.for_each_row(self._as_fractions(numbers, spelling)), spelling
 
     def read(self, spelling: NumberSpelling, context: Context) -> np.ndarray:
-        self.texts.refuse_strays(~(self.is_number if spelling.symbol is None else self._has_digits), "numbers")
+        self.texts.refuse_strays(
+            ~(self.is_number if spelling.symbol is None else self._has_digits), "numbers"
+        )
         self._check_symbols(spelling)
         mark = context.conventions.decimal or self.shown_mark()
         if mark is None and self._is_doubtful.any():
             mark = self._remembered_mark(spelling, context)
         numbers = self._numbers(
-            mark or ".", spelling.short_times and (context.conventions.short_times or spelling.short_times)
+            mark or ".",
+            spelling.short_times and (context.conventions.short_times or spelling.short_times),
         )
         if spelling.short_times is None:
             why = ", but training had only times like 50:09. Train again with --times, or on times written as h:mm:ss."
             self.texts.refuse(numbers % 60 > 0, why, Ambiguous)
-        if spelling.is_assumed and len(numbers) and np.median(np.abs(numbers)) > _SLACK**2 * spelling.largest:
+        if (
+            spelling.is_assumed
+            and len(numbers)
+            and np.median(np.abs(numbers)) > _SLACK**2 * spelling.largest
+        ):
             why = ", but training had only numbers like 1.234, read as fractions. If those were thousands, "
-            self.texts.refuse(np.abs(numbers) > spelling.largest, why + "train again with --decimal ,")
+            self.texts.refuse(
+                np.abs(numbers) > spelling.largest, why + "train again with --decimal ,"
+            )
         return self.texts.for_each_row(self._as_fractions(numbers, spelling))
 
     def _numbers(self, mark: str, short_times: str | None) -> np.ndarray:
-        self.texts.refuse(~self._fits[mark], f", which is no number with the decimal mark {mark!r}. Correct that cell.")
+        self.texts.refuse(
+            ~self._fits[mark],
+            f", which is no number with the decimal mark {mark!r}. Correct that cell.",
+        )
         numbers = self._parts.numbers(mark)
-        self.texts.refuse(np.isinf(numbers), ", which is too large for a number. Correct or empty that cell.")
+        self.texts.refuse(
+            np.isinf(numbers), ", which is too large for a number. Correct or empty that cell."
+        )
         return np.where(self._parts.is_short_time & (short_times == "m:ss"), numbers / 60, numbers)
 
     def _shown_short_times(self) -> str | None:
@@ -160,9 +213,13 @@ class WrittenNumbers:
         short, long = seconds[is_short], seconds[~is_short & (self._symbols == SECONDS)]
         if not len(short) or not len(long):
             return None if len(short) else "h:mm"
-        if not (long % 60).any() and long.max() > short.min() / 2:  # a spreadsheet writes 12:30 as 12:30:00
+        if (
+            not (long % 60).any() and long.max() > short.min() / 2
+        ):  # a spreadsheet writes 12:30 as 12:30:00
             return "h:mm"
-        if short.max() <= 24 * 3600 or long.max() > 24 * 3600:  # they may be times of day, or long durations
+        if (
+            short.max() <= 24 * 3600 or long.max() > 24 * 3600
+        ):  # they may be times of day, or long durations
             why = ", which may be hours and minutes, or minutes and seconds. Say which with --times; in Python, "
             self.texts.refuse(is_short, why + "write every cell as h:mm:ss.", Ambiguous)
         return "m:ss"
@@ -191,11 +248,15 @@ class WrittenNumbers:
         """Where every mark could be either: what the table and training suggest, unless the sizes say otherwise."""
         shown, has_comma = context.shown_elsewhere(decimal_mark_of), self._has_comma.any()
         by_separator = {",": ".", ";": None}
-        usual = by_separator.get(context.conventions.separator or "", spelling.decimal or (None if has_comma else "."))
+        usual = by_separator.get(
+            context.conventions.separator or "", spelling.decimal or (None if has_comma else ".")
+        )
         expected = shown or usual
         sizes = {mark: np.abs(self._parts.numbers(mark))[self._is_doubtful] for mark in ".,"}
         least, most = spelling.smallest / _SLACK, spelling.largest * _SLACK
-        plausible = [mark for mark, each in sizes.items() if least <= each.min() and each.max() <= most]
+        plausible = [
+            mark for mark, each in sizes.items() if least <= each.min() and each.max() <= most
+        ]
         if len(plausible) == 1 and plausible[0] != expected:
             # A point is never taken for a thousands mark by the size alone: the number may just be unusual.
             expected = None if shown or (plausible == [","] and not has_comma) else plausible[0]
@@ -214,8 +275,12 @@ class WrittenNumbers:
             return
         allowed = [spelling.symbol] if spelling.symbol == SECONDS else ["", spelling.symbol]
         if not spelling.symbol:  # plain numbers may have been any one currency, or else shares
-            allowed += [self._symbol] * (self._symbol in CURRENCIES) + ["%"] * (spelling.largest <= 1.5)
-        then = {"": "had no unit", SECONDS: "were durations"}.get(spelling.symbol, f"were in {spelling.symbol!r}")
+            allowed += [self._symbol] * (self._symbol in CURRENCIES) + ["%"] * (
+                spelling.largest <= 1.5
+            )
+        then = {"": "had no unit", SECONDS: "were durations"}.get(
+            spelling.symbol, f"were in {spelling.symbol!r}"
+        )
         why = f", but in training the numbers {then}. Convert the column, and write it as it was then."
         self.texts.refuse(~pd.Index(self._symbols).isin(allowed), why)
 

@@ -27,11 +27,18 @@ def packed(matrix: Any) -> pd.DataFrame:
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     if not np.isfinite(matrix.data).all():
-        raise ValueError(f"A sparse X of over {MOST_DENSE_COLUMNS:,} columns cannot have NaN or infinite values.")
-    entries, width = np.empty(matrix.nnz, _ENTRY), np.array([(matrix.shape[1], 0)], _ENTRY).tobytes()
+        raise ValueError(
+            f"A sparse X of over {MOST_DENSE_COLUMNS:,} columns cannot have NaN or infinite values."
+        )
+    entries, width = (
+        np.empty(matrix.nnz, _ENTRY),
+        np.array([(matrix.shape[1], 0)], _ENTRY).tobytes(),
+    )
     entries["place"], entries["value"] = matrix.indices, matrix.data
     rows = np.empty(matrix.shape[0], object)
-    rows[:] = [SparseRow(width + entries[start:end].tobytes()) for start, end in pairwise(matrix.indptr)]
+    rows[:] = [
+        SparseRow(width + entries[start:end].tobytes()) for start, end in pairwise(matrix.indptr)
+    ]
     return pd.DataFrame({0: pd.Series(rows, dtype=object)})
 
 

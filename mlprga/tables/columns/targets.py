@@ -9,7 +9,9 @@ from scipy.sparse import issparse
 from mlprga.tables.columns.labels import per_row, read_labels, read_values, strata_of
 from mlprga.tables.limits import MOST_CLASSES, check_limit
 
-Units = tuple[Any, Any]  # a numeric target's mean and spread: two numbers, or for several targets two arrays
+Units = tuple[
+    Any, Any
+]  # a numeric target's mean and spread: two numbers, or for several targets two arrays
 
 
 class Targets(NamedTuple):
@@ -29,11 +31,19 @@ def several_targets(y: Any) -> pd.DataFrame | None:
 def read_targets(y: Any, n_rows: int, has_classes: bool, pos_label: Any = None) -> Targets:
     """Of several labels' two values, `pos_label` comes second, since the model gives that one's probability."""
     if (frame := several_targets(y)) is None:
-        return Targets(*read_labels(y, n_rows), None) if has_classes else Targets(None, read_values(y, n_rows), None)
+        return (
+            Targets(*read_labels(y, n_rows), None)
+            if has_classes
+            else Targets(None, read_values(y, n_rows), None)
+        )
     check_limit(frame.shape[1], MOST_CLASSES, "targets")
     columns = [per_row(column, f"The target {name!r}", n_rows) for name, column in frame.items()]
     if not has_classes:
-        return Targets(None, np.column_stack([read_values(each, n_rows) for each in columns]), list(frame.columns))
+        return Targets(
+            None,
+            np.column_stack([read_values(each, n_rows) for each in columns]),
+            list(frame.columns),
+        )
     labels = pd.concat(columns, ignore_index=True)
     if len(distinct := labels.astype(object).unique()) > 2:
         raise ValueError(
@@ -57,10 +67,16 @@ def each_target(targets: np.ndarray) -> np.ndarray:
 
 def units_of(values: np.ndarray) -> Units:
     mean, spread = values.mean(axis=0), values.std(axis=0)
-    return (mean, np.where(spread > 0, spread, 1.0)) if values.ndim > 1 else (float(mean), float(spread) or 1.0)
+    return (
+        (mean, np.where(spread > 0, spread, 1.0))
+        if values.ndim > 1
+        else (float(mean), float(spread) or 1.0)
+    )
 
 
-def as_one_target(targets: np.ndarray, has_classes: bool, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+def as_one_target(
+    targets: np.ndarray, has_classes: bool, rows: np.ndarray | slice = slice(None)
+) -> np.ndarray:
     """For steps that take just one: each combination of labels as a class, or the first principal component.
 
     That is found on `rows` alone.

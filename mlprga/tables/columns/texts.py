@@ -22,7 +22,9 @@ _FEWEST_WORDS, _MOST_WORDS_IN_A_NAME, _CAPITALS_IN_A_NAME = 3, 6, 0.7
 _NAME_OF_PROSE = r"\b(desc|description|details?|memo|narrative|title|subject|headline|text|comments?|notes?|review)\b"
 _NAME_OF_A_NAME = r"name|address|patient|customer|client|person|employee|member|student|owner|holder|contact|player"
 _FEWEST_CHARACTERS = 6  # where words have no spaces between them
-_WITHOUT_SPACES = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, Japanese, Chinese
+_WITHOUT_SPACES = re.compile(
+    "[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
+)  # Thai, Lao, Japanese, Chinese
 _TEXTS_TO_JUDGE_BY = 2000
 _MOSTLY = 0.8
 _PLAIN_WORDS = 100
@@ -51,10 +53,16 @@ class TextColumn:
         sample = texts.distinct[:: len(texts) // _TEXTS_TO_JUDGE_BY + 1].to_pylist()
         joined = " ".join(sample)
         words = joined.split()
-        by_character = len(_WITHOUT_SPACES.findall(joined)) > max(len(joined) / 2, _FEWEST_CHARACTERS * len(sample))
+        by_character = len(_WITHOUT_SPACES.findall(joined)) > max(
+            len(joined) / 2, _FEWEST_CHARACTERS * len(sample)
+        )
         # Short texts that keep coming back are categories, such as the names of shops.
-        are_repeated = texts.counts[texts.counts >= FEWEST_ROWS].sum() > _MOSTLY * texts.counts.sum()
-        fewest = _MOST_WORDS_IN_A_NAME if are_repeated or _may_be_names(name, words) else _FEWEST_WORDS
+        are_repeated = (
+            texts.counts[texts.counts >= FEWEST_ROWS].sum() > _MOSTLY * texts.counts.sum()
+        )
+        fewest = (
+            _MOST_WORDS_IN_A_NAME if are_repeated or _may_be_names(name, words) else _FEWEST_WORDS
+        )
         if not by_character and len(words) < fewest * len(sample):
             return None
         terms = commonest_terms(sample, by_character, _PLAIN_WORDS)
@@ -72,7 +80,10 @@ class TextColumn:
             places += [self._places[term] for term in terms if term in self._places]
             ends.append(len(places))
             lengths.append(len(terms))
-        counts = csr_array((np.ones(len(places), "f4"), np.array(places, int), ends), (len(lengths), len(self.terms)))
+        counts = csr_array(
+            (np.ones(len(places), "f4"), np.array(places, int), ends),
+            (len(lengths), len(self.terms)),
+        )
         counts.sum_duplicates()
         return counts[texts.codes], np.array(lengths)[texts.codes]
 
@@ -98,7 +109,9 @@ def _may_be_names(column: Hashable, words: list[str]) -> bool:
 
 
 def normalised(counts: csr_array, rarity: np.ndarray) -> csr_array:
-    return csr_array(counts.multiply(1 / np.sqrt(np.maximum(counts @ np.square(rarity), 1))[:, None]))
+    return csr_array(
+        counts.multiply(1 / np.sqrt(np.maximum(counts @ np.square(rarity), 1))[:, None])
+    )
 
 
 def terms_of(text: str, by_character: bool) -> list[str]:
@@ -112,6 +125,8 @@ def commonest_terms(texts: list[str], by_character: bool, most: int) -> tuple[st
     """Of those that three texts have. Keras stores its terms a line each, so none may have a line break or the like."""
     counts = Counter(term for text in texts for term in set(terms_of(text, by_character)))
     terms = [
-        term for term, count in counts.items() if count >= FEWEST_ROWS and term.isprintable() and term == term.strip()
+        term
+        for term, count in counts.items()
+        if count >= FEWEST_ROWS and term.isprintable() and term == term.strip()
     ]
     return tuple(sorted(terms, key=lambda term: (-counts[term], term))[:most])

@@ -40,16 +40,28 @@ def summary_rows(frame: pd.DataFrame, context: Context) -> list[int]:
 
 def refuse_totals(X: pd.DataFrame, values: np.ndarray) -> None:
     """In Python, where rows are matched by position and none can be left out. Such a row has no class."""
-    table = pd.concat([pd.Series(values, X.index), X.iloc[:, :_MOST_COLUMNS]], axis=1, ignore_index=True)
+    table = pd.concat(
+        [pd.Series(values, X.index), X.iloc[:, :_MOST_COLUMNS]], axis=1, ignore_index=True
+    )
     if rows := summary_rows(table, Context(table)):
         names = ", ".join(row_name(X.iloc[:, 0], row) for row in rows)
-        raise ValueError(f"X and y hold totals or averages of the other rows, in {names}. Leave that out.")
+        raise ValueError(
+            f"X and y hold totals or averages of the other rows, in {names}. Leave that out."
+        )
 
 
 def _adds_up(frame: pd.DataFrame, row: int, values: list[float], others: list[np.ndarray]) -> bool:
-    pairs = [(value, column[~np.isnan(column)]) for value, column in zip(values, others, strict=True)]
-    pairs = [(value, column) for value, column in pairs if np.isfinite(value) and len(column) and np.ptp(column)]
-    if _has_label(frame, row, _TOTAL) and any(value >= column.sum() > column.max() for value, column in pairs):
+    pairs = [
+        (value, column[~np.isnan(column)]) for value, column in zip(values, others, strict=True)
+    ]
+    pairs = [
+        (value, column)
+        for value, column in pairs
+        if np.isfinite(value) and len(column) and np.ptp(column)
+    ]
+    if _has_label(frame, row, _TOTAL) and any(
+        value >= column.sum() > column.max() for value, column in pairs
+    ):
         return True  # of more rows than are here, as after a filter
     chances = [chance for value, column in pairs if (chance := _chance_of_matching(value, column))]
     needed = _SURE_WITH_A_LABEL if _has_label(frame, row, _LABEL) else _SURE
@@ -61,26 +73,37 @@ def _chance_of_matching(value: float, others: np.ndarray) -> float | None:
     digits = next((digits for digits in range(7) if value == round(value, digits)), 7)
     # The rows' own rounding adds up too, where the spreadsheet summed more digits than it wrote.
     margin, total = 0.51 * 10.0**-digits + 1e-5 * abs(value), others.sum()
-    if abs(value - total) <= margin + 1e-4 * abs(value) and not others.min() <= value <= others.max():
+    if (
+        abs(value - total) <= margin + 1e-4 * abs(value)
+        and not others.min() <= value <= others.max()
+    ):
         return min(margin / max(abs(value), margin), 1) / len(others)
     if abs(value - total / len(others)) > margin:
         return None
     alike = max(np.mean(np.abs(others - value) <= margin), margin / others.std())
-    return 1.0 if alike > 0.05 else float(alike)  # columns go together, so a typical row is typical in many
+    return (
+        1.0 if alike > 0.05 else float(alike)
+    )  # columns go together, so a typical row is typical in many
 
 
 def _has_label(frame: pd.DataFrame, row: int, pattern: str) -> bool:
     """One that no other row has in that column: a rating can be "average" too."""
     labels = ((place, cell) for place, cell in enumerate(frame.iloc[row]) if isinstance(cell, str))
     return any(
-        re.fullmatch(pattern, cell.strip()) and (frame.iloc[:, place] == cell).sum() == 1 for place, cell in labels
+        re.fullmatch(pattern, cell.strip()) and (frame.iloc[:, place] == cell).sum() == 1
+        for place, cell in labels
     )
 
 
 def _number_columns(frame: pd.DataFrame, context: Context) -> list[np.ndarray]:
     columns: list[np.ndarray] = []
     for _, values in frame.items():
-        with suppress(ValueError, TypeError):  # what is wrong with a column is said when it is read for training
-            if len(columns) < _MOST_COLUMNS and WrittenNumbers(Texts.of(values.iloc[-1:])).is_number.all():
+        with suppress(
+            ValueError, TypeError
+        ):  # what is wrong with a column is said when it is read for training
+            if (
+                len(columns) < _MOST_COLUMNS
+                and WrittenNumbers(Texts.of(values.iloc[-1:])).is_number.all()
+            ):
                 columns.append(learn_numbers(values, context)[0])
     return columns

@@ -28,7 +28,9 @@ class Cut(NamedTuple):
 def coarse_labels(targets: np.ndarray, has_classes: bool) -> np.ndarray:
     """Few enough to count in every stretch of a column: the commonest classes and the rest, or quartiles."""
     if not has_classes:
-        return np.quantile(targets, np.arange(1, _VALUE_LABELS) / _VALUE_LABELS).searchsorted(targets)
+        return np.quantile(targets, np.arange(1, _VALUE_LABELS) / _VALUE_LABELS).searchsorted(
+            targets
+        )
     ranks = np.argsort(np.argsort(-np.bincount(targets), kind="stable"))
     return np.minimum(ranks[targets], _MOST_LABELS - 1)
 

@@ -19,16 +19,25 @@ from mlprga.tables.encodings.training_range import TrainingRange, blank_cells
 
 _FEWEST_ROWS_TO_REFUSE = 5
 _GAPS_TO_LEARN_FROM = 20  # with fewer, the held-out errors do not show what a gap costs
-_NO_CHANCE, _MUCH_MORE = 1e-6, 3  # that a column is blank so often; and so many times as often as in training
+_NO_CHANCE, _MUCH_MORE = (
+    1e-6,
+    3,
+)  # that a column is blank so often; and so many times as often as in training
 _refuses_blank_columns = ContextVar("refuses_blank_columns", default=True)
 
 
 class Novelty(Enum):
     """Each with its word in a row's note, and its sentence in a warning."""
 
-    NEW = "is new", "have values that training lacked, or had in under three rows, which count as gaps or rare values"
+    NEW = (
+        "is new",
+        "have values that training lacked, or had in under three rows, which count as gaps or rare values",
+    )
     FAR = "is far out", "have values far outside training's, which are moved back towards them"
-    BLANK = "is blank", "are blank where training's seldom or never were, so the answers are less sure"
+    BLANK = (
+        "is blank",
+        "are blank where training's seldom or never were, so the answers are less sure",
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +55,9 @@ class NewRows:
     frame: pd.DataFrame  # under training's column names
     matrix: np.ndarray  # the schema's, with far values moved back
     novel: list[NovelCells]
-    unknown: dict[int, np.ndarray]  # by a column's place in the schema, the rows in which the model has to guess it
+    unknown: dict[
+        int, np.ndarray
+    ]  # by a column's place in the schema, the rows in which the model has to guess it
 
     def warn(self) -> None:
         """Once, of all columns."""
@@ -62,11 +73,16 @@ class NewRows:
         notes = np.full(len(self.matrix), "", object)
         for cells in self.novel:
             earlier = notes[cells.rows]
-            notes[cells.rows] = np.where(earlier == "", "", earlier + "; ") + f"{cells.column} {cells.novelty.value[0]}"
+            notes[cells.rows] = (
+                np.where(earlier == "", "", earlier + "; ")
+                + f"{cells.column} {cells.novelty.value[0]}"
+            )
         return notes
 
 
-def compare_with_training(frame: pd.DataFrame, encoded: Encoded, schema: Schema, seen: TrainingRange) -> NewRows:
+def compare_with_training(
+    frame: pd.DataFrame, encoded: Encoded, schema: Schema, seen: TrainingRange
+) -> NewRows:
     """`encoded` is the frame as the schema reads it. Raises a ValueError if a needed column is blank in every row."""
     matrix, novel, unknown, missing = encoded.matrix, [], {}, []
     for place, is_blank in enumerate(blank_cells(schema, matrix)):
@@ -75,12 +91,19 @@ def compare_with_training(frame: pd.DataFrame, encoded: Encoded, schema: Schema,
             is_odd = encoded.new_categories[column.name] & (not all_categories(column).expects_new)
             is_blank = is_blank & ~is_odd
         else:
-            is_odd = (matrix[:, first] < seen.lowest[first]) | (matrix[:, first] > seen.highest[first])
+            is_odd = (matrix[:, first] < seen.lowest[first]) | (
+                matrix[:, first] > seen.highest[first]
+            )
             is_odd &= column.kind in ("number", "date")
         if is_odd.any():
             example = f", such as {_commonest(frame[column.name][is_odd])!r}"
             novel.append(
-                NovelCells(column.name, Novelty.NEW if column.kind == "category" else Novelty.FAR, is_odd, example)
+                NovelCells(
+                    column.name,
+                    Novelty.NEW if column.kind == "category" else Novelty.FAR,
+                    is_odd,
+                    example,
+                )
             )
         if _are_too_many(is_blank, seen.n_gaps[place], seen.n_rows):
             novel.append(NovelCells(column.name, Novelty.BLANK, is_blank, _hint_at_na(column)))
@@ -112,7 +135,9 @@ def _are_too_many(is_blank: np.ndarray, n_gaps: int, n_rows: int) -> bool:
     if not count or not n_gaps:
         return count > 0
     is_much_more = count / len(is_blank) > min(_MUCH_MORE * usual, (1 + usual) / 2)
-    return bool(is_much_more and bdtrc(count - 1, len(is_blank), (n_gaps + 1) / (n_rows + 1)) < _NO_CHANCE)
+    return bool(
+        is_much_more and bdtrc(count - 1, len(is_blank), (n_gaps + 1) / (n_rows + 1)) < _NO_CHANCE
+    )
 
 
 def _commonest(cells: pd.Series) -> str:
@@ -120,12 +145,17 @@ def _commonest(cells: pd.Series) -> str:
 
 
 def _hint_at_na(column: Column) -> str:
-    if isinstance(column, CategoryColumn | ManyCategoriesColumn) and all_categories(column).vocabulary.find("NA") >= 0:
+    if (
+        isinstance(column, CategoryColumn | ManyCategoriesColumn)
+        and all_categories(column).vocabulary.find("NA") >= 0
+    ):
         return ", which may be an 'NA' that pandas has blanked"
     return ""
 
 
 def _share_of(cells: NovelCells) -> str:
     share = cells.rows.mean()
-    percent = np.format_float_positional(100 * share, precision=2 + (share > 0.99), fractional=False, trim="-")
+    percent = np.format_float_positional(
+        100 * share, precision=2 + (share > 0.99), fractional=False, trim="-"
+    )
     return f"{cells.column!r} in {percent}% of the rows{cells.example}"

@@ -62,7 +62,9 @@ class Scaler:
     def after(self, first: "Scaler") -> "Scaler":
         """The same function, for a matrix that `first` has already filled and scaled."""
         centre = (self.centre - first.centre) * first.scale
-        scale = np.divide(self.scale, first.scale, out=np.zeros_like(self.scale), where=first.scale > 0)
+        scale = np.divide(
+            self.scale, first.scale, out=np.zeros_like(self.scale), where=first.scale > 0
+        )
         return Scaler(centre, centre, scale, self.pieces)
 
 

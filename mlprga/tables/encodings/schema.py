@@ -29,7 +29,9 @@ class NewValuesWarning(UserWarning):
 
 class Encoded(NamedTuple):
     matrix: np.ndarray  # float32, with NaN for gaps
-    new_categories: dict[Hashable, np.ndarray]  # for each column of categories, the rows whose value it does not know
+    new_categories: dict[
+        Hashable, np.ndarray
+    ]  # for each column of categories, the rows whose value it does not know
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,11 @@ class Schema:
     def features(self) -> list[str]:
         """A name for each column of the encoded matrix."""
         flags = {name: [f"{name} (is missing)"] for name in self.flagged}
-        return [name for column in self.columns for name in column.features() + flags.get(column.name, [])]
+        return [
+            name
+            for column in self.columns
+            for name in column.features() + flags.get(column.name, [])
+        ]
 
     def owners(self) -> np.ndarray:
         """For each column of the encoded matrix, its place in `columns`."""
@@ -68,7 +74,11 @@ class Schema:
 
     def spelt_as(self, other: "Schema") -> "Schema":
         """With the spellings of the table that this one's `typed_table` came from."""
-        spellings = {each.name: each.spelling for each in other.columns if isinstance(each, NumberColumn | DateColumn)}
+        spellings = {
+            each.name: each.spelling
+            for each in other.columns
+            if isinstance(each, NumberColumn | DateColumn)
+        }
         columns = (
             replace(each, spelling=spellings.get(each.name, each.spelling))  # type: ignore[arg-type]
             if isinstance(each, NumberColumn | DateColumn)
@@ -95,7 +105,9 @@ class Schema:
                 return frame.iloc[:, list(found.values())].set_axis(names, axis=1)
             if not is_unnamed(self.names):
                 missing = ", ".join(repr(name) for name in needed if name not in found)
-                raise ValueError(f"The table lacks columns that the model was trained on: {missing}.")
+                raise ValueError(
+                    f"The table lacks columns that the model was trained on: {missing}."
+                )
         if len(given) != len(self.names):
             raise _wrong_width(len(given), reader, len(self.names))
         return frame.set_axis(pd.Index(self.names, tupleize_cols=False), axis=1)
@@ -113,7 +125,9 @@ class Schema:
         """Float32, with NaN for gaps. Columns are found by name."""
         return self.read(frame, conventions).matrix
 
-    def read(self, frame: pd.DataFrame, conventions: Conventions, order: Literal["C", "F"] = "C") -> Encoded:
+    def read(
+        self, frame: pd.DataFrame, conventions: Conventions, order: Literal["C", "F"] = "C"
+    ) -> Encoded:
         """As `encode`, and says which rows had new categories. `order` is the matrix's, as in NumPy."""
         check_limit(len(frame) * sum(self.widths), MOST_ENCODED_CELLS, "encoded cells")
         matrix = np.empty((len(frame), sum(self.widths)), np.float32, order)
@@ -132,12 +146,18 @@ class Schema:
 
         with ThreadPoolExecutor(_THREADS) as threads:
             each = threads.map if len(frame) >= _ROWS_WORTH_THREADS else map
-            list(each(fill, self.columns, self.spans, [frame[column.name] for column in self.columns]))
+            list(
+                each(
+                    fill, self.columns, self.spans, [frame[column.name] for column in self.columns]
+                )
+            )
         return Encoded(matrix, new_categories)
 
 
 def _wrong_width(given: int, reader: str, expected: int) -> ValueError:
-    return ValueError(f"X has {given} features, but {reader} is expecting {expected} features as input.")
+    return ValueError(
+        f"X has {given} features, but {reader} is expecting {expected} features as input."
+    )
 
 
 def infer_schema(frame: pd.DataFrame, flag_gaps: bool = False) -> Schema:
@@ -163,10 +183,14 @@ def typed_table(
         if each is not LeftOut.ID
     }
     typed = pd.DataFrame(
-        {place: values.array for place, values in enumerate(columns.values())}, frame.index, copy=False
+        {place: values.array for place, values in enumerate(columns.values())},
+        frame.index,
+        copy=False,
     )
     schema = _schema_of(frame, iter(found.items()), flag_gaps=False)
-    return typed.set_axis(frame.columns[[name in columns for name in frame.columns]], axis=1), schema
+    return typed.set_axis(
+        frame.columns[[name in columns for name in frame.columns]], axis=1
+    ), schema
 
 
 def _inferred(
@@ -181,7 +205,12 @@ def _inferred(
         found = infer_column(values, context, is_kept=name in kept)
         if isinstance(found, Inferred) and not (found.varies or found.has_gaps):
             found = LeftOut.CONSTANT
-        if isinstance(found, Inferred) and may_have_ids and name not in kept and is_id(values, found):
+        if (
+            isinstance(found, Inferred)
+            and may_have_ids
+            and name not in kept
+            and is_id(values, found)
+        ):
             found = LeftOut.ID
         if isinstance(found, Inferred):
             n_inputs += len(found.column.features())
@@ -189,7 +218,9 @@ def _inferred(
         yield name, found
 
 
-def _schema_of(frame: pd.DataFrame, inferred: Iterator[tuple[Any, Inferred | LeftOut]], flag_gaps: bool) -> Schema:
+def _schema_of(
+    frame: pd.DataFrame, inferred: Iterator[tuple[Any, Inferred | LeftOut]], flag_gaps: bool
+) -> Schema:
     columns, flagged, left_out = [], [], {}
     for name, found in inferred:
         if isinstance(found, LeftOut):

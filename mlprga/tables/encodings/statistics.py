@@ -28,9 +28,14 @@ def standard_scaler(matrix: np.ndarray, rows: np.ndarray) -> Scaler:
     """`matrix` is float32 with NaN for gaps, which are filled with the mean."""
     sums, counts, least, most = zip(*map(_sum_and_range, in_pieces(matrix, rows)), strict=True)
     mean = sum(sums) / np.maximum(sum(counts), 1)
-    squares = sum(np.square(piece - mean).sum(axis=0, where=~np.isnan(piece)) for piece in in_pieces(matrix, rows))
+    squares = sum(
+        np.square(piece - mean).sum(axis=0, where=~np.isnan(piece))
+        for piece in in_pieces(matrix, rows)
+    )
     spread = np.sqrt(squares / len(rows))
-    scale = np.divide(1, spread, out=np.zeros_like(mean), where=np.fmax.reduce(most) > np.fmin.reduce(least))
+    scale = np.divide(
+        1, spread, out=np.zeros_like(mean), where=np.fmax.reduce(most) > np.fmin.reduce(least)
+    )
     return Scaler(mean.astype("f4"), mean.astype("f4"), scale.astype("f4"))
 
 
@@ -43,7 +48,9 @@ def _sum_and_range(piece: np.ndarray) -> tuple[np.ndarray, ...]:
 class ColumnStatistics:
     """Looks at `rows` alone. `targets` are class numbers or values, for every row of `matrix`."""
 
-    def __init__(self, matrix: np.ndarray, rows: np.ndarray, targets: np.ndarray, has_classes: bool) -> None:
+    def __init__(
+        self, matrix: np.ndarray, rows: np.ndarray, targets: np.ndarray, has_classes: bool
+    ) -> None:
         self._matrix, self._targets, self._has_classes = matrix, targets, has_classes
         self._sample = rows[:: len(rows) // _SAMPLE_ROWS + 1]
         self._standard = standard_scaler(matrix, rows)
@@ -58,9 +65,13 @@ class ColumnStatistics:
         spans += self._bin_spans(scaler, n_bins) if n_bins else []
         spans += self._cut_spans(scaler) if cuts else []
         source, low, high = np.transpose(spans)
-        slope, gain = 1 / (high - low), np.where(np.arange(len(spans)) < len(scaler.scale), 2 * SOFT_LIMIT, 1)
+        slope, gain = (
+            1 / (high - low),
+            np.where(np.arange(len(spans)) < len(scaler.scale), 2 * SOFT_LIMIT, 1),
+        )
         pieces = PiecewiseLinear(
-            source.astype(int), *(part.astype("f4") for part in (slope, -low * slope, gain, 0 * gain))
+            source.astype(int),
+            *(part.astype("f4") for part in (slope, -low * slope, gain, 0 * gain)),
         )
         some = self._matrix[self._sample[:: len(self._sample) // _CENTRING_ROWS + 1]]
         means = replace(scaler, pieces=pieces).transform(some).mean(axis=0)
@@ -68,13 +79,21 @@ class ColumnStatistics:
 
     def _bin_spans(self, scaler: Scaler, n_bins: int) -> list[tuple[int, float, float]]:
         numbers, grid = self._grid
-        places = np.rint(np.linspace(0, _GRID, min(n_bins, _GRID, _MOST_BINS // max(1, len(numbers))) + 1))
+        places = np.rint(
+            np.linspace(0, _GRID, min(n_bins, _GRID, _MOST_BINS // max(1, len(numbers))) + 1)
+        )
         edges = softsign(scaler.only(numbers).transform(grid[places.astype(int)]))
-        return [(i, *span) for i, column in zip(numbers, edges.T.tolist(), strict=True) for span in _bins(column)]
+        return [
+            (i, *span)
+            for i, column in zip(numbers, edges.T.tolist(), strict=True)
+            for span in _bins(column)
+        ]
 
     def _cut_spans(self, scaler: Scaler) -> list[tuple[int, float, float]]:
         _, columns, *ends = np.reshape(self._cuts, (-1, 4)).T
-        below, above = softsign(scaler.only(columns.astype(int)).transform(np.array(ends, "f4"))).astype(float)
+        below, above = softsign(
+            scaler.only(columns.astype(int)).transform(np.array(ends, "f4"))
+        ).astype(float)
         middle, reach = (below + above) / 2, np.maximum((above - below) / 4, _NARROWEST_CUT / 2)
         return list(zip(columns, middle - reach, middle + reach, strict=True))
 
@@ -109,14 +128,22 @@ class ColumnStatistics:
 
     @cached_property
     def _cuts(self) -> list[Cut]:
-        return find_cuts(self._numbers(), coarse_labels(self._targets[self._sample], self._has_classes))[:_MOST_CUTS]
+        return find_cuts(
+            self._numbers(), coarse_labels(self._targets[self._sample], self._has_classes)
+        )[:_MOST_CUTS]
 
     def _numbers(self) -> dict[int, np.ndarray]:
         """The sample's columns of more than two values, filled."""
         sample = self._matrix[self._sample]
         np.copyto(sample, self._standard.fill, where=np.isnan(sample))
         has_more = ((sample > sample.min(axis=0)) & (sample < sample.max(axis=0))).any(axis=0)
-        return dict(zip(np.flatnonzero(has_more).tolist(), np.ascontiguousarray(sample.T[has_more]), strict=True))
+        return dict(
+            zip(
+                np.flatnonzero(has_more).tolist(),
+                np.ascontiguousarray(sample.T[has_more]),
+                strict=True,
+            )
+        )
 
 
 def _bins(quantiles: list[float]) -> list[tuple[float, float]]:

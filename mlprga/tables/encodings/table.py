@@ -37,7 +37,8 @@ class Table:
     def rows_from(self, positions: np.ndarray) -> np.ndarray:
         """The rows here that stand for these positions in the user's X."""
         return np.repeat(
-            np.arange(len(self.sources)), np.bincount(positions, minlength=len(self.given_targets))[self.sources]
+            np.arange(len(self.sources)),
+            np.bincount(positions, minlength=len(self.given_targets))[self.sources],
         )
 
 
@@ -57,14 +58,18 @@ def read_table(
     """
     classes, targets, names = read_targets(y, len(frame), has_classes, pos_label)
     if names and class_weight is not None:
-        raise ValueError("class_weight is for one target. For several labels, give a threshold for each.")
+        raise ValueError(
+            "class_weight is for one target. For several labels, give a threshold for each."
+        )
     weights, factors = read_sample_weight(sample_weight, len(frame)), np.ones(len(frame))
     if classes is not None and not names:
         factors = class_weights(class_weight, classes, np.bincount(targets, weights))[targets]
     copies, weights = _as_copies(weights)
     kept = np.flatnonzero(copies * factors > 0)
     if has_classes and len(np.unique(targets[kept])) < 2:
-        raise ValueError("Only one class has rows with a weight above zero; at least two are needed.")
+        raise ValueError(
+            "Only one class has rows with a weight above zero; at least two are needed."
+        )
     used = frame if len(kept) == len(frame) else frame.iloc[kept]
     if not has_classes:
         refuse_totals(used, each_target(targets)[0][kept])
@@ -78,7 +83,17 @@ def read_table(
     if not has_classes:
         units = units_of(targets)
         targets = (targets - units[0]) / units[1]
-    return Table(schema, classes, units, matrix[order], targets, (weights * factors)[sources], sources, given, names)
+    return Table(
+        schema,
+        classes,
+        units,
+        matrix[order],
+        targets,
+        (weights * factors)[sources],
+        sources,
+        given,
+        names,
+    )
 
 
 def _as_copies(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

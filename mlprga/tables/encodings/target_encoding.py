@@ -36,7 +36,9 @@ class _Learner(ABC):
     most_classes = _MOST_CLASSES
 
     @abstractmethod
-    def learn(self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]) -> Column: ...
+    def learn(
+        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]
+    ) -> Column: ...
 
     @abstractmethod
     def apply(self, column: Column, rows: np.ndarray) -> np.ndarray:
@@ -51,24 +53,41 @@ class _MeansByCategory(_Learner):
     def __init__(self, column: CategoryColumn, values: pd.Series) -> None:
         positions, n_known = column.positions(values), len(column.vocabulary)
         counts = np.bincount(positions[positions >= 0], minlength=n_known)
-        self._common = column.with_only(np.flatnonzero(counts[: column.n_categories] >= _COMMON_SHARE * len(values)))
+        self._common = column.with_only(
+            np.flatnonzero(counts[: column.n_categories] >= _COMMON_SHARE * len(values))
+        )
         self._every = replace(column, n_categories=n_known)
-        self._codes = np.where(positions >= 0, positions, n_known)  # a gap or a rare value is the last
+        self._codes = np.where(
+            positions >= 0, positions, n_known
+        )  # a gap or a rare value is the last
 
-    def learn(self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]) -> Column:
-        n_values, is_known = self._every.n_categories + 1, self._codes[rows] < self._every.n_categories
+    def learn(
+        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]
+    ) -> Column:
+        n_values, is_known = (
+            self._every.n_categories + 1,
+            self._codes[rows] < self._every.n_categories,
+        )
         codes, targets, weights = self._codes[rows][is_known], targets[is_known], weights[is_known]
         sizes = np.bincount(codes, weights, n_values)
-        sums = np.column_stack([np.bincount(codes, weights * column, n_values) for column in targets.T])
+        sums = np.column_stack(
+            [np.bincount(codes, weights * column, n_values) for column in targets.T]
+        )
         # By the analysis of variance: the prior counts for as many rows as the noise is greater than the signal.
         n_seen, total = np.count_nonzero(sizes), max(sizes.sum(), 1e-9)
         between = (np.square(sums) / np.maximum(sizes, 1e-9)[:, None]).sum(axis=0)
         noise = (weights @ np.square(targets) - between) / max(len(codes) - n_seen, 1)
         signal = (between - (n_seen - 1) * noise) / max(total - sizes @ sizes / total, 1e-9)
-        prior_rows = np.clip(noise / np.maximum(signal, 1e-12), _FEWEST_PRIOR_ROWS, _MOST_PRIOR_ROWS)
-        frequency = np.log1p(np.bincount(codes, minlength=n_values) * len(self._codes) / max(len(rows), 1))
+        prior_rows = np.clip(
+            noise / np.maximum(signal, 1e-12), _FEWEST_PRIOR_ROWS, _MOST_PRIOR_ROWS
+        )
+        frequency = np.log1p(
+            np.bincount(codes, minlength=n_values) * len(self._codes) / max(len(rows), 1)
+        )
         table = np.column_stack([sums / (sizes[:, None] + prior_rows), frequency]).astype("f4")
-        return ManyCategoriesColumn(self._common.name, self._common, self._every, table, (*labels, "frequency"))
+        return ManyCategoriesColumn(
+            self._common.name, self._common, self._every, table, (*labels, "frequency")
+        )
 
     def apply(self, column: Column, rows: np.ndarray) -> np.ndarray:
         assert isinstance(column, ManyCategoriesColumn)
@@ -77,11 +96,15 @@ class _MeansByCategory(_Learner):
 
 class _RidgeOnTerms(_Learner):
     def __init__(self, column: TextColumn, values: pd.Series) -> None:
-        terms = commonest_terms(Texts.of(values).distinct.to_pylist(), column.by_character, _MOST_TERMS)
+        terms = commonest_terms(
+            Texts.of(values).distinct.to_pylist(), column.by_character, _MOST_TERMS
+        )
         self._column = replace(column, terms=terms)
         self._counts, self._lengths = self._column.counts(values)
 
-    def learn(self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]) -> Column:
+    def learn(
+        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]
+    ) -> Column:
         counts = self._counts[rows]
         n_texts = np.bincount(counts.indices, minlength=counts.shape[1])
         # The terms were listed from all rows. One counts only if these rows have it more than once.
@@ -99,7 +122,9 @@ class _RidgeOnMatrix(_Learner):
     def __init__(self, column: SparseColumn, values: pd.Series) -> None:
         self._column, self._matrix = column, unpacked(values)
 
-    def learn(self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]) -> Column:
+    def learn(
+        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]
+    ) -> Column:
         """The penalty suits rows of length one, as TF-IDF gives them. No one column may make up all of that."""
         matrix = self._matrix[rows]
         largest = np.zeros(matrix.shape[1], "f4")
@@ -120,11 +145,17 @@ def _ridge(inputs: csr_array, targets: np.ndarray, weights: np.ndarray) -> np.nd
     shape, turned = (inputs.shape[1], targets.shape[1]), csr_array(inputs.T)
 
     def product(slopes: np.ndarray) -> np.ndarray:
-        return (turned @ (weights[:, None] * (inputs @ slopes.reshape(shape)))).ravel() + _RIDGE_PENALTY * slopes
+        return (
+            turned @ (weights[:, None] * (inputs @ slopes.reshape(shape)))
+        ).ravel() + _RIDGE_PENALTY * slopes
 
     right = (turned @ (weights[:, None] * targets)).ravel()
     operator = LinearOperator((len(right), len(right)), product, dtype=float)
-    return cg(operator, right, rtol=_RIDGE_TOLERANCE, maxiter=_RIDGE_STEPS)[0].reshape(shape).astype("f4")
+    return (
+        cg(operator, right, rtol=_RIDGE_TOLERANCE, maxiter=_RIDGE_STEPS)[0]
+        .reshape(shape)
+        .astype("f4")
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,11 +177,16 @@ class TargetEncoder:
             for known, asked in [(train, test), *inner]:
                 if len(asked):
                     # Where all rows are of one group, no others can teach them.
-                    block = learner.apply(self.learn(learner, known if len(known) else asked), asked) * bool(len(known))
+                    block = learner.apply(
+                        self.learn(learner, known if len(known) else asked), asked
+                    ) * bool(len(known))
                     matrix[asked, end - block.shape[1] : end] = block
 
     def learn(self, learner: _Learner, rows: np.ndarray) -> Column:
-        targets, weights = self.targets[rows, : learner.most_classes], self.weights[rows] / self.weights[rows].mean()
+        targets, weights = (
+            self.targets[rows, : learner.most_classes],
+            self.weights[rows] / self.weights[rows].mean(),
+        )
         centred = targets - weights @ targets / len(rows)
         return learner.learn(rows, centred, weights, self.labels[: learner.most_classes])
 
@@ -163,7 +199,9 @@ def learners_for(schema: Schema, frame: pd.DataFrame, sources: np.ndarray) -> di
             learners[place] = _RidgeOnTerms(column, frame[column.name].iloc[sources])
         elif isinstance(column, SparseColumn):
             learners[place] = _RidgeOnMatrix(column, frame[column.name].iloc[sources])
-        elif isinstance(column, CategoryColumn) and column.vocabulary.is_private:  # it has over 100 values
+        elif (
+            isinstance(column, CategoryColumn) and column.vocabulary.is_private
+        ):  # it has over 100 values
             learners[place] = _MeansByCategory(column, frame[column.name].iloc[sources])
     return learners
 
@@ -174,7 +212,10 @@ def with_learnt_inputs(
     """The table's schema has then learnt from all its rows, and each row of its matrix from the other parts."""
     labels: tuple[str, ...]
     if table.target_names:
-        targets, labels = table.targets[:, :_MOST_CLASSES], tuple(f"for {name}" for name in table.target_names)
+        targets, labels = (
+            table.targets[:, :_MOST_CLASSES],
+            tuple(f"for {name}" for name in table.target_names),
+        )
     elif table.classes is None:
         targets, labels = table.targets[:, None], ("target",)
     else:
@@ -190,7 +231,9 @@ def with_learnt_inputs(
         columns[place] = encoder.learn(learner, rows)
     schema = replace(table.schema, columns=tuple(columns))
     spans = schema.spans
-    encoder = replace(encoder, ends=[spans[place].start + len(columns[place].features()) for place in learners])
+    encoder = replace(
+        encoder, ends=[spans[place].start + len(columns[place].features()) for place in learners]
+    )
     matrix = schema.encode(frame.iloc[table.sources])
     encoder.fill(matrix, rows, rows[:0])
     return replace(table, schema=schema, matrix=matrix), encoder

@@ -11,7 +11,9 @@ from mlprga.tables.encodings.schema import Schema
 
 _DAYS_AHEAD = 366  # for which a trend goes on
 _MOST_SPANS_AHEAD = 2  # or a week of training would be stretched over a year
-_NAME_OF_A_TIME = r"\b(year|yr|quarter|month|week|day|date|datetime|time|timestamp|period|trend)s?\b|^ts?$| at$"
+_NAME_OF_A_TIME = (
+    r"\b(year|yr|quarter|month|week|day|date|datetime|time|timestamp|period|trend)s?\b|^ts?$| at$"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,9 @@ class TrainingRange:
         lowest, highest = 2 * least - mean, 2 * most - mean
         for column, span in zip(schema.columns, schema.spans, strict=True):
             first = span.start
-            highest[first] = max(highest[first], most[first] + _time_ahead(column, most[first] - least[first]))
+            highest[first] = max(
+                highest[first], most[first] + _time_ahead(column, most[first] - least[first])
+            )
             if column.kind == "category":  # whose inputs come from a table of its own
                 lowest[span], highest[span] = -np.inf, np.inf
         n_gaps = np.array([is_blank.sum() for is_blank in blank_cells(schema, matrix)])
@@ -46,7 +50,11 @@ class TrainingRange:
 def _time_ahead(column: Column, span: float) -> float:
     if column.kind == "date":
         return min(_DAYS_AHEAD, _MOST_SPANS_AHEAD * span)
-    return span if column.kind == "number" and re.search(_NAME_OF_A_TIME, words_of(column.name)) else 0.0
+    return (
+        span
+        if column.kind == "number" and re.search(_NAME_OF_A_TIME, words_of(column.name))
+        else 0.0
+    )
 
 
 def answer_limits(schema: Schema, matrix: np.ndarray, targets: np.ndarray) -> tuple[float, float]:

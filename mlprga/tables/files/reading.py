@@ -59,7 +59,9 @@ def read_cells(path: Path, options: FileOptions) -> Cells:
         if path.suffix.lower() in WORKBOOKS:
             grid, has_points = read_workbook(path, options.sheet, has_header)
             return Cells(
-                path, _named(grid, options.header), replace(conventions, decimal=".") if has_points else conventions
+                path,
+                _named(grid, options.header),
+                replace(conventions, decimal=".") if has_points else conventions,
             )
         grid, separator = sheets.read_delimited(path, options.separator, has_header)
         return Cells(path, _named(grid, options.header), replace(conventions, separator=separator))
@@ -74,8 +76,12 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     if not facts.num_rows:
         raise ValueError("it has no rows.")
     frame = pd.read_parquet(path)
-    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)).rename(columns=lambda name: str(name).strip())
+    frame = frame.reset_index(
+        [name for name in frame.index.names if name is not None and name not in frame]
+    )
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1)).rename(
+        columns=lambda name: str(name).strip()
+    )
 
 
 def _named(grid: pd.DataFrame, header: bool | None) -> pd.DataFrame:
@@ -94,7 +100,9 @@ def _named(grid: pd.DataFrame, header: bool | None) -> pd.DataFrame:
         raise ValueError(f"line {line} repeats the header.")
     body = body.set_axis([name or str(position + 1) for position, name in names.items()], axis=1)
     if body.columns.has_duplicates:
-        raise ValueError(f"line {grid.index[0]} names two columns {body.columns[body.columns.duplicated()][0]!r}.")
+        raise ValueError(
+            f"line {grid.index[0]} names two columns {body.columns[body.columns.duplicated()][0]!r}."
+        )
     return body
 
 
@@ -105,7 +113,9 @@ def _copies_of_first(grid: pd.DataFrame) -> np.ndarray:
 def _first_row_is_data(grid: pd.DataFrame) -> bool:
     def fits(column: pd.Series) -> bool:
         first, rest = column.iloc[0], others[column.name]
-        is_bare = not any(map(str.isalpha, first.replace("e", "").replace("E", "")))  # "5km" may well be a name
+        is_bare = not any(
+            map(str.isalpha, first.replace("e", "").replace("E", ""))
+        )  # "5km" may well be a name
         return (
             first in GAPS
             or (is_bare and WrittenNumbers(Texts.of(column.iloc[:1])).is_number[0])

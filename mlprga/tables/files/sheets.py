@@ -36,7 +36,9 @@ def read_delimited(path: Path, separator: str | None, has_header: bool) -> tuple
     if "\0" in sample:
         raise ValueError(_NOT_TEXT)
     lines = re.sub(r'"[^"]*"', "", sample).split("\n", 10)[:10]
-    check_limit(max(line.count(mark) for line in lines for mark in _SEPARATORS), MOST_COLUMNS, "columns")
+    check_limit(
+        max(line.count(mark) for line in lines for mark in _SEPARATORS), MOST_COLUMNS, "columns"
+    )
     if re.match("sep=.\n", sample):  # a line that Excel writes and obeys
         separator, first_line, content = sample[4], 2, content.partition(b"\n")[2]
     separator = separator or max(_SEPARATORS, key=lambda candidate: _evenness(sample, candidate))
@@ -67,7 +69,9 @@ def _regular_grid(content: bytes, separator: str, first: Row) -> pd.DataFrame | 
     has_quotes = b'"' in content
     # Arrow lets the last quote stay open, and knows none that comes after a space.
     spaced_quote = f'(?m)(^|{re.escape(separator)}) +"'.encode()
-    if has_quotes and (content.count(b'"') % 2 or (b' "' in content and re.search(spaced_quote, content))):
+    if has_quotes and (
+        content.count(b'"') % 2 or (b' "' in content and re.search(spaced_quote, content))
+    ):
         return None
     first_line, first_cells = first
     names = list(map(str, range(len(first_cells))))
@@ -76,7 +80,9 @@ def _regular_grid(content: bytes, separator: str, first: Row) -> pd.DataFrame | 
             pa.py_buffer(content),
             pyarrow.csv.ReadOptions(column_names=names, block_size=_SAMPLE_SIZE),
             pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            ),
         )
     except ValueError:
         return None
@@ -106,7 +112,10 @@ def _rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator
         yield from lines
         ended = True
 
-    reader, line = csv.reader(until_the_end(), delimiter=separator, skipinitialspace=True), first_line
+    reader, line = (
+        csv.reader(until_the_end(), delimiter=separator, skipinitialspace=True),
+        first_line,
+    )
     try:
         for cells in reader:
             # Only a row with an open quote has to look past the last line.
@@ -116,13 +125,16 @@ def _rows(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator
                 yield line, cells
             line = reader.line_num + first_line
     except csv.Error:
-        raise ValueError(f"line {line} opens a quote that is never closed, or has a cell of over 128 kB.") from None
+        raise ValueError(
+            f"line {line} opens a quote that is never closed, or has a cell of over 128 kB."
+        ) from None
 
 
 def _holds_rows(cells: list[str], separator: str) -> bool:
     """Whether a cell is really whole rows between two stray quotes, such as ditto marks."""
     return any(
-        cell.count(separator) == breaks * (len(cells) - 1) > 0 and (breaks > 2 or cell[0] in (separator, "\n"))
+        cell.count(separator) == breaks * (len(cells) - 1) > 0
+        and (breaks > 2 or cell[0] in (separator, "\n"))
         for cell in cells
         if (breaks := cell.count("\n"))
     )
@@ -132,9 +144,12 @@ def _evenness(text: str, separator: str) -> tuple[int, bool, int]:
     """How many of the first rows share the commonest width above one. A comma loses ties: it may be decimal."""
     widths: Counter[int] = Counter()
     with suppress(ValueError):  # the sample may end inside a quote
-        widths.update(len(cells) for _, cells in islice(_rows(io.StringIO(text), separator), _SAMPLE_ROWS))
+        widths.update(
+            len(cells) for _, cells in islice(_rows(io.StringIO(text), separator), _SAMPLE_ROWS)
+        )
     return max(
-        ((count, separator != ",", width) for width, count in widths.items() if width > 1), default=(0, False, 0)
+        ((count, separator != ",", width) for width, count in widths.items() if width > 1),
+        default=(0, False, 0),
     )
 
 
@@ -153,7 +168,11 @@ def _without_titles(rows: Iterator[Row], has_header: bool) -> list[Row]:
     if not sample:
         raise ValueError("it is empty.")
     fullest = max(_filled(cells) for _, cells in sample)
-    start = next(i for i, (_, cells) in enumerate(sample) if _filled(cells) >= min(fullest, max(2, fullest * 0.6)))
+    start = next(
+        i
+        for i, (_, cells) in enumerate(sample)
+        if _filled(cells) >= min(fullest, max(2, fullest * 0.6))
+    )
     width = len(sample[start][1])
     if not has_header:  # a first row with many gaps is no title
         start = next(i for i, (_, cells) in enumerate(sample) if len(cells) == width)
@@ -169,7 +188,10 @@ def _evened_grid(rows: Iterator[Row]) -> pd.DataFrame:
     frames = []
     while chunk := list(islice(even, _CHUNK_CELLS // width + 1)):
         lines, cells = zip(*chunk, strict=True)
-        columns = [pc.utf8_trim_whitespace(pa.array(column, pa.large_string())) for column in zip(*cells, strict=True)]
+        columns = [
+            pc.utf8_trim_whitespace(pa.array(column, pa.large_string()))
+            for column in zip(*cells, strict=True)
+        ]
         frames.append(_as_frame(columns, pd.Index(lines)))
     return pd.concat(frames)
 

@@ -20,16 +20,26 @@ def read_workbook(path: Path, sheet: str | None, has_header: bool) -> tuple[pd.D
     try:
         _check_size(path)
         book = CalamineWorkbook.from_path(path)
-        wanted = (book.get_sheet_by_name(name) for name in book.sheet_names if sheet in (None, name))
+        wanted = (
+            book.get_sheet_by_name(name) for name in book.sheet_names if sheet in (None, name)
+        )
         sheets = [list(_with_values(each.to_python(skip_empty_area=False))) for each in wanted]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"it is cut off, locked, or not a workbook ({error}).") from None
-    tables = [rows for rows in sheets if len(rows) > 1 and any(_n_values(cells) > 1 for _, cells in rows)] or sheets[:1]
+    tables = [
+        rows for rows in sheets if len(rows) > 1 and any(_n_values(cells) > 1 for _, cells in rows)
+    ] or sheets[:1]
     if len(tables) != 1:
-        raise ValueError(f"say which sheet to read with --sheet: {', '.join(map(repr, book.sheet_names))}.")
+        raise ValueError(
+            f"say which sheet to read with --sheet: {', '.join(map(repr, book.sheet_names))}."
+        )
     width = max((len(cells) for _, cells in tables[0]), default=0)
-    rows = ((line, [*map(_as_cell, cells), *[""] * (width - len(cells))]) for line, cells in tables[0])
-    has_fractions = any(isinstance(cell, float) and cell % 1 for _, cells in tables[0] for cell in cells)
+    rows = (
+        (line, [*map(_as_cell, cells), *[""] * (width - len(cells))]) for line, cells in tables[0]
+    )
+    has_fractions = any(
+        isinstance(cell, float) and cell % 1 for _, cells in tables[0] for cell in cells
+    )
     return as_grid(rows, has_header), has_fractions
 
 
@@ -44,9 +54,15 @@ def _check_size(path: Path) -> None:
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
-        check_limit(sum(member.file_size for member in archive.infolist()), MOST_FILE_BYTES, "unpacked bytes")
+        check_limit(
+            sum(member.file_size for member in archive.infolist()),
+            MOST_FILE_BYTES,
+            "unpacked bytes",
+        )
         for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
-            cells = re.findall(rb' r="([A-Z]{1,3})(\d+)"[^>/]*>', archive.read(name))  # not those with a style alone
+            cells = re.findall(
+                rb' r="([A-Z]{1,3})(\d+)"[^>/]*>', archive.read(name)
+            )  # not those with a style alone
             if cells:
                 columns = {letters for letters, _ in cells}
                 column = max(map(bytes.decode, columns), key=column_index_from_string)

@@ -31,13 +31,23 @@ class TargetLeakWarning(UserWarning):
 
 class Leak(NamedTuple):
     column: Hashable
-    is_id: bool  # the target goes with its values but not with their order, as with a patient's number
+    is_id: (
+        bool  # the target goes with its values but not with their order, as with a patient's number
+    )
     is_exact: bool = True  # for an id: its rows have the same target, and not merely similar ones
 
     def message(self, on_command_line: bool = False) -> str:
         if self.is_id:
-            remedy = f"add --groups {_quoted(self.column)}" if on_command_line else "pass it as groups, and drop it"
-            found = "the same target, which gives it away" if self.is_exact else "targets that lie close together"
+            remedy = (
+                f"add --groups {_quoted(self.column)}"
+                if on_command_line
+                else "pass it as groups, and drop it"
+            )
+            found = (
+                "the same target, which gives it away"
+                if self.is_exact
+                else "targets that lie close together"
+            )
             return (
                 f"Rows with the same {self.column!r} have {found}. If new rows will have these values too, that is "
                 f"fair. If they will have others, as new patients do, the score is too good: {remedy}."
@@ -62,14 +72,22 @@ def find_leaks(
         return list(dict.fromkeys(leak for leaks in found for leak in leaks))
     rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
     is_first = _halves(dependence, len(y))[rows]
-    y = pd.factorize(y[rows])[0] if has_classes else rankdata(y[rows])  # so that no few rows hold all the error
+    y = (
+        pd.factorize(y[rows])[0] if has_classes else rankdata(y[rows])
+    )  # so that no few rows hold all the error
     leaks, context, sample = [], Context(frame), frame.iloc[rows]
     # A person's other columns may give them away too, though their rare address is left out.
     rare = (name for name, reason in schema.left_out.items() if reason == LeftOut.RARE)
-    for column in (*schema.columns, *(CategoryColumn(name, Vocabulary.of(()), 0, True) for name in rare)):
+    for column in (
+        *schema.columns,
+        *(CategoryColumn(name, Vocabulary.of(()), 0, True) for name in rare),
+    ):
         if column.kind == "date" and dependence.order:  # the folds have dealt with it
             continue
-        if column.kind in ("text", "sparse"):  # equal cells are copies, and no others can be compared
+        if column.kind in (
+            "text",
+            "sparse",
+        ):  # equal cells are copies, and no others can be compared
             continue
         values, is_ordered = sample[column.name], column.kind != "category"
         if isinstance(column, CategoryColumn | ManyCategoriesColumn):
@@ -83,7 +101,9 @@ def find_leaks(
         # Its gaps may be what gives the target away, or else the only rows where it does not.
         is_filled = np.ones(len(y), bool) if is_gap.mean() > _MOST_GAPS else ~is_gap
         for these in [np.ones(len(y), bool), *[is_filled] * (not is_filled.all())]:
-            if leak := _leak(column.name, codes[these], is_ordered, y[these], has_classes, is_first[these]):
+            if leak := _leak(
+                column.name, codes[these], is_ordered, y[these], has_classes, is_first[these]
+            ):
                 # A forecast is tested on later rows of the same shops, and the size of each is fair to know.
                 leaks += [leak] * (leak.is_exact or not dependence.order)
                 break
@@ -92,36 +112,59 @@ def find_leaks(
 
 def _halves(dependence: Dependence, n_rows: int) -> np.ndarray:
     """Whether each row is in the first. What the folds keep together is no leak, so it stays together here."""
-    if (clusters := dependence.clusters()) is None or (dependence.order and dependence.groups is None):
-        clusters = rankdata(dependence.order.times, "min") * _SPANS // (n_rows + 1) if dependence.order else None
+    if (clusters := dependence.clusters()) is None or (
+        dependence.order and dependence.groups is None
+    ):
+        clusters = (
+            rankdata(dependence.order.times, "min") * _SPANS // (n_rows + 1)
+            if dependence.order
+            else None
+        )
     clusters = np.arange(n_rows) if clusters is None else clusters.astype(int)
     return np.random.default_rng(1).permutation(clusters.max() + 1)[clusters] % 2 == 0
 
 
 def _leak(
-    name: Hashable, codes: np.ndarray, is_ordered: bool, y: np.ndarray, has_classes: bool, is_first: np.ndarray
+    name: Hashable,
+    codes: np.ndarray,
+    is_ordered: bool,
+    y: np.ndarray,
+    has_classes: bool,
+    is_first: np.ndarray,
 ) -> Leak | None:
     if len(y) < _FEWEST_ROWS or is_first.all() or not is_first.any() or np.ptp(y) == 0:
         return None
     guesses, is_seen = np.empty(len(y)), np.empty(len(y), bool)
     for known in (is_first, ~is_first):
         seen, targets = _target_by_value(codes[known], y[known], has_classes)
-        guesses[~known], is_seen[~known] = _look_up(codes[~known], seen, targets, is_ordered, has_classes)
+        guesses[~known], is_seen[~known] = _look_up(
+            codes[~known], seen, targets, is_ordered, has_classes
+        )
     blind_guess = np.bincount(y).argmax() if has_classes else y.mean()
-    errors, blind_errors = ((guess != y) if has_classes else np.square(guess - y) for guess in (guesses, blind_guess))
-    fewest_ids = max(_FEWEST_IDS, 2 * (y.max() + 1) * has_classes)  # one value a class is a copy of the target
+    errors, blind_errors = (
+        (guess != y) if has_classes else np.square(guess - y) for guess in (guesses, blind_guess)
+    )
+    fewest_ids = max(
+        _FEWEST_IDS, 2 * (y.max() + 1) * has_classes
+    )  # one value a class is a copy of the target
     if (
         is_seen.mean() > 1 / 3
         and len(np.unique(codes[is_seen])) >= fewest_ids
         and errors[is_seen].sum() < (1 - _BY_AN_ID) * blind_errors[is_seen].sum()
         and not (is_ordered and _follows_the_order(codes, y, has_classes))
     ):
-        return Leak(name, is_id=True, is_exact=bool(np.isclose(guesses, y, rtol=0)[is_seen].mean() > _BY_AN_ID))
+        return Leak(
+            name,
+            is_id=True,
+            is_exact=bool(np.isclose(guesses, y, rtol=0)[is_seen].mean() > _BY_AN_ID),
+        )
     allowed = (1 - (_OF_WRONG_CLASSES if has_classes else _OF_SQUARED_ERROR)) * blind_errors.sum()
     return Leak(name, is_id=False) if errors.sum() <= allowed else None
 
 
-def _target_by_value(codes: np.ndarray, y: np.ndarray, has_classes: bool) -> tuple[np.ndarray, np.ndarray]:
+def _target_by_value(
+    codes: np.ndarray, y: np.ndarray, has_classes: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """The codes that occur, in order, and the commonest class or the mean at each."""
     if not has_classes:
         seen, places = np.unique(codes, return_inverse=True)

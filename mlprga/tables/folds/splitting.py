@@ -21,7 +21,9 @@ from mlprga.tables.folds.time_order import TimeOrder
 Split = tuple[np.ndarray, np.ndarray]
 
 
-def make_folds(cv: Any, table: Table, frame: pd.DataFrame, y: Any, dependence: Dependence, seed: int) -> list[Split]:
+def make_folds(
+    cv: Any, table: Table, frame: pd.DataFrame, y: Any, dependence: Dependence, seed: int
+) -> list[Split]:
     """A search's (train, test) rows of `table`."""
     if isinstance(cv, Integral):
         positions, first = np.unique(table.sources, return_index=True)
@@ -29,19 +31,29 @@ def make_folds(cv: Any, table: Table, frame: pd.DataFrame, y: Any, dependence: D
         splits = k_folds(strata, int(cv), seed, dependence.take(positions))
         splits = [(positions[train], positions[test]) for train, test in splits]
     elif hasattr(cv, "split") and not isinstance(cv, str):
-        labels = table.given_targets if table.target_names else per_row(y, "y", len(frame)).to_numpy()
+        labels = (
+            table.given_targets if table.target_names else per_row(y, "y", len(frame)).to_numpy()
+        )
         given = cv.split(frame, labels, dependence.groups)
         splits = checked_splits(given, len(frame), dependence)
     elif isinstance(cv, Iterable) and not isinstance(cv, str):
-        splits = checked_splits(cv, len(frame), replace(dependence, copies=None))  # rows chosen one by one stay so
+        splits = checked_splits(
+            cv, len(frame), replace(dependence, copies=None)
+        )  # rows chosen one by one stay so
     else:
-        raise ValueError(f"cv must be a number of folds, a splitter or a list of (train, test); got {cv!r}.")
+        raise ValueError(
+            f"cv must be a number of folds, a splitter or a list of (train, test); got {cv!r}."
+        )
     return _usable([(table.rows_from(train), table.rows_from(test)) for train, test in splits])
 
 
 def is_shuffled(cv: Any, dependence: Dependence) -> bool:
     """Whether every fold holds out a like share of the rows, at random."""
-    return dependence.order is None if isinstance(cv, Integral | None) else getattr(cv, "shuffle", False) is True
+    return (
+        dependence.order is None
+        if isinstance(cv, Integral | None)
+        else getattr(cv, "shuffle", False) is True
+    )
 
 
 def k_folds(strata: np.ndarray, n_folds: int, seed: int, dependence: Dependence) -> list[Split]:
@@ -54,7 +66,9 @@ def k_folds(strata: np.ndarray, n_folds: int, seed: int, dependence: Dependence)
         folds = -(_place_in_time(dependence.order.times, dependence) * n_folds).astype(int)
     elif clusters is None:
         folds = _dealt(strata, n_folds, seed)
-    elif dependence.groups is None:  # copies share their class, so each set of them is dealt like one row
+    elif (
+        dependence.groups is None
+    ):  # copies share their class, so each set of them is dealt like one row
         folds = _dealt(strata[np.unique(clusters, return_index=True)[1]], n_folds, seed)[clusters]
     else:
         folds = _by_group(strata, n_folds, seed, clusters)
@@ -93,7 +107,9 @@ def _place_in_time(times: np.ndarray, dependence: Dependence) -> np.ndarray:
             times = rankdata(times, "ordinal")
         times = times[clusters]
     if np.ptp(times) == 0:
-        raise ValueError("All the rows to learn from are of one time, so none can be held out as another time.")
+        raise ValueError(
+            "All the rows to learn from are of one time, so none can be held out as another time."
+        )
     return (rankdata(times) - 0.5) / len(times)
 
 
@@ -106,15 +122,22 @@ def as_blocks(folds: list[Split], n_rows: int) -> list[Split]:
 
 
 def _holding_out_each(folds: np.ndarray) -> list[Split]:
-    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+    return [
+        (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)
+    ]
 
 
 def subsampled(folds: list[Split], table: Table, most_rows: int, seed: int) -> list[Split]:
     """The same folds over a stratified sample of about `most_rows`. Few held-out rows in all are all kept."""
     strata = table.strata
-    shuffled, counts = np.random.default_rng([seed, 1]).permutation(len(strata)), np.bincount(strata)
+    shuffled, counts = (
+        np.random.default_rng([seed, 1]).permutation(len(strata)),
+        np.bincount(strata),
+    )
     places = np.empty(len(strata), int)  # of each row, within its stratum
-    places[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.concatenate([*map(np.arange, counts)])
+    places[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.concatenate(
+        [*map(np.arange, counts)]
+    )
     shares = most_rows / len(strata), most_rows / sum(len(test) for _, test in folds)
     trains, scores = (places < (share * counts)[strata] for share in shares)
     scores |= trains
@@ -123,11 +146,16 @@ def subsampled(folds: list[Split], table: Table, most_rows: int, seed: int) -> l
 
 def checked_splits(given: Iterable[Split], n_rows: int, dependence: Dependence) -> list[Split]:
     """A user's folds, with every copy moved to the side of its first row."""
-    splits = [(np.arange(n_rows)[np.asarray(train)], np.arange(n_rows)[np.asarray(test)]) for train, test in given]
+    splits = [
+        (np.arange(n_rows)[np.asarray(train)], np.arange(n_rows)[np.asarray(test)])
+        for train, test in given
+    ]
     for train, test in splits:
         if np.isin(test, train).any():
             raise ValueError("cv gave a fold that scores rows it trains on.")
-        if (groups := dependence.groups) is not None and pd.Index(groups[test]).isin(groups[train]).any():
+        if (groups := dependence.groups) is not None and pd.Index(groups[test]).isin(
+            groups[train]
+        ).any():
             raise ValueError(
                 "cv puts rows of one group on both sides of a fold. Use a number, or a splitter such as GroupKFold."
             )
@@ -146,7 +174,9 @@ def _with_clusters_whole(train: np.ndarray, test: np.ndarray, clusters: np.ndarr
 def _usable(folds: list[Split]) -> list[Split]:
     folds = [(train, test) for train, test in folds if len(train) and len(test)]
     if not folds:
-        raise ValueError("cv gave no fold with both training and test rows. A generator can be used only once.")
+        raise ValueError(
+            "cv gave no fold with both training and test rows. A generator can be used only once."
+        )
     return folds
 
 
@@ -154,7 +184,9 @@ def _dealt(targets: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
     """Even classes, however rare a class; fewer folds if there are too few rows."""
     shuffled = np.random.default_rng(seed).permutation(len(targets))
     folds = np.empty(len(targets), int)
-    folds[shuffled[np.argsort(targets[shuffled], kind="stable")]] = np.arange(len(targets)) % n_folds
+    folds[shuffled[np.argsort(targets[shuffled], kind="stable")]] = (
+        np.arange(len(targets)) % n_folds
+    )
     return folds
 
 
@@ -172,7 +204,11 @@ def _by_group(targets: np.ndarray, n_folds: int, seed: int, groups: np.ndarray) 
     # Renumbered here, because the splitter's own shuffle loses the stratification before version 1.8.
     codes = np.random.default_rng(seed).permutation(len(distinct))[codes]
     folds = np.empty(len(targets), int)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of classes rarer than the folds
-        for fold, (_, test) in enumerate(StratifiedGroupKFold(n_folds).split(targets, targets, codes)):
+    with warnings.catch_warnings(
+        action="ignore", category=UserWarning
+    ):  # of classes rarer than the folds
+        for fold, (_, test) in enumerate(
+            StratifiedGroupKFold(n_folds).split(targets, targets, codes)
+        ):
             folds[test] = fold
     return folds

@@ -18,10 +18,22 @@ _FEWEST_TIMES, _FEWEST_ROWS = 4, 20  # with fewer, folds cannot be cut, or the o
 # the row number is high also where many rows were entered a little late.
 _MOST_STEPS, _HIGH_CORRELATION = 0.9, 0.95
 # Columns that make one time together, and the most that each can be.
-_CALENDAR = {"year": 2200, "quarter": 4, "month": 12, "week": 53, "day": 366, "hour": 24, "minute": 60}
+_CALENDAR = {
+    "year": 2200,
+    "quarter": 4,
+    "month": 12,
+    "week": 53,
+    "day": 366,
+    "hour": 24,
+    "minute": 60,
+}
 _NAME_OF_A_DATE = r"date|date ?time|time ?stamp"
-_NAME_OF_A_TIME = r"\b(date|datetime|time|timestamp|ts|epoch|period|at|created|updated|month|yyyymm)\b"
-_NAME_OF_A_BIRTHDAY = r"birth|\b(born|dob)\b"  # which sorts people by age, not rows by when they came
+_NAME_OF_A_TIME = (
+    r"\b(date|datetime|time|timestamp|ts|epoch|period|at|created|updated|month|yyyymm)\b"
+)
+_NAME_OF_A_BIRTHDAY = (
+    r"birth|\b(born|dob)\b"  # which sorts people by age, not rows by when they came
+)
 _YEARS = (1600, 2200)
 _EARLIEST_SHORT_YEAR = 50  # for 1950; durations would start lower
 _UNIX_SECONDS = (1e8, 4e9)  # the years 1973 to 2096
@@ -47,11 +59,16 @@ def time_order(
         return None
     context = context or Context(frame)
     if is_auto(time):
-        found = [(_orderliness(times), source, times) for source, times in _possible_times(frame, schema, context)]
+        found = [
+            (_orderliness(times), source, times)
+            for source, times in _possible_times(frame, schema, context)
+        ]
         if not any(orderliness for orderliness, _, _ in found):
             return None
         _, source, times = max(found, key=lambda each: each[0])
-        return TimeOrder(source, _ranks(times.ffill().bfill()))  # a row without a time goes with the row above
+        return TimeOrder(
+            source, _ranks(times.ffill().bfill())
+        )  # a row without a time goes with the row above
     values = _column(frame, time)
     times = _as_times(values, context)
     if times.nunique() < 2:
@@ -68,7 +85,9 @@ def _column(frame: pd.DataFrame, time: Any) -> pd.Series:
         return frame[time]
     if time in frame.index.names:
         return frame.index.get_level_values(time).to_series()
-    raise ValueError(f"time must be 'auto', None, a column of X or a time for each row; X has no column {time!r}.")
+    raise ValueError(
+        f"time must be 'auto', None, a column of X or a time for each row; X has no column {time!r}."
+    )
 
 
 def _as_times(values: pd.Series, context: Context) -> pd.Series:
@@ -87,7 +106,9 @@ def _ranks(times: pd.Series) -> np.ndarray:
     return pd.factorize(times, sort=True)[0]
 
 
-def _possible_times(frame: pd.DataFrame, schema: Schema | None, context: Context) -> Iterator[tuple[str, pd.Series]]:
+def _possible_times(
+    frame: pd.DataFrame, schema: Schema | None, context: Context
+) -> Iterator[tuple[str, pd.Series]]:
     for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
         if level.dtype.kind not in "biuf":
             with suppress(ValueError, TypeError):  # it holds no dates
@@ -125,8 +146,12 @@ def _are_plainly_dates(values: pd.Series) -> bool:
 def _calendar_columns(numbers: dict[str, pd.Series]) -> list[Any]:
     """Their names, if together they give a date. One `week` or `year` may as well be a duration."""
     parts = {part: numbers[part].dropna() for part in _CALENDAR if part in numbers}
-    fitting = {part: values for part, values in parts.items() if values.between(0, _CALENDAR[part]).all()}
-    has_year = "year" in fitting and ("month" in fitting or fitting["year"].min() >= _EARLIEST_SHORT_YEAR)
+    fitting = {
+        part: values for part, values in parts.items() if values.between(0, _CALENDAR[part]).all()
+    }
+    has_year = "year" in fitting and (
+        "month" in fitting or fitting["year"].min() >= _EARLIEST_SHORT_YEAR
+    )
     if has_year or {"month", "day"} <= fitting.keys():
         return [values.name for values in fitting.values()]
     counters = (values for part, values in parts.items() if part not in ("hour", "minute"))
@@ -149,4 +174,8 @@ def _orderliness(times: pd.Series) -> float:
     steps = np.diff(ranks)
     one_way = max((steps > 0).sum(), (steps < 0).sum()) / np.count_nonzero(steps)
     correlation = abs(np.corrcoef(ranks, np.arange(len(ranks)))[0, 1])
-    return (one_way + correlation) / 2 if one_way >= _MOST_STEPS or correlation >= _HIGH_CORRELATION else 0.0
+    return (
+        (one_way + correlation) / 2
+        if one_way >= _MOST_STEPS or correlation >= _HIGH_CORRELATION
+        else 0.0
+    )

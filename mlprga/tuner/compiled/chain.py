@@ -16,15 +16,33 @@ from mlprga.networks.activations import ACTIVATIONS
 from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer, LeakyReLU
 from mlprga.networks.network import Network, n_weights_of
 from mlprga.networks.spec import Output
-from mlprga.tuner.compiled.strictness import Causes, Unsupported, name_of, public_name_of, require_stock, settings_of
+from mlprga.tuner.compiled.strictness import (
+    Causes,
+    Unsupported,
+    name_of,
+    public_name_of,
+    require_stock,
+    settings_of,
+)
 
 Step = Callable[[np.ndarray], np.ndarray]
 
-_FUNCTIONAL = type(keras.Model(_input := keras.Input((1,)), stock.Identity(name="identity")(_input), name="model"))
-_ACTIVATIONS = {getattr(keras.activations, each.keras_name): name for name, each in ACTIVATIONS.items()}
+_FUNCTIONAL = type(
+    keras.Model(_input := keras.Input((1,)), stock.Identity(name="identity")(_input), name="model")
+)
+_ACTIVATIONS = {
+    getattr(keras.activations, each.keras_name): name for name, each in ACTIVATIONS.items()
+}
 _ON_INPUTS = (stock.Normalization, stock.Rescaling, stock.Flatten)
 _ACTIVATION_LAYERS = (stock.Activation, stock.ReLU, stock.LeakyReLU, stock.ELU, stock.Softmax)
-_LAYERS = (stock.Dense, stock.Dropout, stock.BatchNormalization, stock.Identity, *_ACTIVATION_LAYERS, *_ON_INPUTS)
+_LAYERS = (
+    stock.Dense,
+    stock.Dropout,
+    stock.BatchNormalization,
+    stock.Identity,
+    *_ACTIVATION_LAYERS,
+    *_ON_INPUTS,
+)
 _REGULARISERS = (keras.regularizers.L1, keras.regularizers.L2, keras.regularizers.L1L2)
 
 
@@ -40,7 +58,9 @@ class Chain:
     input_steps: list[Step]  # the fixed layers at the front, which are applied to the data once
     network: Network
     variables: list[Any]
-    fixed: list[tuple[Any, np.ndarray]]  # the variables of the layers at the front, with their values
+    fixed: list[
+        tuple[Any, np.ndarray]
+    ]  # the variables of the layers at the front, with their values
     keras_order: list[Any]  # all the variables, as `model.weights` lists them
 
     def prepare(self, x: np.ndarray) -> np.ndarray:
@@ -51,13 +71,21 @@ class Chain:
     def trainable(self) -> list[tuple[Any, slice]]:
         """Each variable, with its place in `network.weights`."""
         pairs = [
-            pair for pair in zip(self.variables, self._arrays(), strict=True) if pair[0] is None or pair[0].trainable
+            pair
+            for pair in zip(self.variables, self._arrays(), strict=True)
+            if pair[0] is None or pair[0].trainable
         ]
         ends = np.cumsum([array.size for _, array in pairs]).tolist()
-        return [(variable, slice(end - array.size, end)) for (variable, array), end in zip(pairs, ends, strict=True)]
+        return [
+            (variable, slice(end - array.size, end))
+            for (variable, array), end in zip(pairs, ends, strict=True)
+        ]
 
     def penalties(self) -> np.ndarray:
-        records = [(at.start, at.stop, *_l1_and_l2(variable), variable is None) for variable, at in self.trainable()]
+        records = [
+            (at.start, at.stop, *_l1_and_l2(variable), variable is None)
+            for variable, at in self.trainable()
+        ]
         return np.array(records, VARIABLE)
 
     def get_weights(self) -> list[np.ndarray]:
@@ -77,7 +105,10 @@ class Chain:
     @contextmanager
     def holding(self, weights: np.ndarray) -> Iterator[None]:
         """The Keras model has these weights for a while. A later trial may have adapted a layer that they share."""
-        present, fixed = self.network.weights.copy(), [(variable, variable.numpy()) for variable, _ in self.fixed]
+        present, fixed = (
+            self.network.weights.copy(),
+            [(variable, variable.numpy()) for variable, _ in self.fixed],
+        )
         self.put_back(weights)
         for variable, value in self.fixed:
             variable.assign(value)
@@ -104,7 +135,9 @@ def read_chain(model: keras.Model, row_shape: tuple[int, ...]) -> Chain:
     if not model.built:
         model.build((None, *row_shape))
     if tuple(model.inputs[0].shape) != (None, *row_shape) or model.inputs[0].dtype != "float32":
-        raise Unsupported(f"an input of {model.inputs[0].dtype} {model.inputs[0].shape} for rows of shape {row_shape}")
+        raise Unsupported(
+            f"an input of {model.inputs[0].dtype} {model.inputs[0].shape} for rows of shape {row_shape}"
+        )
     steps: list[Step] = []
     layers: list[Layer] = []
     variables: list[Any] = []
@@ -135,7 +168,13 @@ def read_chain(model: keras.Model, row_shape: tuple[int, ...]) -> Chain:
         if isinstance(layer, _ON_INPUTS)
         for each in layer.weights
     ]
-    chain = Chain(steps, Network(prod(row_shape), tuple(layers), output, weights), variables, fixed, model.weights)
+    chain = Chain(
+        steps,
+        Network(prod(row_shape), tuple(layers), output, weights),
+        variables,
+        fixed,
+        model.weights,
+    )
     for variable, array in zip(variables, chain._arrays(), strict=True):
         array[...] = 0 if variable is None else variable.numpy()
     return chain
@@ -205,7 +244,9 @@ def _heeds_training_false() -> bool:
     """
     inputs = keras.Input((1,), name="input")
     outputs = stock.Dropout(0.5, seed=0, name="dropout")(inputs, training=False)
-    return bool(keras.Model(inputs, outputs, name="probe")(np.ones((1, 1)), training=True)[0, 0] == 1)
+    return bool(
+        keras.Model(inputs, outputs, name="probe")(np.ones((1, 1)), training=True)[0, 0] == 1
+    )
 
 
 def _fixed_step(layer: Any) -> Step:
@@ -229,9 +270,14 @@ def _read_layer(layer: Any) -> tuple[list[Layer], list[Any]]:
             raise Unsupported(f"a constraint on {name_of(layer)}'s {variable.name}")
     if isinstance(layer, stock.Dense):
         activation = _activation(layer.activation)
-        settings_of(layer, "units", "activation", "use_bias", "kernel_regularizer", "bias_regularizer")
+        settings_of(
+            layer, "units", "activation", "use_bias", "kernel_regularizer", "bias_regularizer"
+        )
         _require_trained(layer, 1 + layer.use_bias)
-        return [Dense(layer.units), *activation], [layer.kernel, layer.bias if layer.use_bias else None]
+        return [Dense(layer.units), *activation], [
+            layer.kernel,
+            layer.bias if layer.use_bias else None,
+        ]
     if isinstance(layer, stock.BatchNormalization):
         settings_of(layer, "momentum", "epsilon", "gamma_regularizer", "beta_regularizer")
         _require_trained(layer, 2)
@@ -251,7 +297,11 @@ def _read_layer(layer: Any) -> tuple[list[Layer], list[Any]]:
     if isinstance(layer, _ON_INPUTS):
         raise Unsupported(f"{name_of(layer)} anywhere but at the front")
     settings_of(layer)
-    plain: dict[type, list[Layer]] = {stock.ELU: [Activation("elu")], stock.Softmax: [_Softmax()], stock.Identity: []}
+    plain: dict[type, list[Layer]] = {
+        stock.ELU: [Activation("elu")],
+        stock.Softmax: [_Softmax()],
+        stock.Identity: [],
+    }
     return plain[type(layer)], []
 
 
@@ -263,7 +313,11 @@ def _require_trained(layer: Any, n_variables: int) -> None:
 def _activation(function: Any) -> list[Layer]:
     if function is keras.activations.softmax:
         return [_Softmax()]
-    if type(function) in (stock.ReLU, stock.LeakyReLU, stock.ELU):  # Dense(activation=LeakyReLU(0.1))
+    if type(function) in (
+        stock.ReLU,
+        stock.LeakyReLU,
+        stock.ELU,
+    ):  # Dense(activation=LeakyReLU(0.1))
         require_stock(function, _ACTIVATION_LAYERS, "activation")
         return _read_layer(function)[0]
     name = next((name for known, name in _ACTIVATIONS.items() if known is function), None)
@@ -276,7 +330,9 @@ def _l1_and_l2(variable: Any) -> tuple[float, float]:
     if variable is None or variable.regularizer is None:
         return 0.0, 0.0
     require_stock(variable.regularizer, _REGULARISERS, "regulariser")
-    return float(getattr(variable.regularizer, "l1", 0)), float(getattr(variable.regularizer, "l2", 0))
+    return float(getattr(variable.regularizer, "l1", 0)), float(
+        getattr(variable.regularizer, "l2", 0)
+    )
 
 
 def _take_output_function(layers: list[Layer]) -> Output:

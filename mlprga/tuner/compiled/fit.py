@@ -36,7 +36,11 @@ STOCK_CALLBACKS = (
     keras.callbacks.LearningRateScheduler,
     keras.callbacks.TerminateOnNaN,
 )
-_OUTPUT_FUNCTIONS = {"identity": lambda values: values, "sigmoid": expit, "softmax": lambda values: softmax(values, 1)}
+_OUTPUT_FUNCTIONS = {
+    "identity": lambda values: values,
+    "sigmoid": expit,
+    "softmax": lambda values: softmax(values, 1),
+}
 
 
 class StandIn:
@@ -62,7 +66,9 @@ class CompiledFit:
     `arguments` are all of `Model.fit`'s, by name. `own_callbacks` are the caller's, which suit a `StandIn`.
     """
 
-    def __init__(self, model: keras.Model, arguments: dict[str, Any], own_callbacks: Collection[Any] = ()) -> None:
+    def __init__(
+        self, model: keras.Model, arguments: dict[str, Any], own_callbacks: Collection[Any] = ()
+    ) -> None:
         if not model.compiled:
             raise Unsupported("a model that is not compiled")
         self._model, self._arguments = model, arguments
@@ -76,7 +82,9 @@ class CompiledFit:
             optimizer, clipping, rate = read_optimizer(model.optimizer)
         try:
             loss = self._read_model_and_data()
-        except Unsupported as refusal:  # each of those steps needs the one before, so now look at the parts alone
+        except (
+            Unsupported
+        ) as refusal:  # each of those steps needs the one before, so now look at the parts alone
             for check in (check_layers, read_loss, check_given_metrics):
                 with causes.collecting():
                     check(model)
@@ -101,26 +109,36 @@ class CompiledFit:
         arguments, stand_in, history = self._arguments, self._stand_in, keras.callbacks.History()
         batch_size = min(int(arguments["batch_size"] or USUAL_BATCH_SIZE), len(self.training.x))
         self._epochs = epochs = Epochs(self.chain.network, self._recipe, batch_size, seed, halt)
-        training, validation = (data and self._rows(data) for data in (self.training, self.validation))
+        training, validation = (
+            data and self._rows(data) for data in (self.training, self.validation)
+        )
         assert training
         shown = [keras.callbacks.ProgbarLogger()] if arguments["verbose"] else []
         callbacks = [*self._callbacks, history, *shown]
         n_steps = -(-len(training.matrix) // batch_size)
         for callback in callbacks:
             callback.set_model(stand_in)
-            callback.set_params({"verbose": arguments["verbose"], "epochs": arguments["epochs"], "steps": n_steps})
+            callback.set_params(
+                {"verbose": arguments["verbose"], "epochs": arguments["epochs"], "steps": n_steps}
+            )
             callback.on_train_begin()
         for epoch in range(arguments["initial_epoch"], arguments["epochs"]):
             for callback in callbacks:
                 callback.on_epoch_begin(epoch, {})
-            stand_in.learning_rate = np.float32(stand_in.learning_rate)  # as Keras's variable rounds it
-            logs = self._logs(epochs.train(training, float(stand_in.learning_rate), arguments["shuffle"]), training)
+            stand_in.learning_rate = np.float32(
+                stand_in.learning_rate
+            )  # as Keras's variable rounds it
+            logs = self._logs(
+                epochs.train(training, float(stand_in.learning_rate), arguments["shuffle"]),
+                training,
+            )
             for callback in callbacks:
                 if isinstance(callback, keras.callbacks.TerminateOnNaN):
                     callback.on_batch_end(n_steps - 1, logs)
             if validation:
                 logs |= {
-                    f"val_{name}": each for name, each in self._logs(epochs.evaluate(validation), validation).items()
+                    f"val_{name}": each
+                    for name, each in self._logs(epochs.evaluate(validation), validation).items()
                 }
             if halt:
                 break
@@ -140,7 +158,13 @@ class CompiledFit:
         self._model.history = history
         if with_optimizer:
             rate = float(self._stand_in.learning_rate)
-            put_state_back(self._model.optimizer, self._epochs.optimizer, self.chain, self._epochs.n_steps, rate)
+            put_state_back(
+                self._model.optimizer,
+                self._epochs.optimizer,
+                self.chain,
+                self._epochs.n_steps,
+                rate,
+            )
 
     def _rows(self, data: Data) -> Rows:
         return self._epochs.rows(self.chain.prepare(data.x), data.targets, data.weights)
@@ -148,9 +172,15 @@ class CompiledFit:
     def _logs(self, loss: float, rows: Rows) -> dict[str, float]:
         with np.errstate(all="ignore"):  # it may have diverged
             logs, weights = {"loss": loss}, rows.weights[:, None]
-            predicted = _OUTPUT_FUNCTIONS[self.chain.network.output](rows.outputs) if self._metrics else rows.outputs
+            predicted = (
+                _OUTPUT_FUNCTIONS[self.chain.network.output](rows.outputs)
+                if self._metrics
+                else rows.outputs
+            )
             for name, formula, is_weighted in self._metrics:
-                logs[name] = formula(rows.targets, predicted, weights if is_weighted else np.ones_like(weights))
+                logs[name] = formula(
+                    rows.targets, predicted, weights if is_weighted else np.ones_like(weights)
+                )
             return {name: float(np.float32(logs[name])) for name in sorted(logs)}
 
 
@@ -172,7 +202,9 @@ def _obstacles_in_call(model: keras.Model, arguments: dict[str, Any]) -> Iterato
             yield f"fit's {name}"
     for name, least in (("batch_size", 1), ("epochs", 1), ("initial_epoch", 0)):
         value = arguments[name]
-        if value is not FIT.parameters[name].default and not (isinstance(value, Integral) and int(value) >= least):
+        if value is not FIT.parameters[name].default and not (
+            isinstance(value, Integral) and int(value) >= least
+        ):
             yield f"{name}={value!r}"
     if not isinstance(arguments["shuffle"], bool):
         yield f"shuffle={arguments['shuffle']!r}"

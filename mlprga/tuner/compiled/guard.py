@@ -47,7 +47,9 @@ class Guard:
         if traits not in self._differences and not is_trusted:
             self._differences[traits] = _difference(model, arguments, fit)
         if difference := self._differences.get(traits):
-            raise Unsupported(f"a check on a few rows, in which the engine and Keras differed in {difference}")
+            raise Unsupported(
+                f"a check on a few rows, in which the engine and Keras differed in {difference}"
+            )
         self._passed_traits |= traits
 
 
@@ -67,13 +69,19 @@ def _difference(model: keras.Model, arguments: dict[str, Any], fit: CompiledFit)
 
 
 def _compared(
-    model: keras.Model, start: list[np.ndarray], theirs: _Outcome, ours: _Outcome, nudged: list[_Outcome]
+    model: keras.Model,
+    start: list[np.ndarray],
+    theirs: _Outcome,
+    ours: _Outcome,
+    nudged: list[_Outcome],
 ) -> str | None:
     """What differs by more than rounding would. The `nudged` show how much that is: they began a last digit away."""
     if theirs.logs.keys() != ours.logs.keys():
         return "the names of the metrics"
     for name in sorted(theirs.logs, key=lambda name: name != "loss"):
-        if _differ(theirs.logs[name], ours.logs[name], [each.logs[name] for each in nudged], origin=0.0):
+        if _differ(
+            theirs.logs[name], ours.logs[name], [each.logs[name] for each in nudged], origin=0.0
+        ):
             return name
     for place, variable in enumerate(model.weights):
         others = [each.weights[place] for each in nudged]
@@ -89,7 +97,9 @@ def _differ(theirs: Any, ours: Any, nudged: list[Any], origin: Any) -> bool:
         with np.errstate(all="ignore"):
             return float(np.linalg.norm(np.subtract(other, ours, dtype=float)))
 
-    allowed = _TOLERANCE * distance(origin) + _MARGIN * sum(map(distance, nudged)) / len(nudged) + _LEAST
+    allowed = (
+        _TOLERANCE * distance(origin) + _MARGIN * sum(map(distance, nudged)) / len(nudged) + _LEAST
+    )
     return bool(np.isfinite(allowed)) and not distance(theirs) <= allowed
 
 
@@ -97,7 +107,9 @@ def _on_few_rows(arguments: dict[str, Any], fit: CompiledFit, is_scaled: bool) -
     """The arguments of `fit` for one short epoch, with weights given as the user gave them."""
 
     def some(data: Data, count: int) -> Data:
-        rows = np.random.default_rng(int(is_scaled)).choice(len(data.x), min(count, len(data.x)), replace=False)
+        rows = np.random.default_rng(int(is_scaled)).choice(
+            len(data.x), min(count, len(data.x)), replace=False
+        )
         x, y, weights = (each[rows] for each in data)
         return Data((x - x.mean(axis=0)) / (x.std() or 1) if is_scaled else x, y, weights)
 
@@ -130,13 +142,21 @@ def _on_keras(model: keras.Model, arguments: dict[str, Any]) -> _Outcome:
         try:
             logs = model.fit(**arguments).history
         except Exception as error:  # the trial's own `fit` will report it
-            raise Unsupported(f"an error that Keras raises on these rows ({type(error).__name__})") from error
-        return _Outcome({name: float(np.mean(values[0])) for name, values in logs.items()}, model.get_weights())
+            raise Unsupported(
+                f"an error that Keras raises on these rows ({type(error).__name__})"
+            ) from error
+        return _Outcome(
+            {name: float(np.mean(values[0])) for name, values in logs.items()}, model.get_weights()
+        )
 
 
 def _drops_out(model: keras.Model, rows: np.ndarray) -> bool:
     """Whether Keras draws random numbers in training, which moves a dropout layer's seed on."""
-    seeds = [layer.seed_generator.state for layer in _all_layers(model) if hasattr(layer, "seed_generator")]
+    seeds = [
+        layer.seed_generator.state
+        for layer in _all_layers(model)
+        if hasattr(layer, "seed_generator")
+    ]
     before = [seed.numpy().tolist() for seed in seeds]
     if seeds:
         model(rows, training=True)
@@ -146,7 +166,13 @@ def _drops_out(model: keras.Model, rows: np.ndarray) -> bool:
 def _fresh_copy(optimizer: Any) -> Any:
     """With the plain settings that `get_config` may leave out."""
     copy = type(optimizer).from_config(optimizer.get_config())
-    vars(copy).update({name: value for name, value in vars(optimizer).items() if isinstance(value, bool | int | float)})
+    vars(copy).update(
+        {
+            name: value
+            for name, value in vars(optimizer).items()
+            if isinstance(value, bool | int | float)
+        }
+    )
     return copy
 
 
@@ -154,7 +180,11 @@ def _fresh_copy(optimizer: Any) -> Any:
 def _restored_afterwards(model: keras.Model) -> Iterator[None]:
     """So that a trial is the same whether or not it was the one to be checked."""
     values = [(variable, np.array(variable.numpy())) for variable in model.variables]
-    optimizer, history, eagerly = model.optimizer, getattr(model, "history", None), model.run_eagerly
+    optimizer, history, eagerly = (
+        model.optimizer,
+        getattr(model, "history", None),
+        model.run_eagerly,
+    )
     state = random.getstate()
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -171,7 +201,11 @@ def _restored_afterwards(model: keras.Model) -> Iterator[None]:
 @contextmanager
 def _without_dropout(model: keras.Model) -> Iterator[None]:
     """The engine draws other random numbers than Keras."""
-    rates = [(layer, layer.rate) for layer in _all_layers(model) if isinstance(layer, keras.layers.Dropout)]
+    rates = [
+        (layer, layer.rate)
+        for layer in _all_layers(model)
+        if isinstance(layer, keras.layers.Dropout)
+    ]
     for layer, _ in rates:
         layer.rate = 0.0
     try:
@@ -203,15 +237,23 @@ def _trait(part: Any) -> str:
     if not hasattr(part, "get_config") or isinstance(part, keras.Model):
         return name_of(part)
     defaults = defaults_of(part)
-    changed = {name: value for name, value in config_of(part).items() if value != defaults.get(name)}
+    changed = {
+        name: value for name, value in config_of(part).items() if value != defaults.get(name)
+    }
     return f"{name_of(part)} {_without_numbers(changed)}"
 
 
 def _without_numbers(value: Any) -> Any:
     """Two rates of dropout are of one kind, but none at all is another."""
     if isinstance(value, Mapping):
-        kept = (name for name in value if name not in _NO_PART_OF_A_KIND and not name.endswith("_initializer"))
+        kept = (
+            name
+            for name in value
+            if name not in _NO_PART_OF_A_KIND and not name.endswith("_initializer")
+        )
         return {name: _without_numbers(value[name]) for name in kept}
-    if isinstance(value, int | float | np.number | list | tuple | np.ndarray) and not isinstance(value, bool):
+    if isinstance(value, int | float | np.number | list | tuple | np.ndarray) and not isinstance(
+        value, bool
+    ):
         return bool(np.any(value))
     return value

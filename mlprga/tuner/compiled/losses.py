@@ -28,7 +28,10 @@ _CLASS_OF_FUNCTION = {
     _stock.mean_absolute_error: _stock.MeanAbsoluteError,
     _stock.huber: _stock.Huber,
 }
-_OUTPUT_FUNCTIONS = {LossKind.BINARY_CROSSENTROPY: "sigmoid", LossKind.CATEGORICAL_CROSSENTROPY: "softmax"}
+_OUTPUT_FUNCTIONS = {
+    LossKind.BINARY_CROSSENTROPY: "sigmoid",
+    LossKind.CATEGORICAL_CROSSENTROPY: "softmax",
+}
 
 
 class ReadLoss(NamedTuple):
@@ -44,7 +47,9 @@ class ReadLoss(NamedTuple):
         if is_right and (wanted != "softmax" or network.widths[-1] > 1):
             return network
         if wanted == "identity" and network.output == "sigmoid":
-            return replace(network, layers=(*network.layers, Activation("logistic")), output="identity")
+            return replace(
+                network, layers=(*network.layers, Activation("logistic")), output="identity"
+            )
         raise Unsupported(f"this loss on a {network.output} output of width {network.widths[-1]}")
 
     def check(self, targets: np.ndarray, n_outputs: int) -> None:
@@ -59,16 +64,29 @@ class ReadLoss(NamedTuple):
 
 
 def read_loss(model: keras.Model) -> ReadLoss:
-    loss: Any = model.loss[0] if isinstance(model.loss, list | tuple) and len(model.loss) == 1 else model.loss
+    loss: Any = (
+        model.loss[0]
+        if isinstance(model.loss, list | tuple) and len(model.loss) == 1
+        else model.loss
+    )
     if isinstance(loss, str):
         try:
             loss = _stock.get(loss)
         except ValueError:
             raise Unsupported(f"the loss {loss}") from None
-    loss = next((kind(name="loss") for function, kind in _CLASS_OF_FUNCTION.items() if function is loss), loss)
+    loss = next(
+        (kind(name="loss") for function, kind in _CLASS_OF_FUNCTION.items() if function is loss),
+        loss,
+    )
     require_stock(loss, _KINDS, "loss")
     config = settings_of(loss, "from_logits", "label_smoothing", "delta")
     settings = KerasLoss(
-        _KINDS[type(loss)].value, float(config.get("label_smoothing", 0)), float(config.get("delta", 1))
+        _KINDS[type(loss)].value,
+        float(config.get("label_smoothing", 0)),
+        float(config.get("delta", 1)),
     )
-    return ReadLoss(settings, bool(config.get("from_logits")), isinstance(loss, _stock.SparseCategoricalCrossentropy))
+    return ReadLoss(
+        settings,
+        bool(config.get("from_logits")),
+        isinstance(loss, _stock.SparseCategoricalCrossentropy),
+    )

@@ -17,12 +17,22 @@ _KINDS = {
     _stock.AdamW: KnownSolver.ADAM,
     _stock.RMSprop: KnownSolver.RMSPROP,
 }
-_OUR_NAMES = {"beta_1": "momentum", "beta_2": "rho"} | {name: name for name in OptimizerSettings._fields[1:]}
+_OUR_NAMES = {"beta_1": "momentum", "beta_2": "rho"} | {
+    name: name for name in OptimizerSettings._fields[1:]
+}
 # For each solver, the private lists in which Keras keeps the arrays that ours has.
 _SLOTS = {
     KnownSolver.SGD: {"momentums": "velocity"},
-    KnownSolver.ADAM: {"_momentums": "velocity", "_velocities": "variance", "_velocity_hats": "third"},
-    KnownSolver.RMSPROP: {"_momentums": "velocity", "_velocities": "variance", "_average_gradients": "third"},
+    KnownSolver.ADAM: {
+        "_momentums": "velocity",
+        "_velocities": "variance",
+        "_velocity_hats": "third",
+    },
+    KnownSolver.RMSPROP: {
+        "_momentums": "velocity",
+        "_velocities": "variance",
+        "_average_gradients": "third",
+    },
 }
 
 
@@ -34,13 +44,24 @@ def read_optimizer(optimizer: Any) -> tuple[OptimizerSettings, Clipping, float]:
         causes.add("a learning-rate schedule in the optimizer")
     if optimizer.built:
         causes.add("an optimizer that has trained before")
-    if any(value for name, value in vars(optimizer).items() if name.startswith("_exclude_from_weight_decay")):
+    if any(
+        value
+        for name, value in vars(optimizer).items()
+        if name.startswith("_exclude_from_weight_decay")
+    ):
         causes.add("exclude_from_weight_decay")
-    with causes.collecting(), suppress(NotImplementedError):  # a schedule of the user's need have no config
+    with (
+        causes.collecting(),
+        suppress(NotImplementedError),
+    ):  # a schedule of the user's need have no config
         config = settings_of(optimizer, "learning_rate", *_OUR_NAMES, *Clipping._fields)
     causes.raise_if_any()
     usual = OptimizerSettings(_KINDS[type(optimizer)].value)
-    given = {ours: type(getattr(usual, ours))(config[name]) for name, ours in _OUR_NAMES.items() if config.get(name)}
+    given = {
+        ours: type(getattr(usual, ours))(config[name])
+        for name, ours in _OUR_NAMES.items()
+        if config.get(name)
+    }
     clipping = Clipping(*(max(float(config[name] or 0), 0.0) for name in Clipping._fields))
     return usual._replace(**given), clipping, config["learning_rate"]
 
@@ -52,6 +73,8 @@ def put_state_back(theirs: Any, ours: Optimizer, chain: Chain, n_steps: int, rat
     theirs.iterations.assign(n_steps)
     theirs.learning_rate = rate
     for slots, name in _SLOTS[KnownSolver(ours.settings.kind)].items():
-        for slot, (_, place) in zip(getattr(theirs, slots, ()), trained, strict=False):  # a list not in use is empty
+        for slot, (_, place) in zip(
+            getattr(theirs, slots, ()), trained, strict=False
+        ):  # a list not in use is empty
             if slot is not None:
                 slot.assign(getattr(ours, name)[place].reshape(slot.shape))
