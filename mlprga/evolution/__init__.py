@@ -1,4 +1,7 @@
-"""DEAP toolboxes over bounded real vectors, behind one ask/tell contract. Everything is minimised."""
+"""Evolutionary algorithms that minimise a function of a bounded real vector.
+
+Each keeps its operators in a DEAP toolbox, and all have the same ask/tell interface.
+"""
 
 from mlprga.evolution.base import Algorithm, Run
 from mlprga.evolution.bounds import Bounds

@@ -1,4 +1,7 @@
-"""The ask/tell contract, and all that algorithms share: failures, the hall of fame and the logbook."""
+"""The ask/tell interface, and what all algorithms have in common.
+
+That is the handling of failed evaluations, the hall of fame and the logbook.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -16,7 +19,7 @@ from mlprga.evolution.uniform import Uniform
 
 @dataclass(frozen=True)
 class Algorithm(ABC):
-    """An algorithm's settings. They hold no state, so one instance can start any number of runs."""
+    """An algorithm's settings. It holds no state, so one instance can start many runs."""
 
     def start(
         self,
@@ -33,16 +36,16 @@ class Algorithm(ABC):
         bounds : Bounds
         population_size : int
         seed : int or None
-            Of the run's own random stream.
+            The seed of the run's own random stream.
         first : (individuals, genes) or None
-            They take the first places of an otherwise random population.
+            Individuals that take the first places of an otherwise random population.
         toolbox : deap.base.Toolbox or None
-            In which to register the operators, if not in a new one.
+            The toolbox in which to register the operators. None makes a new one.
 
         Returns
         -------
         Run
-            To `ask` and `tell`, or to hand to `evolve`.
+            Call its `ask` and `tell` in turn, or hand it to `evolve`.
 
         Examples
         --------
@@ -54,18 +57,17 @@ class Algorithm(ABC):
         if first is not None:
             given = bounds.to_unit(first)[:population_size]
             population[: len(given)] = given
-        return self.new_run(
-            bounds,
-            population,
-            Uniform(int(random.integers(2**63)), population.dtype),
-            toolbox or base.Toolbox(),
-        )
+        stream = Uniform(int(random.integers(2**63)), population.dtype)
+        return self.new_run(bounds, population, stream, toolbox or base.Toolbox())
 
     @abstractmethod
     def new_run(
         self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: base.Toolbox
     ) -> "Run":
-        """For a subclass: register its operators in `toolbox`, and return its kind of `Run` with these arguments."""
+        """Register the algorithm's operators in `toolbox`, and return its kind of `Run`.
+
+        A subclass implements this, and passes all four arguments on to the run.
+        """
 
     def _check_between(self, low: float, high: float, *names: str) -> None:
         for name in names:
@@ -75,18 +77,20 @@ class Algorithm(ABC):
 
 
 def check_count(name: str, value: Any, least: int) -> None:
+    """Raise a ValueError that names the parameter, unless it is an integer of `least` or more."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}; got {value!r}.")
 
 
 def ranking(losses: np.ndarray) -> np.ndarray:
-    """Row numbers, best first."""
+    """Return the row numbers of `losses`, best first. Later columns break ties."""
     return np.lexsort(losses.T[::-1])
 
 
 def is_better(losses: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Row by row, by the first value that differs."""
-    rows, deciding = np.arange(len(losses)), (losses != others).argmax(axis=1)
+    """Return whether each row of `losses` beats that of `others`. Later columns break ties."""
+    rows = np.arange(len(losses))
+    deciding = (losses != others).argmax(axis=1)
     return losses[rows, deciding] < others[rows, deciding]
 
 
@@ -94,6 +98,7 @@ class Run(ABC):
     """One search in progress: `ask` for genes, `tell` their losses, and repeat.
 
     `population` is (individuals × genes) on the unit cube, and `losses` is (individuals × values).
+    The hall of fame holds the `n_kept` best individuals ever seen.
 
     Examples
     --------
@@ -109,7 +114,9 @@ class Run(ABC):
         toolbox: base.Toolbox,
         n_kept: int = 1,
     ) -> None:
-        self.bounds, self.population, self.random = bounds, population, random
+        self.bounds = bounds
+        self.population = population
+        self.random = random
         self.losses = np.empty((0, 1))
         self.toolbox = toolbox
         self.hall_of_fame = tools.HallOfFame(n_kept)
@@ -124,6 +131,7 @@ class Run(ABC):
 
     @property
     def best(self) -> np.ndarray:
+        """The genes of the best individual so far."""
         return self.bounds.from_unit(np.array(self.hall_of_fame[0], self.population.dtype))
 
     @property
@@ -131,24 +139,27 @@ class Run(ABC):
         return self.hall_of_fame[0].fitness.values[0]
 
     def ask(self) -> np.ndarray:
-        """The individuals that need a loss, a row each; the same ones until `tell` is called."""
+        """Return the individuals that need a loss, a row each. They stay the same until `tell`."""
         if self._asked is None:
             self._asked = self.propose()
         return self.bounds.from_unit(self._asked)
 
     def tell(self, losses: ArrayLike, improved: np.ndarray | None = None) -> None:
-        """One loss per row asked, or a row of them in which later ones break ties. NaN ranks last.
+        """Take in a loss for each individual asked for, and finish the generation.
 
-        If a local search moved the individuals before they were scored, `improved` is where to.
+        An individual may have a row of losses, in which later ones break ties. NaN ranks last.
+        If a local search moved the individuals before they were scored, `improved` holds their
+        new genes, which are then inherited.
         """
         if self._asked is None:
             raise RuntimeError("tell() needs an ask() before it.")
         told = self._checked(losses, len(self._asked))
         if improved is not None:
             self._asked = self.bounds.to_unit(improved)
-        self._honour(self._asked, told)
+        self._update_hall_of_fame(self._asked, told)
         if self.generation == 0:
-            self.population, self.losses = self._asked, told
+            self.population = self._asked
+            self.losses = told
             self.begin()
         else:
             self.absorb(self._asked, told)
@@ -158,24 +169,26 @@ class Run(ABC):
         )
 
     def offspring(self, count: int) -> np.ndarray:
-        """Up to `count` individuals that could come next, on the unit cube, to choose among. The run ends with it."""
-        broods = [self.population[:0]]
-        while (
-            sum(map(len, broods)) < count and len(broods) <= count
-        ):  # a generation may change nobody
-            broods.append(self.propose())
-        return np.vstack(broods)[:count]
+        """Breed up to `count` individuals that could come next, on the unit cube.
+
+        They are for a caller that chooses among them. The run cannot be continued afterwards.
+        """
+        children = self.population[:0]
+        for _ in range(count):  # a limit, since a generation may change nobody
+            if len(children) < count:
+                children = np.vstack([children, self.propose()])
+        return children[:count]
 
     def begin(self) -> None:  # noqa: B027  (optional)
-        """For a subclass: called once the initial population has its losses."""
+        """Let a subclass set up its state, once the initial population has its losses."""
 
     @abstractmethod
     def propose(self) -> np.ndarray:
-        """For a subclass: the next individuals to score, on the unit cube."""
+        """Return the next individuals to score, on the unit cube. A subclass implements this."""
 
     @abstractmethod
     def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
-        """For a subclass: bring `population` and `losses` up to date with what `propose` gave."""
+        """Update `population` and `losses` from the proposed `genes`. A subclass implements it."""
 
     def _checked(self, losses: ArrayLike, count: int) -> np.ndarray:
         told = np.array(losses, float, ndmin=1)
@@ -189,8 +202,8 @@ class Run(ABC):
             told[~np.isfinite(told).all(axis=1)] = np.inf
         return told
 
-    def _honour(self, genes: np.ndarray, losses: np.ndarray) -> None:
-        """Offer the hall of fame only those who can enter it: an `Individual` is slow to make."""
+    def _update_hall_of_fame(self, genes: np.ndarray, losses: np.ndarray) -> None:
+        """Only the rows that can enter it become an `Individual`, which is slow to make."""
         hall = self.hall_of_fame
         for row in ranking(losses):
             values = tuple(losses[row].tolist())
@@ -200,10 +213,9 @@ class Run(ABC):
 
 
 def _summary(losses: np.ndarray) -> dict[str, float]:
-    """Over the individuals that did not fail."""
-    finite = [loss for loss in losses.tolist() if loss < np.inf] or [
-        np.nan
-    ]  # NumPy is slower on so few
+    """Return the logbook's statistics, over the individuals that did not fail."""
+    # In plain Python, since NumPy is slower on so few numbers.
+    finite = [loss for loss in losses.tolist() if loss < np.inf] or [np.nan]
     mean = sum(finite) / len(finite)
     spread = (sum((loss - mean) * (loss - mean) for loss in finite) / len(finite)) ** 0.5
     return {"min": min(finite), "mean": mean, "max": max(finite), "std": spread}

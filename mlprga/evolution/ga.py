@@ -1,4 +1,7 @@
-"""The GA of the ensemble paper (Applied Artificial Intelligence 2022, doi:10.1080/08839514.2022.2031820)."""
+"""The GA of the ensemble paper (doi:10.1080/08839514.2022.2031820), Eq. 2-5.
+
+That paper appeared in Applied Artificial Intelligence in 2022.
+"""
 
 from dataclasses import dataclass
 
@@ -40,13 +43,24 @@ class GA(Algorithm):
     def new_run(
         self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
     ) -> Run:
-        return _GARun(self, bounds, population, random, toolbox)
+        toolbox.register("select", roulette, random=random)
+        toolbox.register(
+            "mate",
+            differential_crossover,
+            rate=self.crossover_rate,
+            scale=self.scale,
+            random=random,
+        )
+        toolbox.register(
+            "mutate", step_mutation, rate=self.mutation_rate, step=self.step, random=random
+        )
+        return _GARun(bounds, population, random, toolbox)
 
 
 def dynamic_factor(
     first: np.ndarray, second: np.ndarray, scale: float, random: Uniform
 ) -> np.ndarray:
-    """Eq. 4, on genes scaled to [0, 1], and kept from passing 1."""
+    """Return the factor F of Eq. 4 for parents on the unit cube, kept from passing 1."""
     pull = scale * random.random(first.shape)
     return pull / np.maximum(np.maximum(first, second), pull + 1e-12)
 
@@ -59,13 +73,16 @@ def differential_crossover(
     scale: float,
     random: Uniform,
 ) -> np.ndarray:
-    """Eq. 3. It acts gene by gene, so sections of the genome never mix."""
+    """Return `best`, with some genes shifted by a part of the parents' difference (Eq. 3).
+
+    It acts gene by gene, so sections of the genome never mix.
+    """
     shift = dynamic_factor(first, second, scale, random) * (first - second)
     return best + shift * (random.random(first.shape) < rate)
 
 
 def step_mutation(genes: np.ndarray, rate: float, step: float, random: Uniform) -> np.ndarray:
-    """Eq. 5, with Δ uniform in ±step."""
+    """Return a copy in which some genes have moved by a Δ that is uniform in ±step (Eq. 5)."""
     chosen = np.flatnonzero(random.random(genes.shape) < rate)
     mutated = genes.copy()
     mutated.ravel()[chosen] += step * (2 * random.random(len(chosen)) - 1)
@@ -73,33 +90,10 @@ def step_mutation(genes: np.ndarray, rate: float, step: float, random: Uniform) 
 
 
 class _GARun(Run):
-    def __init__(
-        self,
-        settings: GA,
-        bounds: Bounds,
-        population: np.ndarray,
-        random: Uniform,
-        toolbox: Toolbox,
-    ) -> None:
-        super().__init__(bounds, population, random, toolbox)
-        register = self.toolbox.register
-        register("select", roulette, random=random)
-        register(
-            "mate",
-            differential_crossover,
-            rate=settings.crossover_rate,
-            scale=settings.scale,
-            random=random,
-        )
-        register(
-            "mutate", step_mutation, rate=settings.mutation_rate, step=settings.step, random=random
-        )
-
     def propose(self) -> np.ndarray:
         self._elite = ranking(self.losses)[:1]
-        parents = self.toolbox.select(self.losses[:, 0], 2 * (len(self.population) - 1)).reshape(
-            2, -1
-        )
+        n_children = len(self.population) - 1
+        parents = self.toolbox.select(self.losses[:, 0], 2 * n_children).reshape(2, -1)
         children = self.toolbox.mate(self.population[self._elite], *self.population[parents])
         return self.toolbox.mutate(children).clip(0, 1)
 

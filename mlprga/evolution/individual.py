@@ -9,7 +9,7 @@ from deap import base
 
 
 class Loss(base.Fitness):
-    """Lower is better; each value after the first breaks ties in those before it."""
+    """A DEAP fitness in which lower is better, and later values break ties in earlier ones."""
 
     def __init__(self, values: Iterable[float] = ()) -> None:
         values = tuple(values)
@@ -31,9 +31,10 @@ class Individual(list[float]):
 def drawing_from(
     stream: random.Random, operator: Any, **helpers: Callable[..., Any]
 ) -> Callable[..., Any]:
-    """DEAP's own function, with `stream` in place of the global `random` module that it draws from.
+    """Return a copy of a DEAP operator that draws from `stream`, not from the `random` module.
 
     Seeding that module would disturb the user's stream, and any other thread could disturb ours.
+    `helpers` replace the other DEAP functions that the operator calls, by name.
     """
     names = {**operator.__globals__, "random": stream, **helpers}
     return FunctionType(

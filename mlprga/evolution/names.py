@@ -17,13 +17,14 @@ ALGORITHMS: dict[str, Algorithm] = {
 
 
 def as_algorithm(algorithm: str | Algorithm, rga: Algorithm = ALGORITHMS["rga"]) -> Algorithm:
-    """The algorithm that a name stands for; an instance comes back as it is.
+    """Return the algorithm that a name stands for; an instance comes back as it is.
 
     Parameters
     ----------
     algorithm : "rga", "ga", "pso", "odma", "random" or an Algorithm
     rga : Algorithm
-        The real-coded GA with the settings that suit the caller's budget. By default they are the paper's.
+        What "rga" stands for: the real-coded GA with settings that suit the caller's budget.
+        By default they are the paper's.
 
     Returns
     -------
@@ -39,5 +40,6 @@ def as_algorithm(algorithm: str | Algorithm, rga: Algorithm = ALGORITHMS["rga"])
         return rga if algorithm == "rga" else ALGORITHMS[algorithm]
     names = ", ".join(map(repr, ALGORITHMS))
     raise ValueError(
-        f"algorithm must be one of {names}, or an instance such as RealCodedGA(); got {algorithm!r}."
+        f"algorithm must be one of {names}, or an instance such as RealCodedGA(); "
+        f"got {algorithm!r}."
     )

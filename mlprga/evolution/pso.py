@@ -1,4 +1,4 @@
-"""Particle swarm optimisation as in the ensemble paper (doi:10.1080/08839514.2022.2031820), Eq. 6-9."""
+"""The particle swarm of the ensemble paper (doi:10.1080/08839514.2022.2031820), Eq. 6-9."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,9 @@ from mlprga.evolution.uniform import Uniform
 
 @dataclass(frozen=True)
 class PSO(Algorithm):
-    """A swarm whose binary genes are drawn afresh, and whose other genes move when a draw lets them.
+    """Particle swarm optimisation, in which a random draw decides whether a gene moves.
+
+    Binary genes are drawn afresh at every step.
 
     Parameters
     ----------
@@ -38,7 +40,12 @@ class PSO(Algorithm):
     def new_run(
         self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
     ) -> Run:
-        return _PSORun(self, bounds, population, random, toolbox)
+        toolbox.register("accelerate", accelerate, settings=self, random=random)
+        if self.gated:
+            toolbox.register("move", gated_move, binary=bounds.binary, random=random)
+        else:
+            toolbox.register("move", plain_move)
+        return _PSORun(bounds, population, random, toolbox)
 
 
 def accelerate(
@@ -48,7 +55,7 @@ def accelerate(
     settings: PSO,
     random: Uniform,
 ) -> np.ndarray:
-    """Eq. 6, with the old velocity on its right side."""
+    """Return the new velocity, by Eq. 6 with the old velocity on its right side."""
     r1, r2 = random.random((2, *velocity.shape))
     return (
         settings.inertia * velocity
@@ -58,15 +65,18 @@ def accelerate(
 
 
 def plain_move(genes: np.ndarray, velocity: np.ndarray) -> np.ndarray:
-    return genes + velocity  # Eq. 7
+    """Move every gene by its velocity (Eq. 7)."""
+    return genes + velocity
 
 
 def gated_move(
     genes: np.ndarray, velocity: np.ndarray, binary: np.ndarray, random: Uniform
 ) -> np.ndarray:
-    drawn = (
-        random.random(genes.shape) * (1 + np.exp(-velocity)) < 1
-    )  # below the sigmoid of the velocity
+    """Move each gene with a chance of the sigmoid of its velocity.
+
+    A gene whose position is listed in `binary` is instead set to 1 with that chance, or else to 0.
+    """
+    drawn = random.random(genes.shape) * (1 + np.exp(-velocity)) < 1
     moved = genes + velocity * drawn  # Eq. 9, with the velocity as its Δ
     moved[:, binary] = drawn[:, binary]  # Eq. 8
     return moved
@@ -74,32 +84,25 @@ def gated_move(
 
 class _PSORun(Run):
     def __init__(
-        self,
-        settings: PSO,
-        bounds: Bounds,
-        population: np.ndarray,
-        random: Uniform,
-        toolbox: Toolbox,
+        self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
     ) -> None:
         super().__init__(bounds, population, random, toolbox)
         self._velocity = random.random(population.shape) - population  # towards a random point
-        self.toolbox.register("accelerate", accelerate, settings=settings, random=random)
-        if settings.gated:
-            self.toolbox.register("move", gated_move, binary=bounds.binary, random=random)
-        else:
-            self.toolbox.register("move", plain_move)
 
     def begin(self) -> None:
-        self._own_best, self._own_losses = self.population.copy(), self.losses.copy()
+        self._own_best = self.population.copy()
+        self._own_losses = self.losses.copy()
 
     def propose(self) -> np.ndarray:
-        genes, swarm_best = self.population, self._own_best[ranking(self._own_losses)[0]]
+        swarm_best = self._own_best[ranking(self._own_losses)[0]]
         self._velocity = self.toolbox.accelerate(
-            self._velocity, self._own_best - genes, swarm_best - genes
+            self._velocity, self._own_best - self.population, swarm_best - self.population
         )
-        return self.toolbox.move(genes, self._velocity).clip(0, 1)
+        return self.toolbox.move(self.population, self._velocity).clip(0, 1)
 
     def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
-        self.population, self.losses = genes, losses
+        self.population = genes
+        self.losses = losses
         better = is_better(losses, self._own_losses)
-        self._own_best[better], self._own_losses[better] = genes[better], losses[better]
+        self._own_best[better] = genes[better]
+        self._own_losses[better] = losses[better]

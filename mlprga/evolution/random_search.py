@@ -30,4 +30,5 @@ class _RandomRun(Run):
         return self.random.random(self.population.shape)
 
     def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
-        self.population, self.losses = genes, losses
+        self.population = genes
+        self.losses = losses

@@ -24,9 +24,11 @@ class RealCodedGA(Algorithm):
     gene_probability
         The chance for each gene of a mutated child. None is one gene on average.
     eta
-        The distribution index of both operators: the higher, the nearer children stay to their parents.
+        The distribution index of both operators: the higher, the nearer children stay to their
+        parents.
     tournament_size, n_elites
-        Individuals per tournament, and how many of the best ever seen join every generation unchanged.
+        Individuals per tournament, and how many of the best ever seen join every generation
+        unchanged.
 
     Examples
     --------
@@ -51,54 +53,37 @@ class RealCodedGA(Algorithm):
     def new_run(
         self, bounds: Bounds, population: np.ndarray, random: Uniform, toolbox: Toolbox
     ) -> Run:
-        return _RealCodedRun(self, bounds, population, random, toolbox)
+        stream = Random(random.seed())
+        draw = drawing_from(stream, tools.selRandom)
+        tournament = drawing_from(stream, tools.selTournament, selRandom=draw)
+        crossover = drawing_from(stream, tools.cxSimulatedBinaryBounded)  # Eq. 19-21
+        mutation = drawing_from(stream, tools.mutPolynomialBounded)  # Eq. 22-23
+        one_gene = 1 / max(len(bounds), 1)
+        per_gene = one_gene if self.gene_probability is None else self.gene_probability
+        toolbox.register("select", tournament, tournsize=self.tournament_size)
+        toolbox.register("mate", crossover, eta=self.eta, low=0.0, up=1.0)
+        toolbox.register("mutate", mutation, indpb=per_gene, eta=self.eta, low=0.0, up=1.0)
+        toolbox.register(
+            "vary",
+            drawing_from(stream, algorithms.varAnd),
+            toolbox=toolbox,
+            cxpb=self.crossover_probability,
+            mutpb=self.mutation_probability,
+        )
+        n_elites = min(self.n_elites, len(population) // 2)
+        return _RealCodedRun(bounds, population, random, toolbox, n_kept=n_elites)
 
 
 class _RealCodedRun(Run):
-    def __init__(
-        self,
-        settings: RealCodedGA,
-        bounds: Bounds,
-        population: np.ndarray,
-        random: Uniform,
-        toolbox: Toolbox,
-    ) -> None:
-        super().__init__(
-            bounds, population, random, toolbox, n_kept=min(settings.n_elites, len(population) // 2)
-        )
-        stream = Random(random.seed())
-        box = {"eta": settings.eta, "low": 0.0, "up": 1.0}
-        per_gene = (
-            1 / max(len(bounds), 1)
-            if settings.gene_probability is None
-            else settings.gene_probability
-        )
-        tournament = drawing_from(
-            stream, tools.selTournament, selRandom=drawing_from(stream, tools.selRandom)
-        )
-        register = self.toolbox.register
-        register("select", tournament, tournsize=settings.tournament_size)
-        register("mate", drawing_from(stream, tools.cxSimulatedBinaryBounded), **box)  # Eq. 19-21
-        register(
-            "mutate", drawing_from(stream, tools.mutPolynomialBounded), indpb=per_gene, **box
-        )  # Eq. 22-23
-        chances = {"cxpb": settings.crossover_probability, "mutpb": settings.mutation_probability}
-        register("vary", drawing_from(stream, algorithms.varAnd), toolbox=self.toolbox, **chances)
-
     def propose(self) -> np.ndarray:
-        parents = list(map(Individual, self.population.tolist(), self.losses.tolist()))
-        children = self.toolbox.vary(
-            self.toolbox.select(parents, len(parents) - len(self.hall_of_fame))
-        )
-        self._unchanged = [
-            *self.hall_of_fame,
-            *(child for child in children if child.fitness.valid),
-        ]
-        changed = [child for child in children if not child.fitness.valid]
+        """Only the children that crossover or mutation has changed need a new loss."""
+        individuals = list(map(Individual, self.population.tolist(), self.losses.tolist()))
+        parents = self.toolbox.select(individuals, len(individuals) - len(self.hall_of_fame))
+        children = self.toolbox.vary(parents)
+        self._unchanged = [*self.hall_of_fame, *(each for each in children if each.fitness.valid)]
+        changed = [each for each in children if not each.fitness.valid]
         return np.array(changed, self.population.dtype).reshape(len(changed), len(self.bounds))
 
     def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
         self.population = np.vstack([self._unchanged, genes], dtype=genes.dtype)
-        self.losses = np.vstack(
-            [[individual.fitness.values for individual in self._unchanged], losses]
-        )
+        self.losses = np.vstack([[each.fitness.values for each in self._unchanged], losses])

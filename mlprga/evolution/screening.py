@@ -1,9 +1,9 @@
-"""Screening of offspring: breed many children, and score only those that a model of past results likes best.
+"""Screening: breed many children, and score only those that a model of past results prefers.
 
 After Emmerich, Giannakoglou and Naujoks (2006), doi:10.1109/TEVC.2005.859463.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from deap.base import Toolbox
@@ -14,28 +14,31 @@ from mlprga.evolution.rga import RealCodedGA
 from mlprga.evolution.surrogate import Surrogate
 from mlprga.evolution.uniform import Uniform
 
-# Bad children cost next to nothing once they are screened, so the operators can be far bolder than the paper's.
+# Bad children cost next to nothing once they are screened, so the operators can be far bolder than
+# the paper's.
 BOLD_GA = RealCodedGA(
     mutation_probability=1.0, gene_probability=0.6, eta=1.5, tournament_size=4, n_elites=1
 )
-_WORST_SCORE = (
-    -3.0
-)  # a normal score below nearly all others, from which several objectives are measured
+# A normal score below nearly all others, from which several objectives are measured.
+_WORST_SCORE = -3.0
 
 
 @dataclass(frozen=True)
 class Screened(Algorithm):
-    """Any algorithm, for losses that are slow to work out. The parents are always the best individuals so far.
+    """Another algorithm with its children screened by a Gaussian process, for slow losses.
+
+    The parents are always the best individuals so far.
 
     Parameters
     ----------
     algorithm : Algorithm
-        Whose operators breed the children.
+        The algorithm whose operators breed the children.
     n_children : int
         How many are bred to choose from.
     optimism : float
-        A child is judged by its expected score plus so many standard deviations. More explores more.
-        The default was chosen for tuning networks, where most searches fail by settling too soon.
+        A child is judged by its expected score plus so many standard deviations. More explores
+        more. The default was chosen for tuning networks, where most searches fail by settling too
+        soon.
     generation_size : int or None
         How many are chosen for each generation after the first. None is half the population.
 
@@ -44,7 +47,7 @@ class Screened(Algorithm):
     >>> run = Screened(ODMA()).start(Bounds([-5, -5], [5, 5]), population_size=8, seed=0)
     """
 
-    algorithm: Algorithm = field(default=BOLD_GA)
+    algorithm: Algorithm = BOLD_GA
     n_children: int = 200
     optimism: float = 3.5
     generation_size: int | None = None
@@ -62,7 +65,10 @@ class Screened(Algorithm):
     def breed(
         self, parents: np.ndarray, bounds: Bounds, seed: int, toolbox: Toolbox | None = None
     ) -> np.ndarray:
-        """Children of `parents`, who come best first. Both are (individuals × genes) on the unit cube."""
+        """Return up to `n_children` children of `parents`, which are sorted best first.
+
+        Both are (individuals × genes) on the unit cube.
+        """
         size = max(len(parents), 2)
         run = self.algorithm.start(bounds, size, seed, bounds.from_unit(parents), toolbox)
         run.tell(np.arange(size))
@@ -77,10 +83,12 @@ class Screened(Algorithm):
         children: np.ndarray,
         random: np.random.Generator,
     ) -> np.ndarray:
-        """Of each child; higher is better. `losses` has a column for each objective, and so for each surrogate.
+        """Return how much each child is worth scoring (its acquisition value); higher is better.
 
-        Several objectives are weighed along a random direction (Golovin and Zhang, 2020), so that successive
-        choices spread over the Pareto front.
+        `losses` has a row for each `known` individual, and a column for each objective, and so for
+        each surrogate. `pending` individuals are chosen already, but have no loss yet. Several
+        objectives are weighed along a random direction (Golovin and Zhang, 2020), so that
+        successive choices spread over the Pareto front.
         """
         bounds = [
             surrogate.upper_bounds(known, column, pending, children, self.optimism)
@@ -105,33 +113,32 @@ class _ScreenedRun(Run):
         toolbox: Toolbox,
     ) -> None:
         super().__init__(bounds, population, random, toolbox)
-        self._settings, self._surrogate = settings, Surrogate()
+        self._settings = settings
+        self._surrogates = [Surrogate()]
 
     def begin(self) -> None:
-        self._known, self._known_losses = self.population, self.losses
+        self._known = self.population
+        self._known_losses = self.losses
 
     def propose(self) -> np.ndarray:
-        settings, random = self._settings, np.random.default_rng(self.random.seed())
-        children = settings.breed(
-            self.population[ranking(self.losses)], self.bounds, self.random.seed(), self.toolbox
-        )
-        children, chosen = np.unique(children, axis=0), children[:0]
-        size = settings.generation_size or len(self.population) // 2
+        """Children are chosen one at a time, so that each steers the next away from itself."""
+        random = np.random.default_rng(self.random.seed())
+        parents = self.population[ranking(self.losses)]
+        children = self._settings.breed(parents, self.bounds, self.random.seed(), self.toolbox)
+        children = np.unique(children, axis=0)
+        chosen = children[:0]
+        size = self._settings.generation_size or len(self.population) // 2
         while len(children) and len(chosen) < size and len(self.bounds):
-            losses = self._known_losses[:, :1]
-            best = settings.promise(
-                [self._surrogate], self._known, losses, chosen, children, random
+            best = self._settings.promise(
+                self._surrogates, self._known, self._known_losses[:, :1], chosen, children, random
             ).argmax()
-            chosen, children = (
-                np.vstack([chosen, children[best]]),
-                np.delete(children, best, axis=0),
-            )
+            chosen = np.vstack([chosen, children[best]])
+            children = np.delete(children, best, axis=0)
         return chosen
 
     def absorb(self, genes: np.ndarray, losses: np.ndarray) -> None:
-        self._known, self._known_losses = (
-            np.vstack([self._known, genes]),
-            np.vstack([self._known_losses, losses]),
-        )
+        self._known = np.vstack([self._known, genes])
+        self._known_losses = np.vstack([self._known_losses, losses])
         best = ranking(self._known_losses)[: len(self.population)]
-        self.population, self.losses = self._known[best], self._known_losses[best]
+        self.population = self._known[best]
+        self.losses = self._known_losses[best]

@@ -1,4 +1,7 @@
-"""Roulette selection on arrays. DEAP's ignores minimisation, and fails on fitness of zero or less."""
+"""Roulette selection on arrays.
+
+DEAP's ignores minimisation, and fails on a fitness of zero or less.
+"""
 
 import numpy as np
 
@@ -6,7 +9,10 @@ from mlprga.evolution.uniform import Uniform
 
 
 def roulette_shares(losses: np.ndarray) -> np.ndarray:
-    """Eq. 2, turned round: a share grows with the distance below the worst loss. Failures get none."""
+    """Return each individual's share of the wheel. One that failed gets none.
+
+    This is Eq. 2 turned round: a share grows with the distance below the worst loss.
+    """
     scored = [loss for loss in losses.tolist() if loss < np.inf]
     if not scored:
         return np.full(len(losses), 1 / len(losses))
@@ -16,5 +22,5 @@ def roulette_shares(losses: np.ndarray) -> np.ndarray:
 
 
 def roulette(losses: np.ndarray, count: int, random: Uniform) -> np.ndarray:
-    """`count` row numbers, drawn with replacement."""
+    """Draw `count` positions in `losses` with replacement, favouring the low losses."""
     return roulette_shares(losses).cumsum()[:-1].searchsorted(random.random(count), side="right")

@@ -8,17 +8,19 @@ from scipy.special import ndtri
 
 
 class Uniform:
-    """Numbers in (0, 1), in 65,536 steps.
+    """A random stream of numbers that are uniform in (0, 1), in 65,536 steps.
 
     Operators draw a number or three for every gene. Cutting each 64-bit word into four is cheaper
-    than `Generator.random`, by a twentieth of the paper's whole stack. And checkpoints of evolved weights can be
-    replayed only with this very stream.
+    than `Generator.random`, by a twentieth of the time of the paper's whole stack. And checkpoints
+    of evolved weights can be replayed only with this very stream.
     """
 
     def __init__(self, seed: int, dtype: DTypeLike) -> None:
-        self._words, self._dtype = np.random.SFC64(seed).random_raw, dtype
+        self._words = np.random.SFC64(seed).random_raw
+        self._dtype = dtype
 
     def random(self, shape: int | tuple[int, ...]) -> np.ndarray:
+        """Draw uniform numbers in (0, 1)."""
         count = prod(shape) if isinstance(shape, tuple) else shape
         numbers = self._words(count // 4 + 1).view(np.uint16)[:count].astype(self._dtype)
         numbers += 0.5
@@ -26,9 +28,9 @@ class Uniform:
         return numbers.reshape(shape)
 
     def normal(self, shape: int | tuple[int, ...]) -> np.ndarray:
-        """Standard normal numbers, for an algorithm of one's own."""
+        """Draw standard normal numbers, for an algorithm of one's own."""
         return np.asarray(ndtri(self.random(shape)))
 
     def seed(self) -> int:
-        """For another generator."""
+        """Draw a seed for another generator."""
         return int(self._words())

@@ -54,7 +54,8 @@ def test_screening_finds_more_in_as_few_evaluations(name):
 )
 def test_stays_in_bounds_and_never_loses_its_best(algorithm, ranges, size):
     low, width = np.transpose(ranges)
-    run, seen = algorithm.start(Bounds(low, low + width), size, seed=0), np.inf
+    run = algorithm.start(Bounds(low, low + width), size, seed=0)
+    seen = np.inf
     for _ in range(6):
         genes = run.ask()
         assert ((low <= genes) & (genes <= low + width)).all()

@@ -75,11 +75,9 @@ def test_eq_10_following():
 
 def test_eq_11_development_rounds_the_discrete_sections():
     # Midpoints 0.3, plus R = 0.2 × 0.6. The whole gene's 4.2 goes up only on a draw of 0.8 or more.
-    bounds, current, previous = (
-        Bounds([-1, 0], [1, 10], whole=[False, True]),
-        array([[0.4, 0.4]]),
-        array([[0.2, 0.2]]),
-    )
+    bounds = Bounds([-1, 0], [1, 10], whole=[False, True])
+    current = array([[0.4, 0.4]])
+    previous = array([[0.2, 0.2]])
     for draw, units in ((0.79, 0.4), (0.81, 0.5)):
         assert_allclose(
             odma.develop(current, previous, 0.2, bounds, Draws([0], [0.8, 0.8], [draw])),
