@@ -1,4 +1,4 @@
-"""Members taking turns in the lanes of one shape: when one is done, the next takes its lane."""
+"""Networks taking turns in the lanes of one program: when one is done, the next takes its lane."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,13 +7,21 @@ import numpy as np
 from keras import ops, tree
 
 from mlprga.engines.batched import programs
-from mlprga.engines.batched.padding import Settings, copy_back, padded_settings, padded_weights
-from mlprga.engines.batched.shapes import MOST_STEPS, Demand, Shape, Size
-from mlprga.engines.batched.training_state import NO_ROW, Steps, TrainingState
+from mlprga.engines.batched.padding import (
+    LaneSettings,
+    LaneWeights,
+    copy_back,
+    padded_settings,
+    padded_weights,
+)
+from mlprga.engines.batched.shapes import MOST_STEPS, LaneSize, ProgramShape, Workload
+from mlprga.engines.batched.supported import check_supported
+from mlprga.engines.batched.training_state import NO_ROW, StepInputs, TrainingState
 from mlprga.engines.dataset import EncodedDataset
-from mlprga.engines.jobs import Job, as_trained, untrained
+from mlprga.engines.jobs import Job, Trained, as_trained, untrained
 from mlprga.engines.targets import TargetScale
 from mlprga.engines.training_set import Halt
+from mlprga.networks.model import Model
 from mlprga.networks.network import Network, from_logits
 from mlprga.tables.encodings.scaling import Scaler
 
@@ -21,123 +29,141 @@ _ROWS_AT_ONCE = 4096  # when predicting
 
 
 @dataclass(eq=False)
-class Trainee:
+class PreparedJob:
+    """A job with its network, the scaling of its inputs and target, and how far it has trained."""
+
     job: Job
     scaler: Scaler
     network: Network
     state: TrainingState
     target_scale: TargetScale
 
-    @staticmethod
-    def of(dataset: EncodedDataset, job: Job) -> "Trainee":
-        if job.spec.solver not in ("sgd", "adam"):
-            raise ValueError(
-                f"The batched engine does not know the solver {job.spec.solver!r}. Use engine='cpu'."
-            )
-        state = TrainingState(job.spec, dataset.fold(job.fold).train, job.seed)
-        return Trainee(
-            job,
-            dataset.scaler(job.fold, job.spec),
-            untrained(dataset, job),
-            state,
-            dataset.target_scale(job.fold, job.spec),
+    def workload(self) -> Workload:
+        """Return the room and the number of steps that the job needs."""
+        state = self.state
+        steps_at_once = state.steps_an_epoch if state.watches_loss else state.n_steps
+        size = LaneSize(
+            watches_loss=state.watches_loss,
+            steps=min(MOST_STEPS, steps_at_once),
+            batch=state.batch_size,
+            widths=self.network.widths[:-1],
+            n_outputs=self.network.widths[-1],
         )
-
-    def demand(self) -> Demand:
-        state, widths = self.state, self.network.widths
-        steps = min(MOST_STEPS, state.steps_an_epoch if state.watches_loss else state.n_steps)
-        size = Size(state.watches_loss, steps, state.batch_size, widths[:-1], widths[-1])
-        return Demand(size.rounded(), state.n_steps, state.n_steps)
+        return Workload(size.rounded(), total_steps=state.n_steps, most_steps=state.n_steps)
 
 
-class Group:
-    def __init__(
-        self,
-        shape: Shape,
-        dataset: EncodedDataset,
-        table: programs.DeviceTable,
-        activations: tuple[str, ...],
-    ) -> None:
-        self._activations = activations
-        self._shape, self._dataset, self._table = shape, dataset, table
+def prepare(dataset: EncodedDataset, job: Job) -> PreparedJob:
+    """Make a job's untrained network, or raise a ValueError if this engine cannot train it."""
+    network = untrained(dataset, job)
+    check_supported(network, job.spec)
+    return PreparedJob(
+        job=job,
+        scaler=dataset.scaler(job.fold, job.spec),
+        network=network,
+        state=TrainingState(job.spec, dataset.fold(job.fold).train, job.seed),
+        target_scale=dataset.target_scale(job.fold, job.spec),
+    )
 
-    def train(self, trainees: list[Trainee], halt: Halt) -> Iterator[Trainee]:
-        """Each member once its network holds what it learnt. The longest start first, so that all end together."""
-        waiting = sorted(trainees, key=lambda trainee: trainee.state.n_steps)
-        seated: dict[int, Trainee] = {}
+
+@dataclass(eq=False)
+class LaneGroup:
+    """The lanes of one compiled program. `activations` are all those that its jobs may have."""
+
+    shape: ProgramShape
+    dataset: EncodedDataset
+    table: programs.DeviceTable
+    activations: tuple[str, ...]
+
+    def train(self, jobs: list[PreparedJob], halt: Halt) -> Iterator[PreparedJob]:
+        """Yield each job once its network holds what it has learnt, also after a halt.
+
+        The longest start first, so that all end together.
+        """
+        waiting = sorted(jobs, key=lambda each: each.state.n_steps)
+        running: dict[int, PreparedJob] = {}  # by lane
         if waiting and not halt:
             self._lanes = self._filled_with(waiting[0])
-        while (waiting or seated) and not halt:
-            for lane in range(self._shape.n_lanes):
-                if waiting and lane not in seated:
-                    seated[lane] = self._load(lane, waiting.pop())
-            self._advance(seated)
-            for lane in [lane for lane, trainee in seated.items() if trainee.state.is_over or halt]:
-                yield self._unload(lane, seated.pop(lane))
-        yield from (self._unload(lane, trainee) for lane, trainee in seated.items())
+        while (waiting or running) and not halt:
+            for lane in range(self.shape.n_lanes):
+                if waiting and lane not in running:
+                    running[lane] = waiting.pop()
+                    self._lanes = programs.load(
+                        self._lanes, np.array(lane, "i4"), *self._padded(running[lane])
+                    )
+            self._advance(running)
+            for lane in [lane for lane in running if running[lane].state.is_over]:
+                yield self._unload(lane, running.pop(lane))
+        yield from (self._unload(lane, each) for lane, each in running.items())
         yield from waiting
 
-    def predict(self, trainee: Trainee) -> np.ndarray:
-        """For the held-out rows of its fold."""
-        rows = self._dataset.fold(trainee.job.fold).test
-        logits = np.empty((0, self._shape.size.n_outputs))
-        if len(rows):
-            on_device = tree.map_structure(ops.convert_to_tensor, self._padded(trainee))
-            pieces = np.resize(
-                rows.astype("i4"), (-(-len(rows) // _ROWS_AT_ONCE), 1, _ROWS_AT_ONCE)
-            )
-            parts = [
-                programs.predictor(self._activations)(self._table.matrix, piece, *on_device)
-                for piece in pieces
-            ]
-            logits = np.hstack([np.asarray(part)[0] for part in parts], dtype=float).T[: len(rows)]
-        return from_logits(logits, trainee.network.output)
+    def result(self, prepared: PreparedJob, is_finished: bool) -> Trained:
+        """Return a job's model, with held-out predictions unless it was halted or diverged."""
+        weights = prepared.network.weights
+        predictions = None
+        if is_finished and np.isfinite(weights).all():
+            predictions = from_logits(self._held_out_logits(prepared), prepared.network.output)
+            for layer in prepared.target_scale.last_layers:
+                predictions = layer.predict(predictions, ())
+        model = Model(prepared.scaler, prepared.target_scale.finished(prepared.network))
+        return Trained(model, weights, predictions, prepared.state.epochs_run)
 
-    def _padded(self, trainee: Trainee) -> tuple[Settings, list[np.ndarray]]:
-        (spec, fold, _), size = trainee.job, self._shape.size
-        rows = self._dataset.fold(fold).train
-        units = (
-            trainee.target_scale.mean,
-            trainee.target_scale.spread,
-            self._dataset.weights[rows].mean(),
-        )
+    def _held_out_logits(self, prepared: PreparedJob) -> np.ndarray:
+        rows = self.dataset.fold(prepared.job.fold).test.astype("i4")
+        if not len(rows):
+            return np.empty((0, self.shape.size.n_outputs))
+        settings, weights = tree.map_structure(ops.convert_to_tensor, self._padded(prepared))
+        predict = programs.predictor(self.activations)
+        # Rows repeat to fill the last batch, since a batch of another size would compile again.
+        batches = np.resize(rows, (-(-len(rows) // _ROWS_AT_ONCE), 1, _ROWS_AT_ONCE))
+        logits = [
+            np.asarray(predict(self.table.matrix, each, settings, weights))[0] for each in batches
+        ]
+        return np.hstack(logits, dtype=float).T[: len(rows)]
+
+    def _padded(self, prepared: PreparedJob) -> tuple[LaneSettings, LaneWeights]:
         settings = padded_settings(
-            as_trained(spec, trainee.network), trainee.scaler, len(rows), units, size
+            spec=as_trained(prepared.job.spec, prepared.network),
+            scaler=prepared.scaler,
+            target_scale=prepared.target_scale,
+            row_weights=self.dataset.weights[self.dataset.fold(prepared.job.fold).train],
+            size=self.shape.size,
         )
-        return settings, padded_weights(trainee.network, size)
+        return settings, padded_weights(prepared.network, self.shape.size)
 
-    def _filled_with(self, trainee: Trainee) -> programs.Lanes:
-        """A lane that is never given rows may hold anything."""
+    def _filled_with(self, prepared: PreparedJob) -> programs.Lanes:
+        """Return lanes that all hold this job. A lane that is never given rows may hold any."""
         settings, weights = tree.map_structure(
-            lambda array: ops.convert_to_tensor(array.repeat(self._shape.n_lanes, axis=0)),
-            self._padded(trainee),
+            lambda array: ops.convert_to_tensor(array.repeat(self.shape.n_lanes, axis=0)),
+            self._padded(prepared),
         )
-        return programs.Lanes(settings, programs.Learnt(weights, weights, weights))
+        return programs.Lanes(settings, programs.LaneVariables(weights, weights, weights))
 
-    def _load(self, lane: int, trainee: Trainee) -> Trainee:
-        self._lanes = programs.load(self._lanes, np.array(lane, "i4"), *self._padded(trainee))
-        return trainee
+    def _unload(self, lane: int, prepared: PreparedJob) -> PreparedJob:
+        weights = programs.unload(self._lanes.variables.weights, np.array(lane, "i4"))
+        copy_back([np.asarray(array) for array in weights], prepared.network)
+        prepared.state.release()
+        if prepared.state.diverged:
+            prepared.network.weights[0] = np.nan
+        return prepared
 
-    def _unload(self, lane: int, trainee: Trainee) -> Trainee:
-        weights = programs.unload(self._lanes.learnt.weights, np.array(lane, "i4"))
-        copy_back([np.asarray(array) for array in weights], trainee.network)
-        trainee.state.release()
-        if trainee.state.diverged:
-            trainee.network.weights[0] = np.nan
-        return trainee
-
-    def _advance(self, seated: dict[int, Trainee]) -> None:
-        size, n_lanes = self._shape
-        numbers = (np.zeros((size.steps, n_lanes), dtype) for dtype in ("f4", "f4", "i4"))
-        steps = Steps(np.full((size.steps, n_lanes, size.batch), NO_ROW, "i4"), *numbers)
-        for lane, trainee in seated.items():
-            for every, own in zip(steps, trainee.state.next_steps(size.steps), strict=True):
-                every[:, lane][tuple(map(slice, own.shape))] = own
-        advance = programs.trainer(trainee.network.output, self._activations)
-        learnt, losses = advance(self._table, self._lanes, steps)
-        self._lanes = self._lanes._replace(learnt=learnt)
-        for trainee in seated.values():
-            trainee.state.look_ahead(size.steps)
+    def _advance(self, running: dict[int, PreparedJob]) -> None:
+        """Take every running job through its next steps, in one call to the device."""
+        size, n_lanes = self.shape
+        steps = StepInputs(
+            rows=np.full((size.steps, n_lanes, size.batch), NO_ROW, "i4"),
+            rates=np.zeros((size.steps, n_lanes), "f4"),
+            adam_rates=np.zeros((size.steps, n_lanes), "f4"),
+            dropout_keys=np.zeros((size.steps, n_lanes), "i4"),
+        )
+        for lane, each in running.items():
+            for of_all, own in zip(steps, each.state.next_steps(size.steps), strict=True):
+                of_all[:, lane][tuple(map(slice, own.shape))] = own
+        advance = programs.trainer(each.network.output, self.activations)  # all have one output
+        variables, losses = advance(self.table, self._lanes, steps)
+        self._lanes = self._lanes._replace(variables=variables)
+        # The device is still at work until its losses are read.
+        for each in running.values():
+            each.state.look_ahead(size.steps)
         losses = np.asarray(losses)
-        for lane, trainee in seated.items():
-            trainee.state.report(losses[:, lane])
+        for lane, each in running.items():
+            each.state.report(losses[:, lane])

@@ -1,4 +1,7 @@
-"""A member as arrays of its lane's size, and back. Spare units give zero, so their weights stay zero."""
+"""A network as arrays of its lane's size, and back.
+
+Spare units give zero, so their weights get no gradient and stay zero.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,99 +9,114 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlprga.engines.batched.shapes import Size
-from mlprga.networks.activations import ACTIVATIONS
+from mlprga.engines.batched.shapes import LaneSize
+from mlprga.engines.batched.supported import code_of
+from mlprga.engines.targets import TargetScale
 from mlprga.networks.network import Network
-from mlprga.networks.spec import LOSSES, NetworkSpec
+from mlprga.networks.spec import NetworkSpec
 from mlprga.tables.encodings.scaling import PiecewiseLinear, Scaler
 
-ACTIVATION_NAMES = tuple(ACTIVATIONS)  # a lane has its activation's position
-Weights = list[Any]  # each layer's kernel (lanes × in × out), then its biases (lanes × out × 1)
+LaneWeights = list[Any]  # each layer's kernel (lanes × in × out), then its biases (lanes × out × 1)
 
 
-class Numbers(NamedTuple):
-    """A member's single numbers, in the order in which they travel as one array."""
+class LaneScalars(NamedTuple):
+    """A network's single numbers, in the order in which they travel to the device as one array."""
 
-    activation: Any
+    activation: Any  # this and the next two are given by `code_of`
     loss: Any
-    is_adam: Any
-    has_pieces: Any
-    depth: Any
+    solver: Any
+    has_pieces: Any  # whether the scaler has bins or cuts
+    depth: Any  # the number of hidden layers
     alpha: Any
-    sparsity: Any
+    sparsity: Any  # already divided by the root of the number of rows
     weight_decay: Any
     dropout: Any
     momentum: Any
     beta_2: Any
     target_mean: Any
     target_spread: Any
-    mean_weight: Any
+    mean_row_weight: Any
 
 
-class Settings(NamedTuple):
+class LaneSettings(NamedTuple):
     """All that a lane holds besides its weights. Every array begins with the lanes' axis."""
 
-    numbers: Any
+    packed_scalars: Any
     widths: Any  # of the hidden layers
     scaling: Any  # fill, centre and scale, for each column
     sources: Any  # for each input, its column
     pieces: Any  # slope, start, gain and shift, for each input
 
+    @property
+    def scalars(self) -> LaneScalars:
+        """The single numbers by name, each as lanes × 1 × 1."""
+        count = len(LaneScalars._fields)
+        return LaneScalars._make(self.packed_scalars[:, i, None, None] for i in range(count))
+
 
 def padded_settings(
-    spec: NetworkSpec, scaler: Scaler, n_rows: int, units: tuple[float, float, float], size: Size
-) -> Settings:
-    """`units` are the fold's target mean, target spread and mean weight."""
-    kinds = (
-        ACTIVATION_NAMES.index(spec.activation),
-        LOSSES.index(spec.loss),
-        spec.solver == "adam",
-        bool(scaler.pieces),
-    )
-    penalties = spec.alpha, spec.sparsity / n_rows**0.5, spec.weight_decay, spec.dropout
-    numbers = Numbers(
-        *kinds, len(spec.hidden_layer_sizes), *penalties, spec.momentum, spec.beta_2, *units
+    spec: NetworkSpec,
+    scaler: Scaler,
+    target_scale: TargetScale,
+    row_weights: np.ndarray,
+    size: LaneSize,
+) -> LaneSettings:
+    """Return the settings of one lane. `row_weights` are those of the fold's training rows."""
+    scalars = LaneScalars(
+        activation=code_of("activation", spec.activation),
+        loss=code_of("loss", spec.loss),
+        solver=code_of("solver", spec.solver),
+        has_pieces=bool(scaler.pieces),
+        depth=len(spec.hidden_layer_sizes),
+        alpha=spec.alpha,
+        sparsity=spec.sparsity / len(row_weights) ** 0.5,
+        weight_decay=spec.weight_decay,
+        dropout=spec.dropout,
+        momentum=spec.momentum,
+        beta_2=spec.beta_2,
+        target_mean=target_scale.mean,
+        target_spread=target_scale.spread,
+        mean_row_weight=row_weights.mean(),
     )
     ones = np.ones(len(scaler.scale))
-    source, *pieces = scaler.pieces or PiecewiseLinear(
-        np.arange(len(ones)), ones, 0 * ones, ones, 0 * ones
+    pieces = scaler.pieces or PiecewiseLinear(  # which passes each column on as it is
+        source=np.arange(len(ones)), slope=ones, start=0 * ones, gain=ones, shift=0 * ones
     )
-    return Settings(
-        np.array([numbers], "f4"),
-        _padded(spec.hidden_layer_sizes, [len(size.widths) - 1], "i4"),
-        np.array([[scaler.fill, scaler.centre, scaler.scale]], "f4"),
-        _padded(source, size.widths[:1], "i4"),
-        _padded(pieces, [4, size.widths[0]], "f4"),
+    n_inputs, *hidden = size.widths
+    return LaneSettings(
+        packed_scalars=np.array([scalars], "f4"),
+        widths=_padded(spec.hidden_layer_sizes, [len(hidden)], "i4"),
+        scaling=np.array([[scaler.fill, scaler.centre, scaler.scale]], "f4"),
+        sources=_padded(pieces.source, [n_inputs], "i4"),
+        pieces=_padded([pieces.slope, pieces.start, pieces.gain, pieces.shift], [4, n_inputs]),
     )
 
 
-def padded_weights(network: Network, size: Size) -> Weights:
-    """The output layer has room for the widest hidden one, since any of them may be a member's last."""
+def padded_weights(network: Network, size: LaneSize) -> LaneWeights:
+    """Return the weights of one lane, with empty hidden layers for those that the network lacks.
+
+    The output layer has room for the widest hidden layer, since any of them may be the last.
+    """
     *hidden, last = network.dense_weights()
     hidden += [[np.empty((0, 0)), np.empty(0)]] * (len(size.widths) - 1 - len(hidden))
-    rooms = [*pairwise(size.widths), (max(size.widths[1:]), size.n_outputs)]
-    return [
-        array
-        for (kernel, biases), (n_in, n_out) in zip([*hidden, last], rooms, strict=True)
-        for array in (
-            _padded(kernel, [n_in, n_out], "f4"),
-            _padded(biases[:, None], [n_out, 1], "f4"),
-        )
-    ]
+    shapes = [*pairwise(size.widths), (max(size.widths[1:]), size.n_outputs)]
+    weights = []
+    for (kernel, biases), (n_in, n_out) in zip([*hidden, last], shapes, strict=True):
+        weights += [_padded(kernel, [n_in, n_out]), _padded(biases[:, None], [n_out, 1])]
+    return weights
 
 
-def copy_back(weights: Weights, network: Network) -> None:
-    arrays = [*weights[: 2 * (len(network.widths) - 2)], *weights[-2:]]
-    for (kernel, biases), new_kernel, new_biases in zip(
-        network.dense_weights(), arrays[::2], arrays[1::2], strict=True
-    ):
-        kernel[:], biases[:] = (
-            new_kernel[0, : len(kernel), : len(biases)],
-            new_biases[0, : len(biases), 0],
-        )
+def copy_back(weights: LaneWeights, network: Network) -> None:
+    """Write the weights of one lane into its network, without the padding."""
+    layers = network.dense_weights()
+    used = [*weights[: 2 * (len(layers) - 1)], *weights[-2:]]
+    for (kernel, biases), new_kernel, new_biases in zip(layers, used[::2], used[1::2], strict=True):
+        kernel[:] = new_kernel[0, : len(kernel), : len(biases)]
+        biases[:] = new_biases[0, : len(biases), 0]
 
 
-def _padded(values: Any, shape: Sequence[int], dtype: str) -> np.ndarray:
+def _padded(values: Any, shape: Sequence[int], dtype: str = "f4") -> np.ndarray:
+    """Return `values` in the corner of zeros of this shape, with an axis for one lane in front."""
     array = np.zeros(shape, dtype)
     array[tuple(map(slice, np.shape(values)))] = values
     return array[None]

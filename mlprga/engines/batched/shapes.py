@@ -1,6 +1,7 @@
-"""Which networks share a compiled program. Padding wastes arithmetic, and every new shape takes seconds to compile.
+"""Which networks train in the same compiled program.
 
-The choice goes by counted costs and never by the clock, so the same jobs are always grouped in the same way.
+Padding wastes arithmetic, and every new shape of program takes seconds to compile. The choice goes
+by counted costs and never by the clock, so the same jobs are always grouped in the same way.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -12,102 +13,125 @@ from typing import NamedTuple
 from mlprga.networks.spec import count_weights
 
 MOST_STEPS = 64  # in one call: enough to hide its cost, and few enough to stop promptly
-MOST_BYTES = 2**30  # of one group; members that do not fit wait for a lane
-_LANES = (1, 2, 4, 8, 16, 32, 64, 128)
-_COMPILING, _LAUNCHING_A_LAYER, _BYTES_A_SECOND = 2.0, 30e-6, 1e12  # rough, for a GPU
+MOST_BYTES = 2**30  # of one group; networks that do not fit wait for a lane
+_LANE_COUNTS = (1, 2, 4, 8, 16, 32, 64, 128)
 
-Trainees = tuple[int, ...]
+# Rough figures for a GPU.
+_SECONDS_TO_COMPILE = 2.0
+_SECONDS_TO_LAUNCH_A_LAYER = 30e-6
+_BYTES_A_SECOND = 1e12
+
+_Places = tuple[int, ...]  # of a group's jobs in the list of all jobs
 
 
-class Size(NamedTuple):
-    """The room that a member needs, or that a lane has."""
+class LaneSize(NamedTuple):
+    """The room that a network needs, or that a lane has."""
 
-    watches_loss: bool
-    steps: int
+    watches_loss: bool  # whether it stops at the end of each epoch, for its schedule
+    steps: int  # in one call to the device
     batch: int
-    widths: tuple[int, ...]  # inputs and hidden layers
+    widths: tuple[int, ...]  # of the inputs and the hidden layers
     n_outputs: int
 
-    def rounded(self) -> "Size":
-        """With some room to spare, so that like members are equal."""
-        steps = [16 if width <= 32 else 64 for width in self.widths]
-        return self._replace(
-            widths=tuple(-(-a // step) * step for a, step in zip(self.widths, steps, strict=True))
+    def rounded(self) -> "LaneSize":
+        """Return the size with its widths rounded up, so that similar networks get equal ones."""
+        widths = (width + -width % (16 if width <= 32 else 64) for width in self.widths)
+        return self._replace(widths=tuple(widths))
+
+    def joined(self, other: "LaneSize") -> "LaneSize":
+        """Return the smallest size that holds both."""
+        return LaneSize(
+            watches_loss=self.watches_loss or other.watches_loss,
+            steps=max(self.steps, other.steps),
+            batch=max(self.batch, other.batch),
+            widths=tuple(map(max, zip_longest(self.widths, other.widths, fillvalue=0))),
+            n_outputs=self.n_outputs,
         )
 
-    def joined(self, other: "Size") -> "Size":
-        widths = tuple(map(max, zip_longest(self.widths, other.widths, fillvalue=0)))
-        steps, batch = max(self.steps, other.steps), max(self.batch, other.batch)
-        return Size(self.watches_loss or other.watches_loss, steps, batch, widths, self.n_outputs)
-
     def n_bytes(self) -> int:
-        """Roughly what a step moves; what the lane holds is less."""
+        """Estimate the memory that one step of one lane moves. What the lane holds is less."""
         units = 3 * self.widths[0] + 8 * (sum(self.widths[1:]) + self.n_outputs) + self.steps
         return 4 * (10 * count_weights((*self.widths, self.n_outputs)) + self.batch * units)
 
 
-class Shape(NamedTuple):
-    size: Size
+class ProgramShape(NamedTuple):
+    """The shapes of the arrays that one program is compiled for."""
+
+    size: LaneSize
     n_lanes: int
 
 
-class Demand(NamedTuple):
-    """Of one member, or of several."""
+class Workload(NamedTuple):
+    """The room and the steps that one network needs, or several together."""
 
-    size: Size
+    size: LaneSize
     total_steps: int
-    most_steps: int
+    most_steps: int  # of any one network
 
-    def joined(self, other: "Demand") -> "Demand":
-        most = max(self.most_steps, other.most_steps)
-        return Demand(self.size.joined(other.size), self.total_steps + other.total_steps, most)
-
-    def seconds(self, shape: Shape) -> float:
-        step = (
-            _LAUNCHING_A_LAYER * len(shape.size.widths)
-            + shape.n_lanes * shape.size.n_bytes() / _BYTES_A_SECOND
+    def joined(self, other: "Workload") -> "Workload":
+        """Return the workload of both together."""
+        return Workload(
+            size=self.size.joined(other.size),
+            total_steps=self.total_steps + other.total_steps,
+            most_steps=max(self.most_steps, other.most_steps),
         )
-        return step * max(self.most_steps, self.total_steps / shape.n_lanes)
+
+    def seconds(self, shape: ProgramShape) -> float:
+        """Estimate how long the training takes in a program of this shape."""
+        launching = _SECONDS_TO_LAUNCH_A_LAYER * len(shape.size.widths)
+        moving = shape.n_lanes * shape.size.n_bytes() / _BYTES_A_SECOND
+        return (launching + moving) * max(self.most_steps, self.total_steps / shape.n_lanes)
 
 
-def arrange(demands: Sequence[Demand], compiled: Collection[Shape]) -> dict[Shape, list[int]]:
-    """Each shape with its members. From a group per size, the two that gain most by sharing join, while any gain."""
-    cheapest = cache(lambda demand: _cheapest(demand, compiled))
-    by_size: dict[Size, list[int]] = {}
-    for trainee, demand in enumerate(demands):
-        by_size.setdefault(demand.size, []).append(trainee)
+def arrange(
+    workloads: Sequence[Workload], compiled: Collection[ProgramShape]
+) -> dict[ProgramShape, list[int]]:
+    """Return the programs to run, each with the places of its jobs in `workloads`.
+
+    The shapes in `compiled` cost no time to compile again.
+    """
+    cheapest = cache(lambda workload: _cheapest(workload, compiled))
+    by_size: dict[LaneSize, list[int]] = {}
+    for place, workload in enumerate(workloads):
+        by_size.setdefault(workload.size, []).append(place)
     groups = {
-        tuple(trainees): reduce(Demand.joined, [demands[i] for i in trainees])
-        for trainees in by_size.values()
+        tuple(places): reduce(Workload.joined, [workloads[place] for place in places])
+        for places in by_size.values()
     }
-    arranged: dict[Shape, list[int]] = {}
-    for trainees, demand in _merged(groups, lambda demand: cheapest(demand)[0]).items():
-        arranged.setdefault(cheapest(demand)[1], []).extend(trainees)
+    _merge(groups, seconds=lambda workload: cheapest(workload)[0])
+    arranged: dict[ProgramShape, list[int]] = {}
+    for places, workload in groups.items():
+        arranged.setdefault(cheapest(workload)[1], []).extend(places)
     return arranged
 
 
-def _merged(
-    groups: dict[Trainees, Demand], seconds: Callable[[Demand], float]
-) -> dict[Trainees, Demand]:
-    def offer(a: Trainees, b: Trainees) -> tuple[float, Trainees, Trainees]:
+def _merge(groups: dict[_Places, Workload], seconds: Callable[[Workload], float]) -> None:
+    """Merge, in place, the two groups that save most time by it, for as long as any two do."""
+
+    def merger(a: _Places, b: _Places) -> tuple[float, _Places, _Places]:
+        """Its first item is the change in time, so the heap gives the best merger first."""
         return seconds(groups[a].joined(groups[b])) - seconds(groups[a]) - seconds(groups[b]), a, b
 
-    offers = sorted(offer(a, b) for a, b in combinations(groups, 2))  # which is a heap
-    while offers and offers[0][0] < 0:
-        _, a, b = heappop(offers)
+    heap = sorted(merger(a, b) for a, b in combinations(groups, 2))
+    while heap and heap[0][0] < 0:
+        _, a, b = heappop(heap)
         if a in groups and b in groups:
             groups[a + b] = groups.pop(a).joined(groups.pop(b))
             for other in list(groups)[:-1]:
-                heappush(offers, offer(other, a + b))
-    return groups
+                heappush(heap, merger(other, a + b))
 
 
-def _cheapest(demand: Demand, compiled: Collection[Shape]) -> tuple[float, Shape]:
-    """After the first, a new shape is drawn to hold all earlier ones too, or each generation would compile."""
-    prices = {shape: 0.0 for shape in compiled if shape.size.joined(demand.size) == shape.size}
-    roomy = reduce(Size.joined, (shape.size for shape in compiled), demand.size)
-    for size, price in ((roomy, _COMPILING), (demand.size, 3 * _COMPILING)):
-        for n_lanes in _LANES:
-            if n_lanes == 1 or n_lanes * size.n_bytes() <= MOST_BYTES:
-                prices.setdefault(Shape(size, n_lanes), price)
-    return min((price + demand.seconds(shape), shape) for shape, price in prices.items())
+def _cheapest(workload: Workload, compiled: Collection[ProgramShape]) -> tuple[float, ProgramShape]:
+    """Return the least time that a workload can take, with compiling, and the shape for that.
+
+    A new shape is priced lower if it holds all earlier ones too. Otherwise each generation would
+    compile one of its own.
+    """
+    size = workload.size
+    prices = {shape: 0.0 for shape in compiled if shape.size.joined(size) == shape.size}
+    roomy = reduce(LaneSize.joined, (shape.size for shape in compiled), size)
+    for new_size, price in ((roomy, _SECONDS_TO_COMPILE), (size, 3 * _SECONDS_TO_COMPILE)):
+        for n_lanes in _LANE_COUNTS:
+            if n_lanes == 1 or n_lanes * new_size.n_bytes() <= MOST_BYTES:
+                prices.setdefault(ProgramShape(new_size, n_lanes), price)
+    return min((price + workload.seconds(shape), shape) for shape, price in prices.items())
