@@ -18,7 +18,6 @@ from mlprga.cli import main
 from mlprga.engines.dataset import EncodedDataset
 from mlprga.engines.placement import workers_for
 from mlprga.engines.workers import n_cores
-from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.papers import runs
 from mlprga.search.progress import Progress
 
@@ -77,16 +76,18 @@ def own_tasks_run(dask_scheduler):
 
 
 def test_a_search_spreads_sends_the_table_once_and_equals_the_local_one(client, local, monkeypatch):
-    sent, reduce, before = [], EncodedDataset.__reduce__, tasks_run(client)
-    monkeypatch.setattr(
-        EncodedDataset, "__reduce__", lambda dataset: (sent.append(dataset), reduce(dataset))[1]
-    )
+    def pickled(dataset, reduce=EncodedDataset.__reduce__):
+        sent.append(dataset)
+        return reduce(dataset)
+
+    sent = []
+    before = tasks_run(client)
+    monkeypatch.setattr(EncodedDataset, "__reduce__", pickled)
     spread = on_dask(lambda: clone(SEARCH).fit(X, y))
     assert_same(spread, local)
     assert len(sent) == 1 and (tasks_run(client) > before).all()
-    assert (
-        spread.model_.count_params() == local.model_.count_params()
-    )  # members still share their scaling
+    # Members with equal scalers still have one set of scaling layers.
+    assert spread.model_.count_params() == local.model_.count_params()
     assert "mlprga" not in str(client.run(lambda dask_worker: list(dask_worker.plugins)))
 
 
@@ -97,9 +98,8 @@ def test_a_checkpoint_moves_between_this_machine_and_the_cluster(client, local, 
 
 def test_a_time_limit_stops_the_workers_too(client):
     endless = {"max_iter": 10**9, "n_iter_no_change": 10**9, "hidden_layer_sizes": (8,)}
-    slow = MLPRGAClassifier(
-        endless | {"learning_rate_init": 1e-12}, time_limit=1, verbose=0
-    )  # so no epochs are cut
+    endless["learning_rate_init"] = 1e-12  # so that no epochs are cut
+    slow = MLPRGAClassifier(endless, time_limit=1, verbose=0)
     with pytest.raises(RuntimeError, match="time ran out"):
         on_dask(lambda: slow.fit(X, y))
 
@@ -109,7 +109,8 @@ def test_a_time_limit_stops_the_workers_too(client):
 )
 def test_evaluate_spreads_whichever_fills_the_cluster(client, outer):
     cv = outer if outer == 3 else type("OneSplit", (), {"split": lambda *data: outer})()
-    search, before = clone(SEARCH).set_params(n_generations=0), tasks_run(client).sum()
+    search = clone(SEARCH).set_params(n_generations=0)
+    before = tasks_run(client).sum()
     spread = on_dask(lambda: evaluate(search, X, y, cv=cv, with_baselines=False, verbose=0))
     n_tasks = tasks_run(client).sum() - before
     assert n_tasks == 3 if outer == 3 else n_tasks > 6 * 3
@@ -126,14 +127,13 @@ def test_the_runs_of_a_reproduction_spread(client, tmp_path):
         for seed in (0, 1)
     ]
     before = client.run_on_scheduler(own_tasks_run)
-    assert on_dask(lambda: runs.collect(wanted, tmp_path / "a", -1, 0)) == runs.collect(
-        wanted, tmp_path / "b", 1, 0
-    )
+    records = on_dask(lambda: runs.collect(wanted, tmp_path / "a", -1, 0))
+    assert records == runs.collect(wanted, tmp_path / "b", 1, 0)
     assert client.run_on_scheduler(own_tasks_run) - before == 2
 
 
 def test_the_command_line_takes_a_schedulers_address(client, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(TableEstimator, "export_keras", lambda *arguments: {})
+    monkeypatch.setattr(MLPRGAClassifier, "export_keras", lambda *arguments: {})
     command = ["fit", "wine", "--population", "3", "--generations", "0", "--out"]
     assert main([*command, str(tmp_path / "a"), "--scheduler", client.scheduler.address]) == 0
     assert "2 Dask threads" in capsys.readouterr().err
@@ -147,7 +147,8 @@ def test_the_command_line_takes_a_schedulers_address(client, tmp_path, monkeypat
 def test_inside_another_loop_a_search_takes_only_its_share_of_the_cores(
     backend, share, monkeypatch
 ):
-    def threads_of_a_search():  # in here, so that a worker gets it whole: other packages install a `tests` too
+    # Defined in here, so that a worker gets it whole: other packages install a `tests` too.
+    def threads_of_a_search():
         return workers_for(None, -1, "threads").count
 
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
@@ -176,16 +177,16 @@ def spread(shared, task):
 
 
 def test_a_failed_delivery_is_an_error_and_leaves_nothing_behind(client):
-    with pytest.raises(
-        Exception, match="a_module_that_the_workers_lack"
-    ):  # Dask relays the text, not the type
+    # Dask relays the text, not the type.
+    with pytest.raises(Exception, match="a_module_that_the_workers_lack"):
         spread(LoadsNowhere(), str)
     assert "mlprga" not in str(
         client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.worker_plugins))
     )
 
 
-# These two have clusters of their own. On one whose workers are still being restarted, a listed worker may be dead.
+# These two have clusters of their own. On one whose workers are still being restarted, a listed
+# worker may be dead.
 def test_a_task_that_kills_every_worker_is_an_error_and_no_endless_wait():
     with started_cluster(allowed_failures=1), pytest.raises(Exception, match="workers died"):
         spread(1, os._exit)
@@ -193,7 +194,9 @@ def test_a_task_that_kills_every_worker_is_an_error_and_no_endless_wait():
 
 def test_a_worker_killed_mid_generation_changes_nothing(local, monkeypatch):
     with started_cluster() as client:
-        victim, results, killed = next(iter(client.run(os.getpid).values())), count(), []
+        victim = next(iter(client.run(os.getpid).values()))
+        results = count()
+        killed = []
 
         def kill_at_the_third(*unused, **more):
             if next(results) == 2:

@@ -7,9 +7,12 @@ ENGINES = ("auto", "cpu", "batched", "keras")
 
 
 def engine_named(name: str, dataset: EncodedDataset, n_jobs: int | None) -> Engine:
-    """The name "auto" means "cpu", since no measurement yet says from what size a GPU is faster."""
+    """Return the engine with one of the names in `ENGINES`, ready to train on `dataset`.
+
+    "auto" means "cpu", since no measurement yet says from what size a GPU is faster.
+    """
     if name != "batched":
         return Engine("cpu" if name == "auto" else name, dataset, n_jobs)
-    from mlprga.engines.batched.batched_engine import BatchedEngine
+    from mlprga.engines.batched.batched_engine import BatchedEngine  # which imports Keras
 
     return BatchedEngine(name, dataset, n_jobs)

@@ -1,4 +1,4 @@
-"""The encoded table and its folds, which all jobs share."""
+"""The encoded table and its folds, which all jobs read."""
 
 import hashlib
 from collections.abc import Callable, Hashable
@@ -23,11 +23,14 @@ T = TypeVar("T")
 
 
 class Fold(NamedTuple):
+    """The numbers of a fold's training rows, and of the rows that it holds out."""
+
     train: np.ndarray
     test: np.ndarray
 
 
 def digest(*arrays: np.ndarray) -> str:
+    """Return a SHA-256 hash of the arrays' shapes and contents."""
     hashed = hashlib.sha256()
     for array in arrays:
         hashed.update(repr(array.shape).encode())
@@ -37,9 +40,11 @@ def digest(*arrays: np.ndarray) -> str:
 
 @dataclass(frozen=True, eq=False)
 class EncodedDataset:
-    """`matrix` is float32 with NaN for gaps. `targets` are class numbers, or values if there are no classes.
+    """A table as numbers, with its folds, and a cache of what is fitted on each fold.
 
-    Several targets have a column each.
+    `matrix` is float32, with NaN for gaps. `targets` are class numbers, or values if `n_classes`
+    is 0; several targets have a column each. `weights` are those of the rows. Any number of
+    threads may use it at once.
     """
 
     matrix: np.ndarray
@@ -48,13 +53,13 @@ class EncodedDataset:
     n_classes: int
     folds: list[Fold]
     target_units: Units | None = None  # the mean and spread that values were standardised by
-    target_encoder: TargetEncoder | None = (
-        None  # if some inputs are learnt, and so differ from fold to fold
-    )
-    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    # If some inputs are learnt from the target, and so differ from fold to fold.
+    target_encoder: TargetEncoder | None = None
+    _cache: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _locks: dict[Hashable, Lock] = field(default_factory=dict, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle it without its cache and locks."""
         return EncodedDataset, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
     @property
@@ -62,20 +67,19 @@ class EncodedDataset:
         return count_targets(self.targets)
 
     def inputs(self, fold: int) -> np.ndarray:
-        """`matrix`, with nothing in it that was learnt from the fold's held-out rows."""
-        return (
-            self._widened(fold)[:, : self.matrix.shape[1]] if self.target_encoder else self.matrix
-        )
+        """Return `matrix` with nothing in it that was learnt from the fold's held-out rows."""
+        n_columns = self.matrix.shape[1]
+        return self._widened(fold)[:, :n_columns] if self.target_encoder else self.matrix
 
     def fold(self, number: int) -> Fold:
-        return (
-            Fold(np.arange(len(self.targets)), np.arange(0))
-            if number == ALL_ROWS
-            else self.folds[number]
-        )
+        """Return one of `folds`, or for `ALL_ROWS` a fold that holds nothing out."""
+        if number == ALL_ROWS:
+            return Fold(train=np.arange(len(self.targets)), test=np.arange(0))
+        return self.folds[number]
 
     @cached_property
     def n_rows_in_folds(self) -> int:
+        """The number of rows that some fold trains on or holds out."""
         is_used = np.zeros(len(self.targets), bool)
         for fold in self.folds:
             is_used[fold.train] = is_used[fold.test] = True
@@ -83,12 +87,14 @@ class EncodedDataset:
 
     @cached_property
     def folds_digest(self) -> str:
-        return digest(*(side for fold in self.folds for side in fold))
+        """A hash that changes whenever any fold's rows do."""
+        return digest(*(rows for fold in self.folds for rows in fold))
 
     def scaler(self, fold: int, spec: NetworkSpec, made: Scaler | None = None) -> Scaler:
-        """Fitted on the fold's training rows alone, unless another process has `made` it.
+        """Return the scaler that `spec` asks for, fitted on the fold's training rows alone.
 
-        Equal scalers are one object, by which an ensemble's members share the work.
+        If another process has already `made` it, that one is kept. Equal scalers are one object,
+        which is how an ensemble knows to scale a row once for all the members that have it.
         """
         settings = spec.scaling, spec.n_bins, spec.cuts
         return self._once(
@@ -96,31 +102,46 @@ class EncodedDataset:
         )
 
     def encoder(self, has_pieces: bool) -> Scaler:
-        """The filling and scaling that all of an estimator's Keras models come after."""
+        """Return the filling and scaling that come before all of an estimator's Keras models.
+
+        If any of them has bins or cuts (`has_pieces`), the centre is the robust one. Around a mean
+        that an outlier has dragged away, float32 could not tell the values in one bin apart.
+        """
         standard = self.scaler(ALL_ROWS, NetworkSpec())
-        # Around a mean that an outlier has dragged away, float32 could not tell the values in one bin apart.
-        return (
-            replace(standard, centre=self.scaler(ALL_ROWS, NetworkSpec(scaling="robust")).centre)
-            if has_pieces
-            else standard
-        )
+        if not has_pieces:
+            return standard
+        return replace(standard, centre=self.scaler(ALL_ROWS, NetworkSpec(scaling="robust")).centre)
 
     def training_set(self, fold: int, spec: NetworkSpec) -> TrainingSet:
-        rows = self._once(("rows", fold, spec.log_target), lambda: self._rows(fold, spec))
-        return TrainingSet(self._widened(fold), *rows, self.scaler(fold, spec))
+        """Return what an engine needs to train a network with these settings on the fold."""
+
+        def rows_and_targets() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            rows = self.fold(fold).train
+            targets = self.target_scale(fold, spec).to_learn(self.targets)
+            weights = self.weights / self.weights[rows].mean()
+            return rows, targets.astype("f4"), weights.astype("f4")
+
+        rows, targets, weights = self._once(("rows", fold, spec.log_target), rows_and_targets)
+        return TrainingSet(self._widened(fold), rows, targets, weights, self.scaler(fold, spec))
 
     def target_scale(self, fold: int, spec: NetworkSpec) -> TargetScale:
+        """Return the scale of the target, fitted on the fold's training rows. Classes have none."""
         if self.n_classes:
             return TargetScale()
-        mean, spread = self.target_units or (0.0, 1.0)
-        key = "target scale", fold, spec.log_target
-        fit = TargetScale.fit if self.n_targets == 1 else TargetScale.fit_each
-        return self._once(
-            key, lambda: fit(self.targets[self.fold(fold).train], -mean / spread, spec.log_target)
-        )
+
+        def fitted() -> TargetScale:
+            mean, spread = self.target_units or (0.0, 1.0)
+            targets = self.targets[self.fold(fold).train]
+            if self.n_targets > 1:
+                return TargetScale.fit_each(targets, zeros=-mean / spread)
+            return TargetScale.fit(targets, zero=-mean / spread, wants_log=spec.log_target)
+
+        return self._once(("target scale", fold, spec.log_target), fitted)
 
     def _widened(self, fold: int) -> np.ndarray:
-        if not (encoder := self.target_encoder) or fold == ALL_ROWS:
+        """Return the fold's inputs, with the spare columns that the cpu engine needs."""
+        encoder = self.target_encoder
+        if not encoder or fold == ALL_ROWS:
             return self._once("widened", lambda: widened(self.matrix))
 
         def learnt() -> np.ndarray:
@@ -133,24 +154,16 @@ class EncodedDataset:
 
     def _statistics(self, fold: int) -> ColumnStatistics:
         def measured() -> ColumnStatistics:
-            has_classes, rows = self.n_classes > 0, self.fold(fold).train
-            return ColumnStatistics(
-                self.inputs(fold), rows, as_one_target(self.targets, has_classes, rows), has_classes
-            )
+            has_classes = self.n_classes > 0
+            rows = self.fold(fold).train
+            target = as_one_target(self.targets, has_classes, rows)
+            return ColumnStatistics(self.inputs(fold), rows, target, has_classes)
 
         return self._once(("statistics", fold), measured)
 
-    def _rows(self, fold: int, spec: NetworkSpec) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rows = self.fold(fold).train
-        targets, weights = (
-            self.target_scale(fold, spec).to_learn(self.targets),
-            self.weights / self.weights[rows].mean(),
-        )
-        return rows, targets.astype("f4"), weights.astype("f4")
-
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """A thread that wants what another is making waits for it."""
+        """Return the cached result of `make`. A thread waits for one that another is making."""
         with self._locks.setdefault(key, Lock()):
-            if key not in self._kept:
-                self._kept[key] = make()
-        return self._kept[key]
+            if key not in self._cache:
+                self._cache[key] = make()
+        return self._cache[key]

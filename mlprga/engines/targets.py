@@ -1,7 +1,7 @@
 """How a network learns a numeric target, and how its output gets back to that target."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -9,79 +9,80 @@ from mlprga.networks.layers import Exponential, Floor, Layer
 from mlprga.networks.network import Network
 from mlprga.tables.columns.labels import is_skewed
 
-_FARTHEST_ZERO = (
-    20  # in standard deviations from the mean; no prediction comes near one that is farther
-)
+# In standard deviations from the mean. No prediction comes near a zero that is farther.
+_FARTHEST_ZERO = 20
 _FAR_FLOOR = 100  # in standard deviations; a lower one would cost Keras digits
 _ROUNDING = 1e-5  # of a standardised value in float32
-_LEAST_SHARE = (
-    1e-3  # of the median: a smaller value is as good as zero, and its logarithm would be an outlier
-)
+# Of the median. A smaller value is as good as zero, and its logarithm would be an outlier.
+_LEAST_SHARE = 1e-3
 
 
 class TargetScale(NamedTuple):
-    """Fitted on a fold's training rows. All is in the units of the dataset's targets, which are standardised."""
+    """The map between a dataset's targets and what a network learns, fitted on a fold's rows.
 
-    mean: Any = 0.0  # of what the network learns; for several targets, an array
+    A network learns the target, or its logarithm, standardised by `mean` and `spread`. After
+    training, `undo` folds those two into its weights, and `finished` adds the `last_layers`. All
+    numbers are in the units of the dataset's targets, which are themselves standardised.
+    """
+
+    mean: Any = 0.0  # for several targets, this and the next are arrays
     spread: Any = 1.0
-    origin: float | None = None  # if it learns the logarithm of a target's distance above this
+    origin: float | None = None  # if it learns the logarithm of the target's distance above this
     last_layers: tuple[Layer, ...] = ()
 
     @classmethod
     def fit(cls, targets: np.ndarray, zero: Any, wants_log: bool) -> "TargetScale":
-        """`zero` is where the user's 0 lies. A target that is never below it gets no prediction below it."""
-        sizes, origin, layers = targets - zero, None, list[Layer]()
+        """Fit the scale of one target. `zero` is where the user's 0 lies among these values.
+
+        Only a target that is never below zero can be learnt as its logarithm. Such a target also
+        gets a floor, so that no prediction is below zero.
+        """
+        sizes = targets - zero
+        origin = None
+        layers: list[Layer] = []
         if sizes.min() > -_ROUNDING and sizes.max() > _ROUNDING:
             if wants_log:
                 median = np.median(sizes[sizes > _ROUNDING])
-                origin = float(
-                    zero - median / 4 * (sizes.min() < max(_LEAST_SHARE * median, _ROUNDING))
-                )
+                has_zeros = sizes.min() < max(_LEAST_SHARE * median, _ROUNDING)
+                origin = float(zero - median / 4 if has_zeros else zero)
                 # A row unlike any in training could otherwise get an answer of any size.
-                layers.append(
-                    Exponential(highest=float(np.log(2 * (targets.max() - origin))), offset=origin)
-                )
+                highest = float(np.log(2 * (targets.max() - origin)))
+                layers.append(Exponential(highest=highest, offset=origin))
             if targets.mean() - zero < _FARTHEST_ZERO * targets.std():
-                layers.append(
-                    Floor(float(zero + max(is_skewed(sizes) * sizes.min() / 2, _ROUNDING)))
-                )
+                lowest = sizes.min() / 2 if is_skewed(sizes) else 0
+                layers.append(Floor(float(zero + max(lowest, _ROUNDING))))
         learnt = targets if origin is None else np.log(targets - origin)
         return cls(float(learnt.mean()), float(learnt.std()) or 1.0, origin, tuple(layers))
 
     @classmethod
-    def fit_each(cls, targets: np.ndarray, zeros: Any, wants_log: bool) -> "TargetScale":
-        """For several targets, none of which is learnt as its logarithm. Those that may be negative get a far floor."""
+    def fit_each(cls, targets: np.ndarray, zeros: Any) -> "TargetScale":
+        """Fit the scale of several targets, none of which is learnt as its logarithm.
+
+        One layer holds all their floors, so a target that needs none gets one far below it.
+        """
         scales = [
             cls.fit(column, zero, wants_log=False)
             for column, zero in zip(targets.T, zeros, strict=True)
         ]
-        floors = tuple(
-            next(
-                (layer.lowest for layer in scale.last_layers if isinstance(layer, Floor)),
-                column.min() - _FAR_FLOOR,
-            )
-            for scale, column in zip(scales, targets.T, strict=True)
-        )
-        layers = (
-            (Floor(tuple(np.hstack(floors).tolist())),)
-            if any(scale.last_layers for scale in scales)
-            else ()
-        )
+        floors = (targets.min(axis=0) - _FAR_FLOOR).tolist()
+        for place, scale in enumerate(scales):
+            if scale.last_layers:
+                floors[place] = cast(Floor, scale.last_layers[0]).lowest
+        has_floor = any(scale.last_layers for scale in scales)
         return cls(
-            np.array([each.mean for each in scales]),
-            np.array([each.spread for each in scales]),
-            None,
-            layers,
+            mean=np.array([scale.mean for scale in scales]),
+            spread=np.array([scale.spread for scale in scales]),
+            last_layers=(Floor(tuple(floors)),) if has_floor else (),
         )
 
     def to_learn(self, targets: np.ndarray) -> np.ndarray:
+        """Return the values that the network is trained to give for these targets."""
         with np.errstate(all="ignore"):  # for rows of other folds, which are not read
-            return (
-                (targets if self.origin is None else np.log(targets - self.origin)) - self.mean
-            ) / self.spread
+            learnt = targets if self.origin is None else np.log(targets - self.origin)
+            return (learnt - self.mean) / self.spread
 
     def undo(self, network: Network) -> None:
-        """In its last weights."""
+        """Fold `mean` and `spread` into a trained regressor's last weights, in place."""
         if network.output == "identity":
             kernel, biases = network.dense_weights()[-1]
             with np.errstate(all="ignore"):  # it may have diverged
@@ -91,17 +92,19 @@ class TargetScale(NamedTuple):
     def match_mean(
         self, network: Network, inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray
     ) -> None:
-        """The exponential of a mean logarithm lies below the mean (Duan, 1983). One factor makes up for that."""
+        """Shift the last bias of a network that learnt a logarithm, so that its mean is right.
+
+        The exponential of a mean logarithm lies below the mean (Duan, 1983). One factor, measured
+        on these rows, makes up for that.
+        """
         if self.origin is not None and np.isfinite(network.weights).all():
             predicted = self.last_layers[0].predict(network.logits(inputs)[:, 0], ()) - self.origin
             with np.errstate(all="ignore"):
-                network.dense_weights()[-1][1] += np.log(
-                    weights @ (targets - self.origin) / (weights @ predicted)
-                )
+                factor = weights @ (targets - self.origin) / (weights @ predicted)
+                network.dense_weights()[-1][1] += np.log(factor)
 
     def finished(self, network: Network) -> Network:
-        return (
-            replace(network, layers=(*network.layers, *self.last_layers))
-            if self.last_layers
-            else network
-        )
+        """Return the network with the `last_layers` after its own, and the very same weights."""
+        if not self.last_layers:
+            return network
+        return replace(network, layers=(*network.layers, *self.last_layers))

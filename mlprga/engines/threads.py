@@ -1,4 +1,4 @@
-"""Keep BLAS to one thread while jobs run side by side, so that results do not depend on `n_jobs`."""
+"""Keep BLAS to one thread while jobs run, so that results do not depend on `n_jobs`."""
 
 import threading
 from functools import cache
@@ -9,10 +9,14 @@ _pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
 class _OneBlasThread:
-    """The limit is process-wide, so it is set by the first user in and lifted by the last one out."""
+    """A context manager that any number of threads may be inside at once.
+
+    The limit holds for the whole process, so the first one in sets it, and the last out lifts it.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._users = 0
 
     def __enter__(self) -> None:
         with self._lock:

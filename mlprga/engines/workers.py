@@ -1,4 +1,7 @@
-"""Where joblib runs tasks that share one large object: in threads, in processes, or on the user's Dask cluster."""
+"""Running tasks that all need one large object through joblib, in threads or in processes.
+
+`cluster.py` does the same on a Dask cluster, and `placement.py` chooses between them.
+"""
 
 import os
 import sys
@@ -18,15 +21,18 @@ Task = Callable[[Any], Any]  # is given the shared object
 
 
 def dask_client() -> Any:
-    """That of `joblib.parallel_config(backend="dask")`, or None."""
+    """Return the client of an active `joblib.parallel_config(backend="dask")`, or None."""
     return getattr(get_active_backend()[0], "client", None)
 
 
 def is_in_dask_worker() -> bool:
-    """Only a task's own thread has this private state. `get_worker` answers in any thread of a worker's process."""
-    return "distributed" in sys.modules and hasattr(
-        sys.modules["distributed"].worker.thread_state, "execution_state"
-    )
+    """Return whether this thread is running a Dask task.
+
+    Only a task's own thread has this private state. Dask's `get_worker` would answer in any thread
+    of a worker's process.
+    """
+    distributed = sys.modules.get("distributed")
+    return distributed is not None and hasattr(distributed.worker.thread_state, "execution_state")
 
 
 def check_n_jobs(n_jobs: Any) -> None:
@@ -35,7 +41,10 @@ def check_n_jobs(n_jobs: Any) -> None:
 
 
 def n_cores(n_jobs: int | None) -> int:
-    """How many of this machine's cores `n_jobs` means. Inside another parallel loop, -1 is only that task's share."""
+    """Return how many of this machine's cores `n_jobs` stands for.
+
+    Inside another parallel loop, -1 means only the cores that the loop has given to this task.
+    """
     backend, configured = get_active_backend()
     n_jobs = n_jobs or configured or 1
     if n_jobs > 0:
@@ -43,51 +52,62 @@ def n_cores(n_jobs: int | None) -> int:
     available = cpu_count()
     if backend.nesting_level or is_in_dask_worker():
         is_own_process = threading.current_thread() is threading.main_thread()
-        share = os.environ.get("OMP_NUM_THREADS", "")  # which joblib sets in its processes
-        available = int(share) if is_own_process and share.isdigit() else 1
+        given = os.environ.get("OMP_NUM_THREADS", "")  # which joblib sets in its processes
+        available = int(given) if is_own_process and given.isdigit() else 1
     return max(available + 1 + n_jobs, 1)
 
 
 class Workers:
-    """On this machine. A context manager."""
+    """`count` workers of a joblib backend, which last for a `with` block."""
 
     is_cluster = False
 
     def __init__(self, shared: Any, count: int, backend: Any) -> None:
-        self._shared, self.count, self._backend = shared, count, backend
+        self._shared = shared
+        self.count = count
+        self._backend = backend
 
     def __enter__(self) -> Self:
-        options = {"return_as": "generator_unordered", "pre_dispatch": "all", "batch_size": 1}
+        parallel = Parallel(
+            self.count,
+            self._backend,
+            return_as="generator_unordered",
+            pre_dispatch="all",
+            batch_size=1,
+        )
         self._stack = ExitStack()
-        self._parallel = self._stack.enter_context(Parallel(self.count, self._backend, **options))
+        self._parallel = self._stack.enter_context(parallel)
         return self
 
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
     def run(self, tasks: Sequence[Task]) -> Iterator[Any]:
-        """Results as they come."""
-        yield from (
-            self._parallel([delayed(self._ready(task))(self._shared) for task in tasks])
-            if tasks
-            else ()
-        )
+        """Call each task on the shared object, and yield the results as they come."""
+        if tasks:
+            yield from self._parallel(
+                [delayed(self._wrapped(task))(self._shared) for task in tasks]
+            )
 
     def new_halt(self) -> Halt:
-        """One that reaches the tasks that are given it."""
+        """Return a flag that tasks can be given, and that reaches them wherever they run."""
         return Halt()
 
-    def _ready(self, task: Task) -> Task:
+    def _wrapped(self, task: Task) -> Task:
+        """Return what joblib is to call in the place of a task."""
         return task
 
 
 class OneThread(Workers):
-    """joblib would run compiled code in the caller's thread, which must stay free to see Ctrl-C."""
+    """A single worker, in a thread of its own.
+
+    joblib would run compiled code in the caller's thread, which must stay free to see Ctrl-C.
+    """
 
     def __enter__(self) -> Self:
         super().__enter__()
         self._aside = self._stack.enter_context(ThreadPoolExecutor(1))
         return self
 
-    def _ready(self, task: Task) -> Task:
+    def _wrapped(self, task: Task) -> Task:
         return lambda shared: self._aside.submit(task, shared).result()
