@@ -1,16 +1,20 @@
-"""The parts of a search space. Each decodes one gene in [0, 1]."""
+"""The dimensions of a search space, each of which stands for one gene in [0, 1].
+
+A dimension's `decode` gives the value of a gene, and `encode` the gene of the nearest value, or NaN
+if there is none. Its `extremes` are the values that must be checked for it to be valid throughout.
+"""
 
 import math
 import numbers
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 
 @dataclass(frozen=True)
 class Real:
-    """A number from `low` to `high`; with `log=True`, every factor of ten gets the same share.
+    """A number from `low` to `high`; with `log=True`, every factor of ten is as likely.
 
     Parameters
     ----------
@@ -30,10 +34,11 @@ class Real:
         _check_range(self, numbers.Real, "finite numbers")
 
     def decode(self, gene: float) -> float:
-        return float(min(max(_between(self.low, self.high, gene, self.log), self.low), self.high))
+        value = _value_at(gene, self.low, self.high, self.log)
+        return float(min(max(value, self.low), self.high))
 
     def encode(self, value: float) -> float:
-        return _share(self.low, self.high, value, self.log)
+        return _gene_of(value, self.low, self.high, self.log)
 
     def extremes(self) -> tuple[Any, ...]:
         return self.decode(0), self.decode(1)
@@ -47,7 +52,7 @@ class Integer:
     ----------
     low, high : int
     log : bool
-        Give every factor of ten the same share.
+        Make every factor of ten as likely.
 
     Examples
     --------
@@ -62,11 +67,11 @@ class Integer:
         _check_range(self, numbers.Integral, "whole numbers")
 
     def decode(self, gene: float) -> int:
-        value = round(_between(self.low - 0.5, self.high + 0.5, gene, self.log))
+        value = round(_value_at(gene, self.low - 0.5, self.high + 0.5, self.log))
         return int(min(max(value, self.low), self.high))
 
     def encode(self, value: float) -> float:
-        return _share(self.low - 0.5, self.high + 0.5, value, self.log)
+        return _gene_of(value, self.low - 0.5, self.high + 0.5, self.log)
 
     def extremes(self) -> tuple[Any, ...]:
         return self.low, self.high
@@ -74,7 +79,7 @@ class Integer:
 
 @dataclass(frozen=True, init=False)
 class Choice:
-    """One of some values, in equal shares.
+    """One of some values, each as likely as the others.
 
     Parameters
     ----------
@@ -83,7 +88,8 @@ class Choice:
 
     Examples
     --------
-    >>> space = {"activation": Choice("relu", "tanh"), "hidden_layer_sizes": Choice([(8,), (16, 8)])}
+    >>> space = {"activation": Choice("relu", "tanh")}
+    >>> space = {"hidden_layer_sizes": Choice([(8,), (16, 8)])}
     """
 
     options: tuple[Any, ...]
@@ -99,12 +105,9 @@ class Choice:
         return self.options[min(int(gene * len(self.options)), len(self.options) - 1)]
 
     def encode(self, value: Any) -> float:
-        """NaN for a value that is none of the options."""
-        return (
-            (self.options.index(value) + 0.5) / len(self.options)
-            if value in self.options
-            else math.nan
-        )
+        if value not in self.options:
+            return math.nan
+        return (self.options.index(value) + 0.5) / len(self.options)
 
     def extremes(self) -> tuple[Any, ...]:
         return self.options
@@ -113,12 +116,11 @@ class Choice:
 Dimension = Real | Integer | Choice
 
 
-def _between(low: float, high: float, share: float, log: bool) -> float:
-    return low * (high / low) ** share if log else low + share * (high - low)
+def _value_at(gene: float, low: float, high: float, log: bool) -> float:
+    return low * (high / low) ** gene if log else low + gene * (high - low)
 
 
-def _share(low: float, high: float, value: float, log: bool) -> float:
-    """Of the nearest value within the range."""
+def _gene_of(value: float, low: float, high: float, log: bool) -> float:
     if not (isinstance(value, numbers.Real) and low < high):
         return math.nan
     value = min(max(value, low), high)
@@ -126,9 +128,8 @@ def _share(low: float, high: float, value: float, log: bool) -> float:
 
 
 def _check_range(dimension: Real | Integer, kind: type, wanted: str) -> None:
-    if not all(
-        isinstance(end, kind) and math.isfinite(end) for end in (dimension.low, dimension.high)
-    ):  # type: ignore[arg-type]
+    ends: tuple[Any, Any] = dimension.low, dimension.high
+    if not all(isinstance(end, kind) and math.isfinite(cast(float, end)) for end in ends):
         raise ValueError(f"{dimension}: low and high must be {wanted}.")
     if dimension.low > dimension.high:
         raise ValueError(f"{dimension}: low must not be above high.")

@@ -1,7 +1,6 @@
-"""The ensemble paper's genome: a gene per column, a gene per hidden layer, and a gene per weight."""
+"""The ensemble paper's genome: a gene for each column, for each hidden layer and each weight."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -11,72 +10,85 @@ from mlprga.networks.supernet import SubNetworks, Supernet
 
 @dataclass(frozen=True, eq=False)
 class Genome:
-    """`owners` numbers the column that each input belongs to, so that a category's inputs go together."""
+    """The meaning of an individual's genes: which columns it reads, its layers and its weights.
 
-    supernet: Supernet
-    owners: np.ndarray
-    always_on: np.ndarray  # for each column
+    The methods take a whole population, as (individuals × genes).
+    """
+
+    supernet: Supernet  # the largest network, which has a slot for each weight gene
+    owners: np.ndarray  # for each input, its column, so that a category's inputs go together
+    always_on: np.ndarray  # for each column, whether every individual reads it
     max_features: int | None
     weight_limit: float
 
-    @cached_property
-    def _ends(self) -> tuple[int, int]:
-        return len(self.always_on), len(self.always_on) + len(self.supernet.widths) - 2
+    @property
+    def _n_columns(self) -> int:
+        return len(self.always_on)
+
+    @property
+    def _first_weight(self) -> int:
+        """The place of the first weight gene, after those of the columns and the layers."""
+        return self._n_columns + len(self.supernet.widths) - 2
 
     def bounds(self) -> Bounds:
-        counts = [self._ends[0], self._ends[1] - self._ends[0], self.supernet.n_slots]
-        low, high = [0, 0, -self.weight_limit], [1, self.supernet.widths[1], self.weight_limit]
+        """Return the limits of every gene."""
+        counts = [self._n_columns, self._first_weight - self._n_columns, self.supernet.n_slots]
         return Bounds(
-            np.repeat(low, counts).astype(np.float32),
-            np.repeat(high, counts),
+            low=np.repeat([0, 0, -self.weight_limit], counts).astype(np.float32),
+            high=np.repeat([1, self.supernet.widths[1], self.weight_limit], counts),
             whole=np.repeat([True, True, False], counts),
         )
 
     def sparse(self, count: int, random: np.random.Generator) -> np.ndarray:
-        """A first population that reads from one column to all, with small weights.
+        """Return a first population that reads from one column to all, with small weights.
 
-        Given half of many useless columns, a polished network fits their noise and never lets them go.
+        Given half of many useless columns, a polished network fits their noise and never lets
+        them go.
         """
-        bounds, n_columns = self.bounds(), self._ends[0]
+        bounds = self.bounds()
         genes = bounds.from_unit(random.random((count, len(bounds))))
-        genes[:, :n_columns] = genes[:, :n_columns] < np.geomspace(1 / n_columns, 1, count)[:, None]
-        genes[:, self._ends[1] :] /= self.weight_limit
+        shares_read = np.geomspace(1 / self._n_columns, 1, count)[:, None]
+        genes[:, : self._n_columns] = genes[:, : self._n_columns] < shares_read
+        genes[:, self._first_weight :] /= self.weight_limit
         return genes
 
     def start_from(self, genes: np.ndarray, favourites: np.ndarray) -> None:
-        """Make these individuals read the first of the `favourites`: from one of them to all."""
-        genes[:, : self._ends[0]] = 0
-        for individual, count in zip(
-            genes, np.geomspace(1, len(favourites), len(genes)), strict=True
-        ):
+        """Make these individuals read the first few of the `favourites`, from one column to all."""
+        genes[:, : self._n_columns] = 0
+        counts = np.geomspace(1, len(favourites), len(genes))
+        for individual, count in zip(genes, counts, strict=True):
             individual[favourites[: round(count)]] = 1
 
     def columns(self, genes: np.ndarray) -> np.ndarray:
-        """Which columns each individual reads: those at 0.5 or more, at least one, at most `max_features`."""
-        strength = genes[:, : self._ends[0]]
-        on = (strength >= 0.5) | self.always_on
-        if self.max_features is None and on.any(axis=1).all():
-            return on
+        """Return a mask of the columns that each individual reads.
+
+        They are those with a gene of 0.5 or more: at least one, and at most `max_features`.
+        """
+        column_genes = genes[:, : self._n_columns]
+        is_on = (column_genes >= 0.5) | self.always_on
+        reads_some = is_on.any(axis=1, keepdims=True)
+        if self.max_features is None and reads_some.all():
+            return is_on
         # Binary genes tie. Let a weight of each column decide, not its place in the table.
-        first_slots = (
-            self._ends[1]
-            + self.owners.searchsorted(np.arange(on.shape[1])) * self.supernet.widths[1]
-        )
-        places = np.argsort(
-            -(strength.astype(float) + 1e-6 * np.abs(genes[:, first_slots])), axis=1
-        ).argsort(axis=1)
-        return (on & (places < (self.max_features or np.inf))) | (
-            (places == 0) & ~on.any(axis=1, keepdims=True)
-        )
+        first_inputs = self.owners.searchsorted(np.arange(self._n_columns))
+        a_weight = genes[:, self._first_weight + first_inputs * self.supernet.widths[1]]
+        strength = column_genes.astype(float) + 1e-6 * np.abs(a_weight)
+        ranks = np.argsort(-strength, axis=1).argsort(axis=1)
+        return np.where(reads_some, is_on & (ranks < (self.max_features or np.inf)), ranks == 0)
 
     def decode(self, genes: np.ndarray, columns: np.ndarray) -> SubNetworks:
-        layers = genes[:, self._ends[0] : self._ends[1]]
-        sizes = np.rint(layers).astype(np.int64)
-        if not (has_layer := sizes.any(axis=1)).all():
-            sizes[~has_layer, layers[~has_layer].argmax(axis=1)] = 1
+        """Return the networks of individuals that read these `columns`. Each has a hidden layer."""
+        layer_genes = genes[:, self._n_columns : self._first_weight]
+        sizes = np.rint(layer_genes).astype(np.int64)
+        has_none = ~sizes.any(axis=1)
+        if has_none.any():
+            sizes[has_none, layer_genes[has_none].argmax(axis=1)] = 1
         return SubNetworks(
-            columns.take(self.owners, axis=1), sizes, genes[:, self._ends[1] :].astype(np.float32)
+            inputs=columns.take(self.owners, axis=1),
+            sizes=sizes,
+            weights=genes[:, self._first_weight :].astype(np.float32),
         )
 
     def set_weights(self, genes: np.ndarray, weights: np.ndarray) -> None:
-        genes[:, self._ends[1] :] = weights
+        """Write new values into the individuals' weight genes."""
+        genes[:, self._first_weight :] = weights

@@ -1,4 +1,7 @@
-"""What a space brings with it: starting points, the GA's settings, folds, a score and a budget."""
+"""The two named search spaces, and the settings that come with each.
+
+Those are its starting points, the GA's settings, the folds, a score and a budget.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,36 +12,43 @@ from mlprga.search.dimensions import Choice, Integer, Real
 
 
 class _PresetKey(str):
-    """A key of a preset's space. `{**DEFAULT_SPACE, "dropout": 0}` is a plain dict, but it still has these keys."""
+    """A key of a preset's space, which remembers the preset's name.
+
+    `{**DEFAULT_SPACE, "dropout": 0}` is a plain dict, but it still has these keys.
+    """
 
     preset: str
 
 
 @dataclass(frozen=True)
 class Preset:
-    """What the estimators' parameters mean when left at None. The defaults here are for a dict of one's own."""
+    """What the estimators' parameters mean when they are left at None.
+
+    The defaults here are those for a space of the user's own.
+    """
 
     name: str | None = None
     space: Mapping[str, Any] = field(default_factory=dict)
-    covers_changed_copies: bool = False
-    starts: tuple[dict[str, Any], ...] = ()
-    starts_for_values: tuple[dict[str, Any], ...] = ()
-    rga: Algorithm = field(default_factory=RealCodedGA)
+    covers_changed_copies: bool = False  # whether a changed copy of `space` keeps this preset
+    starts: tuple[dict[str, Any], ...] = ()  # the first individuals, for classification
+    starts_for_values: tuple[dict[str, Any], ...] = ()  # and for regression
+    rga: Algorithm = field(default_factory=RealCodedGA)  # what algorithm="rga" stands for
     population_size: int = 30
     n_generations: int | None = 10  # None searches until a budget of work is spent
     limits_candidates: bool = False  # by cutting their epochs to a share of that budget
-    races: bool = False  # only what adds to the ensemble gets all its folds, and the best is tried at a larger size
+    # Whether only what adds to the ensemble gets all its folds, and the best is tried larger.
+    races: bool = False
     n_folds: int = 5
     n_folds_if_small: int = 5
-    has_plain_folds: bool = False  # which ignore copies and time
+    has_plain_folds: bool = False  # which ignore copies of rows, and time
     classifier_scoring: str = "neg_log_loss"
     prunes: bool = True
     ensemble_size: int = 16
-    flags_gaps: bool = True
+    flags_gaps: bool = True  # with an extra input that says where a column was empty
     encodes_by_target: bool = True  # many categories, free text, and a wide sparse matrix
 
     def marked(self, space: Mapping[str, Any]) -> dict[str, Any]:
-        """The same entries, known from now on to come from this preset."""
+        """Return a copy of `space` whose keys say that it comes from this preset."""
         return _marked(self.name or "", space)
 
 
@@ -82,8 +92,9 @@ DEFAULT_SPACE = _marked(
     },
 )
 
-# The default budget pays for a few dozen candidates, too few for the paper's gentle settings: here nearly only the
-# best breed, every child differs in half its genes, and only the most promising of many are trained.
+# The default budget pays for a few dozen candidates, too few for the paper's gentle settings. Here
+# nearly only the best breed, every child differs in half its genes, and only the most promising of
+# many are trained.
 _DEFAULT_GA = Screened(
     RealCodedGA(
         mutation_probability=1.0, gene_probability=0.5, eta=4.0, tournament_size=8, n_elites=1
@@ -94,16 +105,18 @@ _DEFAULT_GA = Screened(
 
 
 def _starts(*rows: tuple[Any, ...]) -> tuple[dict[str, Any], ...]:
-    """Each has the space's values in order, up to `cuts` or to `log_target`."""
-    return tuple(
-        {"log_target": False} | dict(zip(map(str, DEFAULT_SPACE), row, strict=False))
-        for row in rows
-    )
+    """Name the values of each row, which are in the order of `DEFAULT_SPACE`.
+
+    A row ends with `cuts`, or with `log_target` if that is True.
+    """
+    names = [str(key) for key in DEFAULT_SPACE]
+    return tuple({"log_target": False} | dict(zip(names, row, strict=False)) for row in rows)
 
 
-# The default space's first individuals. They were picked from about a hundred, one after another, for what each added
-# to the ensemble for its work (docs/reference/benchmarks.md). They differ in what they suit, from thresholds on a few
-# columns (many bins) to smooth functions of all (none). The first is the safest, in case time runs out.
+# The default space's first individuals. They were picked from about a hundred, one after another,
+# for what each added to the ensemble for its work (docs/reference/benchmarks.md). They differ in
+# what they suit, from thresholds on a few columns (many bins) to smooth functions of all (none).
+# The first is the safest, in case time runs out.
 STARTS_FOR_CLASSES = _starts(
     ((96, 96), "relu", 0.009, 24, 0.15, 0.05, 0.0002, 0.11, "robust", 12, True),
     ((52, 160), "silu", 0.0056, 12, 0.22, 0.04, 0.01, 0.38, "standard", 12, True),
@@ -135,21 +148,19 @@ STARTS_FOR_VALUES = _starts(
 
 
 def grown(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Wider, trained for longer, and less restrained: what helps on a table with little noise."""
+    """Return the hyperparameters of a wider network, trained for longer and regularised less.
+
+    That is what helps on a table with little noise.
+    """
     factors = {"max_iter": 1.7, "dropout": 0.7, "sparsity": 0.6, "alpha": 0.5}
     changed = {name: params[name] * factor for name, factor in factors.items() if name in params}
-    return {
-        **params,
-        **changed,
-        "hidden_layer_sizes": tuple(
-            round(1.3 * size) for size in params.get("hidden_layer_sizes", ())
-        ),
-    }
+    sizes = tuple(round(1.3 * size) for size in params.get("hidden_layer_sizes", ()))
+    return {**params, **changed, "hidden_layer_sizes": sizes}
 
 
 _DEFAULT = Preset(
-    "default",
-    dict(DEFAULT_SPACE),
+    name="default",
+    space=dict(DEFAULT_SPACE),
     covers_changed_copies=True,
     starts=STARTS_FOR_CLASSES,
     starts_for_values=STARTS_FOR_VALUES,
@@ -158,12 +169,14 @@ _DEFAULT = Preset(
     races=True,
     n_generations=None,
     limits_candidates=True,
-    n_folds_if_small=8,  # there an ensemble gains from networks that have each seen more of the rows
+    # On a small table an ensemble gains from networks that have each seen more of the rows.
+    n_folds_if_small=8,
 )
-# A changed copy is no longer the paper's protocol, so it gets the better settings of a dict of one's own.
+# A changed copy is no longer the paper's protocol, so it gets the better settings of a space of
+# the user's own.
 _PAPER = Preset(
-    "paper",
-    dict(PAPER_SPACE),
+    name="paper",
+    space=dict(PAPER_SPACE),
     has_plain_folds=True,
     classifier_scoring="accuracy",
     prunes=False,
@@ -175,7 +188,7 @@ PRESETS = {"default": _DEFAULT, "paper": _PAPER}
 
 
 def preset_of(space: Any) -> Preset:
-    """Of a preset's name, or of a dict."""
+    """Return the preset for an estimator's `space`, which is a preset's name or a dict."""
     if isinstance(space, str) and space in PRESETS:
         return PRESETS[space]
     if not isinstance(space, Mapping):

@@ -1,4 +1,7 @@
-"""A score as people know it. Searches maximise, so inside them a loss is negative; nobody should have to read that."""
+"""Showing a score as people know it.
+
+Searches maximise, so inside them a loss is negative. Nobody should have to read that.
+"""
 
 from typing import Any, NamedTuple
 
@@ -12,30 +15,33 @@ _USUAL_NAMES = {
 
 
 class ScoreName(NamedTuple):
+    """What a score is called, and the sign that it is multiplied by to show it."""
+
     name: str = "score"
-    sign: int = 1  # that a score is multiplied by to show it
+    sign: int = 1
 
     @classmethod
     def of(cls, scoring: Any) -> "ScoreName":
-        """Of one of scikit-learn's names, or of what `make_scorer` made. A function of one's own gives a "score"."""
+        """Name one of scikit-learn's scores, or a scorer that `make_scorer` made.
+
+        Any other function gives just a "score".
+        """
         if isinstance(scoring, str):
-            name, sign = scoring.removeprefix("neg_"), -1 if scoring.startswith("neg_") else 1
+            name = scoring.removeprefix("neg_")
+            sign = -1 if scoring.startswith("neg_") else 1
         elif hasattr(scoring, "_score_func"):
-            name, sign = (
-                getattr(scoring._score_func, "__name__", "score").removesuffix("_score"),
-                scoring._sign,
-            )
+            name = getattr(scoring._score_func, "__name__", "score").removesuffix("_score")
+            sign = scoring._sign
         else:
             return cls()
         return cls(_USUAL_NAMES.get(name, name.replace("_", " ")), sign)
 
     def describe(self, score: float) -> str:
-        value = self.sign * score + 0.0
-        return (
-            f"{self.name} {value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{self.name} {value:.4g}"
-        )
+        """Return a search's score as text, such as "RMSE 12,345" or "AUC 0.9312"."""
+        value = self.sign * score + 0.0  # which turns -0.0 into 0.0
+        layout = ",.0f" if 1e4 <= abs(value) < 1e12 else ".4g"
+        return f"{self.name} {value:{layout}}"
 
 
-FITNESS = ScoreName(
-    "fitness", -1
-)  # of evolved weights: the loss on the training rows, plus the size's penalty
+# The score of evolved weights: the loss on the training rows, plus a penalty for the size.
+FITNESS = ScoreName("fitness", -1)

@@ -15,9 +15,8 @@ from mlprga.search.presets import preset_of
 
 LAYERS = "hidden_layer_sizes"
 
-_NO_LAYER = (
-    -40
-)  # a start's missing layers are given this size, within a mutation's reach of existing
+# The size that a start's missing layers are given: within a mutation's reach of existing.
+_NO_LAYER = -40
 
 
 class TargetKind(NamedTuple):
@@ -27,55 +26,54 @@ class TargetKind(NamedTuple):
     has_negatives: bool = False
     is_skewed: bool = False
     wants_median: bool = False  # the score is an absolute error, or the like
-    is_several: bool = False
+    is_several: bool = False  # there is more than one target
 
 
 class Space:
-    """A gene per `Real`, `Integer` or `Choice`, in the order of the dict. Other values are fixed."""
+    """The map between chromosomes and hyperparameters, for a preset's name or the user's dict.
+
+    There is a gene for each `Real`, `Integer` or `Choice`, in the order of the dict. Other values
+    are fixed. `starts` are the chromosomes with which the preset begins a search.
+    """
 
     def __init__(self, space: str | Mapping[str, Any], target: TargetKind | None = None) -> None:
         self.preset = preset_of(space)
         entries = self.preset.space if isinstance(space, str) else space
         self._entries = {str(name): _checked(name, entry) for name, entry in entries.items()}
         if target:
-            self._suit(target)
-        n_genes = sum(
-            isinstance(part, Dimension)
-            for entry in self._entries.values()
-            for part in _parts(entry)
-        )
+            self._adapt_to(target)
+        n_genes = len(self.encode({}))
         self.bounds = Bounds(np.zeros(n_genes), np.ones(n_genes))
-        starts = (
-            self.preset.starts_for_values
-            if target and not target.has_classes
-            else self.preset.starts
-        )
+        is_regression = target is not None and not target.has_classes
+        starts = self.preset.starts_for_values if is_regression else self.preset.starts
         self.starts = [self.encode(start) for start in starts]
 
-    def _suit(self, target: TargetKind) -> None:
-        has_log = not (target.has_classes or target.has_negatives or target.is_several)
-        if self._entries.get("log_target") is True and not has_log:
+    def _adapt_to(self, target: TargetKind) -> None:
+        """Search `log_target` only where it may help, and match the loss to the score."""
+        can_take_log = not (target.has_classes or target.has_negatives or target.is_several)
+        log_target = self._entries.get("log_target")
+        if log_target is True and not can_take_log:
             raise ValueError("'log_target' needs one numeric target, without negative values.")
-        if isinstance(self._entries.get("log_target"), Choice) and not (
-            has_log and target.is_skewed
-        ):
+        if isinstance(log_target, Choice) and not (can_take_log and target.is_skewed):
             del self._entries["log_target"]
         if target.wants_median and not target.has_classes:
             self._entries.setdefault("loss", "absolute_error")
 
     def largest_layers(self) -> tuple[int, ...]:
-        entry = self._entries.get(LAYERS, DEFAULTS[LAYERS])
-        options = entry.options if isinstance(entry, Choice) else (entry,)
-        return max(
-            (_layers([max(_extremes(part)) for part in _parts(option)]) for option in options),
-            key=sum,
-        )
+        """Return the hidden layers of the network with the most units that the space holds."""
+        options = _options(self._entries.get(LAYERS, DEFAULTS[LAYERS]))
+        largest = ([max(_extremes(layer)) for layer in _parts(option)] for option in options)
+        return max(map(_layers, largest), key=sum)
 
     def solvers(self) -> set[str]:
+        """Return every solver that a candidate may have."""
         return set(_extremes(self._entries.get("solver", DEFAULTS["solver"])))
 
     def encode(self, params: dict[str, Any]) -> list[float]:
-        """The nearest chromosome, in a space that may have been changed. NaN for a gene that `params` leave open."""
+        """Return the chromosome that is nearest to `params`, with NaN for a gene they leave open.
+
+        They need not lie in the space: a preset's starts also serve a changed copy of it.
+        """
         genes = []
         for name, entry in self._entries.items():
             is_whole_choice = isinstance(entry, Choice) and params.get(name) in entry.options
@@ -86,6 +84,7 @@ class Space:
         return genes
 
     def decode(self, chromosome: Iterable[float]) -> dict[str, Any]:
+        """Return the hyperparameters of a chromosome, the fixed ones included."""
         genes = iter(chromosome)
         params = {name: _decode(entry, genes) for name, entry in self._entries.items()}
         if LAYERS in params:
@@ -93,8 +92,13 @@ class Space:
         return params
 
 
-def _parts(entry: Any) -> Any:
+def _parts(entry: Any) -> tuple[Any, ...]:
+    """Return an entry's part for each layer. Any other entry has just one part."""
     return tuple(entry) if isinstance(entry, list | tuple) else (entry,)
+
+
+def _options(entry: Any) -> tuple[Any, ...]:
+    return entry.options if isinstance(entry, Choice) else (entry,)
 
 
 def _extremes(part: Any) -> tuple[Any, ...]:
@@ -108,21 +112,25 @@ def _decode(entry: Any, genes: Iterator[float]) -> Any:
 
 
 def _layers(sizes: Any) -> tuple[int, ...]:
-    """The first size of 0 or less ends the network (Eq. 8-9), but the first layer always exists (Eq. 12)."""
+    """Return the hidden layers that decoded sizes stand for.
+
+    The first size of 0 or less ends the network (Eq. 8-9), but the first layer always exists
+    (Eq. 12).
+    """
     first, *rest = (round(size) for size in _parts(sizes))
     return (max(first, 1), *takewhile(lambda size: size > 0, rest))
 
 
 def _checked(name: str, entry: Any) -> Any:
+    """Return an entry of the user's space, or raise a ValueError that says what is wrong."""
     if name not in DEFAULTS:
-        guess = "".join(
-            f" Did you mean {match!r}?" for match in get_close_matches(str(name), DEFAULTS, 1)
-        )
+        matches = get_close_matches(str(name), DEFAULTS, 1)
+        guess = f" Did you mean {matches[0]!r}?" if matches else ""
         raise ValueError(
             f"The space has an unknown key {name!r}.{guess} The keys are: {', '.join(DEFAULTS)}."
         )
     if name == LAYERS:
-        for option in entry.options if isinstance(entry, Choice) else (entry,):
+        for option in _options(entry):
             _check_layers(_parts(option))
         return entry
     if isinstance(entry, list | tuple):
@@ -133,12 +141,12 @@ def _checked(name: str, entry: Any) -> Any:
 
 
 def _check_layers(layers: tuple[Any, ...]) -> None:
-    if not layers or not all(
-        isinstance(size, Number) for layer in layers for size in _extremes(layer)
-    ):
+    sizes = [size for layer in layers for size in _extremes(layer)]
+    if not sizes or not all(isinstance(size, Number) for size in sizes):
         raise ValueError(
-            f"{LAYERS!r} takes a size or range per layer, such as [Integer(4, 32), Integer(-8, 16)], "
-            f"or a Choice of whole networks, such as Choice([(8,), (16, 8)]); got {layers!r}."
+            f"{LAYERS!r} takes a size or range per layer, such as "
+            "[Integer(4, 32), Integer(-8, 16)], or a Choice of whole networks, such as "
+            f"Choice([(8,), (16, 8)]); got {layers!r}."
         )
     if max(_extremes(layers[0])) < 1:
         raise ValueError(f"{LAYERS!r}: the first layer needs at least 1 unit; got {layers[0]!r}.")

@@ -7,7 +7,7 @@ import json
 import os
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -37,13 +37,11 @@ from mlprga.tables.columns.sparse import SparseColumn
 from mlprga.tables.columns.texts import TextColumn
 from mlprga.tables.columns.vocabulary import HASH_KEY, N_HASHES, NOT_FOUND, hash_of
 from mlprga.tables.encodings.scaling import FARTHEST
-from mlprga.tables.encodings.training_range import TrainingRange
 
-_DAY = 86_400.0
+_DAY = 86_400.0  # in seconds
 _NO_TEXT = "\x1funknown"  # in place of Keras's "[UNK]", which a category or a class may be called
-_FARTHEST_ORIGIN = (
-    1e5  # in standard deviations; float32 rounds a value that far out by under a hundredth of one
-)
+# In standard deviations. Float32 rounds a value that far out by under a hundredth of one.
+_FARTHEST_ORIGIN = 1e5
 
 
 @stock_settings()
@@ -54,47 +52,50 @@ def export_keras(
     path: str | os.PathLike[str],
     portable: bool,
 ) -> dict[Any, str]:
-    """`model` is the ensemble, over the encoder's outputs. Returns each column's name among the inputs."""
-    schema, encoder, names = fitted.schema, fitted.encoder, input_names(fitted.schema)
+    """Save one Keras model that takes the raw columns, and return the name of each one's input.
+
+    `model` is the ensemble, which takes encoded and scaled inputs. A portable model also gets a
+    JSON file beside it, which describes its inputs and outputs.
+    """
     if Path(path).suffix != ".keras":
         raise ValueError(f"Keras needs a file name that ends in .keras; got {path}.")
     if portable:
         model = _in_float32(fitted, model)
+    schema = fitted.schema
+    names = input_names(schema)
     inputs = {
         names[column.name]: _input(column, names[column.name], portable)
         for column in schema.columns
     }
     blocks = [
-        _encoded(column, inputs[names[column.name]], column.name in schema.flagged)
+        _encoded(column, inputs[names[column.name]], flagged=column.name in schema.flagged)
         for column in schema.columns
     ]
-    matrix = ops.concatenate(blocks, axis=1)
-    filled = _within_range(
-        ops.where(_is_gap(matrix), encoder.fill[None], matrix), fitted.training_range
-    )
-    centred = layers.Rescaling(1.0, (-encoder.centre).tolist())(filled)
-    predictions = model(
-        ops.clip(through(per_column("column_scale", encoder.scale), centred), -FARTHEST, FARTHEST)
-    )
+    predictions = model(_scaled(ops.concatenate(blocks, axis=1), fitted))
     if answers.classes is None:
         outputs = {"value": predictions if answers.target_names else predictions[:, 0]}
     else:
         outputs = {"probabilities": predictions, "label": _label(predictions, answers, portable)}
-    if portable:  # TFLite's converter passes the inputs as a list, which Keras takes only if their names are in order
+    if portable:
+        # TFLite's converter passes the inputs as a list, which Keras takes only if their names are
+        # in order.
         inputs = dict(sorted(inputs.items()))
     with replacing(path) as draft:
         keras.Model(inputs, outputs, name="mlprga").save(draft)
     if portable:
-        with replacing(Path(path).with_suffix(".json")) as draft:
+        json_path = Path(path).with_suffix(".json")
+        with replacing(json_path) as draft:
             draft.write_text(
                 json.dumps(description(schema, answers), indent=1, ensure_ascii=False), "utf-8"
             )
-        warn_of_codes(schema, Path(path).with_suffix(".json"))
+        warn_of_codes(schema, json_path)
     return names
 
 
 def _in_float32(fitted: Fitted, model: keras.Model) -> keras.Model:
-    schema, units = fitted.schema, fitted.target_units
+    """Return the ensemble with a float32 output, or refuse if float32 would blur a column."""
+    schema = fitted.schema
+    units = fitted.target_units
     scales = fitted.encoder.scale[[span.start for span in schema.spans]]
     blurred = [
         repr(column.name)
@@ -104,8 +105,9 @@ def _in_float32(fitted: Fitted, model: keras.Model) -> keras.Model:
     ]
     if blurred:
         raise ValueError(
-            f"A portable model takes float32, which cannot tell the values of {', '.join(blurred)} apart. "
-            "Subtract a typical value from the column, or give it as a date, and train again."
+            "A portable model takes float32, which cannot tell the values of "
+            f"{', '.join(blurred)} apart. Subtract a typical value from the column, or give it as "
+            "a date, and train again."
         )
     if units is None or fits_float32(units):
         return model
@@ -116,13 +118,21 @@ def _in_float32(fitted: Fitted, model: keras.Model) -> keras.Model:
     return from_ensemble(fitted.ensemble, units, needs_float32=True)
 
 
-def _within_range(matrix: Any, seen: TrainingRange) -> Any:
-    """A Keras file is JSON, which has no infinity."""
-    lowest, highest = np.nan_to_num([seen.lowest, seen.highest])
-    return ops.minimum(ops.maximum(matrix, lowest[None]), highest[None])
+def _scaled(matrix: Any, fitted: Fitted) -> Any:
+    """Fill the gaps, keep each input within the range of the training rows, and scale it."""
+    encoder = fitted.encoder
+    # A Keras file is JSON, which has no infinity.
+    lowest, highest = np.nan_to_num([fitted.training_range.lowest, fitted.training_range.highest])
+    filled = ops.where(_is_gap(matrix), encoder.fill[None], matrix)
+    in_range = ops.minimum(ops.maximum(filled, lowest[None]), highest[None])
+    centred = layers.Rescaling(1.0, (-encoder.centre).tolist())(in_range)
+    return ops.clip(
+        through(per_column("column_scale", encoder.scale), centred), -FARTHEST, FARTHEST
+    )
 
 
 def _input(column: Column, name: str, portable: bool) -> Any:
+    """Return a column's input. A portable one takes codes for texts, and two numbers for a date."""
     if isinstance(column, SparseColumn):
         return keras.Input((len(column.weights),), dtype="float32", name=name)
     has_text = column.kind in ("category", "text")
@@ -135,44 +145,46 @@ def _input(column: Column, name: str, portable: bool) -> Any:
 
 
 def _is_gap(values: Any) -> Any:
-    """TFLite has no `isnan`."""
+    """Find NaN without `isnan`, which TFLite lacks."""
     return ops.not_equal(values, values)
 
 
 def _encoded(column: Column, values: Any, flagged: bool) -> Any:
-    """As `Schema.encode`: float32, with NaN for gaps."""
+    """Encode a column as `Schema.encode` does: in float32, with NaN for gaps.
+
+    A `flagged` column gets one more input, which is 1 at its gaps.
+    """
     if isinstance(column, CategoryColumn | ManyCategoriesColumn):
-        block = _of_category(column, values)
+        block = _encoded_category(column, values)
     elif isinstance(column, TextColumn):
-        block = _of_terms(column, values)
+        block = _encoded_text(column, values)
     elif isinstance(column, SparseColumn):
         scores = [fixed_product(column.weights, "sparse_scores")(values)] if column.labels else []
         block = ops.concatenate([ops.take(values, column.kept.tolist(), axis=1), *scores], axis=1)
+    elif isinstance(column, NumberColumn):
+        block = ops.cast(ops.stack([(values - column.origin) / column.unit], axis=1), "float32")
     else:
-        is_number = isinstance(column, NumberColumn)
-        parts = (
-            [(values - column.origin) / column.unit] if is_number else _date_parts(column, values)
-        )  # type: ignore[arg-type, union-attr]
-        block = ops.cast(ops.stack(parts, axis=1), "float32")
-    return (
-        ops.concatenate([block, ops.cast(_is_gap(block[:, :1]), "float32")], axis=1)
-        if flagged
-        else block
-    )
+        block = ops.cast(
+            ops.stack(_date_parts(cast(DateColumn, column), values), axis=1), "float32"
+        )
+    if not flagged:
+        return block
+    return ops.concatenate([block, ops.cast(_is_gap(block[:, :1]), "float32")], axis=1)
 
 
-def _of_category(column: CategoryColumn | ManyCategoriesColumn, values: Any) -> Any:
-    """A table has a row for each code: a gap, an unknown text, and then the categories."""
+def _encoded_category(column: CategoryColumn | ManyCategoriesColumn, values: Any) -> Any:
+    """Look each value up in a table with rows for a gap, an unknown text, and the categories."""
     vocabulary = coded_values(column)
     table = column.inputs_at(np.array([GAP, NOT_FOUND, *range(len(vocabulary))]))
     if values.dtype != "string":
         return _embedded(values, table)
     gap_words = all_categories(column).gap_words()  # such as "null"
-    if (texts := vocabulary.texts_for_a_file) is not None:
-        codes = _lookup(
-            layers.StringLookup, vocabulary=[*texts, *gap_words], mask_token="", oov_token=_NO_TEXT
-        )(values)
-    else:
+    if vocabulary.texts_for_a_file is not None:
+        texts = [*vocabulary.texts_for_a_file, *gap_words]
+        codes = _lookup(layers.StringLookup, vocabulary=texts, mask_token="", oov_token=_NO_TEXT)(
+            values
+        )
+    else:  # the texts are private, so the file holds only their hashes
         hashes = [*vocabulary.hashes[:, 0].tolist(), *map(hash_of, gap_words)]
         hashed = layers.Hashing(N_HASHES, salt=list(HASH_KEY))(values)
         codes = _lookup(layers.IntegerLookup, vocabulary=hashes, mask_token=hash_of(""))(hashed)
@@ -180,7 +192,10 @@ def _of_category(column: CategoryColumn | ManyCategoriesColumn, values: Any) -> 
 
 
 def _lookup(kind: Any, **settings: Any) -> Any:
-    """A layer that saves only the settings that it was given. An older Keras, such as Colab's, rejects newer ones."""
+    """Return a lookup layer that saves only the settings that it was given.
+
+    An older Keras, such as Colab's, rejects the settings that newer ones add.
+    """
     layer = kind(**settings)
     config = {
         name: value
@@ -191,39 +206,41 @@ def _lookup(kind: Any, **settings: Any) -> Any:
     return layer
 
 
-def _of_terms(column: TextColumn, values: Any) -> Any:
+def _encoded_text(column: TextColumn, values: Any) -> Any:
+    """Return the scores that were learnt from a text's terms, and the logarithm of their count."""
     if values.dtype == "string":
         split = "character" if column.by_character else "whitespace"
-        values = layers.TextVectorization(split=split, ngrams=2, vocabulary=list(column.terms))(
-            values
-        )
-    # A row for padding, one for an unknown term, and then the terms'. The last column counts them.
+        to_codes = layers.TextVectorization(split=split, ngrams=2, vocabulary=list(column.terms))
+        values = to_codes(values)
+    # There is a row for padding, one for an unknown term, and then the terms'. Summed over a text,
+    # the columns give its scores, the squared length of its vector, and its number of terms.
     rows = np.zeros((FIRST_CODE + len(column.terms), len(column.labels) + 2), "f4")
-    rows[FIRST_CODE:, :-1], rows[1:, -1] = (
-        np.column_stack([column.weights, np.square(column.rarity)]),
-        1,
-    )
+    rows[FIRST_CODE:, :-1] = np.column_stack([column.weights, np.square(column.rarity)])
+    rows[1:, -1] = 1
     sums = ops.sum(_embedded(values, rows), axis=1)
-    return ops.concatenate(
-        [sums[:, :-2] / ops.sqrt(ops.maximum(sums[:, -2:-1], 1.0)), ops.log(sums[:, -1:] + 1.0)],
-        axis=1,
-    )
+    scores = sums[:, :-2] / ops.sqrt(ops.maximum(sums[:, -2:-1], 1.0))
+    return ops.concatenate([scores, ops.log(sums[:, -1:] + 1.0)], axis=1)
 
 
 def _embedded(codes: Any, rows: np.ndarray) -> Any:
+    """Replace each code by that row of a fixed table."""
     embedding = layers.Embedding(*rows.shape, embeddings_initializer="zeros", trainable=False)
     return holding(embedding, 1, [rows])(codes)
 
 
 def _date_parts(column: DateColumn, values: Any) -> list[Any]:
-    """From seconds since 1970, or days and seconds. The month is by Hinnant's civil_from_days, in years from March."""
+    """Return a date's inputs, from seconds since 1970, or if portable from days and seconds.
+
+    The calendar is that of Hinnant's `civil_from_days`, whose years begin in March, and whose eras
+    last 400 years.
+    """
     days = ops.floor(values / _DAY) if values.ndim == 1 else values[:, 0]
     seconds = values - days * _DAY if values.ndim == 1 else values[:, 1]
     of_era = _remainder(days + 719_468, 146_097)
-    year = _quotient(
-        of_era - _quotient(of_era, 1460) + _quotient(of_era, 36_524) - _quotient(of_era, 146_096),
-        365,
+    without_leap_days = (
+        of_era - _quotient(of_era, 1460) + _quotient(of_era, 36_524) - _quotient(of_era, 146_096)
     )
+    year = _quotient(without_leap_days, 365)
     of_year = of_era - (365 * year + _quotient(year, 4) - _quotient(year, 100))
     month = _quotient(5 * of_year + 2, 153)
     day_of_year = _remainder(of_year + 60, 366) + 1
@@ -236,14 +253,12 @@ def _date_parts(column: DateColumn, values: Any) -> list[Any]:
         "day_of_week": _remainder(days + 3, 7),
         "hour": _quotient(ops.floor(seconds), 3600),
     }
-    return [
-        days - (EPOCH.timestamp() / _DAY + column.origin) + seconds / _DAY,
-        *(parts[part] for part in column.parts),
-    ]
+    since_origin = days - (EPOCH.timestamp() / _DAY + column.origin) + seconds / _DAY
+    return [since_origin, *(parts[part] for part in column.parts)]
 
 
 def _quotient(whole: Any, divisor: int) -> Any:
-    """The half keeps it right where a converter multiplies by 1 / divisor instead."""
+    """Divide and round down. The half keeps it right if a converter multiplies by 1 / divisor."""
     return ops.floor((whole + 0.5) / divisor)
 
 
@@ -252,16 +267,14 @@ def _remainder(whole: Any, divisor: int) -> Any:
 
 
 def _label(probabilities: Any, answers: Answers, portable: bool) -> Any:
-    """Portable, it is the class's place among the classes."""
+    """Return the chosen class: its name, or in a portable model its place among the classes."""
     assert answers.classes is not None
-    factors = (
-        np.ones(len(answers.classes)) if answers.class_factors is None else answers.class_factors
-    )
+    factors = answers.class_factors
+    if factors is None:
+        factors = np.ones(len(answers.classes))
     if answers.target_names:
-        thresholds = np.broadcast_to(
-            factors[..., 0] / factors.sum(axis=-1), len(answers.target_names)
-        )
-        places = ops.cast(ops.greater(probabilities, thresholds[None].astype("f4")), "int32")
+        thresholds = np.full((1, len(answers.target_names)), factors[..., 0] / factors.sum(axis=-1))
+        places = ops.cast(ops.greater(probabilities, thresholds.astype("f4")), "int32")
     else:
         favoured = through(per_column("class_factors", factors), probabilities)
         # Keras's own argmax works on the bits of its input, which neither converter can follow.
@@ -270,6 +283,12 @@ def _label(probabilities: Any, answers: Answers, portable: bool) -> Any:
         places = ops.cast(len(factors) - ops.max(is_best * countdown, axis=1), "int32")
     if portable:
         return places
-    names = [str(label) for label in answers.classes]
-    settings = {"num_oov_indices": 0, "oov_token": _NO_TEXT, "invert": True, "name": "classes"}
-    return _lookup(layers.StringLookup, vocabulary=names, **settings)(places)
+    to_names = _lookup(
+        layers.StringLookup,
+        vocabulary=[str(label) for label in answers.classes],
+        num_oov_indices=0,
+        oov_token=_NO_TEXT,
+        invert=True,
+        name="classes",
+    )
+    return to_names(places)

@@ -5,16 +5,26 @@ from sklearn.metrics import get_scorer, make_scorer, recall_score
 
 from mlprga.search.scoring import Scorer
 
+SCORES = [
+    "accuracy",
+    "balanced_accuracy",
+    "neg_log_loss",
+    "f1",
+    "roc_auc",
+    "average_precision",
+    "neg_brier_score",
+    "matthews_corrcoef",
+    make_scorer(recall_score, pos_label=1),
+]
+
 
 @pytest.mark.parametrize("labels", [[0, 1], [1, 2], [-1, 1]])
-@pytest.mark.parametrize(
-    "scoring",
-    ["accuracy", "balanced_accuracy", "neg_log_loss", "f1", "roc_auc", "average_precision", "neg_brier_score",
-     "matthews_corrcoef", make_scorer(recall_score, pos_label=1)],
-)  # fmt: skip
+@pytest.mark.parametrize("scoring", SCORES)
 def test_equals_the_scorer_on_a_real_classifier(scoring, labels):
     random = np.random.default_rng(0)
-    X, classes, weights = random.normal(size=(80, 2)), np.array(labels), random.uniform(0.5, 2, 80)
+    X = random.normal(size=(80, 2))
+    classes = np.array(labels)
+    weights = random.uniform(0.5, 2, 80)
     targets = (X[:, 0] + random.normal(size=80) > 0.5).astype(int)
     model = LogisticRegression().fit(X, classes[targets])
     try:

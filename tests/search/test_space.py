@@ -11,7 +11,8 @@ from mlprga.search.space import Space
 
 
 def test_a_paper_chromosome_decoded_by_hand():
-    # Sizes 5 + 0.3 × 10 = 8, -5 + 0.6 × 15 = 4, then -10 + 0.5 × 20 = 0, which shuts out the last layer's 10.
+    # Sizes 5 + 0.3 × 10 = 8, -5 + 0.6 × 15 = 4, then -10 + 0.5 × 20 = 0, which shuts out the
+    # last layer's 10.
     assert Space("paper").decode([0.3, 0.6, 0.5, 1.0, 0.5, 1.0, 0.0, 0.34]) == {
         "hidden_layer_sizes": (8, 4),
         "activation": "relu",
