@@ -1,5 +1,7 @@
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import nbclient
@@ -23,9 +25,7 @@ from mlprga.papers.results import Results, verdict
 ROOT = Path(__file__).parent.parent
 
 
-def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_or_code_start_afresh(
-    tmp_path, monkeypatch
-):
+def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_start_afresh(tmp_path):
     def measure(run, table):
         if len(measured) == stop_at:
             raise KeyboardInterrupt
@@ -33,32 +33,33 @@ def test_a_stopped_run_goes_on_where_it_was_and_changed_settings_or_code_start_a
         return {"twice": 2 * run.seed}
 
     def collect(**settings):
-        return runs.collect(
-            [
-                runs.Experiment("iris", "v", seed, measure, EvolvedMLPClassifier(**settings), 2)
-                for seed in range(3)
-            ],
-            tmp_path,
-            1,
-            0,
-        )
+        estimator = EvolvedMLPClassifier(**settings)
+        planned = [runs.Experiment("iris", "v", seed, measure, estimator, 2) for seed in range(3)]
+        return runs.collect(planned, tmp_path, 1, 0)
 
-    measured, stop_at = [], 2
+    measured = []
+    stop_at = 2
     with pytest.raises(KeyboardInterrupt):
         collect()
     stop_at = None
     assert [record["twice"] for record in collect()] == [0, 2, 4] and measured == [0, 1, 2]
     collect(polish=0)
     assert measured == [0, 1, 2] * 2
-    shutil.copytree(
-        ROOT / "mlprga", tmp_path / "mlprga", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    monkeypatch.setattr("mlprga.__file__", str(tmp_path / "mlprga/__init__.py"))
-    monkeypatch.setattr(runs, "_code", runs._code.__wrapped__)
-    collect()
-    (tmp_path / "mlprga/search/evolved_weights.py").write_text("changed")
-    collect()
-    assert measured == [0, 1, 2] * 3
+
+
+def test_changed_code_starts_afresh_and_a_mere_copy_does_not(tmp_path):
+    def record_name_in_the_copy():
+        program = "from mlprga.papers.mlprga_runs import plan; print(plan(True)[0].file_name())"
+        return subprocess.check_output(
+            [sys.executable, "-c", program], cwd=tmp_path, text=True
+        ).strip()
+
+    shutil.copytree(ROOT / "mlprga", tmp_path / "mlprga", ignore=shutil.ignore_patterns("*.nb[ci]"))
+    original = mlprga_runs.plan(quick=True)[0].file_name()
+    assert record_name_in_the_copy() == original
+    with (tmp_path / "mlprga/evolution/ga.py").open("a") as source:
+        source.write("CHANGED = True\n")
+    assert record_name_in_the_copy() != original
 
 
 @pytest.mark.parametrize(
@@ -77,32 +78,24 @@ def test_the_crossover_picture_follows_eq_20():
     )
 
 
+def quick_experiment(paper, data, variant):
+    return next(run for run in paper.plan(quick=True) if (run.data, run.variant) == (data, variant))
+
+
 @pytest.mark.parametrize("data", ["wine", "iris"])
 def test_the_first_papers_protocol_comes_near_its_accuracy_and_holds_on_unseen_rows(data):
-    plan = [
-        each
-        for each in mlprga_runs.plan(quick=True)
-        if (each.data, each.variant) == (data, "search")
-    ]
-    record = runs.search_and_nest(plan[0], plan[0].table())
+    run = quick_experiment(mlprga_runs, data, "search")
+    record = runs.search_and_nest(run, run.table())
     published = PUBLISHED["mlprga"][data]["accuracy"]
-    assert (
-        100 * record["search_score"] > published - 2
-        and 100 * record["scores"]["accuracy"] > published - 5
-    )
+    assert 100 * record["search_score"] > published - 2
+    assert 100 * record["scores"]["accuracy"] > published - 5
 
 
 def test_the_second_papers_stack_learns_wdbc_and_finds_nothing_in_shuffled_labels():
-    plan = [
-        each
-        for each in ensemble_runs.plan(quick=True)
-        if (each.data, each.variant) == ("wdbc", "ODMA")
-    ]
-    table = plan[0].table()
+    run = quick_experiment(ensemble_runs, "wdbc", "ODMA")
+    table = run.table()
     shuffled = table._replace(y=table.y.sample(frac=1, random_state=0))
-    real, noise = (
-        runs.cross_validate_evolved(plan[0], each)["scores"] for each in (table, shuffled)
-    )
+    real, noise = (runs.cross_validate_evolved(run, each)["scores"] for each in (table, shuffled))
     assert real["accuracy"] > 0.94 and noise["balanced_accuracy"] == pytest.approx(0.5, abs=0.05)
 
 
@@ -133,13 +126,12 @@ def test_the_papers_stack_learns_more_than_the_majority_class_on_wpbc(data_folde
         each for each in readings.plan(quick=True, n_folds=3) if each.data == "wpbc with time"
     )
     record = readings.on_training_rows(run, run.table())
-    assert (
-        run.estimator.get_params().items() >= ENSEMBLE_STACK.items()
-        and record["accuracy"] > record["majority"]
-    )
+    assert run.estimator.get_params().items() >= ENSEMBLE_STACK.items()
+    assert record["accuracy"] > record["majority"]
 
 
-# Every cell runs, but on less: this goes before the first, and the notebooks' own sizes are lowered.
+# Every cell runs, but on less: this goes before the first, and the notebooks' own sizes are
+# lowered.
 SHORTENING = """
 from mlprga.papers import ENSEMBLE_NETWORK, ENSEMBLE_STACK, MLPRGA, ensemble_runs, mlprga_runs
 ENSEMBLE_NETWORK["n_generations"] = ENSEMBLE_STACK["n_generations"] = 10

@@ -1,10 +1,10 @@
-"""Pictures that only the reproductions need. Each is drawn from the table that is saved beside it."""
+"""Pictures that only the reproductions need. Each is drawn from the table saved beside it."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from deap.base import Toolbox
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
@@ -15,54 +15,51 @@ from mlprga.papers.results import SPREAD, UNSEEN
 from mlprga.plots.style import DARK, LIGHT, MID, SERIES, axes
 
 _DRAWS = 100_000
-_SMALLEST_SHARE = (
-    0.015  # of an algorithm's folds, that a point is drawn for: 3 of the full run's 200
-)
+# Of an algorithm's folds, for a point to be drawn: 3 of the full run's 200.
+_SMALLEST_SHARE = 0.015
 
 
 def chromosome(table: pd.DataFrame, ax: Axes) -> None:
+    """Draw a box for each gene, with its hyperparameter and its values."""
     for place, gene in enumerate(table.itertuples()):
-        is_layer = gene.hyperparameter.startswith("layer")
-        ax.add_patch(
-            Rectangle((place, 0), 1, 1, facecolor=LIGHT if is_layer else "white", edgecolor=DARK)
-        )
+        colour = LIGHT if gene.hyperparameter.startswith("layer") else "white"
+        ax.add_patch(Rectangle((place, 0), 1, 1, facecolor=colour, edgecolor=DARK))
         ax.text(place + 0.5, 0.85, gene.hyperparameter, ha="center", va="center", weight="bold")
         ax.text(place + 0.5, 0.38, gene.values.replace(", ", "\n"), ha="center", va="center")
     ax.set(xlim=(-0.02, len(table) + 0.02), ylim=(-0.02, 1.02))
     ax.set_axis_off()
 
 
-def _densities(children: Callable[[Any], list[float]]) -> pd.DataFrame:
-    """Drawn with the toolbox of a real run."""
+def _densities(children: Callable[[Toolbox], list[float]]) -> pd.DataFrame:
+    """Return the density of the genes that `children` breeds with a real run's toolbox, by η."""
     edges = np.linspace(0, 1, 101)
     table = {"gene": (edges[1:] + edges[:-1]) / 2}
     for eta in (2, 10, 20):
-        toolbox = (
-            RealCodedGA(eta=eta, gene_probability=1.0).start(Bounds([0], [1]), 2, seed=0).toolbox
-        )
-        table[f"η = {eta}"] = np.histogram(children(toolbox), edges, density=True)[0]
+        run = RealCodedGA(eta=eta, gene_probability=1.0).start(Bounds([0], [1]), 2, seed=0)
+        table[f"η = {eta}"] = np.histogram(children(run.toolbox), edges, density=True)[0]
     return pd.DataFrame(table)
 
 
 def crossover_densities() -> pd.DataFrame:
-    """Of parents at 0.3 and 0.7, without the half of the genes that DEAP leaves uncrossed."""
-    parents = (0.3, 0.7)
-    return _densities(
-        lambda toolbox: [
-            gene
-            for child in toolbox.mate(*([p] * _DRAWS for p in parents))
-            for gene in child
-            if gene not in parents
-        ]
-    )
+    """Return the density of the children of parents at 0.3 and 0.7, for three values of η.
+
+    The half of the genes that DEAP leaves uncrossed are left out.
+    """
+
+    def crossed_genes(toolbox: Toolbox) -> list[float]:
+        first, second = toolbox.mate([0.3] * _DRAWS, [0.7] * _DRAWS)
+        return [gene for gene in first + second if gene not in (0.3, 0.7)]
+
+    return _densities(crossed_genes)
 
 
 def mutation_densities() -> pd.DataFrame:
-    """Of a parent at 0.3."""
+    """Return the density of the mutants of a parent at 0.3, for three values of η."""
     return _densities(lambda toolbox: toolbox.mutate([0.3] * _DRAWS)[0])
 
 
 def operator(table: pd.DataFrame, ax: Axes) -> None:
+    """Draw the densities of an operator's children, a line for each η."""
     for name, style in zip(table.columns[1:], SERIES, strict=False):
         ax.plot(
             table["gene"],
@@ -81,11 +78,11 @@ def operator(table: pd.DataFrame, ax: Axes) -> None:
 
 
 def generations(table: pd.DataFrame, ax: Axes) -> None:
-    lowest = table["mean"] - table["std"]
+    """Draw a logbook: the population's accuracy in each generation."""
     ax.fill_between(
-        table["generation"],
-        lowest,
-        np.minimum(table["mean"] + table["std"], table["max"]),
+        x=table["generation"],
+        y1=table["mean"] - table["std"],
+        y2=np.minimum(table["mean"] + table["std"], table["max"]),
         color=LIGHT,
         alpha=0.6,
         lw=0,
@@ -99,32 +96,31 @@ def generations(table: pd.DataFrame, ax: Axes) -> None:
     ax.legend(loc="lower right")
 
 
-def _lines(table: pd.DataFrame, ax: Axes, by: str, x: str, y: str, error: str) -> None:
-    for offset, ((name, rows), style) in enumerate(
-        zip(table.groupby(by, sort=False), SERIES, strict=False)
-    ):
-        ax.errorbar(
-            rows[x] + 0.05 * (offset - 1), rows[y], rows[error], label=name, capsize=2, **style
-        )
+def _lines(table: pd.DataFrame, ax: Axes, *, by: str, x: str, y: str, error: str) -> None:
+    """Draw a line with error bars for each group, a little apart so that no bar hides another."""
+    for place, (name, rows) in enumerate(table.groupby(by, sort=False)):
+        shift = 0.05 * (place - 1)
+        ax.errorbar(rows[x] + shift, rows[y], rows[error], label=name, capsize=2, **SERIES[place])
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes(ax).legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
 def by_feature_count(table: pd.DataFrame, ax: Axes) -> None:
+    """Draw each algorithm's accuracy against the number of features that its networks read."""
     shares = table["folds"] / table.groupby("algorithm")["folds"].transform("sum")
-    _lines(
-        table[shares >= _SMALLEST_SHARE], ax, "algorithm", "features", "accuracy", "standard error"
-    )
+    common = table[shares >= _SMALLEST_SHARE]
+    _lines(common, ax, by="algorithm", x="features", y="accuracy", error="standard error")
     ax.set(xlabel="features per base network", ylabel="accuracy (%), ± standard error")
 
 
 def selection_frequencies(table: pd.DataFrame, ax: Axes) -> None:
-    plots.feature_importance(table.set_index("feature"), ax).set(
-        xlabel="share of the individuals that read it"
-    )
+    """Draw how often each algorithm's individuals read each feature."""
+    plots.feature_importance(table.set_index("feature"), ax)
+    ax.set(xlabel="share of the individuals that read it")
 
 
 def stack_sizes(table: pd.DataFrame, ax: Axes) -> None:
-    _lines(table, ax, "data", "networks", UNSEEN, SPREAD)
+    """Draw the accuracy on each data set against the number of base networks."""
+    _lines(table, ax, by="data", x="networks", y=UNSEEN, error=SPREAD)
     ax.set(xlabel="base networks", ylabel="accuracy (%), with 95% interval")
     ax.set_ylim(top=min(ax.get_ylim()[1], 101))  # the interval of a few folds may reach past 100

@@ -1,6 +1,7 @@
 """What is measured for MLPRGA+5."""
 
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from sklearn.base import clone
@@ -11,7 +12,10 @@ from mlprga.papers.runs import Experiment, Record, search_and_nest, with_baselin
 from mlprga.papers.settings import MLPRGA, PUBLISHED
 
 DATA = tuple(MLPRGA)
-N_SEEDS, N_OUTER_FOLDS, N_QUICK_FOLDS = 5, 5, 3
+N_SEEDS = 5
+N_OUTER_FOLDS = 5
+N_QUICK_FOLDS = 3
+# The loss and initial weights that the paper may mean. The first is the reading that we use.
 READINGS: dict[str, dict[str, str]] = {
     "cross-entropy, Glorot": {},
     "squared error, Glorot": {"loss": "squared_error"},
@@ -22,7 +26,7 @@ PUBLISHED_WINNER = next(iter(READINGS))
 
 
 def search_beside_random(run: Experiment, table: Dataset) -> Record:
-    """Random search gets as many networks as the GA trained."""
+    """Measure the GA, and then a random search over as many networks as the GA trained."""
     record = search_and_nest(run, table)
     random = clone(run.estimator).set_params(
         algorithm="random", population_size=record["n_trained"], n_generations=0
@@ -31,6 +35,7 @@ def search_beside_random(run: Experiment, table: Dataset) -> Record:
 
 
 def _published_winner(data: str, reading: dict[str, str]) -> MLPRGAClassifier:
+    """Return a "search" whose only candidate is the paper's winner."""
     space: dict[str, Any] = PUBLISHED["mlprga"][data]["winner"] | reading
     return MLPRGAClassifier(**MLPRGA[data]).set_params(
         space=space, population_size=2, n_generations=0
@@ -38,29 +43,18 @@ def _published_winner(data: str, reading: dict[str, str]) -> MLPRGAClassifier:
 
 
 def plan(quick: bool) -> list[Experiment]:
-    n_seeds, n_folds = (1, N_QUICK_FOLDS) if quick else (N_SEEDS, N_OUTER_FOLDS)
+    """Return every experiment of the reproduction. A quick one has one seed and fewer folds."""
+    n_folds = N_QUICK_FOLDS if quick else N_OUTER_FOLDS
     runs = []
-    for seed in range(n_seeds):
-        for data in DATA:
-            runs.append(
-                Experiment(
-                    data,
-                    "search",
-                    seed,
-                    search_beside_random,
-                    MLPRGAClassifier(**MLPRGA[data]),
-                    n_folds,
-                )
-            )
-            runs.append(
-                Experiment(
-                    data, "baselines", seed, with_baselines, _published_winner(data, {}), n_folds
-                )
-            )
-            runs += [
-                Experiment(
-                    data, name, seed, search_and_nest, _published_winner(data, reading), n_folds
-                )
-                for name, reading in READINGS.items()
-            ]
+    for seed, data in product(range(1 if quick else N_SEEDS), DATA):
+        search = MLPRGAClassifier(**MLPRGA[data])
+        winner = _published_winner(data, {})
+        runs += [
+            Experiment(data, "search", seed, search_beside_random, search, n_folds),
+            Experiment(data, "baselines", seed, with_baselines, winner, n_folds),
+        ]
+        runs += [
+            Experiment(data, name, seed, search_and_nest, _published_winner(data, reading), n_folds)
+            for name, reading in READINGS.items()
+        ]
     return runs

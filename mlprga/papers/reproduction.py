@@ -18,17 +18,15 @@ from mlprga.papers import ensemble_runs, ensemble_tables, mlprga_runs, mlprga_ta
 from mlprga.papers.results import Item, Results
 from mlprga.papers.runs import PACKAGES, Experiment, collect
 
-_PARTS: dict[str, tuple[Any, Any]] = {
-    "mlprga": (mlprga_runs, mlprga_tables),
-    "ensemble": (ensemble_runs, ensemble_tables),
-}
-PAPERS = tuple(_PARTS)
+_PLANS = {"mlprga": mlprga_runs.plan, "ensemble": ensemble_runs.plan}
+_ITEMS = {"mlprga": mlprga_tables.items, "ensemble": ensemble_tables.items}
+PAPERS = tuple(_PLANS)
 _MOST_ROWS_SHOWN = 20  # beside a picture; more are the points of a curve
 
 
 @dataclass(frozen=True, eq=False)
 class Reproduction:
-    """A paper's tables by name, such as `result["table-8-winners"]`, and the folder that they are in."""
+    """A paper's tables by name, as in `result["table-8-winners"]`, and the folder they are in."""
 
     folder: Path
     items: dict[str, Item]
@@ -38,7 +36,7 @@ class Reproduction:
         return self.items[name].table
 
     def show(self, *prefixes: str) -> None:
-        """In a notebook: the tables and pictures whose names start so."""
+        """Display, in a notebook, the tables and pictures whose names have one of the prefixes."""
         from IPython.display import HTML, Image, Markdown, display
 
         for name, item in self.items.items():
@@ -47,11 +45,8 @@ class Reproduction:
                 if item.draw:
                     display(Image(self.folder / f"{name}.png", width=int(90 * item.size[0])))
                 if name.startswith("table") or not item.draw:
-                    display(
-                        HTML(
-                            item.table.to_html(index=False, na_rep="", float_format="{:.2f}".format)
-                        )
-                    )
+                    html = item.table.to_html(index=False, na_rep="", float_format="{:.2f}".format)
+                    display(HTML(html))
 
 
 def reproduce(
@@ -64,8 +59,8 @@ def reproduce(
 ) -> Reproduction:
     """Write every table and figure of "mlprga" or "ensemble" under `folder`.
 
-    Finished runs are kept in its `runs` folder, so a stopped call goes on where it was. `quick` takes
-    one seed and fewer folds, and writes under `folder`/quick.
+    Finished runs are kept in its `runs` folder, so a stopped call goes on where it was. `quick`
+    takes one seed and fewer folds, and writes under `folder`/quick.
 
     Parameters
     ----------
@@ -85,25 +80,23 @@ def reproduce(
     --------
     >>> reproduce("mlprga", quick=True)["table-8-winners"]
     """
-    if paper not in _PARTS:
+    if paper not in PAPERS:
         raise ValueError(f"paper must be one of {', '.join(map(repr, PAPERS))}; got {paper!r}.")
-    planner, tables = _PARTS[paper]
-    runs, target = planner.plan(quick), Path(folder, "quick" if quick else "", paper)
-    protocol = _protocol(runs) + (
-        f" Shortened: the full run has {_protocol(planner.plan(False))}" if quick else ""
-    )
+    runs = _PLANS[paper](quick)
+    protocol = _protocol(runs)
+    if quick:
+        protocol += f" Shortened: the full run has {_protocol(_PLANS[paper](quick=False))}"
     if verbose:
-        print(
-            f"{paper}: {protocol}", file=sys.stderr
-        )  # which, unlike stdout, can show any character
+        print(f"{paper}: {protocol}", file=sys.stderr)  # unlike stdout, it can show any character
+    target = Path(folder, "quick" if quick else "", paper)
     target.mkdir(parents=True, exist_ok=True)
-    items = list(tables.items(Results(collect(runs, Path(folder, "runs"), n_jobs, verbose))))
+    results = Results(collect(runs, Path(folder, "runs"), n_jobs, verbose))
+    items = list(_ITEMS[paper](results))
     for item in items:
         _write(item, target)
     (target / "README.md").write_text(_index(items, protocol), "utf-8")
-    (target / "run.json").write_text(
-        json.dumps(_provenance(runs, protocol), indent=1) + "\n", "utf-8"
-    )
+    provenance = json.dumps(_provenance(runs, protocol), indent=1)
+    (target / "run.json").write_text(provenance + "\n", "utf-8")
     return Reproduction(target, {item.name: item for item in items}, protocol)
 
 
@@ -113,6 +106,7 @@ def _protocol(runs: list[Experiment]) -> str:
 
 
 def _write(item: Item, folder: Path) -> None:
+    """Save an item's table as a CSV file, and its picture, if it has one, as a PNG file."""
     item.table.round(4).to_csv(folder / f"{item.name}.csv", index=False)
     if item.draw:
         figure = Figure(item.size, layout="constrained")
@@ -122,8 +116,10 @@ def _write(item: Item, folder: Path) -> None:
 
 
 def _index(items: list[Item], protocol: str) -> str:
+    """Return a Markdown page with all the items."""
     lines = [
-        f"Written by `mlprga reproduce`: {protocol} [run.json](run.json) has the seeds, versions and hardware."
+        f"Written by `mlprga reproduce`: {protocol} "
+        "[run.json](run.json) has the seeds, versions and hardware."
     ]
     for item in items:
         lines += [
@@ -136,27 +132,26 @@ def _index(items: list[Item], protocol: str) -> str:
 
 
 def _markdown(table: pd.DataFrame) -> str:
-    cells = table.astype(object).map(
-        lambda value: (
-            "" if pd.isna(value) else f"{value:.2f}" if isinstance(value, float) else value
-        )
-    )
-    rules = [
-        "---:" if pd.api.types.is_numeric_dtype(column) else "---" for _, column in table.items()
-    ]
-    return "\n".join(
-        f"| {' | '.join(map(str, row))} |" for row in (table.columns, rules, *cells.to_numpy())
-    )
+    is_number = table.dtypes.map(pd.api.types.is_numeric_dtype)
+    alignments = ["---:" if each else "---" for each in is_number]
+    rows = [table.columns, alignments, *table.astype(object).to_numpy()]
+    return "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in rows)
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.2f}" if isinstance(value, float) else str(value)
 
 
 def _provenance(runs: list[Experiment], protocol: str) -> dict[str, Any]:
-    seeds = {
-        run.variant: sorted({each.seed for each in runs if each.variant == run.variant})
-        for run in runs
-    }
+    """Return what it takes to repeat the runs: their seeds, the versions and the hardware."""
+    seeds: dict[str, list[int]] = {}
+    for run in runs:
+        seeds.setdefault(run.variant, []).append(run.seed)
     return {
         "protocol": protocol,
-        "seeds": {variant: f"{numbers[0]} to {numbers[-1]}" for variant, numbers in seeds.items()},
+        "seeds": {variant: f"{min(each)} to {max(each)}" for variant, each in seeds.items()},
         "versions": {
             "python": platform.python_version(),
             **{name: version(name) for name in PACKAGES},

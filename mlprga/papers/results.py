@@ -1,4 +1,7 @@
-"""From the records of many runs to the three columns that every result table has."""
+"""From the records of many runs to the columns that every table of results has.
+
+Those are the published figure, ours by the paper's protocol, and ours on unseen rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,95 +15,103 @@ from mlprga import plots
 from mlprga.evaluation.summary import OURS, half_interval
 from mlprga.papers.runs import Record
 
-PUBLISHED_COLUMN, PROTOCOL, UNSEEN, SPREAD = "published", "paper's protocol", "unseen rows", "± 95%"
+UNSEEN = "unseen rows"
+SPREAD = "± 95%"
 
 
 @dataclass(frozen=True, eq=False)
 class Item:
     """A table, and perhaps the picture that is drawn from it."""
 
-    name: str
+    name: str  # of its files
     title: str
     table: pd.DataFrame
     draw: Callable[[pd.DataFrame, Axes], Any] | None = None
-    size: tuple[float, float] = (6.4, 4.0)
+    size: tuple[float, float] = (6.4, 4.0)  # of the picture, in inches
 
 
 class Results:
+    """The records of all of a paper's experiments, to be looked up by data set and variant."""
+
     def __init__(self, records: list[Record]) -> None:
         self._records = records
 
     def records(self, data: str, variant: str) -> list[Record]:
+        """Return the variant's record for each seed."""
         return [
-            record
-            for record in self._records
-            if (record["data"], record["variant"]) == (data, variant)
+            each for each in self._records if (each["data"], each["variant"]) == (data, variant)
         ]
 
-    def folds(self, data: str, variant: str, model: str = OURS) -> pd.DataFrame:
-        return folds_of(self.records(data, variant), model)
+    def folds(self, data: str, variant: str) -> pd.DataFrame:
+        """Return the variant's scores, with a row for each seed and outer fold."""
+        return folds_of(self.records(data, variant))
 
 
 def folds_of(records: list[Record], model: str = OURS) -> pd.DataFrame:
-    """A row per seed and outer fold. Runs of one seed share their folds, so they subtract pair by pair."""
-    rows = [
-        fold | {"seed": record["seed"]}
-        for record in records
-        for fold in record["folds"]
-        if fold["model"] == model
-    ]
-    return pd.DataFrame(rows).set_index(["seed", "fold"])
+    """Return one model's scores, with a row for each seed and outer fold.
+
+    Runs of one seed have the same folds, so two such tables subtract pair by pair.
+    """
+    rows = [fold | {"seed": record["seed"]} for record in records for fold in record["folds"]]
+    of_model = [row for row in rows if row["model"] == model]
+    return pd.DataFrame(of_model).set_index(["seed", "fold"])
 
 
-def unseen(scores: pd.Series, scale: float = 100) -> dict[str, float]:
-    """The mean of held-out scores, and an interval that allows for the folds' shared training rows."""
+def _mean_and_interval(scores: pd.Series) -> tuple[float, float]:
+    """Return the mean of held-out scores and half of its 95% interval, both in percent.
+
+    The interval allows for the training rows that the folds have in common.
+    """
     n_folds = scores.index.get_level_values("fold").nunique()
-    return {
-        UNSEEN: scale * scores.mean(),
-        SPREAD: scale * half_interval(scores.dropna().to_numpy(), 1 / (n_folds - 1)),
-    }
+    return 100 * scores.mean(), 100 * half_interval(scores.dropna().to_numpy(), 1 / (n_folds - 1))
 
 
 def columns(
-    published: float | None, protocol: float | None, held_out: dict[str, float] | None = None
+    published: float | None = None, protocol: float = np.nan, held_out: pd.Series | None = None
 ) -> dict[str, float]:
-    known = {
-        PUBLISHED_COLUMN: published,
-        PROTOCOL: protocol,
-        **(held_out or {UNSEEN: np.nan, SPREAD: np.nan}),
+    """Return the figures of one row of results, with NaN for those that are not given.
+
+    `held_out` has a score from 0 to 1 for each seed and outer fold.
+    """
+    mean, spread = (np.nan, np.nan) if held_out is None else _mean_and_interval(held_out)
+    return {
+        "published": np.nan if published is None else published,
+        "paper's protocol": protocol,
+        UNSEEN: mean,
+        SPREAD: spread,
     }
-    return {name: np.nan if value is None else value for name, value in known.items()}
 
 
 def verdict(difference: pd.Series) -> dict[str, Any]:
-    """Of a claim that a paired difference in accuracy is above zero."""
-    gain, spread = unseen(difference).values()
-    word = "holds" if gain > spread else "contradicted" if gain < -spread else "not shown"
+    """Judge the claim that a paired difference in accuracy is above zero."""
+    gain, spread = _mean_and_interval(difference)
+    word = "not shown"
+    if abs(gain) > spread:
+        word = "holds" if gain > 0 else "contradicted"
     return {"difference": gain, SPREAD: spread, "verdict": word}
 
 
 def comparison(
     name: str,
     title: str,
-    ours: list[dict[str, Any]],
+    ours: dict[str, dict[str, float]],
     quoted: dict[str, float],
     baselines: list[Record],
 ) -> Item:
-    """Ours, then plain models on the same folds, then the figures that the paper quotes."""
+    """Compare methods: ours, then plain models on the same folds, then those the paper quotes.
+
+    `ours` has the `columns` of each of our methods, and `baselines` the plain models' records.
+    """
     plain = dict.fromkeys(fold["model"] for fold in baselines[0]["folds"] if fold["model"] != OURS)
-    rows = ours + [
-        {"method": model, **columns(None, None, unseen(folds_of(baselines, model)["accuracy"]))}
-        for model in plain
-    ]
-    rows += [
-        {"method": f"{method} (quoted)", **columns(accuracy, None)}
-        for method, accuracy in quoted.items()
-    ]
-    table = pd.DataFrame(rows)
+    methods = {
+        **ours,
+        **{model: columns(held_out=folds_of(baselines, model)["accuracy"]) for model in plain},
+        **{f"{method} (quoted)": columns(accuracy) for method, accuracy in quoted.items()},
+    }
     return Item(
-        name,
-        title,
-        table,
-        lambda table, ax: plots.published_against_measured(table.set_index("method"), ax),
-        (6.4, 1.4 + 0.34 * len(table)),
+        name=name,
+        title=title,
+        table=pd.DataFrame({"method": method, **figures} for method, figures in methods.items()),
+        draw=lambda table, ax: plots.published_against_measured(table.set_index("method"), ax),
+        size=(6.4, 1.4 + 0.34 * len(methods)),
     )

@@ -1,4 +1,7 @@
-"""The papers' procedures, through plain parameters. docs/reference/methods.md says which values are ours."""
+"""The papers' procedures, as plain parameters of the estimators.
+
+docs/reference/methods.md says which of the values are ours.
+"""
 
 import tomllib
 from importlib.resources import files
@@ -18,15 +21,17 @@ def _mlprga(cv: int, crossover: float, mutation: float, n_generations: int) -> d
     }
 
 
-# MLPRGAClassifier(**MLPRGA["wine"]). The paper gives no number of generations for hypothyroid or iris.
+# For MLPRGAClassifier(**MLPRGA["wine"]).
+# The paper gives no number of generations for hypothyroid or iris.
 MLPRGA = {
-    "wine": _mlprga(5, 0.9, 0.3, 6),
-    "hypothyroid": _mlprga(5, 0.8, 0.4, 10),
-    "iris": _mlprga(3, 0.9, 0.5, 10),
-    "wbcd": _mlprga(3, 0.9, 0.5, 16),
+    "wine": _mlprga(cv=5, crossover=0.9, mutation=0.3, n_generations=6),
+    "hypothyroid": _mlprga(cv=5, crossover=0.8, mutation=0.4, n_generations=10),
+    "iris": _mlprga(cv=3, crossover=0.9, mutation=0.5, n_generations=10),
+    "wbcd": _mlprga(cv=3, crossover=0.9, mutation=0.5, n_generations=16),
 }
 
-# EvolvedMLPClassifier(**ENSEMBLE_NETWORK). `readings.py` compares its loss and noise with others that the text allows.
+# For EvolvedMLPClassifier(**ENSEMBLE_NETWORK).
+# `readings.py` compares its loss and noise with others that the text allows.
 ENSEMBLE_NETWORK: dict[str, Any] = {
     "algorithm": ODMA(noise=0.5, fixed_noise=True),
     "population_size": 30,
@@ -39,7 +44,7 @@ ENSEMBLE_NETWORK: dict[str, Any] = {
     "max_units": 10,
 }
 
-# EvolvedStackingClassifier(**ENSEMBLE_STACK)
+# For EvolvedStackingClassifier(**ENSEMBLE_STACK).
 ENSEMBLE_STACK: dict[str, Any] = {**ENSEMBLE_NETWORK, "n_networks": 4, "stacking": "blocks"}
 
 # What the papers print: PUBLISHED["mlprga"]["wine"]["accuracy"]. Never mixed with what we measure.
