@@ -1,7 +1,5 @@
-import hashlib
 import socket
 import threading
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -34,46 +32,41 @@ def test_time_only_on_request(data_folder):
 
 @pytest.fixture
 def server(monkeypatch, tmp_path):
-    """Stands in for UCI on loopback, with a two-row bccd."""
+    """Stands in for UCI on loopback. Unless a test says otherwise, it serves a false bccd."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.server.asked.append(self.path)
             self.send_response(200)
-            self.send_header("Content-Length", str(len(BODY)))
+            self.send_header(
+                "Content-Length", str(len(self.server.body) + self.server.n_bytes_lost)
+            )
             self.end_headers()
             self.wfile.write(self.server.body)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.body = [], BODY
+        server.asked = []
+        server.body = BODY
+        server.n_bytes_lost = 0
         monkeypatch.delenv("MLPRGA_DATA", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(datasets.pooch, "os_cache", lambda name: tmp_path)
         monkeypatch.setattr(datasets, "UCI", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setitem(
-            datasets._FILES,
-            "bccd",
-            replace(datasets._FILES["bccd"], sha256=hashlib.sha256(BODY).hexdigest()),
-        )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
 
 
-def test_downloads_once(server):
-    assert (
-        datasets.load("bccd").y.tolist()
-        == datasets.load("bccd").y.tolist()
-        == ["healthy", "patient"]
-    )
+def test_downloads_once(data_folder, server):
+    server.body = (data_folder / "dataR2.csv").read_bytes()
+    for _ in range(2):
+        assert datasets.load("bccd").y.value_counts().to_dict() == SHAPES["bccd"][1]
     assert server.asked == ["/00451/dataR2.csv"]
 
 
-@pytest.mark.parametrize(
-    "body", [BODY[:40], BODY.replace(b"9", b"0")], ids=["cut-off", "wrong-hash"]
-)
-def test_a_bad_download_is_not_kept(server, tmp_path, body):
-    server.body = body
+@pytest.mark.parametrize("n_bytes_lost", [40, 0], ids=["cut-off", "wrong-hash"])
+def test_a_bad_download_is_not_kept(server, tmp_path, n_bytes_lost):
+    server.n_bytes_lost = n_bytes_lost
     with pytest.raises(OSError, match=r"Could not download dataR2.csv"):
         datasets.load("bccd")
     assert not list(tmp_path.iterdir())
@@ -91,7 +84,7 @@ def test_offline_the_error_says_what_to_put_where(server, tmp_path, monkeypatch)
 
 def test_the_local_folder_comes_first_and_is_checked(server, tmp_path, monkeypatch):
     monkeypatch.setenv("MLPRGA_DATA", str(tmp_path))
-    (tmp_path / "dataR2.csv").write_bytes(BODY[:-3])
+    (tmp_path / "dataR2.csv").write_bytes(BODY)
     with pytest.raises(OSError, match="hash differs"):
         datasets.load("bccd")
     assert not server.asked
