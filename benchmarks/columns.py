@@ -1,4 +1,7 @@
-"""Thousands of categories, and free text: python benchmarks/columns.py [PART ...]. Needs the `bench` extra."""
+"""Thousands of categories, and free text: python benchmarks/columns.py [PART ...]
+
+It needs the `bench` extra.
+"""
 
 import ast
 from pathlib import Path
@@ -21,14 +24,12 @@ from mlprga import MLPRGAClassifier
 
 
 def categories():
-    """AUC on made-up sales of 5,000 shops, some far busier than others, with 20,000 training rows"""
+    """AUC on 20,000 made-up sales of 5,000 shops, some far busier than others"""
     rows = []
     for name, busyness in (("even", np.ones(5000)), ("uneven", 1 / np.arange(10, 5010))):
         random = np.random.default_rng(0)
-        shops, others = (
-            random.choice(5000, 30_000, p=busyness / busyness.sum()),
-            random.normal(size=(30_000, 4)),
-        )
+        shops = random.choice(5000, 30_000, p=busyness / busyness.sum())
+        others = random.normal(size=(30_000, 4))
         logits = (
             2 * random.normal(size=5000)[shops]
             + 0.5 * others[:, 0]
@@ -39,18 +40,16 @@ def categories():
             X, pd.Series(random.logistic(size=len(X)) < logits), train_size=20_000, random_state=0
         )
         models = {"ours": Ours(True, 2), "CatBoost": CatBoost(True, 2)}
-        rows.append(
-            {"shops": name}
-            | {
-                label: roc_auc_score(y_test, model.fit(X, y).answers(X_test)[:, 1])
-                for label, model in models.items()
-            }
-        )
+        scores = {
+            label: roc_auc_score(y_test, model.fit(X, y).answers(X_test)[:, 1])
+            for label, model in models.items()
+        }
+        rows.append({"shops": name, **scores})
     show(rows)
 
 
 def docstrings(*packages):
-    """Real prose that is at hand everywhere: the first paragraph of each docstring, with its package."""
+    """Return real prose that is at hand: each docstring's first paragraph, with its package."""
     found = {}
     for package in packages:
         for path in sorted(Path(package.__file__).parent.rglob("*.py")):
@@ -73,15 +72,15 @@ def text():
         )
         peer = make_pipeline(TfidfVectorizer(), LogisticRegression(max_iter=1000)).fit(X["text"], y)
         ours = MLPRGAClassifier(random_state=0, verbose=0)
+        sparse = peer[0].transform(X["text"])
+        sparse_test = peer[0].transform(X_test["text"])
         rows.append(
-            row := {
+            {
                 "classes": len(packages),
                 "TF-IDF, logistic regression": peer.score(X_test["text"], y_test),
+                "ours": ours.fit(X, y).score(X_test, y_test),
+                "ours on that sparse matrix": ours.fit(sparse, y).score(sparse_test, y_test),
             }
-        )
-        row["ours"] = ours.fit(X, y).score(X_test, y_test)
-        row["ours on that sparse matrix"] = ours.fit(peer[0].transform(X["text"]), y).score(
-            peer[0].transform(X_test["text"]), y_test
         )
     show(rows)
 

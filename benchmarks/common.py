@@ -12,14 +12,25 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 TARGETS = {
-    "credit-g": "class", "vehicle": "Class", "spambase": "class", "sonar": "Class", "ecoli": "class",
-    "car": "class", "bank": "y", "penguins": "species", "winequality-white": "quality", "segment": "class",
-    "adult": "income", "letter": "class", "concrete": "strength", "auto-mpg": "mpg",
-}  # fmt: skip
+    "credit-g": "class",
+    "vehicle": "Class",
+    "spambase": "class",
+    "sonar": "Class",
+    "ecoli": "class",
+    "car": "class",
+    "bank": "y",
+    "penguins": "species",
+    "winequality-white": "quality",
+    "segment": "class",
+    "adult": "income",
+    "letter": "class",
+    "concrete": "strength",
+    "auto-mpg": "mpg",
+}
 
 
 def seconds(action, repeats=1):
-    """The least of some timings."""
+    """Time `action` some times, and return the shortest time."""
     timings = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -29,7 +40,7 @@ def seconds(action, repeats=1):
 
 
 def in_new_process(program, **environment):
-    """What a Python program prints, as numbers. For peak memory and for cold starts."""
+    """Run a Python program, and return the numbers it prints. For peak memory and cold starts."""
     done = subprocess.run(
         [sys.executable, "-c", program],
         env=os.environ | environment,
@@ -40,9 +51,13 @@ def in_new_process(program, **environment):
     return [float(word) for word in done.stdout.split()]
 
 
+def data_folder(name):
+    """Return one of the folders that lie beside the one in MLPRGA_DATA."""
+    return Path(os.environ["MLPRGA_DATA"]).parent / name
+
+
 def bench_file(name):
-    """The benchmark tables lie in `bench`, beside the folder in MLPRGA_DATA."""
-    return Path(os.environ["MLPRGA_DATA"]).parent / "bench" / f"{name}.csv"
+    return data_folder("bench") / f"{name}.csv"
 
 
 def bench_table(name):
@@ -58,21 +73,19 @@ def bench_table(name):
 
 
 def practice_index():
-    """The tables in `practice`, beside the folder in MLPRGA_DATA. Settings are chosen on those marked `for_tuning`."""
-    index = pd.read_csv(
-        Path(os.environ["MLPRGA_DATA"]).parent / "practice" / "index.tsv",
-        sep="\t",
-        index_col="name",
-    )
+    """List the practice tables. Settings are chosen only on those marked `for_tuning`."""
+    index = pd.read_csv(data_folder("practice") / "index.tsv", sep="\t", index_col="name")
     index = index.sort_values(["task", "rows"])
     return index.assign(for_tuning=np.arange(len(index)) % 2 == 0)
 
 
 def practice_table(name, most_rows=None):
-    """Up to so many training rows and their targets; test rows and theirs; and whether the targets are classes."""
-    facts, folder = practice_index().loc[name], Path(os.environ["MLPRGA_DATA"]).parent / "practice"
-    X = pd.read_csv(folder / f"{name}.csv.gz", keep_default_na=False, na_values=["", "NA"])
-    y, has_classes = X.pop(facts["target"]), facts["task"] == "classification"
+    """Return X and y of up to `most_rows` training rows, those of test rows, and `has_classes`."""
+    facts = practice_index().loc[name]
+    path = data_folder("practice") / f"{name}.csv.gz"
+    X = pd.read_csv(path, keep_default_na=False, na_values=["", "NA"])
+    y = X.pop(facts["target"])
+    has_classes = facts["task"] == "classification"
     n_test = (
         max(len(X) // 4, min(len(X) - most_rows, 4000)) if most_rows else min(len(X) // 4, 5000)
     )
@@ -80,17 +93,15 @@ def practice_table(name, most_rows=None):
     train, test = train_test_split(
         np.arange(len(X)), test_size=n_test, random_state=0, stratify=strata
     )
-    return (
-        X.iloc[train[:most_rows]],
-        y.iloc[train[:most_rows]],
-        X.iloc[test],
-        y.iloc[test],
-        has_classes,
-    )
+    train = train[:most_rows]
+    return X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test], has_classes
 
 
 def long_table(n_rows, n_columns=50):
-    """Two classes that follow a noisy function of twelve columns. A fifth of the columns have heavy tails."""
+    """Make a table of two classes that follow a noisy function of twelve columns.
+
+    A fifth of the columns have heavy tails.
+    """
     random = np.random.default_rng(0)
     X = random.standard_normal((n_rows, n_columns), "f4")
     signal = (

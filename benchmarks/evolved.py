@@ -42,33 +42,21 @@ def three_seeds(names, variant, measure, estimator):
 
 def paper_setting():
     """the paper's stack, by each algorithm at the same budget"""
-    stacks = {
-        name: EvolvedStackingClassifier(
-            **ENSEMBLE_STACK | ({} if name == "ODMA" else {"algorithm": name.lower()})
-        )
-        for name in ("ODMA", "GA", "PSO", "random")
-    }
-    show(
-        pd.concat(
-            three_seeds(["wbcd", "wdbc"], name, runs.cross_validate_evolved, stack)
-            for name, stack in stacks.items()
-        ),
-        4,
-    )
+    stacks = {"ODMA": EvolvedStackingClassifier(**ENSEMBLE_STACK)}
+    for name in ("GA", "PSO", "random"):
+        stacks[name] = EvolvedStackingClassifier(**ENSEMBLE_STACK | {"algorithm": name.lower()})
+    scores = [
+        three_seeds(["wbcd", "wdbc"], name, runs.cross_validate_evolved, stack)
+        for name, stack in stacks.items()
+    ]
+    show(pd.concat(scores), 4)
     show(three_seeds(["bccd", "wine"], "ODMA", runs.cross_validate_evolved, stacks["ODMA"]), 4)
 
 
 def defaults():
     """the default stack, beside plain models"""
-    show(
-        three_seeds(
-            ["wbcd", "wdbc", "bccd", "wine", "hypothyroid"],
-            "defaults",
-            runs.with_baselines,
-            EvolvedStackingClassifier(),
-        ),
-        4,
-    )
+    names = ["wbcd", "wdbc", "bccd", "wine", "hypothyroid"]
+    show(three_seeds(names, "defaults", runs.with_baselines, EvolvedStackingClassifier()), 4)
 
 
 def selection():
@@ -83,18 +71,14 @@ def selection():
         }
 
     wine = datasets.load("wine")
-    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(wine.y), 50))).add_prefix(
-        "noise "
-    )
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(len(wine.y), 50)))
     tables = {name: datasets.load(name)[:2] for name in ("wbcd", "wdbc", "bccd", "wine")}
-    tables |= {"noisy wine": (wine.X.join(noise), wine.y)}
-    show(
-        [
-            {"data": name, **held_out(EvolvedMLPClassifier(), *table, kept)}
-            for name, table in tables.items()
-        ],
-        4,
-    )
+    tables |= {"noisy wine": (wine.X.join(noise.add_prefix("noise ")), wine.y)}
+    rows = [
+        {"data": name, **held_out(EvolvedMLPClassifier(), *table, kept)}
+        for name, table in tables.items()
+    ]
+    show(rows, 4)
 
 
 def against_keras():
@@ -106,12 +90,14 @@ def against_keras():
         **ENSEMBLE_NETWORK, select_features=False, random_state=0, verbose=0
     )
     per_candidate = seconds(lambda: network.fit(X, y), 3) / (30 * 501)
-    model, inputs = network.model_, network.encode(X)
+    model = network.model_
+    inputs = network.encode(X)
     in_keras = seconds(
         lambda: (model.set_weights(model.get_weights()), model.predict(inputs, verbose=0)), 10
     )
     print(
-        f"a candidate: {per_candidate * 1e3:.3f} ms, Keras {in_keras * 1e3:.0f} ms: {in_keras / per_candidate:.0f}x"
+        f"a candidate: {per_candidate * 1e3:.3f} ms, "
+        f"Keras {in_keras * 1e3:.0f} ms: {in_keras / per_candidate:.0f}x"
     )
     stack = seconds(
         lambda: EvolvedStackingClassifier(**ENSEMBLE_STACK, random_state=0, verbose=0).fit(X, y), 3

@@ -25,7 +25,7 @@ X, y = bench_table("adult")
 
 
 def predicting():
-    """a default model of 1,000 rows of adult: one row against a Pipeline, then adult and ten times adult"""
+    """a default model of 1,000 rows of adult: one row against a Pipeline, then 1 and 10 x adult"""
     ours = MLPRGAClassifier(random_state=0, verbose=0).fit(X[:1000], y[:1000])
     numbers = (
         make_pipeline(SimpleImputer(), StandardScaler()),
@@ -33,18 +33,16 @@ def predicting():
     )
     texts = OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")
     plain = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), object)).fillna("?")
-    theirs = make_pipeline(make_column_transformer(numbers, texts), MLPClassifier(tol=1)).fit(
-        plain[:1000], y[:1000]
-    )
-    one, peer = (
-        seconds(lambda: ours.predict(X[:1]), 50),
-        seconds(lambda: theirs.predict(plain[:1]), 50),
-    )
+    theirs = make_pipeline(make_column_transformer(numbers, texts), MLPClassifier(tol=1))
+    theirs.fit(plain[:1000], y[:1000])
+    one = seconds(lambda: ours.predict(X[:1]), 50)
+    peer = seconds(lambda: theirs.predict(plain[:1]), 50)
     print(f"one row: {one * 1e3:.1f} ms, Pipeline {peer * 1e3:.1f} ms: {one / peer:.2f}x")
     header, body = bench_file("adult").read_text().split("\n", 1)
     with tempfile.TemporaryDirectory() as folder:
         for times in (1, 10):
-            (path := Path(folder, "adult.csv")).write_text(header + "\n" + body * times)
+            path = Path(folder, "adult.csv")
+            path.write_text(header + "\n" + body * times)
             tables = []
             reading = seconds(
                 lambda path=path, tables=tables: tables.append(
@@ -56,8 +54,10 @@ def predicting():
 
 
 def reading():
-    """mlprga predict on files of numbers, with one small network, against pandas.read_csv; imports not counted"""
-    random, rows = np.random.default_rng(0), []
+    """mlprga predict on numbers, with one small network, against pandas.read_csv; no imports"""
+    random = np.random.default_rng(0)
+    command = ["predict", "model.mlprga", "table.csv", "--out", "out.csv", "--overwrite"]
+    rows = []
     for n_rows, n_columns, digits in (
         (500_000, 20, 4),
         (100_000, 100, 2),
@@ -75,12 +75,7 @@ def reading():
         ):
             save(small.fit(table[:500], table["x0"][:500] > table["x1"][:500]), "model.mlprga")
             table.to_csv("table.csv", index=False)
-            ours = seconds(
-                lambda: main(
-                    ["predict", "model.mlprga", "table.csv", "--out", "out.csv", "--overwrite"]
-                ),
-                3,
-            )
+            ours = seconds(lambda: main(command), 3)
             peer = seconds(lambda: pd.read_csv("table.csv"), 3)
         rows.append(
             {
@@ -101,9 +96,8 @@ def stopping():
     for limit in (2, 8):
         search = MLPRGAClassifier(time_limit=limit, n_generations=1000, random_state=0, verbose=0)
         took = seconds(lambda search=search: search.fit(X[:26000], y[:26000]))
-        print(
-            f"time_limit={limit}: {took:.2f} s, held-out accuracy {search.score(X[26000:], y[26000:]):.3f}"
-        )
+        accuracy = search.score(X[26000:], y[26000:])
+        print(f"time_limit={limit}: {took:.2f} s, held-out accuracy {accuracy:.3f}")
 
     def interrupted():
         threading.Timer(3, os.kill, (os.getpid(), signal.SIGINT)).start()

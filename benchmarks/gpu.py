@@ -1,6 +1,7 @@
 """The batched engine on a GPU: python benchmarks/gpu.py [PART ...]
 
-For JAX, set KERAS_BACKEND=jax. Each part should have a process of its own, so that it pays for its compiling.
+For JAX, set KERAS_BACKEND=jax. Each part should have a process of its own, so that it pays for
+its compiling.
 """
 
 import os
@@ -36,7 +37,8 @@ def new_problem():
 
 def first_generation():
     """The jobs of a default search with a population of 30."""
-    space, dataset = Space("default", TargetKind()), new_problem()
+    space = Space("default", TargetKind())
+    dataset = new_problem()
     budget = Budget(dataset, per_candidate=share_of_one(dataset))
     genes = RandomSearch().start(space.bounds, 30, 0, space.starts).ask()
     specs = [NetworkSpec(**budget.fit_in(space.decode(row))).canonical() for row in genes.tolist()]
@@ -59,12 +61,11 @@ def with_keras_fit(dataset, jobs):
     """The same model, loss, optimiser and batch size, at the defaults of `compile` and `fit`."""
     predictions = {}
     for job in jobs:
-        spec, training_set, network = (
-            job.spec,
-            dataset.training_set(job.fold, job.spec),
-            untrained(dataset, job),
-        )
-        model, n_rows = keras_engine._trainable(network, spec, job.seed), len(training_set.rows)
+        spec = job.spec
+        training_set = dataset.training_set(job.fold, spec)
+        network = untrained(dataset, job)
+        model = keras_engine._trainable(network, spec, job.seed)
+        n_rows = len(training_set.rows)
         model.compile(
             keras_engine._optimizer(spec, n_rows),
             keras_engine._objective(model, network, spec, n_rows),
@@ -81,8 +82,10 @@ def with_keras_fit(dataset, jobs):
 
 
 def generation():
-    """30 candidates x 5 folds on 100,000 x 50. The peers train FOLDS of the folds (default 1), and are scaled up."""
-    jobs, rows, losses = first_generation(), {}, {}
+    """30 candidates x 5 folds on 100,000 x 50; peers train FOLDS (default 1), and are scaled up"""
+    jobs = first_generation()
+    rows = {}
+    losses = {}
     fewer = [job for job in jobs if job.fold < int(os.environ.get("FOLDS", 1))]
     with engine_named("cpu", new_problem(), 1) as engine:
         engine.warm_up({"adam"})
@@ -93,12 +96,11 @@ def generation():
         "fit": with_keras_fit,
     }
     for name, train in trainers.items():
-        dataset, given, start = (
-            new_problem(),
-            jobs if name == "batched" else fewer,
-            time.perf_counter(),
-        )
-        predictions, took = train(dataset, given), time.perf_counter() - start
+        dataset = new_problem()
+        given = jobs if name == "batched" else fewer
+        start = time.perf_counter()
+        predictions = train(dataset, given)
+        took = time.perf_counter() - start
         truth = [dataset.targets[dataset.folds[job.fold].test] for job in fewer]
         losses[name] = np.array(
             [log_loss(y, predictions[job]) for y, job in zip(truth, fewer, strict=True)]

@@ -1,4 +1,4 @@
-"""What a KerasTuner user would write for a table: the encoding, and a function that builds an MLP."""
+"""What a KerasTuner user would write for a table: its encoding, and a function to build an MLP."""
 
 import keras
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 
 def encoded(name, most_rows=3000):
-    """Training rows, test rows, and the number of classes, which is 0 for regression."""
+    """Return training rows, test rows, and the number of classes, which is 0 for regression."""
     X, y, X_test, y_test, has_classes = practice_table(name, most_rows)
     encoder = make_column_transformer(
         (
@@ -33,18 +33,13 @@ def encoded(name, most_rows=3000):
 
 def builder(n_inputs, n_classes):
     def build(hp):
-        activation, dropout = (
-            hp.Choice("activation", ["relu", "tanh", "elu"]),
-            hp.Float("dropout", 0, 0.5, step=0.1),
-        )
+        activation = hp.Choice("activation", ["relu", "tanh", "elu"])
+        dropout = hp.Float("dropout", 0, 0.5, step=0.1)
         penalty = keras.regularizers.L2(hp.Float("l2", 1e-7, 1e-2, sampling="log"))
         model = keras.Sequential([keras.Input((n_inputs,))])
         for i in range(hp.Int("layers", 1, 3)):
-            model.add(
-                keras.layers.Dense(
-                    hp.Int(f"units_{i}", 32, 128, step=32), activation, kernel_regularizer=penalty
-                )
-            )
+            units = hp.Int(f"units_{i}", 32, 128, step=32)
+            model.add(keras.layers.Dense(units, activation, kernel_regularizer=penalty))
             model.add(keras.layers.Dropout(dropout))
         model.add(keras.layers.Dense(n_classes or 1, "softmax" if n_classes else None))
         optimizer = keras.optimizers.Adam(hp.Float("rate", 1e-4, 1e-1, sampling="log"))

@@ -1,7 +1,8 @@
-"""Tuners on LCBench's surrogate, for equal numbers of epochs: python benchmarks/lcbench.py [TUNER ...]
+"""Tuners on LCBench's surrogate, for equal epochs: python benchmarks/lcbench.py [TUNER ...]
 
-It needs YAHPO Gym's `model.onnx`, `encoding.json` and `config_space.json` in `lcbench`, beside MLPRGA_DATA.
-SEEDS sets how many runs each task gets. Our settings were chosen on the other half of the tasks.
+It needs YAHPO Gym's `model.onnx`, `encoding.json` and `config_space.json` in `lcbench`, beside
+MLPRGA_DATA. SEEDS sets how many runs each task gets. Our settings were chosen on the other half of
+the tasks.
 """
 
 import json
@@ -11,34 +12,40 @@ import tempfile
 import warnings
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from common import show
+from common import data_folder, show
 from joblib import Parallel, delayed
 from scipy.optimize import differential_evolution
 
-N_EPOCHS, BUDGETS = 52, (15, 30, 60)  # the budgets are in whole trials
-FOLDER = Path(os.environ["MLPRGA_DATA"]).parent / "lcbench"
-# In the order of the surrogate's inputs: low, high, whether on a log scale. Whole bounds mean whole values.
+N_EPOCHS = 52
+BUDGETS = (15, 30, 60)  # in whole trials
+FOLDER = data_folder("lcbench")
+# In the order of the surrogate's inputs: low, high, and whether on a log scale. Whole bounds mean
+# whole values.
 SPACE = {
-    "batch_size": (16, 512, True), "learning_rate": (1e-4, 0.1, True), "momentum": (0.1, 0.99, False),
-    "weight_decay": (1e-5, 0.1, False), "num_layers": (1, 5, False), "max_units": (64, 1024, True),
+    "batch_size": (16, 512, True),
+    "learning_rate": (1e-4, 0.1, True),
+    "momentum": (0.1, 0.99, False),
+    "weight_decay": (1e-5, 0.1, False),
+    "num_layers": (1, 5, False),
+    "max_units": (64, 1024, True),
     "max_dropout": (0.0, 1.0, False),
-}  # fmt: skip
+}
 
 
 @cache
 def surrogate():
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
     codes = json.loads((FOLDER / "encoding.json").read_text())["OpenML_task_id"]
     return onnxruntime.InferenceSession(FOLDER / "model.onnx", options), codes
 
 
 def curves(task, configurations):
-    """The validation accuracy of each, after each epoch."""
+    """Return each configuration's validation accuracy after each epoch."""
     session, codes = surrogate()
     inputs = np.array(
         [[epoch + 1, *each] for each in configurations for epoch in range(N_EPOCHS)], "f4"
@@ -50,7 +57,7 @@ def curves(task, configurations):
 
 
 def median_and_best(task):
-    """Of random configurations, and of a long search."""
+    """Return the median accuracy of random configurations, and the best of a long search."""
 
     def accuracies(genes):
         columns = []
@@ -74,14 +81,15 @@ def median_and_best(task):
 
 
 class Spent(BaseException):
-    """It passes the tuners' handling of failed trials."""
+    """Ends a search at its budget. It is no Exception, so no tuner takes it for a failed trial."""
 
 
 class Training:
     """Notes the accuracy of every epoch that a tuner pays for."""
 
     def __init__(self, task):
-        self.task, self.seen = task, []
+        self.task = task
+        self.seen = []
 
     def epochs(self, configuration, first=0, last=N_EPOCHS):
         for accuracy in curves(self.task, [configuration])[0, first:last]:
@@ -112,7 +120,9 @@ def ours(training, seed, **settings):
             return keras.Sequential([keras.layers.Identity()])
 
         def fit(self, hp, model, epochs, callbacks, verbose):
-            model.stop_training, model.save_weights, seen = False, lambda path: None, []
+            model.stop_training = False
+            model.save_weights = lambda path: None
+            seen = []
             for callback in callbacks:
                 callback.set_model(model)
             for epoch, accuracy in enumerate(training.epochs(from_keras_tuner(hp))):
@@ -136,10 +146,12 @@ def keras_tuner(training, seed, kind, **settings):
     class Plain(getattr(kt, kind)):
         def run_trial(self, trial, verbose):
             values = trial.hyperparameters.values
-            first, last = values.get("tuner/initial_epoch", 0), values.get("tuner/epochs", N_EPOCHS)
+            first = values.get("tuner/initial_epoch", 0)
+            last = values.get("tuner/epochs", N_EPOCHS)
             return -max(training.epochs(from_keras_tuner(trial.hyperparameters), first, last))
 
-    from_keras_tuner(hp := kt.HyperParameters())
+    hp = kt.HyperParameters()
+    from_keras_tuner(hp)
     with tempfile.TemporaryDirectory() as folder:
         Plain(hyperparameters=hp, seed=seed + 1, directory=folder, **settings).search(verbose=0)
 
@@ -164,9 +176,10 @@ def optuna_search(training, seed, sampler, prunes=False):
         return best
 
     optuna.logging.set_verbosity(optuna.logging.CRITICAL)
-    optuna.create_study(
+    study = optuna.create_study(
         direction="maximize", sampler=getattr(optuna.samplers, sampler)(seed=seed)
-    ).optimize(objective)
+    )
+    study.optimize(objective)
 
 
 TUNERS = {
@@ -191,16 +204,14 @@ def bests(name, task, seed):
 
 
 if __name__ == "__main__":
-    tasks = json.loads((FOLDER / "config_space.json").read_text())["hyperparameters"][0]["choices"][
-        1::2
-    ]
-    seeds, parallel = (
-        range(int(os.environ.get("SEEDS", 3))),
-        Parallel(int(os.environ.get("JOBS", -1))),
-    )
+    config_space = json.loads((FOLDER / "config_space.json").read_text())
+    tasks = config_space["hyperparameters"][0]["choices"][1::2]
+    seeds = range(int(os.environ.get("SEEDS", 3)))
+    parallel = Parallel(int(os.environ.get("JOBS", -1)))
     median, best = np.transpose(parallel(map(delayed(median_and_best), tasks)))[:, :, None, None]
     print(
-        "The share of the way from a median configuration to the best that is still to go, with its standard error"
+        "The share of the way from a median configuration to the best that is still to go, "
+        "with its standard error"
     )
     for name in sys.argv[1:] or TUNERS:
         found = np.reshape(

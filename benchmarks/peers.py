@@ -1,8 +1,8 @@
 """The default search against boosted trees and RealMLP: python benchmarks/peers.py [PART ...]
 
-On the half of the practice tables that no setting was chosen on. Every model runs at its defaults, on one thread, and
-is timed in CPU-seconds; JOBS tables run at a time. If RELEASE names a folder with an earlier `mlprga` in it, that is
-compared too. Needs the `bench` extra.
+It takes the half of the practice tables that no setting was chosen on. Every model runs at its
+defaults, on one thread, and is timed in CPU-seconds; JOBS tables run at a time. If RELEASE names a
+folder with an earlier `mlprga` in it, that is compared too. It needs the `bench` extra.
 """
 
 import os
@@ -19,7 +19,8 @@ from threadpoolctl import threadpool_limits
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor
 
-MOST_ROWS, LONG = 6000, 12_000
+MOST_ROWS = 6000
+LONG = 12_000
 IN_RELEASE = "from peers import Ours, measure; print(*measure(Ours, {table!r}, {most_rows}))"
 
 
@@ -37,7 +38,7 @@ class Ours(Rival):
 
 
 def measure(kind, table, most_rows, **settings):
-    """The log loss or RMSE on the test rows, and the CPU-seconds of the fit."""
+    """Return the log loss or RMSE on the test rows, and the CPU-seconds of the fit."""
     X, y, X_test, y_test, has_classes = practice_table(table, most_rows)
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         if kind is Ours:  # so that compiling or loading the engine is not timed
@@ -46,7 +47,8 @@ def measure(kind, table, most_rows, **settings):
             )
         started = time.process_time()
         model = kind(has_classes, 1, **settings).fit(X, y)
-        took, answers = time.process_time() - started, model.answers(X_test)
+        took = time.process_time() - started
+        answers = model.answers(X_test)
     if not has_classes:
         return np.sqrt(np.mean(np.square(answers - y_test))), took
     given = answers[np.arange(len(y_test)), np.searchsorted(np.unique(y), y_test)]
@@ -64,14 +66,8 @@ def on_one_table(table, most_rows, models, with_release):
         {"table": table, "model": name, "loss": loss, "seconds": took}
         for name, (loss, took) in results.items()
     ]
-    print(
-        *(
-            f"{row['table']}, {row['model']}: {row['loss']:.5g} in {row['seconds']:.1f} s"
-            for row in rows
-        ),
-        sep="\n",
-        flush=True,
-    )
+    for name, (loss, took) in results.items():
+        print(f"{table}, {name}: {loss:.5g} in {took:.1f} s", flush=True)
     return rows
 
 
@@ -84,45 +80,31 @@ def compare(tables, most_rows, peers, with_release=False):
     rows = in_parallel(
         delayed(on_one_table)(table, most_rows, models, with_release) for table in tables
     )
-    results = pd.DataFrame([row for each in rows for row in each]).pivot(
-        index="table", columns="model"
-    )
+    results = pd.DataFrame([row for each in rows for row in each])
+    results = results.pivot(index="table", columns="model")
     ratios = results["loss"].div(results["loss"]["CatBoost"], axis=0)
     show(ratios)
     summary = {
         "loss over CatBoost's": np.exp(np.log(ratios).mean()),
         "CPU-seconds": results["seconds"].mean(),
+        "median": ratios.median(),
+        "ours is lower on": ratios.gt(ratios["ours"], axis=0).sum(),
     }
-    show(
-        pd.DataFrame(
-            summary
-            | {
-                "median": ratios.median(),
-                "ours is lower on": ratios.gt(ratios["ours"], axis=0).sum(),
-            }
-        )
-    )
+    show(summary)
     n_best = (ratios["ours"] < ratios[list(models)[1:]].min(axis=1)).sum()
     print(f"Ours is lower than the best peer on {n_best} of {len(ratios)}.\n")
 
 
 def small_tables():
     """up to 6,000 training rows"""
-    compare(
-        practice_index().query("not for_tuning").index,
-        MOST_ROWS,
-        (CatBoost, BaggedLightGBM, RealMLP),
-        True,
-    )
+    tables = practice_index().query("not for_tuning").index
+    compare(tables, MOST_ROWS, (CatBoost, BaggedLightGBM, RealMLP), with_release=True)
 
 
 def long_tables():
     """tables of 12,000 to 30,000 rows, whole"""
-    compare(
-        practice_index().query(f"not for_tuning and rows >= {LONG}").index,
-        None,
-        (CatBoost, BaggedLightGBM),
-    )
+    tables = practice_index().query(f"not for_tuning and rows >= {LONG}").index
+    compare(tables, most_rows=None, peers=(CatBoost, BaggedLightGBM))
 
 
 def with_more_time(table):

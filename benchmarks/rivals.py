@@ -1,4 +1,7 @@
-"""Boosted trees and RealMLP, as their users would run them. Each takes a DataFrame with its categories as they are."""
+"""Boosted trees and RealMLP, as their users would run them.
+
+Each takes a DataFrame with its categories as they are.
+"""
 
 import numpy as np
 import pandas as pd
@@ -6,10 +9,11 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 
 class Rival:
-    """`answers` gives a probability for each of the sorted classes, or a value."""
+    """A model to compare with. `answers` gives a probability for each sorted class, or a value."""
 
     def __init__(self, has_classes, n_threads):
-        self.has_classes, self.n_threads = has_classes, n_threads
+        self.has_classes = has_classes
+        self.n_threads = n_threads
 
     def fit(self, X, y):
         self._levels = {
@@ -34,15 +38,10 @@ class Rival:
         )
 
     def _typed(self, X):
-        texts = {name: X[name].fillna("(gap)") for name in self._levels}
-        typed = X.assign(
-            **{
-                name: each.where(each.isin(self._levels[name].categories)).astype(
-                    self._levels[name]
-                )
-                for name, each in texts.items()
-            }
-        )
+        typed = X.copy()
+        for name, levels in self._levels.items():
+            texts = X[name].fillna("(gap)")
+            typed[name] = texts.where(texts.isin(levels.categories)).astype(levels)
         return typed.astype(dict.fromkeys(X.select_dtypes("bool"), int))
 
 
@@ -70,9 +69,8 @@ class BaggedLightGBM(Rival):
         import lightgbm
 
         kind = lightgbm.LGBMClassifier if self.has_classes else lightgbm.LGBMRegressor
-        folds = (StratifiedKFold if self.has_classes else KFold)(
-            8, shuffle=True, random_state=0
-        ).split(X, y)
+        splitter = StratifiedKFold if self.has_classes else KFold
+        folds = splitter(8, shuffle=True, random_state=0).split(X, y)
         return [
             kind(n_estimators=2000, learning_rate=0.05, verbose=-1, n_jobs=self.n_threads).fit(
                 X.iloc[train],
@@ -85,7 +83,7 @@ class BaggedLightGBM(Rival):
 
 
 class RealMLP(Rival):
-    """One RealMLP-TD network (Holzmüller et al., 2024). Since log loss is the score, it is stopped on that."""
+    """One RealMLP-TD network (Holzmüller et al., 2024), stopped on the log loss that is scored."""
 
     def _typed(self, X):
         return super()._typed(X.fillna(self._medians))

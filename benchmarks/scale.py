@@ -25,7 +25,7 @@ print(len(search.history_), log_loss(y[:50_000], search.predict_proba(X[:50_000]
 
 
 def rows():
-    """a default fit on ROWS x 50, in a new process; memory is the whole process's peak, with the caller's table"""
+    """a default fit on ROWS x 50, in a new process; memory is its peak, with the caller's table"""
     for n_rows in map(int, os.environ.get("ROWS", "10000 100000 1000000").split()):
         measured = in_new_process(FIT.format(n_rows=n_rows), PYTHONPATH=str(Path(__file__).parent))
         facts = dict(
@@ -37,26 +37,27 @@ def rows():
 
 
 def dask():
-    """a default fit on adult: two local threads, and two one-thread workers that have run a small search before"""
+    """a default fit on adult: two local threads, and two warmed-up workers of one thread"""
     from distributed import Client
 
-    (X, y), took, predictions = bench_table("adult"), {}, []
+    X, y = bench_table("adult")
+    took = {}
+    predictions = []
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None):
         for backend in ("threading", "dask"):
             with parallel_config(backend=backend):
-                MLPRGAClassifier(n_generations=0, population_size=2, verbose=0).fit(
-                    X[:200], y[:200]
-                )
-                start, own = time.perf_counter(), time.process_time()
+                warm_up = MLPRGAClassifier(n_generations=0, population_size=2, verbose=0)
+                warm_up.fit(X[:200], y[:200])
+                start = time.perf_counter()
+                own_start = time.process_time()
                 search = MLPRGAClassifier(n_jobs=2, random_state=0, verbose=0).fit(X, y)
-                took[backend], own = time.perf_counter() - start, time.process_time() - own
+                took[backend] = time.perf_counter() - start
+                own = time.process_time() - own_start
             predictions.append(search.predict_proba(X))
-    print(
-        f"threads {took['threading']:.1f} s, Dask {took['dask']:.1f} s: {took['dask'] / took['threading']:.2f}x"
-    )
-    print(
-        f"equal predictions: {np.array_equal(*predictions)}; the client and scheduler worked for {own:.1f} s"
-    )
+    ratio = took["dask"] / took["threading"]
+    print(f"threads {took['threading']:.1f} s, Dask {took['dask']:.1f} s: {ratio:.2f}x")
+    are_equal = np.array_equal(*predictions)
+    print(f"equal predictions: {are_equal}; the client and scheduler worked for {own:.1f} s")
     print(search.history_.groupby("generation")[["n_folds", "work"]].sum())
 
 
