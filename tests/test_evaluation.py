@@ -22,6 +22,7 @@ from mlprga.evaluation.summary import half_interval
 
 SMALL = MLPRGAClassifier("paper", population_size=6, n_generations=1, cv=3)
 QUIET = {"n_jobs": 1, "verbose": 0}
+ALONE = QUIET | {"with_baselines": False}
 
 
 @pytest.mark.parametrize(
@@ -29,20 +30,14 @@ QUIET = {"n_jobs": 1, "verbose": 0}
 )
 def test_metrics_equal_scikit_learns(name, positive):
     X, y = datasets.load(name)[:2]
-    X, model, folds = (
-        X.iloc[:, :2],
-        baselines.classifiers()["logistic regression"],
-        StratifiedKFold(4),
-    )
-    result = evaluate(model, X, y, cv=folds, positive=positive, with_baselines=False, **QUIET)
-    classes, probabilities = (
-        np.unique(y),
-        cross_val_predict(model, X, y, cv=folds, method="predict_proba"),
-    )
-    predictions, judged = (
-        classes[probabilities.argmax(axis=1)],
-        [positive] if positive else list(classes),
-    )
+    X = X.iloc[:, :2]
+    model = baselines.classifiers()["logistic regression"]
+    folds = StratifiedKFold(4)
+    result = evaluate(model, X, y, cv=folds, positive=positive, **ALONE)
+    classes = np.unique(y)
+    probabilities = cross_val_predict(model, X, y, cv=folds, method="predict_proba")
+    predictions = classes[probabilities.argmax(axis=1)]
+    judged = [positive] if positive else list(classes)
     assert result.summary.iloc[0].to_dict() == pytest.approx(
         {
             "accuracy": sk.accuracy_score(y, predictions),
@@ -63,9 +58,8 @@ def test_metrics_equal_scikit_learns(name, positive):
 
 def test_the_interval_worked_by_hand():
     # Variance 0.01 × (1/3 + 1/2), and t = 4.303 for two degrees of freedom.
-    assert half_interval(np.array([0.7, 0.8, 0.9]), 0.5) == pytest.approx(
-        4.303 * (0.01 * 5 / 6) ** 0.5, rel=1e-3
-    )
+    expected = 4.303 * (0.01 * 5 / 6) ** 0.5
+    assert half_interval(np.array([0.7, 0.8, 0.9]), 0.5) == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -73,33 +67,28 @@ def test_the_interval_worked_by_hand():
     [MLPRGAClassifier("paper", n_generations=1, cv=3), EvolvedMLPClassifier(n_generations=8)],
 )
 def test_shuffled_labels_land_at_chance_while_the_search_flatters_itself(estimator):
-    X, shuffles = (
-        datasets.load("wdbc").X[:160],
-        (np.random.default_rng(seed).permutation(160) % 2 for seed in range(5)),
-    )
-    folds = pd.concat(
-        evaluate(estimator, X, y, cv=3, with_baselines=False, **QUIET).folds for y in shuffles
-    )
+    X = datasets.load("wdbc").X[:160]
+    shuffles = [np.random.default_rng(seed).permutation(160) % 2 for seed in range(5)]
+    folds = pd.concat(evaluate(estimator, X, y, cv=3, **ALONE).folds for y in shuffles)
     assert folds["accuracy"].mean() == pytest.approx(0.5, abs=0.05)
     assert folds["search_score"].mean() > folds["search_score_held_out"].mean() + 0.03
 
 
 def test_groups_reach_the_outer_folds_and_the_search():
     random = np.random.default_rng(0)
-    X, y = random.normal(size=(60, 20)).repeat(3, axis=0), random.integers(2, size=60).repeat(3)
+    X = random.normal(size=(60, 20)).repeat(3, axis=0)
+    y = random.integers(2, size=60).repeat(3)
     X += random.normal(0, 0.01, X.shape)  # exact copies would be found without groups
-    leaky, grouped = (
-        evaluate(SMALL, X, y, cv=3, groups=groups, with_baselines=False, **QUIET)
-        for groups in (None, np.arange(180) // 3)
-    )
+    leaky = evaluate(SMALL, X, y, cv=3, **ALONE)
     assert leaky.summary.loc["mlprga", "accuracy"] > 0.8
-    assert (
-        max(grouped.summary.loc["mlprga", "accuracy"], grouped.folds["search_score"].mean()) < 0.7
-    )
+    grouped = evaluate(SMALL, X, y, cv=3, groups=np.arange(180) // 3, **ALONE)
+    assert grouped.summary.loc["mlprga", "accuracy"] < 0.7
+    assert grouped.folds["search_score"].mean() < 0.7
 
 
 def test_baselines_repeats_a_rare_class_and_any_n_jobs(people):
-    X, y = people[0], ["rare", *people[1][1:]]
+    X, y = people
+    y = ["rare", *y[1:]]
     one, two = (evaluate(SMALL, X, y, cv=3, n_repeats=2, n_jobs=n, verbose=0) for n in (1, 2))
     assert list(one.summary.index) == [
         "mlprga",
@@ -113,25 +102,23 @@ def test_baselines_repeats_a_rare_class_and_any_n_jobs(people):
 
 
 def test_the_positive_class_is_stated_or_refused(people):
-    assert "for the class 'short'" in repr(
-        evaluate(SMALL, *people, cv=2, with_baselines=False, **QUIET)
-    )
+    assert "for the class 'short'" in repr(evaluate(SMALL, *people, cv=2, **ALONE))
     with pytest.raises(ValueError, match=r"positive must be one of.*'short', 'tall'"):
         evaluate(SMALL, *people, positive="Tall")
 
 
 def test_regression():
     X, y = load_diabetes(return_X_y=True)
-    model, folds = baselines.regressors()["ridge regression"], KFold(3)
+    model = baselines.regressors()["ridge regression"]
+    folds = KFold(3)
     predictions = cross_val_predict(model, pd.DataFrame(X), y, cv=folds)
     expected = {
         "rmse": sk.root_mean_squared_error(y, predictions),
         "mae": sk.mean_absolute_error(y, predictions),
         "r2": sk.r2_score(y, predictions),
     }
-    assert evaluate(model, X, y, cv=folds, **QUIET).summary.loc[
-        "mlprga"
-    ].to_dict() == pytest.approx(expected)
+    result = evaluate(model, X, y, cv=folds, **QUIET)
+    assert result.summary.loc["mlprga"].to_dict() == pytest.approx(expected)
 
 
 def test_a_rare_category_among_numbers_is_a_category_in_every_fold():
@@ -144,15 +131,13 @@ def test_a_rare_category_among_numbers_is_a_category_in_every_fold():
 
 def test_copies_do_not_score_each_other_unless_a_protocol_wants_plain_folds():
     random = np.random.default_rng(0)
-    X, y = np.tile(random.normal(size=(150, 8)), (2, 1)), np.tile(random.integers(2, size=150), 2)
+    X = np.tile(random.normal(size=(150, 8)), (2, 1))
+    y = np.tile(random.integers(2, size=150), 2)
     for cv in (5, KFold(5, shuffle=True, random_state=0)):
-        result = evaluate(KNeighborsClassifier(1), X, y, cv=cv, with_baselines=False, **QUIET)
-        assert result.summary.loc["mlprga", "accuracy"] < 0.62 and "150 rows are copies" in repr(
-            result
-        )
-    plain = evaluate(
-        KNeighborsClassifier(1), X, y, keep_copies_together=False, with_baselines=False, **QUIET
-    )
+        result = evaluate(KNeighborsClassifier(1), X, y, cv=cv, **ALONE)
+        assert result.summary.loc["mlprga", "accuracy"] < 0.62
+        assert "150 rows are copies" in repr(result)
+    plain = evaluate(KNeighborsClassifier(1), X, y, keep_copies_together=False, **ALONE)
     assert plain.summary.loc["mlprga", "accuracy"] > 0.8
 
 
@@ -170,8 +155,9 @@ def test_groups_and_times_reach_a_search_inside_other_estimators(routing, tmp_pa
     nested = make_pipeline(StandardScaler(), make_pipeline(StandardScaler(), search))
     rows = {"groups": np.arange(len(y)) // 9, "time": np.arange(len(y))}
     with config_context(enable_metadata_routing=routing):
-        result = evaluate(nested, X, y, cv=2, with_baselines=False, **rows, **QUIET)
-    assert seen == [{"groups": True, "time": True}] * 2 and not list(tmp_path.iterdir())
+        result = evaluate(nested, X, y, cv=2, **rows, **ALONE)
+    assert seen == [{"groups": True, "time": True}] * 2
+    assert not list(tmp_path.iterdir())
     assert result.folds["search_score_held_out"].tolist() == result.folds["accuracy"].tolist()
 
 
@@ -180,9 +166,7 @@ def test_a_search_of_scikit_learns():
     search = GridSearchCV(
         KNeighborsClassifier(), {"n_neighbors": [1, 9]}, scoring="f1_macro", cv=GroupKFold(2)
     )
-    result = evaluate(
-        search, X, y, groups=np.arange(len(y)) % 20, cv=2, with_baselines=False, **QUIET
-    )
+    result = evaluate(search, X, y, groups=np.arange(len(y)) % 20, cv=2, **ALONE)
     assert result.folds["search_score_held_out"].tolist() == pytest.approx(
         result.folds["f1"].tolist()
     )
@@ -190,13 +174,9 @@ def test_a_search_of_scikit_learns():
 
 def test_repeats_of_the_same_spans_of_time_do_not_narrow_the_interval():
     walk = np.random.default_rng(0).normal(size=300).cumsum()
-    X, model = (
-        pd.DataFrame({"day": pd.date_range("2020", periods=300)}),
-        baselines.regressors()["gradient boosting"],
-    )
-    once, thrice = (
-        evaluate(model, X, walk, n_repeats=n, with_baselines=False, **QUIET) for n in (1, 3)
-    )
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=300)})
+    model = baselines.regressors()["gradient boosting"]
+    once, thrice = (evaluate(model, X, walk, n_repeats=n, **ALONE) for n in (1, 3))
     pd.testing.assert_frame_equal(once.intervals, thrice.intervals)
     assert once.summary.loc["mlprga", "r2"] < 0
 
@@ -205,26 +185,18 @@ def test_time_order_with_few_groups_or_a_class_that_comes_late():
     X = pd.DataFrame(
         {"x": np.random.default_rng(0).normal(size=210), "day": pd.date_range("2020", periods=210)}
     )
-    search, rows = SMALL, np.arange(210)
-    assert (
-        len(
-            evaluate(
-                search, X, X["x"] > 0, cv=3, groups=rows % 3, with_baselines=False, **QUIET
-            ).folds
-        )
-        == 2
-    )
-    assert len(evaluate(search, X, rows > 120, cv=3, with_baselines=False, **QUIET).folds) == 2
+    rows = np.arange(210)
+    assert len(evaluate(SMALL, X, X["x"] > 0, cv=3, groups=rows % 3, **ALONE).folds) == 2
+    assert len(evaluate(SMALL, X, rows > 120, cv=3, **ALONE).folds) == 2
     with pytest.raises(ValueError, match=r"earlier ones all have the same target.*time=None"):
-        evaluate(search, X, rows > 200, cv=3, **QUIET)
+        evaluate(SMALL, X, rows > 200, cv=3, **QUIET)
 
 
 def test_weights_count_in_training_and_in_every_score():
     X, y = make_classification(300, 5, random_state=0)
-    weights, folds = np.random.default_rng(0).uniform(0, 3, 300) * (1 + 3 * y), KFold(3)
-    result = evaluate(
-        LogisticRegression(), X, y, cv=folds, sample_weight=weights, n_jobs=1, verbose=0
-    )
+    weights = np.random.default_rng(0).uniform(0, 3, 300) * (1 + 3 * y)
+    folds = KFold(3)
+    result = evaluate(LogisticRegression(), X, y, cv=folds, sample_weight=weights, **QUIET)
     options = {"cv": folds, "params": {"sample_weight": weights}, "method": "predict_proba"}
     probabilities = cross_val_predict(LogisticRegression(), X, y, **options)[:, 1]
     ours = result.summary.loc["mlprga"]

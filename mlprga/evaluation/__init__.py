@@ -1,1 +1,1 @@
-"""Estimates for new rows: hold-outs, nested cross-validation, metrics, baselines and the report."""
+"""Estimates for new rows: hold-outs, nested cross-validation, metrics, baselines and a report."""

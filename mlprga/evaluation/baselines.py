@@ -1,4 +1,4 @@
-"""Plain models to compare with, reading tables exactly as our estimators do."""
+"""Plain models to compare a search with. They read a table exactly as our estimators do."""
 
 import time
 import warnings
@@ -16,11 +16,13 @@ from mlprga.evaluation.routing import fit_with
 from mlprga.tables.encodings.schema import infer_schema
 from mlprga.tables.encodings.statistics import standard_scaler
 
-_TRIAL_ROWS, _TRIAL_ITERATIONS, _USUAL_ITERATIONS = 2000, 3, 100
+_TIMED_ROWS = 2000
+_TIMED_ITERATIONS = 3
+_USUAL_ITERATIONS = 100  # that a baseline takes to fit
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """One-hot, mean-filled, standardised columns."""
+    """Turns a table into numbers: categories one-hot, gaps filled with means, all standardised."""
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
         self.schema_ = infer_schema(X)
@@ -32,18 +34,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 
 class ForEachTarget(BaseEstimator):
-    """As scikit-learn's `MultiOutputClassifier` and `MultiOutputRegressor`, but a label may have just one value."""
+    """Fits a copy of `estimator` to each column of `y`.
+
+    Unlike scikit-learn's `MultiOutputClassifier`, it accepts a label that has only one value in
+    the training rows, as a rare label may in one fold.
+    """
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
     def fit(self, X: pd.DataFrame, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
-        is_usable = [is_regressor(self.estimator) or len(pd.unique(column)) > 1 for column in y.T]
-        self.estimators_ = [
-            clone(self.estimator) if each else DummyClassifier() for each in is_usable
-        ]
-        for estimator, column in zip(self.estimators_, y.T, strict=True):
-            fit_with(estimator, X, column, sample_weight=sample_weight)
+        self.estimators_ = []
+        for target in y.T:
+            can_learn = is_regressor(self.estimator) or len(pd.unique(target)) > 1
+            estimator = clone(self.estimator) if can_learn else DummyClassifier()
+            fit_with(estimator, X, target, sample_weight=sample_weight)
+            self.estimators_.append(estimator)
         self.classes_ = [getattr(each, "classes_", None) for each in self.estimators_]
         return self
 
@@ -65,41 +71,47 @@ def classifiers() -> dict[str, Any]:
 
 
 def regressors() -> dict[str, Any]:
+    boosting = HistGradientBoostingRegressor(random_state=0)
     return {
         "the mean": DummyRegressor(),
         "ridge regression": make_pipeline(TableEncoder(), Ridge()),
-        "gradient boosting": make_pipeline(
-            TableEncoder(), HistGradientBoostingRegressor(random_state=0)
-        ),
+        "gradient boosting": make_pipeline(TableEncoder(), boosting),
     }
 
 
 def like(estimator: Any, has_several_targets: bool = False) -> dict[str, Any]:
-    """The first gives one answer for all rows."""
+    """Return unfitted baselines for the same task as `estimator`, by name.
+
+    The first is the constant model, which predicts the same for every row.
+    """
     models = regressors() if is_regressor(estimator) else classifiers()
-    return (
-        {name: ForEachTarget(model) for name, model in models.items()}
-        if has_several_targets
-        else models
-    )
+    if has_several_targets:
+        return {name: ForEachTarget(model) for name, model in models.items()}
+    return models
 
 
 def would_fit_in(seconds: float, model: Any, X: pd.DataFrame, y: np.ndarray) -> bool:
-    """They cannot be stopped once begun, so a short trial on a few rows says how long one would take."""
-    trial, rows = clone(model), np.random.default_rng(0).permutation(len(y))[:_TRIAL_ROWS]
-    limits = [name for name in trial.get_params() if name.endswith("max_iter")]
+    """Estimate whether fitting a baseline to `X` and `y` would take less than `seconds`.
+
+    A baseline cannot be stopped once it has begun. So two short fits on a sample of the rows are
+    timed, and scaled up to all rows and iterations. Their own time counts against `seconds`.
+    """
+    probe = clone(model)
+    rows = np.random.default_rng(0).permutation(len(y))[:_TIMED_ROWS]
+    limits = [name for name in probe.get_params() if name.endswith("max_iter")]
     timings = []
-    for iterations in (1, _TRIAL_ITERATIONS):
+    for iterations in (1, _TIMED_ITERATIONS):
         started = time.monotonic()
         try:
             with warnings.catch_warnings(action="ignore"):  # that it has not converged
-                trial.set_params(**dict.fromkeys(limits, iterations)).fit(X.iloc[rows], y[rows])
-        except ValueError:  # so few rows have one class
+                probe.set_params(**dict.fromkeys(limits, iterations)).fit(X.iloc[rows], y[rows])
+        except ValueError:  # the sample has only one class
             return False
         timings.append(time.monotonic() - started)
         if sum(timings) > seconds:
             return False
-    per_iteration = max(timings[1] - timings[0], timings[1] / 30) / (_TRIAL_ITERATIONS - 1)
-    return (timings[0] + _USUAL_ITERATIONS * per_iteration) * len(y) / len(rows) + sum(
-        timings
-    ) < seconds
+    shorter, longer = timings
+    # Noise may make the longer fit seem no slower, so the difference has a floor.
+    per_iteration = max(longer - shorter, longer / 30) / (_TIMED_ITERATIONS - 1)
+    whole_fit = (shorter + _USUAL_ITERATIONS * per_iteration) * len(y) / len(rows)
+    return whole_fit + sum(timings) < seconds

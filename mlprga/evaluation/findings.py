@@ -1,4 +1,4 @@
-"""A fit in plain sentences, for the console and the report: the result, what it is worth, and what it misses."""
+"""A fit in plain sentences, for the console and for the report."""
 
 from typing import Any
 
@@ -6,144 +6,157 @@ import numpy as np
 import pandas as pd
 
 from mlprga.evaluation.holdout import Holdout
-from mlprga.evaluation.metrics import Classification, shown
+from mlprga.evaluation.metrics import Classification, format_number
 from mlprga.evaluation.summary import OURS
 from mlprga.search.constant import without_constant
 
-USUAL_COVERAGE = 0.9
-_MOST_COLUMNS, _LEAST_IMPORTANCE = 5, 0.02
+USUAL_COVERAGE = 0.9  # of the prediction intervals that the sentences and pictures tell of
+_MOST_COLUMNS_NAMED = 5
+_LEAST_IMPORTANCE_NAMED = 0.02
 
 
 def sentences(held_out: Holdout) -> list[str]:
-    """The first is the result."""
-    groups, count = (
-        held_out.dependence.groups,
-        f"{len(held_out.rows):,} {'weighted ' * held_out.is_weighted}rows",
-    )
-    n_groups = 0 if groups is None else len(pd.unique(groups))
-    rows = f"on {'the latest ' * bool(held_out.dependence.order)}{count}"
-    rows += (
-        f" of {n_groups:,} group{'s' * (n_groups > 1)}" * bool(n_groups)
-        + " that the search never saw"
-    )
-    task = held_out.task
-    return (
-        _about_classes(held_out, task, rows)
-        if isinstance(task, Classification)
-        else _about_values(held_out, rows)
-    )
+    """Tell how the model did on the held-back rows.
+
+    The first sentence gives its score, the second the baselines' scores, and the rest its errors.
+    """
+    if isinstance(held_out.task, Classification):
+        return _about_classes(held_out, held_out.task)
+    return _about_values(held_out)
 
 
-def _about_values(held_out: Holdout, rows: str) -> list[str]:
-    ours, (constant, *others) = held_out.scores.loc[OURS], held_out.scores["rmse"].iloc[1:].items()
-    beside = "".join(f", {name} {shown(rmse)}" for name, rmse in others)
+def _which_rows(held_out: Holdout) -> str:
+    """Describe the held-back rows: "the latest 400 rows of 12 groups that the search never saw"."""
+    latest = "the latest " if held_out.dependence.order else ""
+    rows = "weighted rows" if held_out.is_weighted else "rows"
+    if held_out.dependence.groups is not None:
+        n_groups = len(pd.unique(held_out.dependence.groups))
+        rows += f" of {n_groups:,} groups" if n_groups > 1 else " of 1 group"
+    return f"{latest}{len(held_out.rows):,} {rows} that the search never saw"
+
+
+def _about_baselines(constant_answer: str, scores: pd.Series) -> str:
+    """Compare with the baselines. `scores` are texts, in the order of `Holdout.scores`."""
+    others = "".join(f", {name} {score}" for name, score in scores.iloc[2:].items())
+    return f"Always answering {constant_answer} gets {scores.iloc[1]}{others}."
+
+
+def _about_values(held_out: Holdout) -> list[str]:
+    ours = held_out.scores.loc[OURS]
+    worst = np.abs(held_out.answers[OURS].predictions - held_out.truth).max()
     lines = [
-        f"RMSE {rows}: {shown(ours['rmse'])} (R² {ours['r2']:.3f})",
-        f"Always answering the mean gets {shown(constant[1])}{beside}.",
+        f"RMSE on {_which_rows(held_out)}: {format_number(ours['rmse'])} (R² {ours['r2']:.3f})",
+        _about_baselines("the mean", held_out.scores["rmse"].map(format_number)),
+        f"A prediction is off by {format_number(ours['mae'])} on average, "
+        f"and by {format_number(worst)} at worst.",
     ]
-    errors = np.abs(held_out.answers[OURS].predictions - held_out.truth)
-    lines.append(
-        f"A prediction is off by {shown(ours['mae'])} on average, and by {shown(errors.max())} at worst."
-    )
-    if (ends := held_out.intervals.get(USUAL_COVERAGE)) is not None:
+    if USUAL_COVERAGE in held_out.intervals:
+        width = np.median(np.diff(held_out.intervals[USUAL_COVERAGE]))
         lines.append(
-            f"Its {USUAL_COVERAGE:.0%} intervals hold {held_out.share_inside(USUAL_COVERAGE):.0%} of these rows, "
-            f"and are typically {shown(np.median(np.diff(ends)))} wide."
+            f"Its {USUAL_COVERAGE:.0%} intervals hold {held_out.share_inside(USUAL_COVERAGE):.0%} "
+            f"of these rows, and are typically {format_number(width)} wide."
         )
     return lines
 
 
-def _about_classes(held_out: Holdout, task: Classification, rows: str) -> list[str]:
-    ours, (constant, *others) = (
-        held_out.scores.loc[OURS],
-        held_out.scores["accuracy"].iloc[1:].items(),
-    )
-    labels, (low, high) = list(pd.Series(task.classes)), held_out.accuracy_interval()
-    commonest = labels[held_out.answers[constant[0]].predictions[0]]
-    beside = "".join(f", {name} {accuracy:.1%}" for name, accuracy in others)
-    lines = [
-        f"Accuracy {rows}: {ours['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%})",
-        f"Always answering {commonest!r} gets {constant[1]:.1%}{beside}.",
+def _about_classes(held_out: Holdout, task: Classification) -> list[str]:
+    accuracies = held_out.scores["accuracy"].map("{:.1%}".format)
+    low, high = held_out.accuracy_interval()
+    constant_model = held_out.answers[accuracies.index[1]]
+    about_errors = _about_worst_class if task.positive is None else _about_positive_class
+    return [
+        f"Accuracy on {_which_rows(held_out)}: {accuracies[OURS]} "
+        f"(95% interval {low:.1%} to {high:.1%})",
+        _about_baselines(repr(task.labels[constant_model.predictions[0]]), accuracies),
+        *about_errors(held_out, task),
     ]
+
+
+def _about_worst_class(held_out: Holdout, task: Classification) -> list[str]:
+    """Name the class that is missed most often, and what it is taken for, unless none is missed."""
     counts = task.confusion(held_out.rows, held_out.answers[OURS]).to_numpy()
-    totals, missed = counts.sum(axis=1), counts.sum(axis=1) - counts.diagonal()
-    if task.positive is None:
-        if missed.any():
-            worst = (missed / np.maximum(totals, 1e-300)).argmax()
-            taken_for = np.where(np.arange(len(labels)) == worst, -1, counts[worst]).argmax()
-            missing = _share(
-                missed[worst], totals[worst], f"of the {labels[worst]!r} rows", held_out
-            )
-            lines.append(f"At worst it misses {missing}, mostly as {labels[taken_for]!r}.")
-        return lines
-    place = labels.index(task.positive)
-    called, false_alarms = counts[:, place].sum(), counts[:, place].sum() - counts[place, place]
-    if not totals[place]:
+    totals = counts.sum(axis=1)
+    mistakes = counts - np.diag(counts.diagonal())
+    if not mistakes.any():
+        return []
+    missed = mistakes.sum(axis=1)
+    worst = (missed / np.maximum(totals, 1e-300)).argmax()
+    misses = _share(missed[worst], totals[worst], f"of the {task.labels[worst]!r} rows", held_out)
+    return [f"At worst it misses {misses}, mostly as {task.labels[mistakes[worst].argmax()]!r}."]
+
+
+def _about_positive_class(held_out: Holdout, task: Classification) -> list[str]:
+    """Tell of the positive rows that are missed, the false alarms, and the threshold."""
+    counts = task.confusion(held_out.rows, held_out.answers[OURS]).to_numpy()
+    (positive,) = task.scored_classes
+    n_positive = counts[positive].sum()
+    if not n_positive:
         return [
-            *lines,
-            f"None of these rows is {task.positive!r}, so they cannot show how many it would miss.",
+            f"None of these rows is {task.positive!r}, so they cannot show how many it would miss."
         ]
-    missing = _share(missed[place], totals[place], f"of the {task.positive!r} rows", held_out)
-    wrong = (
-        _share(false_alarms, called, "of its alarms are false", held_out)
-        if called
-        else "calls no row so"
-    )
-    lines.append(f"It misses {missing}, and {wrong}.")
+    n_alarms = counts[:, positive].sum()
+    n_found = counts[positive, positive]
+    misses = _share(n_positive - n_found, n_positive, f"of the {task.positive!r} rows", held_out)
+    alarms = "calls no row so"
+    if n_alarms:
+        alarms = _share(n_alarms - n_found, n_alarms, "of its alarms are false", held_out)
+    lines = [f"It misses {misses}, and {alarms}."]
     if held_out.threshold is not None:
         lines.append(
-            f"It says {task.positive!r} from a probability of {held_out.threshold:.3g}; a lower threshold misses "
-            f"fewer, with more false alarms. AUC, over all thresholds: {ours['auc']:.3f}."
+            f"It says {task.positive!r} from a probability of {held_out.threshold:.3g}; "
+            "a lower threshold misses fewer, with more false alarms. "
+            f"AUC, over all thresholds: {held_out.scores.loc[OURS, 'auc']:.3f}."
         )
     return lines
 
 
-def _share(part: float, whole: float, what: str, held_out: Holdout) -> str:
-    return f"{part / whole:.0%} {what}" + (
-        "" if held_out.is_weighted else f" ({part:,} of {whole:,})"
-    )
+def _share(part: float, whole: float, of_what: str, held_out: Holdout) -> str:
+    """Write a share as "46% of the 'Yes' rows (173 of 374)". Weighted rows are not counted."""
+    counts = "" if held_out.is_weighted else f" ({part:,} of {whole:,})"
+    return f"{part / whole:.0%} {of_what}{counts}"
 
 
 def importances_of(estimator: Any) -> pd.Series:
-    """The greatest first."""
+    """Return a fitted estimator's `feature_importances_` by column name, the greatest first."""
     names = getattr(estimator, "feature_names_in_", None)
-    return pd.Series(getattr(estimator, "feature_importances_", ()), names, float).sort_values(
-        ascending=False
-    )
+    importances = pd.Series(getattr(estimator, "feature_importances_", ()), names, float)
+    return importances.sort_values(ascending=False)
 
 
 def main_columns(estimator: Any) -> str:
-    shares = importances_of(estimator)[:_MOST_COLUMNS]
-    return (
-        ", ".join(
-            f"{name} ({share:.0%})" for name, share in shares.items() if share >= _LEAST_IMPORTANCE
-        )
-        or "none"
-    )
+    """List the few columns that matter most, as in "sqft (83%), zip (8%)"."""
+    shares = importances_of(estimator)[:_MOST_COLUMNS_NAMED]
+    named = shares[shares >= _LEAST_IMPORTANCE_NAMED]
+    return ", ".join(f"{name} ({share:.0%})" for name, share in named.items()) or "none"
 
 
 def model_in_words(estimator: Any) -> str:
-    """Such as "layers of 96-96 relu units, 4,417 weights; ..."."""
+    """Describe what a search found, as in "hidden units 96-96, relu, 4,417 weights; ..."."""
     if not hasattr(estimator, "best_params_"):
-        layers = "-".join(map(str, estimator.hidden_layer_sizes_))
-        shape = (
-            f"{len(estimator.networks_)} networks"
-            if hasattr(estimator, "networks_")
-            else f"hidden units {layers}"
-        )
-        columns = ", ".join(map(str, estimator.selected_features_))
-        return f"{shape}, {estimator.n_connections_:,} weights, reading {columns}."
-    params, n_tried = estimator.best_params_, int((~estimator.history_["reused"]).sum())
+        return _evolved_weights_in_words(estimator)
+    params = estimator.best_params_
     layers = "-".join(map(str, params["hidden_layer_sizes"]))
     winner = f"hidden units {layers}, {params['activation']}, {estimator.n_weights_:,} weights"
+    candidates = f"{(~estimator.history_['reused']).sum():,} candidates"
     if estimator.ensemble_ is None:
-        return f"{winner}; the best of {n_tried:,} candidates."
-    # A candidate may be listed twice: as it is, and calibrated.
-    members, share = without_constant(estimator.ensemble_)
+        return f"{winner}; the best of {candidates}."
+    members, constant_weight = without_constant(estimator.ensemble_)
     assert members is not None
+    constant = "the classes' frequencies" if hasattr(estimator, "classes_") else "the mean"
+    if constant_weight == 1:
+        return (
+            f"{winner}. None of the {candidates} did better than {constant}, "
+            "so the model answers that."
+        )
+    # A candidate may be listed twice: as it is, and calibrated.
     n_members = len(members.drop(columns=["sharpness", "share"]).drop_duplicates())
-    answer = "the classes' frequencies" if hasattr(estimator, "classes_") else "the mean"
-    if share == 1:
-        return f"{winner}. None of the {n_tried:,} candidates did better than {answer}, so the model answers that."
-    constant = f", and gives {share:.0%} to {answer}" if share else ""
-    return f"{winner}. The model averages networks of {n_members} of the {n_tried:,} candidates{constant}."
+    rest = f", and gives {constant_weight:.0%} to {constant}" if constant_weight else ""
+    return f"{winner}. The model averages networks of {n_members} of the {candidates}{rest}."
+
+
+def _evolved_weights_in_words(estimator: Any) -> str:
+    shape = "hidden units " + "-".join(map(str, estimator.hidden_layer_sizes_))
+    if hasattr(estimator, "networks_"):  # a stack
+        shape = f"{len(estimator.networks_)} networks"
+    columns = ", ".join(map(str, estimator.selected_features_))
+    return f"{shape}, {estimator.n_connections_:,} weights, reading {columns}."

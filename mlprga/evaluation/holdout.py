@@ -1,42 +1,47 @@
-"""How a fitted estimator does on rows that were held back from it."""
+"""How a fitted estimator does on rows that were held back from it, beside the baselines."""
 
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from mlprga.evaluation import baselines, metrics
+from mlprga.evaluation import baselines
+from mlprga.evaluation.metrics import Classification, ModelAnswers, Regression, SeveralTargets, Task
 from mlprga.evaluation.routing import fit_with
 from mlprga.evaluation.summary import OURS
 from mlprga.tables.encodings.novelty import answering_blank_columns
 from mlprga.tables.folds.dependence import Dependence
 
-COVERAGES = (0.5, 0.8, 0.9, 0.95)
-_SPANS = 10
+_COVERAGES = (0.5, 0.8, 0.9, 0.95)  # of the prediction intervals that a regressor is tested on
+_N_SPANS_OF_TIME = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
-    """Of one target."""
+    """Every model's answers for one target on the held-back rows, and how good they are."""
 
-    target: Any  # its name, if there are several
-    task: metrics.Classification | metrics.Regression
-    rows: np.ndarray
-    answers: dict[
-        str, metrics.Answers
-    ]  # by model: ours, the one that always says the same, and other baselines
-    scores: pd.DataFrame  # a row per model
-    threshold: float | None
-    intervals: dict[float, np.ndarray]  # by coverage
-    dependence: Dependence  # among these rows
+    target: Any  # its name, if the table has several; otherwise None
+    task: Classification | Regression
+    rows: np.ndarray  # the positions of the held-back rows in the table
+    answers: dict[str, ModelAnswers]  # by model: ours, the constant one, then the other baselines
+    threshold: float | None  # of our model, if it decides between two classes
+    intervals: dict[float, np.ndarray]  # our model's low and high end for each row, by coverage
+    dependence: Dependence  # among the held-back rows
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each model, in the order of `answers`, and a column for each metric."""
+        by_model = {name: self.task.measure(self.rows, each) for name, each in self.answers.items()}
+        return pd.DataFrame(by_model).T
 
     @property
     def truth(self) -> np.ndarray:
-        """Class numbers, or values."""
+        """The class number, or the value, of each held-back row."""
         return self.task.targets[self.rows]
 
     @property
@@ -48,78 +53,92 @@ class Holdout:
         return bool((self.weights != 1).any())
 
     def share_inside(self, coverage: float) -> float:
+        """Return the share of the rows whose value lies in its interval of this `coverage`."""
         low, high = self.intervals[coverage].T
         return float(np.average((low <= self.truth) & (self.truth <= high), weights=self.weights))
 
     def accuracy_interval(self) -> tuple[float, float]:
-        is_right = self.answers[OURS].predictions == self.truth
-        return wilson_interval(
-            self.scores.loc[OURS, "accuracy"],
-            _n_independent(is_right, self.weights, self.dependence),
-        )
+        """Return a 95% interval for our accuracy, allowing for rows that depend on each other."""
+        return wilson_interval(self.scores.loc[OURS, "accuracy"], self._n_independent_rows())
+
+    def _n_independent_rows(self) -> float:
+        """Estimate how many independent rows would tell as much as the held-back ones.
+
+        A group, or a row with its copies, counts once. Those of unequal weight count as fewer,
+        by Kish's effective sample size.
+        """
+        clusters = self.dependence.clusters()
+        sizes = self.weights if clusters is None else np.bincount(clusters, self.weights)
+        count = sizes.sum() ** 2 / np.square(sizes).sum()
+        if self.dependence.order and len(self.rows) >= 2 * _N_SPANS_OF_TIME:
+            # Neighbours in time may err together, which makes the spans' accuracies differ more.
+            is_right = self.answers[OURS].predictions == self.truth
+            by_time = np.argsort(self.dependence.order.times, kind="stable")
+            spans = np.array_split(is_right[by_time], _N_SPANS_OF_TIME)
+            if variance := np.var([span.mean() for span in spans], ddof=1) / _N_SPANS_OF_TIME:
+                count = min(count, is_right.var() / variance)
+        return float(count)
 
 
 def wilson_interval(share: float, count: float) -> tuple[float, float]:
-    """At 95%. SciPy's takes only whole counts."""
-    pull = norm.ppf(0.975) ** 2 / count
-    middle, reach = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return max((middle - reach) / (1 + pull), 0.0), min((middle + reach) / (1 + pull), 1.0)
+    """Return Wilson's 95% interval for a `share` of `count` rows. SciPy's needs a whole count."""
+    pull = norm.ppf(0.975) ** 2 / count  # towards one half
+    middle = (share + pull / 2) / (1 + pull)
+    half_width = np.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return max(middle - half_width, 0.0), min(middle + half_width, 1.0)
 
 
 def hold_out(
-    fitted: Any, X: pd.DataFrame, task: metrics.Task, train: np.ndarray, test: np.ndarray, dependence: Dependence,
+    fitted: Any,
+    X: pd.DataFrame,
+    task: Task,
+    train: np.ndarray,
+    test: np.ndarray,
+    dependence: Dependence,
     seconds: float | None = None,
-) -> list[Holdout]:  # fmt: skip
-    """One for each target. `fitted` has learnt from the rows `train`, and so will the baselines that can in time."""
-    models, started, rows = {OURS: fitted}, time.monotonic(), (X.iloc[train], task.truth[train])
-    offered = {"sample_weight": task.weights[train]} if np.ptp(task.weights) else {}
-    for place, (name, model) in enumerate(baselines.like(fitted, task.targets.ndim > 1).items()):
-        if (
-            not place
-            or seconds is None
-            or baselines.would_fit_in(seconds - (time.monotonic() - started), model, *rows)
-        ):
-            fit_with(model, *rows, **offered)
-            models[name] = model
+) -> list[Holdout]:
+    """Test an estimator and the baselines on the rows `test`, with a result for each target.
+
+    `fitted` has already learnt from the rows `train`. The baselines learn from them here, apart
+    from those that would take more than `seconds` in all.
+    """
+    models = {OURS: fitted} | _fit_baselines(fitted, X, task, train, seconds)
+    intervals = {}
     with answering_blank_columns():
-        answers, intervals = (
-            {name: task.answers(model, X.iloc[test]) for name, model in models.items()},
-            {},
-        )
-        for coverage in COVERAGES if task.classes is None else ():
+        answers = {name: task.answers(model, X.iloc[test]) for name, model in models.items()}
+        for coverage in _COVERAGES if task.classes is None else ():
             with suppress(ValueError):  # too few rows for so high a coverage
                 intervals[coverage] = fitted.predict_interval(X.iloc[test], coverage)
-
-    def of_target(
-        name: Any, part: Any, own: dict[str, metrics.Answers], threshold: Any, ends: Any
-    ) -> Holdout:
-        scores = pd.DataFrame({model: part.measure(test, each) for model, each in own.items()}).T
-        return Holdout(name, part, test, own, scores, threshold, ends, dependence.take(test))
-
-    threshold = getattr(fitted, "threshold_", None)
-    if not isinstance(task, metrics.SeveralTargets):
-        return [of_target(None, task, answers, threshold, intervals)]
+    common: dict[str, Any] = {
+        "rows": test,
+        "threshold": getattr(fitted, "threshold_", None),
+        "dependence": dependence.take(test),
+    }
+    if not isinstance(task, SeveralTargets):
+        return [Holdout(target=None, task=task, answers=answers, intervals=intervals, **common)]
     return [
-        of_target(
-            name,
-            part,
-            {model: each.of_target(place) for model, each in answers.items()},
-            threshold,
-            {coverage: ends[:, place] for coverage, ends in intervals.items()},
+        Holdout(
+            target=target,
+            task=task.parts[index],
+            answers={name: each.of_target(index) for name, each in answers.items()},
+            intervals={coverage: ends[:, index] for coverage, ends in intervals.items()},
+            **common,
         )
-        for place, (name, part) in enumerate(zip(task.names, task.parts, strict=True))
+        for index, target in enumerate(task.names)
     ]
 
 
-def _n_independent(is_right: np.ndarray, weights: np.ndarray, dependence: Dependence) -> float:
-    """A group, or a row with its copies, counts once; unequal ones count as fewer (Kish's effective size)."""
-    sizes = (
-        weights if (clusters := dependence.clusters()) is None else np.bincount(clusters, weights)
-    )
-    count = sizes.sum() ** 2 / np.square(sizes).sum()
-    if dependence.order and len(is_right) >= 2 * _SPANS:
-        # Neighbours in time may err together, which shows in how far the spans' accuracies differ.
-        spans = np.array_split(is_right[np.argsort(dependence.order.times, kind="stable")], _SPANS)
-        if variance := np.var([span.mean() for span in spans], ddof=1) / _SPANS:
-            count = min(count, is_right.var() / variance)
-    return float(count)
+def _fit_baselines(
+    estimator: Any, X: pd.DataFrame, task: Task, train: np.ndarray, seconds: float | None
+) -> dict[str, Any]:
+    """Fit the baselines that there is time for. The first, the constant one, is always fitted."""
+    started = time.monotonic()
+    data = (X.iloc[train], task.truth[train])
+    weights = {"sample_weight": task.weights[train]} if np.ptp(task.weights) else {}
+    fitted: dict[str, Any] = {}
+    for name, model in baselines.like(estimator, task.targets.ndim > 1).items():
+        spent = time.monotonic() - started
+        if not fitted or seconds is None or baselines.would_fit_in(seconds - spent, model, *data):
+            fit_with(model, *data, **weights)
+            fitted[name] = model
+    return fitted

@@ -1,4 +1,8 @@
-"""What `evaluate` and the report measure on held-out rows."""
+"""What `evaluate` and the report measure on held-out rows.
+
+A task holds the true targets and the weights of a whole table. There are three kinds, with the
+same methods: `Classification`, `Regression` and `SeveralTargets`. `task_for` chooses among them.
+"""
 
 from typing import Any, NamedTuple
 
@@ -15,190 +19,197 @@ from mlprga.tables.columns.targets import read_targets, strata_of_any, with_both
 _LOWEST_PROBABILITY = 1e-6  # so that one row of a class unseen in training cannot swamp the mean
 
 
-def shown(value: float) -> str:
-    """With three decimals, unless they would hide a small value, such as an error near 1e-5, or clutter a large one."""
-    if 1000 <= abs(value) < 1e12:
+def format_number(value: float) -> str:
+    """Write a number with three decimals, unless they would hide or clutter it.
+
+    An error near 1e-5 keeps three significant digits, and a price of 62,726 has no decimals.
+    """
+    if 0 < abs(value) < 0.01 or abs(value) >= 1e12:
+        return f"{value:.3g}"
+    if abs(value) >= 1000:
         return f"{value:,.0f}"
-    if 100 <= abs(value) < 1000:
-        return f"{value:.1f}"
-    return f"{value:.3g}" if 0 < abs(value) < 0.01 or abs(value) >= 1e12 else f"{value:.3f}"
+    return f"{value:.1f}" if abs(value) >= 100 else f"{value:.3f}"
 
 
-class Answers(NamedTuple):
-    """With several targets, each has one more axis for them, after the rows."""
+class ModelAnswers(NamedTuple):
+    """What one model says of some rows.
+
+    With several targets, both arrays have one more axis for the targets, after the rows.
+    """
 
     predictions: np.ndarray  # class numbers, or values
-    probabilities: np.ndarray  # a column for every class of the whole table
+    probabilities: np.ndarray  # a column for each class of the whole table; none for a regression
 
-    def of_target(self, place: int) -> "Answers":
-        return Answers(self.predictions[:, place], self.probabilities[:, place])
+    def of_target(self, index: int) -> "ModelAnswers":
+        return ModelAnswers(self.predictions[:, index], self.probabilities[:, index])
+
+
+Answers = ModelAnswers  # for nested.py
 
 
 class Classification:
-    """The truth about a table's rows, to hold answers against. Every measure counts a row by its weight."""
+    """The true classes of a table's rows, to compare a model's answers with.
+
+    `targets` has each row's class number, which is its position in `classes`. Every metric counts
+    a row by its weight. `positive` is the class that sensitivity, specificity, F1 and AUC are
+    about. By default it is the rarer of two classes; with more, those metrics are averaged.
+    """
 
     def __init__(
         self, classes: np.ndarray, targets: np.ndarray, weights: np.ndarray, positive: Any = None
     ) -> None:
-        self.classes, self.targets, self.weights, labels = (
-            classes,
-            targets,
-            weights,
-            list(pd.Series(classes)),
-        )
-        self.truth, self.strata = classes[targets], targets
+        self.classes = classes
+        self.labels = list(pd.Series(classes))  # as Python's own values, which print plainly
+        self.targets = self.strata = targets
+        self.truth = classes[targets]
+        self.weights = weights
         if positive is None and len(classes) == 2:
-            positive = labels[int(targets.mean() <= 0.5)]
+            positive = self.labels[int(targets.mean() <= 0.5)]
         self.positive = positive
-        self.judged = list(range(len(classes))) if positive is None else [labels.index(positive)]
-
-    def answers(self, model: Any, X: pd.DataFrame) -> Answers:
-        position = pd.Index(self.classes).get_indexer
-        probabilities = np.zeros((len(X), len(self.classes)))
-        probabilities[:, position(model.classes_)] = predictions = model.predict_proba(X)
-        labels = (
-            model.classes_for(predictions) if hasattr(model, "classes_for") else model.predict(X)
+        # The numbers of the classes that sensitivity, specificity, F1 and AUC are averaged over.
+        self.scored_classes = (
+            list(range(len(classes))) if positive is None else [self.labels.index(positive)]
         )
-        return Answers(position(labels), probabilities)
 
-    def confusion(self, rows: np.ndarray, answers: Answers) -> pd.DataFrame:
-        names, weights = pd.Index(self.classes), self.weights[rows]
+    def answers(self, model: Any, X: pd.DataFrame) -> ModelAnswers:
+        """Predict `X` with a fitted model. A class that it never saw has a probability of zero."""
+        numbers_of = pd.Index(self.classes).get_indexer
+        of_its_classes = model.predict_proba(X)
+        probabilities = np.zeros((len(X), len(self.classes)))
+        probabilities[:, numbers_of(model.classes_)] = of_its_classes
+        if hasattr(model, "classes_for"):  # ours decide without predicting a second time
+            return ModelAnswers(numbers_of(model.classes_for(of_its_classes)), probabilities)
+        return ModelAnswers(numbers_of(model.predict(X)), probabilities)
+
+    def confusion(self, rows: np.ndarray, answers: ModelAnswers) -> pd.DataFrame:
+        """Add up the weights of `rows` by true class (down) and predicted class (across)."""
+        names = pd.Index(self.classes)
+        weights = self.weights[rows]
         counts = metrics.confusion_matrix(
             self.targets[rows], answers.predictions, labels=range(len(names)), sample_weight=weights
         )
         table = pd.DataFrame(counts, names.rename("true"), names.rename("predicted"))
         return table if (weights % 1).any() else table.astype(int)
 
-    def measure(self, rows: np.ndarray, answers: Answers) -> dict[str, float]:
-        """NaN where the rows lack a class that a metric needs."""
-        truth, chosen, judged, weights = (
-            self.targets[rows],
-            answers.predictions,
-            self.judged,
-            self.weights[rows],
-        )
+    def measure(self, rows: np.ndarray, answers: ModelAnswers) -> dict[str, float]:
+        """Return each metric of the `answers` for `rows`, or NaN where it lacks a class."""
+        truth = self.targets[rows]
+        weights = self.weights[rows]
+        predicted, probabilities = answers
         _, recall, f1, _ = metrics.precision_recall_fscore_support(
             truth,
-            chosen,
+            predicted,
             labels=range(len(self.classes)),
             zero_division=np.nan,
             sample_weight=weights,
         )
+        # For each scored class, the rows of the other classes: true negatives and false positives.
         negatives = metrics.multilabel_confusion_matrix(
-            truth, chosen, labels=judged, sample_weight=weights
+            truth, predicted, labels=self.scored_classes, sample_weight=weights
         )[:, 0]
+        specificities = [right / (right + wrong) for right, wrong in negatives if right + wrong]
         aucs = [
-            metrics.roc_auc_score(
-                truth == label, answers.probabilities[:, label], sample_weight=weights
-            )
-            for label in judged
-            if len(np.unique(truth[weights > 0] == label)) == 2
+            metrics.roc_auc_score(truth == number, probabilities[:, number], sample_weight=weights)
+            for number in self.scored_classes
+            if len(np.unique(truth[weights > 0] == number)) == 2
         ]
-        given = np.maximum(answers.probabilities[np.arange(len(rows)), truth], _LOWEST_PROBABILITY)
+        of_true_class = np.maximum(probabilities[np.arange(len(rows)), truth], _LOWEST_PROBABILITY)
         return {
-            "accuracy": metrics.accuracy_score(truth, chosen, sample_weight=weights),
-            "balanced_accuracy": _mean(recall),
-            "sensitivity": _mean(recall[judged]),
-            "specificity": _mean(
-                np.array([right / (right + wrong) for right, wrong in negatives if right + wrong])
-            ),
-            "f1": _mean(f1[judged]),
-            "auc": _mean(np.array(aucs)),
-            "log_loss": float(np.average(-np.log(given), weights=weights)),
+            "accuracy": metrics.accuracy_score(truth, predicted, sample_weight=weights),
+            "balanced_accuracy": _mean_of_known(recall),
+            "sensitivity": _mean_of_known(recall[self.scored_classes]),
+            "specificity": _mean_of_known(np.array(specificities)),
+            "f1": _mean_of_known(f1[self.scored_classes]),
+            "auc": _mean_of_known(np.array(aucs)),
+            "log_loss": float(np.average(-np.log(of_true_class), weights=weights)),
         }
 
-    def score(self, search: Any, rows: np.ndarray, answers: Answers) -> float:
-        """By a search's own `scoring_`."""
+    def score(self, search: Any, rows: np.ndarray, answers: ModelAnswers) -> float:
+        """Score the `answers` for `rows` by the `scoring_` that a fitted search went by."""
         label = getattr(search, "pos_label", None)
-        positive = None if label is None else list(pd.Series(self.classes)).index(label)
+        positive = None if label is None else self.labels.index(label)
         scorer = Scorer(
             search.scoring_, self.classes, self.targets[rows], self.weights[rows], positive=positive
         )
-        # Factors for each row that leave it only the class that the model chose.
-        return scorer(
-            answers.probabilities, class_factors=np.eye(len(self.classes))[answers.predictions]
-        )
+        # With these factors the scorer picks the class that the model did, whatever its threshold.
+        only_predicted = np.eye(len(self.classes))[answers.predictions]
+        return scorer(answers.probabilities, class_factors=only_predicted)
 
 
-def _mean(values: np.ndarray) -> float:
+def _mean_of_known(values: np.ndarray) -> float:
+    """Return `np.nanmean(values)`, without its warning when none is known."""
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else np.nan
 
 
 class Regression:
-    """As `Classification`, for a numeric target. Answers have no probabilities."""
+    """The true values of a numeric target. Its methods are those of `Classification`."""
 
     positive = classes = None
 
     def __init__(self, values: np.ndarray, weights: np.ndarray) -> None:
-        self.truth, self.targets, self.weights = values, values, weights
+        self.truth = self.targets = values
+        self.weights = weights
         self.strata = strata_of_any(values, has_classes=False)
 
-    def answers(self, model: Any, X: pd.DataFrame) -> Answers:
-        return Answers(model.predict(X), np.empty((len(X), 0)))
+    def answers(self, model: Any, X: pd.DataFrame) -> ModelAnswers:
+        return ModelAnswers(model.predict(X), np.empty((len(X), 0)))
 
-    def confusion(self, rows: np.ndarray, answers: Answers) -> None:
-        return None
-
-    def measure(self, rows: np.ndarray, answers: Answers) -> dict[str, float]:
-        pair, weights = (self.truth[rows], answers.predictions), self.weights[rows]
+    def measure(self, rows: np.ndarray, answers: ModelAnswers) -> dict[str, float]:
+        truth = self.truth[rows]
+        given = {"y_pred": answers.predictions, "sample_weight": self.weights[rows]}
         return {
-            "rmse": metrics.root_mean_squared_error(*pair, sample_weight=weights),
-            "mae": metrics.mean_absolute_error(*pair, sample_weight=weights),
-            "r2": metrics.r2_score(*pair, sample_weight=weights) if np.ptp(pair[0]) else np.nan,
+            "rmse": metrics.root_mean_squared_error(truth, **given),
+            "mae": metrics.mean_absolute_error(truth, **given),
+            "r2": metrics.r2_score(truth, **given) if np.ptp(truth) else np.nan,
         }
 
-    def score(self, search: Any, rows: np.ndarray, answers: Answers) -> float:
-        return Scorer(search.scoring_, None, self.truth[rows], self.weights[rows])(
-            answers.predictions[:, None]
-        )
+    def score(self, search: Any, rows: np.ndarray, answers: ModelAnswers) -> float:
+        scorer = Scorer(search.scoring_, None, self.truth[rows], self.weights[rows])
+        return scorer(answers.predictions[:, None])
 
 
 class SeveralTargets:
-    """Its measures are the means of its `parts`'. Of a label's two `classes`, the second is the positive one."""
+    """Several numeric targets, or several labels. Each metric is the mean over its `parts`.
+
+    `targets` has a column for each of `names`. Labels all have the same two `classes`, of which
+    the second is the positive one. The methods are those of `Classification`.
+    """
 
     def __init__(
         self, classes: np.ndarray | None, targets: np.ndarray, weights: np.ndarray, names: list[Any]
     ) -> None:
-        self.classes, self.targets, self.weights, self.names = classes, targets, weights, names
+        self.classes = classes
+        self.targets = targets
+        self.weights = weights
+        self.names = names
         self.truth = targets if classes is None else classes[targets]
         self.strata = strata_of_any(targets, classes is not None)
         self.positive = None if classes is None else classes.tolist()[1]
-        self.parts: list[Classification | Regression] = [
-            Regression(each, weights)
-            if classes is None
-            else Classification(classes, each, weights, self.positive)
-            for each in targets.T
-        ]
+        self.parts = [_one_target(classes, each, weights, self.positive) for each in targets.T]
 
-    def answers(self, model: Any, X: pd.DataFrame) -> Answers:
+    def answers(self, model: Any, X: pd.DataFrame) -> ModelAnswers:
         predictions = np.asarray(model.predict(X))
         if self.classes is None:
-            return Answers(predictions, np.empty((*predictions.shape, 0)))
+            return ModelAnswers(predictions, np.empty((*predictions.shape, 0)))
         probabilities = model.predict_proba(X)
-        if isinstance(
-            probabilities, list
-        ):  # as most of scikit-learn's give them: a table for each label
+        has_pos_label = getattr(final_step(model), "pos_label", None) is not None
+        if isinstance(probabilities, list):
+            # Most of scikit-learn's estimators give a table of classes for each label.
             tables = zip(probabilities, model.classes_, strict=True)
             probabilities = np.column_stack(
                 [table @ (classes == self.positive) for table, classes in tables]
             )
-        elif getattr(final_step(model), "pos_label", None) is None and self.positive != max(
-            self.classes.tolist()
-        ):
-            probabilities = 1 - probabilities  # they were of the later value
-        return Answers((predictions == self.positive).astype(int), with_both_classes(probabilities))
+        elif not has_pos_label and self.positive != max(self.classes.tolist()):
+            probabilities = 1 - probabilities  # the model's were of the value that sorts last
+        class_numbers = (predictions == self.positive).astype(int)
+        return ModelAnswers(class_numbers, with_both_classes(probabilities))
 
-    def confusion(self, rows: np.ndarray, answers: Answers) -> None:
-        return None
+    def measure(self, rows: np.ndarray, answers: ModelAnswers) -> dict[str, float]:
+        by_target = [part.measure(rows, answers.of_target(i)) for i, part in enumerate(self.parts)]
+        return pd.DataFrame(by_target).mean().to_dict()
 
-    def measure(self, rows: np.ndarray, answers: Answers) -> dict[str, float]:
-        each = pd.DataFrame(
-            [part.measure(rows, answers.of_target(i)) for i, part in enumerate(self.parts)]
-        )
-        return each.mean().to_dict()
-
-    def score(self, search: Any, rows: np.ndarray, answers: Answers) -> float:
+    def score(self, search: Any, rows: np.ndarray, answers: ModelAnswers) -> float:
         scorer = Scorer(search.scoring_, self.classes, self.targets[rows], self.weights[rows])
         if self.classes is None:
             return scorer(answers.predictions)
@@ -211,20 +222,23 @@ Task = Classification | Regression | SeveralTargets
 def task_for(
     estimator: Any, y: Any, n_rows: int, positive: Any = None, sample_weight: Any = None
 ) -> Task:
+    """Check `y`, `positive` and `sample_weight`, and return the task that they set `estimator`."""
     classes, targets, names = read_targets(y, n_rows, not is_regressor(estimator), positive)
     weights = read_sample_weight(sample_weight, n_rows)
-    if positive is not None and classes is None:
-        raise ValueError("A regression has no positive class.")
-    if (
-        positive is not None
-        and classes is not None
-        and positive not in (labels := list(pd.Series(classes)))
-    ):
-        raise ValueError(f"positive must be one of the classes {labels}; got {positive!r}.")
+    if positive is not None:
+        if classes is None:
+            raise ValueError("A regression has no positive class.")
+        labels = list(pd.Series(classes))
+        if positive not in labels:
+            raise ValueError(f"positive must be one of the classes {labels}; got {positive!r}.")
     if names:
         return SeveralTargets(classes, targets, weights, names)
-    return (
-        Regression(targets, weights)
-        if classes is None
-        else Classification(classes, targets, weights, positive)
-    )
+    return _one_target(classes, targets, weights, positive)
+
+
+def _one_target(
+    classes: np.ndarray | None, targets: np.ndarray, weights: np.ndarray, positive: Any
+) -> Classification | Regression:
+    if classes is None:
+        return Regression(targets, weights)
+    return Classification(classes, targets, weights, positive)

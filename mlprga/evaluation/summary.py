@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from mlprga.evaluation import metrics
+from mlprga.evaluation.metrics import Classification, ModelAnswers, Task, format_number
 from mlprga.search.score_names import ScoreName
 
-OURS = "mlprga"
+OURS = "mlprga"  # the evaluated estimator's name in every table, beside the baselines' names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,8 +20,9 @@ class Evaluation:
     Attributes
     ----------
     scores
-        A row per model and repeat; each metric is taken over that repeat's held-out predictions together.
-        For rows in order of time it is the mean of the folds, since a drift between them would flatter R² and AUC.
+        A row per model and repeat. Each metric is taken over all of that repeat's held-out
+        predictions together. For rows in order of time it is the mean of the folds, since a drift
+        between them would flatter R² and AUC.
     intervals
         Half the width of a 95% interval, a row per model.
     folds
@@ -32,7 +33,8 @@ class Evaluation:
     positive
         The class that sensitivity, specificity and F1 are about; None for means over all classes.
     notes
-        What was done about copied rows or an order of time, and any column that gives the target away.
+        What was done about copied rows or an order of time, and any column that gives the target
+        away.
     too_slow
         The baselines that a `time_limit` left out.
     """
@@ -48,99 +50,98 @@ class Evaluation:
 
     @property
     def summary(self) -> pd.DataFrame:
-        """A row per model, a column per metric."""
+        """The mean of `scores` over the repeats: a row per model, and a column per metric."""
         return self.scores.groupby("model", sort=False).mean().drop(columns="repeat")
 
     def __repr__(self) -> str:
-        cells = self.summary.map(metrics.shown) + " ± " + self.intervals.map(metrics.shown)
+        cells = self.summary.map(format_number) + " ± " + self.intervals.map(format_number)
         ours = self.folds[self.folds["model"] == OURS]
         lines = [
             f"Held out: {len(ours)} outer folds, with 95% intervals",
             cells.T.rename_axis(columns=None).to_string(),
         ]
         if self.confusion is not None:
-            lines.append(
-                "Sensitivity, specificity, F1 and AUC are "
-                + (
-                    "means over the classes."
-                    if self.positive is None
-                    else f"for the class {self.positive!r}."
-                )
-            )
+            of_one_class = f"for the class {self.positive!r}"
+            about = "means over the classes" if self.positive is None else of_one_class
+            lines.append(f"Sensitivity, specificity, F1 and AUC are {about}.")
         if "search_score" in ours:
-            own, held_out = (
-                metrics.shown(self.score_name.sign * ours[name].mean())
-                for name in ("search_score", "search_score_held_out")
-            )
+            means = self.score_name.sign * ours[["search_score", "search_score_held_out"]].mean()
+            own, held_out = map(format_number, means)
             lines.append(
-                f"The search's own {self.score_name.name}: {own}, which is no estimate; held out: {held_out}."
+                f"The search's own {self.score_name.name}: {own}, which is no estimate; "
+                f"held out: {held_out}."
             )
         if self.too_slow:
             lines.append(f"The time limit left no room for {' or '.join(self.too_slow)}.")
-        return "\n".join([*lines, *(f"note: {note}" for note in self.notes)])
+        return "\n".join(lines + [f"note: {note}" for note in self.notes])
 
 
 class Outcome(NamedTuple):
+    """What one model answered on one outer fold."""
+
     model: str
     repeat: int
     fold: int
-    rows: np.ndarray
-    answers: metrics.Answers
-    facts: dict[str, Any]
+    rows: np.ndarray  # that the fold held out
+    answers: ModelAnswers
+    facts: dict[str, Any]  # more columns for `Evaluation.folds`
     score_name: ScoreName  # of a search's own score
 
 
 def gather(
-    outcomes: list[Outcome],
-    task: metrics.Task,
-    test_to_train: float,
-    by_time: bool,
-    notes: list[str],
+    outcomes: list[Outcome], task: Task, test_to_train: float, by_time: bool, notes: list[str]
 ) -> Evaluation:
-    keys = ["model", "repeat", "fold"]
+    """Score the outcomes of every model and fold, and put them together.
+
+    `test_to_train` is the mean ratio of a fold's test rows to its training rows. `by_time` says
+    that the folds are spans of time, which are the same in every repeat.
+    """
     folds = pd.DataFrame(
-        [
-            dict(zip(keys, each, strict=False)) | task.measure(each.rows, each.answers) | each.facts
-            for each in outcomes
-        ]
+        {"model": each.model, "repeat": each.repeat, "fold": each.fold}
+        | task.measure(each.rows, each.answers)
+        | each.facts
+        for each in outcomes
     )
-    pooled = {
-        key: _pooled([outcomes[i] for i in part.index])
-        for key, part in folds.groupby(keys[:2], sort=False)
-    }
+    by_repeat = folds.groupby(["model", "repeat"], sort=False)
     scores = pd.DataFrame(
-        [
-            dict(zip(keys, key, strict=False)) | task.measure(*together)
-            for key, together in pooled.items()
-        ]
+        {"model": model, "repeat": repeat}
+        | task.measure(*_concatenated([outcomes[i] for i in its_folds.index]))
+        for (model, repeat), its_folds in by_repeat
     )
-    names, independent = list(scores.columns[2:]), folds
+    metric_names = list(scores.columns[2:])
+    distinct_folds = folds
     if by_time:
-        scores = folds.groupby(keys[:2], sort=False)[names].mean().reset_index()
-        independent = (
-            folds.groupby(["model", "fold"], sort=False)[names].mean().reset_index()
-        )  # repeats share folds
-    by_model = independent.groupby("model", sort=False)[names]
-    intervals = by_model.agg(
+        scores = by_repeat[metric_names].mean().reset_index()
+        distinct_folds = folds.groupby(["model", "fold"], sort=False)[metric_names].mean()
+    intervals = distinct_folds.groupby("model", sort=False)[metric_names].agg(
         lambda values: half_interval(values.dropna().to_numpy(), test_to_train)
     )
-    confusion = task.confusion(*_pooled([each for each in outcomes if each.model == OURS]))
+    ours = _concatenated([each for each in outcomes if each.model == OURS])
     return Evaluation(
-        scores, intervals, folds, confusion, task.positive, notes, score_name=outcomes[0].score_name
+        scores=scores,
+        intervals=intervals,
+        folds=folds,
+        confusion=task.confusion(*ours) if isinstance(task, Classification) else None,
+        positive=task.positive,
+        notes=notes,
+        score_name=outcomes[0].score_name,
     )
 
 
-def _pooled(outcomes: list[Outcome]) -> tuple[np.ndarray, metrics.Answers]:
-    parts = zip(*(each.answers for each in outcomes), strict=True)
-    return np.concatenate([each.rows for each in outcomes]), metrics.Answers(
-        *map(np.concatenate, parts)
+def _concatenated(outcomes: list[Outcome]) -> tuple[np.ndarray, ModelAnswers]:
+    """Join the held-out rows of several folds, and the answers for them."""
+    answers = ModelAnswers(
+        np.concatenate([each.answers.predictions for each in outcomes]),
+        np.concatenate([each.answers.probabilities for each in outcomes]),
     )
+    return np.concatenate([each.rows for each in outcomes]), answers
 
 
 def half_interval(fold_scores: np.ndarray, test_to_train: float) -> float:
-    """Half of a 95% interval for the mean, by Nadeau and Bengio's (2003) corrected variance.
+    """Return half the width of a 95% interval for the mean of the folds' scores.
 
-    Folds share training rows, so repeating them cannot shrink the interval to nothing.
+    It uses Nadeau and Bengio's (2003) corrected variance. Folds have training rows in common, so
+    repeating them cannot shrink the interval to nothing.
     """
     if len(fold_scores) < 2:
         return np.nan
