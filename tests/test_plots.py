@@ -21,7 +21,9 @@ SHORT = {"population_size": 3, "n_generations": 1, "random_state": 0, "verbose":
 
 
 def drawn(plot, *arguments):
-    figure, style = Figure(layout="constrained"), matplotlib.rcParams.copy()
+    """Draw on new axes and return them, having checked that Matplotlib's style is as it was."""
+    style = matplotlib.rcParams.copy()
+    figure = Figure(layout="constrained")
     ax = figure.subplots()
     assert plot(*arguments, ax) is ax
     figure.draw_without_rendering()  # text that was taken for mathematics fails here
@@ -38,39 +40,29 @@ def test_convergence_never_falls():
 
 
 def test_the_front_leaves_out_what_a_smaller_network_beats():
-    assert line(drawn(plots.accuracy_against_size, HISTORY), "best at each size") == [
-        [10, 0.5],
-        [20, 0.8],
-        [50, 0.9],
-    ]
+    ax = drawn(plots.accuracy_against_size, HISTORY)
+    assert line(ax, "best at each size") == [[10, 0.5], [20, 0.8], [50, 0.9]]
 
 
 def test_medians_by_hyperparameter():
-    assert line(drawn(plots.hyperparameter_effect, HISTORY, "$kind_$"), "median") == [
-        [0, 0.8],
-        [1, 0.6],
-    ]
+    ax = drawn(plots.hyperparameter_effect, HISTORY, "$kind_$")
+    assert line(ax, "median") == [[0, 0.8], [1, 0.6]]
     with pytest.raises(ValueError, match="no column 'alpha'"):
         plots.hyperparameter_effect(HISTORY, "alpha")
 
 
 def test_long_names_leave_room_for_the_bars():
-    ax = drawn(
-        plots.feature_importance,
-        pd.Series([0.2, 0.9], ["$a_$", "a very long name " * 9 + "that ends so"]),
-    )
+    importances = pd.Series([0.2, 0.9], ["$a_$", "a very long name " * 9 + "that ends so"])
+    ax = drawn(plots.feature_importance, importances)
     assert [bar.get_width() for bar in ax.patches] == [0.9, 0.2]
-    assert ax.get_position().width > 0.5 and ax.get_yticklabels()[0].get_text().endswith("so")
+    assert ax.get_position().width > 0.5
+    assert ax.get_yticklabels()[0].get_text().endswith("so")
 
 
 def test_confusion_counts():
     ax = drawn(plots.confusion_matrix, pd.DataFrame([[5, 1], [2, 7]], ["$a_$", "b"], ["$a_$", "b"]))
-    assert {text.get_position(): text.get_text() for text in ax.texts} == {
-        (0, 0): "5",
-        (1, 0): "1",
-        (0, 1): "2",
-        (1, 1): "7",
-    }
+    cells = {text.get_position(): text.get_text() for text in ax.texts}
+    assert cells == {(0, 0): "5", (1, 0): "1", (0, 1): "2", (1, 1): "7"}
 
 
 @pytest.mark.parametrize(
@@ -85,13 +77,10 @@ def test_every_estimator_can_be_drawn(people, kind):
 
 
 def test_a_loss_is_drawn_with_its_name_and_its_own_sign():
-    ax = drawn(
-        plots.convergence,
-        SimpleNamespace(history_=HISTORY.assign(score=-HISTORY["score"]), scoring_="neg_log_loss"),
-    )
-    assert line(ax, "best so far") == [[0, 0.5], [1, 0.5], [2, 0.5]] and ax.get_ylabel().startswith(
-        "log loss"
-    )
+    history = HISTORY.assign(score=-HISTORY["score"])
+    ax = drawn(plots.convergence, SimpleNamespace(history_=history, scoring_="neg_log_loss"))
+    assert line(ax, "best so far") == [[0, 0.5], [1, 0.5], [2, 0.5]]
+    assert ax.get_ylabel().startswith("log loss")
 
 
 def test_curves_are_scikit_learns():
@@ -101,13 +90,10 @@ def test_curves_are_scikit_learns():
     label = f"model, AUC {roc_auc_score(truth, probabilities):.3f}"
     assert line(drawn(plots.roc_curve, truth, probabilities), label)[-1] == [1, 1]
     label = f"model, average {average_precision_score(truth, probabilities):.3f}"
-    assert line(drawn(plots.precision_recall_curve, truth, probabilities), label)[0] == [
-        1,
-        truth.mean(),
-    ]
-    predicted, observed = np.transpose(
-        line(drawn(plots.calibration_curve, truth, probabilities), "model")
-    )
+    ax = drawn(plots.precision_recall_curve, truth, probabilities)
+    assert line(ax, label)[0] == [1, truth.mean()]
+    ax = drawn(plots.calibration_curve, truth, probabilities)
+    predicted, observed = np.transpose(line(ax, "model"))
     np.testing.assert_allclose(observed, predicted**2, atol=0.06)
 
 
@@ -123,7 +109,6 @@ def test_an_explanation_leads_from_the_base_value_to_the_prediction(people, as_a
 
 
 def test_a_layer_of_just_two_weights_can_be_drawn():
-    tiny = SimpleNamespace(
-        wiring=lambda: (["a", "b"], [np.array([[1.0], [-1.0]]), np.array([[2.0]])])
-    )
+    kernels = [np.array([[1.0], [-1.0]]), np.array([[2.0]])]
+    tiny = SimpleNamespace(wiring=lambda: (["a", "b"], kernels))
     assert [len(each.get_segments()) for each in plots.network(tiny).collections[:2]] == [2, 1]
