@@ -1,4 +1,4 @@
-"""`python -m mlprga`"""
+"""Lets `python -m mlprga` do what the `mlprga` command does."""
 
 import sys
 

@@ -1,4 +1,8 @@
-"""The `mlprga` command. Each subcommand's module is imported only when it runs, so `--help` is instant."""
+"""The `mlprga` command.
+
+Each subcommand is the function `run` in the module of its name. That module is imported only when
+it runs, so `--help` is instant.
+"""
 
 import logging
 import sys
@@ -16,20 +20,20 @@ _SECONDS_TO_CONNECT = 10
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command with these `arguments`, or those of `sys.argv`. Return its exit status."""
     options = parser().parse_args(arguments)
     with forgiving(stdout=options.command != "predict"):
         return _run(options)
 
 
 def _run(options: Namespace) -> int:
-    logging.getLogger("bs4").setLevel(
-        logging.ERROR
-    )  # it remarks on a binary file, which our error names anyway
+    """Run a subcommand, and show each warning or error as one line, with no traceback."""
+    # Beautiful Soup remarks on a binary file, which our own error names anyway.
+    logging.getLogger("bs4").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(), _on_cluster(getattr(options, "scheduler", None)):
-            warnings.simplefilter(
-                "ignore", DeprecationWarning
-            )  # among the libraries, and nothing for the user to do
+            # These are between the libraries, and leave nothing for the user to do.
+            warnings.simplefilter("ignore", DeprecationWarning)
             warnings.showwarning = lambda message, *where, **more: _say(f"note: {message}")
             import_module(f"mlprga.cli.{options.command}").run(options)
     except KeyboardInterrupt:
@@ -43,6 +47,7 @@ def _run(options: Namespace) -> int:
 
 @contextmanager
 def _on_cluster(address: str | None) -> Iterator[None]:
+    """Send joblib's work to the Dask scheduler at `address`, if one is given."""
     if address is None:
         yield
         return

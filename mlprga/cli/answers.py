@@ -1,10 +1,13 @@
-"""Writing predictions in the format that the file's name asks for, so that every label and id stays as it is."""
+"""Writing the table of `mlprga predict`, in the format that the file's name asks for.
+
+Every label and id must come back as it was written, and none may run as a formula.
+"""
 
 import csv
 import io
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain
@@ -22,33 +25,34 @@ from mlprga.cli.console import discard_output
 from mlprga.tables.columns.cells import matches
 from mlprga.tables.files.reading import PARQUET, WORKBOOKS
 
+_NOT_WRITTEN = (*WORKBOOKS, ".feather", ".html", ".jsonl", ".npy", ".pkl", ".xml")  # but for .xlsx
 _MOST_DIGITS = 15  # that a spreadsheet keeps of a number
 _ROWS_AT_ONCE = 20_000
 _FORMULA = r"(?s)[-=+@\t\r].+"  # how a cell begins that a spreadsheet would run
-_HARMLESS = r"[-+][-+\d ()./,]*|[-+][\d.]+[eE][-+]?\d+"  # numbers and phone numbers, which can name no function
-# XML cannot hold most control characters. A workbook writes them as _x000B_, and so must mark a text that looks so.
+# Numbers and phone numbers, which begin like a formula but can name no function.
+_HARMLESS = r"[-+][-+\d ()./,]*|[-+][\d.]+[eE][-+]?\d+"
+# XML cannot hold most control characters. A workbook writes them as _x000B_, and so must also
+# escape a text that merely looks like that.
 _NOT_FOR_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def writer_for(path: Path | None) -> Callable[[pd.DataFrame], None]:
-    """Refuses a format that it cannot write, before any work is done."""
+    """Return a function that writes a table to `path`, or for None to standard output.
+
+    A format that cannot be written is refused now, before any work is done. The file is replaced
+    only once the new one is whole.
+    """
     if path is None:
         return _print
-    writers = {
-        ".xlsx": _write_workbook,
-        ".json": _write_json,
-        **dict.fromkeys(PARQUET, _write_parquet),
-    }
     suffix = path.suffix.lower()
-    if suffix not in writers and suffix in (
-        *WORKBOOKS,
-        ".feather",
-        ".html",
-        ".jsonl",
-        ".npy",
-        ".pkl",
-        ".xml",
-    ):
+    writers: dict[str, Callable[[pd.DataFrame, Path], Any]] = {
+        ".xlsx": _write_workbook,
+        ".json": partial(
+            pd.DataFrame.to_json, orient="records", double_precision=15, date_format="iso"
+        ),
+        **dict.fromkeys(PARQUET, partial(pd.DataFrame.to_parquet, index=False)),
+    }
+    if suffix not in writers and suffix in _NOT_WRITTEN:
         raise ValueError(
             f"Cannot write a {suffix} file. Let --out end in .csv, .tsv, .xlsx, .parquet or .json."
         )
@@ -63,7 +67,7 @@ def writer_for(path: Path | None) -> Callable[[pd.DataFrame], None]:
 
 
 def _print(answers: pd.DataFrame) -> None:
-    """Redirected, it is the same UTF-8 as --out writes: a Windows code page could not hold every label."""
+    # Redirected, it is the UTF-8 that --out writes: a Windows code page could not hold every label.
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -74,30 +78,34 @@ def _print(answers: pd.DataFrame) -> None:
 
 
 def _write_text(answers: pd.DataFrame, path: Path, separator: str) -> None:
-    with get_handle(
-        path, "wb", compression="infer", is_text=False
-    ) as opened:  # packs a name that ends in .gz or .zip
+    # As `to_csv` would, this packs a file whose name ends in .gz or .zip.
+    with get_handle(path, "wb", compression="infer", is_text=False) as opened:
         opened.handle.writelines(_as_csv(answers, separator))
 
 
 def _as_csv(answers: pd.DataFrame, separator: str) -> list[bytes]:
-    """In UTF-8, some rows at a time. Arrow writes the rows, since pandas takes ten times as long over numbers."""
-    columns, needs_quotes = [], False
+    """Return the header and then the rows, some thousands to a part, in UTF-8.
+
+    Arrow writes the rows, since pandas takes ten times as long over numbers. It quotes either every
+    text or none, so it is told to quote only if some text needs that.
+    """
+    columns = []
+    needs_quotes = False
     for _, values in answers.items():
         if values.dtype.kind in "iuf":
             columns.append(pa.array(values))
-            continue
-        codes, distinct = pd.factorize(values)
-        texts = _never_a_formula(pa.array(list(map(str, distinct)), pa.string()))
-        columns.append(texts.take(pa.array(codes, mask=codes < 0)))
-        needs_quotes |= bool(matches(texts, f'(?s).*["\r\n{separator}].*').any())
+        else:
+            codes, distinct = pd.factorize(values)
+            texts = _without_formulas(distinct)
+            columns.append(texts.take(pa.array(codes, mask=codes < 0)))
+            needs_quotes |= bool(matches(texts, f'(?s).*["\r\n{separator}].*').any())
     options = pyarrow.csv.WriteOptions(
         include_header=False,
         delimiter=separator,
         quoting_style="needed" if needs_quotes else "none",
     )
     header = io.StringIO()
-    names = _never_a_formula(pa.array(list(answers), pa.string())).to_pylist()
+    names = _without_formulas(answers.columns).to_pylist()
     csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
 
     def as_bytes(rows: pa.RecordBatch) -> bytes:
@@ -105,32 +113,20 @@ def _as_csv(answers: pd.DataFrame, separator: str) -> list[bytes]:
         pyarrow.csv.write_csv(rows, content, options)
         return content.getvalue()
 
+    batches = pa.table(columns, names).to_batches(_ROWS_AT_ONCE)
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
-        return [
-            header.getvalue().encode(),
-            *threads.map(as_bytes, pa.table(columns, names).to_batches(_ROWS_AT_ONCE)),
-        ]
+        return [header.getvalue().encode(), *threads.map(as_bytes, batches)]
 
 
-def _never_a_formula(texts: pa.Array) -> pa.Array:
-    """With an apostrophe before any that a spreadsheet would run."""
+def _without_formulas(cells: Iterable[Any]) -> pa.Array:
+    """Return `cells` as texts, with an apostrophe before any that a spreadsheet would run."""
+    texts = pa.array(list(map(str, cells)), pa.string())
     is_risky = matches(texts, _FORMULA) & ~matches(texts, _HARMLESS)
     return pc.if_else(is_risky, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
 def _write_workbook(answers: pd.DataFrame, path: Path) -> None:
-    too_long = [
-        name
-        for name, each in answers.items()
-        if each.dtype.kind in "iu" and (each.abs() >= 10**_MOST_DIGITS).any()
-    ]
-    answers = answers.astype(dict.fromkeys(too_long, "string"))
-    texts = {
-        name: each.astype(object).map(_for_xml)
-        for name, each in answers.items()
-        if each.dtype.kind in "OU"
-    }
-    answers = answers.assign(**texts).rename(columns=_for_xml)
+    answers = answers.apply(_for_workbook).rename(columns=_for_xml)
     with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as book:
         answers.to_excel(book, sheet_name="predictions", index=False)
         for cell in chain.from_iterable(book.sheets["predictions"].rows):
@@ -138,15 +134,14 @@ def _write_workbook(answers: pd.DataFrame, path: Path) -> None:
                 cell.data_type = "s"
 
 
+def _for_workbook(column: pd.Series) -> pd.Series:
+    """Escape a column's texts, and make texts of whole numbers that a spreadsheet would round."""
+    if column.dtype.kind in "iu" and (column.abs() >= 10**_MOST_DIGITS).any():
+        column = column.astype("string")
+    return column.astype(object).map(_for_xml) if column.dtype.kind in "OU" else column
+
+
 def _for_xml(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     return _NOT_FOR_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", cell)
-
-
-def _write_parquet(answers: pd.DataFrame, path: Path) -> None:
-    answers.to_parquet(path, index=False)
-
-
-def _write_json(answers: pd.DataFrame, path: Path) -> None:
-    answers.to_json(path, orient="records", double_precision=15, date_format="iso")

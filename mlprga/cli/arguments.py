@@ -2,31 +2,48 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from mlprga import __version__
 
 MODEL = "model.mlprga"  # in the folder that `fit` writes and `predict` reads
 PORTABLE = "portable.keras"  # that `export` adds to it
-# Each sets the estimator's parameter of that name, whose own default applies when it is not given.
-SEARCH_OPTIONS: dict[str, tuple[str, type, str, str]] = {
-    "space": ("--space", str, "NAME", "default or paper"),
-    "algorithm": ("--algorithm", str, "NAME", "rga, ga, pso, odma or random"),
-    "population_size": ("--population", int, "N", "individuals in a generation"),
-    "n_generations": ("--generations", int, "N", "after the initial population"),
-    "time_limit": ("--time-limit", float, "SECONDS", "for all of the command's training"),
-    "cv": ("--cv", int, "N", "folds that score each candidate"),
-    "subsample": ("--subsample", int, "ROWS", "of a longer table, to rank candidates on"),
-    "scoring": ("--scoring", str, "NAME", "a scikit-learn scorer, such as balanced_accuracy"),
-    "ensemble_size": ("--ensemble-size", int, "N", "1 keeps the winner alone"),
-    "max_weights": ("--max-weights", int, "N", "for any one network"),
-    "max_features": ("--max-features", int, "N", "for the methods network and stack"),
-    "engine": ("--engine", str, "NAME", "auto, cpu, batched or keras"),
+
+
+class SearchOption(NamedTuple):
+    flag: str
+    type: type
+    metavar: str
+    help: str
+
+
+# By the estimator's parameter that each sets. Where one is not given, the estimator has a default.
+SEARCH_OPTIONS = {
+    "space": SearchOption("--space", str, "NAME", "default or paper"),
+    "algorithm": SearchOption("--algorithm", str, "NAME", "rga, ga, pso, odma or random"),
+    "population_size": SearchOption("--population", int, "N", "individuals in a generation"),
+    "n_generations": SearchOption("--generations", int, "N", "after the initial population"),
+    "time_limit": SearchOption(
+        "--time-limit", float, "SECONDS", "for all of the command's training"
+    ),
+    "cv": SearchOption("--cv", int, "N", "folds that score each candidate"),
+    "subsample": SearchOption(
+        "--subsample", int, "ROWS", "of a longer table, to rank candidates on"
+    ),
+    "scoring": SearchOption(
+        "--scoring", str, "NAME", "a scikit-learn scorer, such as balanced_accuracy"
+    ),
+    "ensemble_size": SearchOption("--ensemble-size", int, "N", "1 keeps the winner alone"),
+    "max_weights": SearchOption("--max-weights", int, "N", "for any one network"),
+    "max_features": SearchOption("--max-features", int, "N", "for the methods network and stack"),
+    "engine": SearchOption("--engine", str, "NAME", "auto, cpu, batched or keras"),
 }
+# For an option that takes several columns, and may be given more than once.
 _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
 def model_file(path: Path) -> Path:
+    """Return the model's file, given either that file or the folder that `fit` wrote."""
     if not path.exists():
         raise FileNotFoundError(
             f"There is no {path}. Give the folder that mlprga fit wrote, or a .mlprga file."
@@ -35,7 +52,10 @@ def model_file(path: Path) -> Path:
 
 
 def decision_settings(options: Namespace) -> dict[str, Any]:
-    """A classifier's `threshold` or `costs`, if the options give one. A cost that is left out is 1."""
+    """Return a classifier's parameter `threshold` or `costs`, if the options give either.
+
+    A cost that is left out is 1.
+    """
     costs = {
         "false_positive": options.false_positive_cost,
         "false_negative": options.false_negative_cost,
@@ -48,23 +68,22 @@ def decision_settings(options: Namespace) -> dict[str, Any]:
 
 
 class _Parser(ArgumentParser):
+    """Reports a mistake in one line, like every other error, without the whole usage."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"mlprga: error: {message} (see {self.prog} --help)\n")
 
 
 def parser() -> ArgumentParser:
+    """Build the parser of the whole command. The subcommand's name is stored as `command`."""
     root = _Parser(prog="mlprga", description="Evolve multilayer perceptrons for tables.")
     root.add_argument("--version", action="version", version=__version__)
-    commands = root.add_subparsers(dest="command", required=True)
-    _add_fit(commands.add_parser("fit", help="search, test on held-back rows, and save the model"))
-    _add_predict(commands.add_parser("predict", help="apply a saved model to a file"))
-    _add_export(
-        commands.add_parser("export", help="write a saved model for TensorFlow, TFLite or ONNX")
-    )
-    _add_evaluate(
-        commands.add_parser("evaluate", help="nested cross-validation, beside plain models")
-    )
-    _add_reproduce(commands.add_parser("reproduce", help="write the papers' tables and figures"))
+    command = root.add_subparsers(dest="command", required=True).add_parser
+    _add_fit(command("fit", help="search, test on held-back rows, and save the model"))
+    _add_predict(command("predict", help="apply a saved model to a file"))
+    _add_export(command("export", help="write a saved model for TensorFlow, TFLite or ONNX"))
+    _add_evaluate(command("evaluate", help="nested cross-validation, beside plain models"))
+    _add_reproduce(command("reproduce", help="write the papers' tables and figures"))
     return root
 
 
@@ -170,10 +189,12 @@ def _add_reproduce(command: ArgumentParser) -> None:
 
 
 def _add_table(command: ArgumentParser) -> None:
+    """Add the table to learn from, and the options that give its columns their roles."""
     add = command.add_argument
     add(
         "data",
-        help="a CSV, TSV, Excel or Parquet file; or iris, wine, wdbc, wbcd, wpbc, bccd or hypothyroid",
+        help="a CSV, TSV, Excel or Parquet file; "
+        "or iris, wine, wdbc, wbcd, wpbc, bccd or hypothyroid",
     )
     add(
         "--target",
@@ -191,13 +212,13 @@ def _add_table(command: ArgumentParser) -> None:
         "--weight", metavar="COLUMN", help="how much each row counts, in training and in the scores"
     )
     add("--groups", metavar="COLUMN", help="rows that share its value never score each other")
-    order = command.add_mutually_exclusive_group().add_argument
-    order(
+    row_order = command.add_mutually_exclusive_group()
+    row_order.add_argument(
         "--time",
         metavar="COLUMN",
         help="test on the latest rows by it; default: a date that the rows are sorted by",
     )
-    order(
+    row_order.add_argument(
         "--shuffle",
         action="store_true",
         help="test on random rows, although they are in date order",
@@ -209,15 +230,21 @@ def _add_table(command: ArgumentParser) -> None:
 
 def _add_search(command: ArgumentParser) -> None:
     add = command.add_argument_group("search").add_argument
-    methods = "mlprga evolves hyperparameters (the default); network and stack evolve features and weights"
-    add("--method", choices=["mlprga", "network", "stack"], default="mlprga", help=methods)
-    for name, (flag, kind, metavar, meaning) in SEARCH_OPTIONS.items():
-        add(flag, dest=name, type=kind, metavar=metavar, help=meaning)
+    add(
+        "--method",
+        choices=["mlprga", "network", "stack"],
+        default="mlprga",
+        help="mlprga evolves hyperparameters (the default); "
+        "network and stack evolve features and weights",
+    )
+    for name, option in SEARCH_OPTIONS.items():
+        add(option.flag, dest=name, type=option.type, metavar=option.metavar, help=option.help)
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_running(command)
 
 
 def _add_running(command: ArgumentParser) -> None:
+    """Add the options for where the work runs, and whether its progress is shown."""
     command.add_argument(
         "--jobs", dest="n_jobs", type=int, default=-1, metavar="N", help="default: every core"
     )

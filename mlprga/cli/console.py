@@ -1,4 +1,4 @@
-"""Printing that cannot end a run."""
+"""Printing that cannot end a long run, whatever becomes of the console."""
 
 import io
 import os
@@ -8,8 +8,12 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppres
 from typing import Any, TextIO
 
 
-class _Forgiving:
-    """Escapes what the stream's encoding lacks, such as "²" in cp1251, and goes quiet once nobody reads."""
+class _ForgivingStream:
+    """A text stream whose `write` never fails.
+
+    It escapes what the stream's encoding lacks, such as "²" in cp1251, and goes quiet once nobody
+    reads it.
+    """
 
     def __init__(self, stream: TextIO | None) -> None:
         self._stream = stream or io.StringIO()  # pythonw has none
@@ -24,35 +28,41 @@ class _Forgiving:
         return len(text)
 
     def flush(self) -> None:
-        """`write` has."""
+        """Do nothing: `write` flushes each text, where a failure is caught."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
 
 def discard_output(stream: TextIO) -> None:
-    """Otherwise Python tries what is buffered again as it exits, and reports a failure."""
+    """Point a broken stream at the null device.
+
+    Otherwise Python tries to write what is buffered again as it exits, and reports a failure.
+    """
     with suppress(OSError), open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
 @contextmanager
 def forgiving(stdout: bool) -> Iterator[None]:
-    """Standard error always; standard output where it carries messages and not the result."""
-    out: Any = _Forgiving(sys.stdout) if stdout else sys.stdout
-    err: Any = _Forgiving(sys.stderr)
+    """Keep a failure to print from raising an error, on standard error and perhaps on `stdout`.
+
+    `stdout` should be false where it carries the result, which must not be altered or lost.
+    """
+    out: Any = _ForgivingStream(sys.stdout) if stdout else sys.stdout
+    err: Any = _ForgivingStream(sys.stderr)
     with redirect_stdout(out), redirect_stderr(err):
         yield
 
 
 @contextmanager
 def without_tensorflow_logs() -> Iterator[None]:
-    """Its C++ start-up writes to the descriptor before any log level applies."""
-    kept = os.dup(2)
+    """Silence standard error's descriptor, where TensorFlow writes before any log level applies."""
+    original = os.dup(2)
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), 2)
     try:
         yield
     finally:
-        os.dup2(kept, 2)
-        os.close(kept)
+        os.dup2(original, 2)
+        os.close(original)

@@ -11,5 +11,6 @@ def run(options: Namespace) -> None:
             paper, options.out, quick=options.quick, n_jobs=options.n_jobs, verbose=options.verbose
         )
         print(
-            f"Wrote {len(result.items)} tables and their pictures to {result.folder}; its README.md lists them."
+            f"Wrote {len(result.items)} tables and their pictures to {result.folder}; "
+            "its README.md lists them."
         )
