@@ -1,4 +1,4 @@
-"""What the fold networks of a hyperparameter search tell of the model, from the rows that they never saw."""
+"""Importances and intervals, measured on the rows that a search's fold networks never saw."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,6 +12,8 @@ from mlprga.tables.encodings.table import Table
 
 
 class HeldOut(NamedTuple):
+    """What a fitted model keeps of its out-of-fold predictions. Either part may be missing."""
+
     importances: dict[Any, float] | None = None  # by column name
     intervals: Intervals | None = None
 
@@ -19,10 +21,14 @@ class HeldOut(NamedTuple):
 def measure_held_out(
     table: Table, dataset: EncodedDataset, of_folds: Sequence[Ensemble], final: Ensemble
 ) -> HeldOut:
+    """Measure the columns' importances and, for a regression, fit the prediction intervals.
+
+    `of_folds` has an ensemble for each of the dataset's folds, of networks that were trained on
+    that fold. `final` is the ensemble that was trained on all rows.
+    """
     names = [column.name for column in table.schema.columns]
+    is_regression = table.classes is None
     with one_blas_thread:
         importances = permutation_importances(dataset, of_folds, table.schema.owners())
-        intervals = (
-            fit_intervals(table, dataset, of_folds, final) if table.classes is None else None
-        )
+        intervals = fit_intervals(table, dataset, of_folds, final) if is_regression else None
     return HeldOut(dict(zip(names, importances.tolist(), strict=True)), intervals)

@@ -1,7 +1,8 @@
-"""Prediction intervals from a search's out-of-fold errors: locally weighted conformal prediction (Lei et al., 2018).
+"""Prediction intervals from a search's out-of-fold errors.
 
-A small model says how large a row's error is likely to be. Each out-of-fold error is divided by that size, and the
-quantiles of those ratios, times a new row's size, are the ends of its interval.
+The method is locally weighted conformal prediction (Lei et al., 2018). A small model says how
+large a row's error is likely to be. Each out-of-fold error is divided by that size. The quantiles
+of those ratios, times a new row's size, are the distances from its prediction to its two ends.
 """
 
 from collections.abc import Sequence
@@ -21,63 +22,68 @@ from mlprga.tables.encodings.schema import Schema
 from mlprga.tables.encodings.statistics import ColumnStatistics
 from mlprga.tables.encodings.table import Table
 
-_MOST_ROWS, _MOST_INPUTS, _N_BINS = 6000, 48, 5
+_MOST_ROWS = 6000  # whose out-of-fold errors are used
+_MOST_INPUTS = 48  # that the model of an error's size reads
+_N_BINS = 5  # of each of its piecewise-linear functions
 _PENALTIES = np.geomspace(3, 30_000, 9)
-_TRUST_IN_THE_PREDICTION = 4.0  # its inputs are penalised so many times less, squared
-_LARGEST_RATIO, _N_STEPS = (
-    5.0,
-    6,
-)  # of an error to its expected size, in fitting; an outlier says no more than that
-_ROWS_FOR_DISAGREEMENT, _USUAL_DISAGREEMENT = 200, 0.95  # the second is a quantile
+_PREDICTION_SCALE = 4.0  # the prediction's slopes are penalised less than others, by this squared
+_LARGEST_RATIO = 5.0  # of an error to its expected size, in fitting; an outlier counts as no more
+_N_STEPS = 6  # of the gamma regression
+_ROWS_FOR_DISAGREEMENT = 200
+_USUAL_DISAGREEMENT_QUANTILE = 0.95
 
 
 class Doubt(NamedTuple):
-    """What a row's held-out errors do not take in. Both are standard deviations, for each row and target."""
+    """Uncertainty about new rows that the out-of-fold errors do not show.
+
+    Both parts are standard deviations, for each row and target.
+    """
 
     disagreement: np.ndarray  # among the ensemble's networks
-    of_cells: np.ndarray  # that the model had to guess: see `spread_over`
+    of_cells: np.ndarray  # from cells that the model had to guess: see `spread_over`
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
-    """Of one target, in its standard deviations."""
+    """How large one target's errors are. All its values are in that target's standardised units."""
 
-    inputs: np.ndarray  # of the schema's matrix, that `log_size` reads after the prediction
-    log_size: Model
-    ratios: np.ndarray  # of each held-out error to its expected size, in order
-    weights: np.ndarray  # of their rows, averaging one
-    usual_disagreement: float  # among the ensemble's networks, which those errors already take in
+    inputs: np.ndarray  # the columns of the schema's matrix that `log_size` reads
+    log_size: Model  # from the prediction and those inputs, to the logarithm of an error's size
+    ratios: np.ndarray  # of each held-out error to its expected size, in rising order
+    weights: np.ndarray  # of those errors' rows, averaging one
+    usual_disagreement: float  # among the ensemble's networks, which those errors already include
     lowest: float  # that the target can be
 
     def interval(
         self, matrix: np.ndarray, predictions: np.ndarray, doubt: Doubt, coverage: float
     ) -> np.ndarray:
-        if len(self.ratios) < (needed := ceil(round(2 / (1 - coverage), 6)) - 1):
+        """Return the low and the high end for each row of the schema's `matrix`, as (rows, 2)."""
+        n_needed = ceil(round(2 / (1 - coverage), 6)) - 1
+        if len(self.ratios) < n_needed:
             raise ValueError(
-                f"A coverage of {coverage:g} needs the errors of {needed:,} held-out rows, "
+                f"A coverage of {coverage:g} needs the errors of {n_needed:,} held-out rows, "
                 f"and this model has {len(self.ratios):,}. Ask for less."
             )
-        tails, places = (
-            [(1 - coverage) / 2, (1 + coverage) / 2],
-            self.weights.cumsum() - (self.weights - 1) / 2,
-        )
-        ends = np.interp(
-            tails, places / (len(places) + 1), self.ratios
-        )  # a new row is one more among them
-        reach = (
-            np.exp(self.log_size.predict(_with_prediction(predictions, matrix[:, self.inputs])))
-            * ends
-        )
+        tails = [(1 - coverage) / 2, (1 + coverage) / 2]
+        ranks = self.weights.cumsum() - (self.weights - 1) / 2
+        # A new row is one more among the held-out ones.
+        quantiles = np.interp(tails, ranks / (len(ranks) + 1), self.ratios)
+        sizes = np.exp(self.log_size.predict(_with_prediction(predictions, matrix[:, self.inputs])))
+        # The distance down and the distance up. An interval always holds its prediction.
+        distances = (sizes * quantiles).clip([-np.inf, 0], [0, np.inf])
         # On a row unlike any in training, the networks disagree more than usual.
         unusual = np.sqrt(np.maximum(np.square(doubt.disagreement) - self.usual_disagreement**2, 0))
-        more = ndtri(tails[1]) * np.hypot(unusual, doubt.of_cells)
-        reach = np.hypot(reach.clip([-np.inf, 0], [0, np.inf]), more[:, None]) * (-1, 1)
-        return np.maximum(predictions[:, None] + reach, self.lowest)
+        widening = ndtri(tails[1]) * np.hypot(unusual, doubt.of_cells)
+        ends = predictions[:, None] + np.hypot(distances, widening[:, None]) * (-1, 1)
+        return np.maximum(ends, self.lowest)
 
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """It has its own schema and units, since it outlives a `refit` that has no time to hold rows out."""
+    """What a regressor needs for `predict_interval`: an `ErrorModel` for each target.
+
+    It has its own schema and units, since it outlives a `refit` that has no time to hold rows out.
+    """
 
     schema: Schema
     units: Units
@@ -86,18 +92,22 @@ class Intervals:
     def predict(
         self, matrix: np.ndarray, predictions: np.ndarray, doubt: Doubt, coverage: float
     ) -> np.ndarray:
-        """(rows, targets, 2). `matrix` is the schema's; the next two are (rows, targets), in the targets' own units."""
+        """Return the intervals' ends, as (rows, targets, 2).
+
+        `matrix` has the rows as `schema` encodes them. `predictions` and both parts of `doubt` are
+        (rows, targets). They, and the result, are in the targets' own units.
+        """
         mean, spread = np.atleast_1d(*self.units)
+        standardised = ((predictions - mean) / spread).T
         doubts = map(Doubt, (doubt.disagreement / spread).T, (doubt.of_cells / spread).T)
-        parts = zip(self.of_targets, ((predictions - mean) / spread).T, doubts, strict=True)
-        ends = np.stack(
-            [model.interval(matrix, values, own, coverage) for model, values, own in parts], axis=1
-        )
-        ends = ends * spread[:, None] + mean[:, None]
+        by_target = [
+            model.interval(matrix, values, its_doubt, coverage)
+            for model, values, its_doubt in zip(self.of_targets, standardised, doubts, strict=True)
+        ]
+        ends = np.stack(by_target, axis=1) * spread[:, None] + mean[:, None]
         # Back in the target's units, a floor of zero may have been rounded to just below it.
-        return np.where(
-            np.isfinite([[each.lowest] for each in self.of_targets]), ends.clip(min=0), ends
-        )
+        has_floor = np.isfinite([[model.lowest] for model in self.of_targets])
+        return np.where(has_floor, ends.clip(min=0), ends)
 
 
 def spread_over(
@@ -106,12 +116,15 @@ def spread_over(
     unknown: list[tuple[slice, np.ndarray]],
     background: np.ndarray,
 ) -> np.ndarray:
-    """How far each row's predictions move, as a root mean square, when its unknown cells take each background row's.
+    """Measure how much each row's predictions depend on its unknown cells.
 
-    `unknown` has a column's inputs, and whether each row lacks it. The result is (rows, targets).
+    Those cells take each `background` row's values in turn. The result is the root mean square of
+    the changes, as (rows, targets). For each column with such cells, `unknown` has the slice of
+    its inputs in `encoded`, and whether each row lacks it.
     """
     rows = np.flatnonzero(np.any([is_unknown for _, is_unknown in unknown], axis=0))
-    own, is_replaced = encoded[rows], np.zeros((len(rows), encoded.shape[1]), bool)
+    own = encoded[rows]
+    is_replaced = np.zeros(own.shape, bool)
     for inputs, is_unknown in unknown:
         is_replaced[is_unknown[rows], inputs] = True
     predictions = ensemble.predict(own)
@@ -127,91 +140,109 @@ def spread_over(
 def fit_intervals(
     table: Table, dataset: EncodedDataset, of_folds: Sequence[Ensemble], final: Ensemble
 ) -> Intervals:
-    """`of_folds` have each fold's own networks. They and `final` read the dataset's matrix."""
+    """Learn the intervals of a regression from its out-of-fold errors.
+
+    `of_folds` has an ensemble for each of the dataset's folds, which never saw that fold's test
+    rows. `final` was trained on all rows. All of them read the dataset's matrix.
+    """
+    rows, matrix, predictions = _predict_out_of_fold(dataset, of_folds)
+    errors = each_target(dataset.targets[rows]) - predictions.T
+    weights = dataset.weights[rows]
+    _, disagreement = final.mean_and_spread(matrix[:: len(matrix) // _ROWS_FOR_DISAGREEMENT + 1])
+    usual_disagreement = np.quantile(disagreement, _USUAL_DISAGREEMENT_QUANTILE, axis=0)
+    is_never_negative = each_target(table.given_targets[table.sources]).min(axis=1) >= 0
+    mean, spread = table.units
+    lowest = np.where(is_never_negative, -mean / spread, -np.inf)
+
+    def of_target(index: int) -> ErrorModel:
+        inputs, log_size, ratios = _learn_sizes(matrix, predictions[:, index], errors[index])
+        order = np.argsort(ratios, kind="stable")
+        return ErrorModel(
+            inputs=inputs,
+            log_size=log_size,
+            ratios=ratios[order].astype("f4"),
+            weights=(weights[order] / weights.mean()).astype("f4"),
+            usual_disagreement=float(usual_disagreement[index]),
+            lowest=float(lowest[index]),
+        )
+
+    return Intervals(table.schema, table.units, tuple(map(of_target, range(len(errors)))))
+
+
+def _predict_out_of_fold(
+    dataset: EncodedDataset, of_folds: Sequence[Ensemble]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a sample of the held-out rows, their inputs, and their own fold's predictions."""
     random = np.random.default_rng(0)
     share = _MOST_ROWS / sum(len(fold.test) for fold in dataset.folds)
-    held_out = [
-        random.permutation(fold.test)[: ceil(share * len(fold.test))] for fold in dataset.folds
-    ]
-    matrices = [dataset.inputs(number)[rows] for number, rows in enumerate(held_out)]
-    predictions = np.vstack(
-        [ensemble.predict(each) for ensemble, each in zip(of_folds, matrices, strict=True)]
-    )
-    rows, matrix = np.concatenate(held_out), np.vstack(matrices)
-    disagreement = final.mean_and_spread(matrix[:: len(matrix) // _ROWS_FOR_DISAGREEMENT + 1])[1]
-    usual, weights = np.quantile(disagreement, _USUAL_DISAGREEMENT, axis=0), dataset.weights[rows]
-    is_never_negative = each_target(table.given_targets[table.sources]).min(axis=1) >= 0
-    lowest, models = np.where(is_never_negative, -table.units[0] / table.units[1], -np.inf), []
-    for i, (truth, predicted) in enumerate(
-        zip(each_target(dataset.targets[rows]), predictions.T, strict=True)
-    ):
-        inputs, log_size, ratios = _learn_sizes(matrix, predicted, truth - predicted)
-        order = np.argsort(ratios, kind="stable")
-        in_order = ratios[order].astype("f4"), (weights[order] / weights.mean()).astype("f4")
-        models.append(ErrorModel(inputs, log_size, *in_order, float(usual[i]), float(lowest[i])))
-    return Intervals(table.schema, table.units, tuple(models))
+    rows = [random.permutation(fold.test)[: ceil(share * len(fold.test))] for fold in dataset.folds]
+    matrices = [dataset.inputs(number)[its_rows] for number, its_rows in enumerate(rows)]
+    predictions = [each.predict(matrix) for each, matrix in zip(of_folds, matrices, strict=True)]
+    return np.concatenate(rows), np.vstack(matrices), np.vstack(predictions)
 
 
 def _with_prediction(predictions: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """Put the predictions before the inputs, as a first column that float32 can hold."""
     return np.column_stack([predictions.clip(-1e30, 1e30), inputs]).astype("f4")
 
 
 def _learn_sizes(
     matrix: np.ndarray, predictions: np.ndarray, errors: np.ndarray
 ) -> tuple[np.ndarray, Model, np.ndarray]:
-    """The logarithm of an error's size, as a sum of piecewise-linear functions of the prediction and of some inputs."""
-    sizes = np.abs(errors) + 1e-3 * (np.abs(errors).mean() or 1e-9)  # an exact hit has no logarithm
-    inputs = _most_telling(matrix, sizes)
-    read = _with_prediction(predictions, matrix[:, inputs])
-    scaler = ColumnStatistics(read, np.arange(len(read)), sizes, has_classes=False).scaler(
-        "robust", _N_BINS
-    )
+    """Model the logarithm of an error's size, from the prediction and from some of the inputs.
+
+    The model is a sum of piecewise-linear functions. Returns the inputs that it reads, the model,
+    and the ratio of each error to the size that all the other rows predict for it.
+    """
+    sizes = np.abs(errors) + 1e-3 * (np.abs(errors).mean() or 1e-9)  # zero has no logarithm
+    inputs = _inputs_related_to(sizes, matrix)
+    features = _with_prediction(predictions, matrix[:, inputs])
+    statistics = ColumnStatistics(features, np.arange(len(features)), sizes, has_classes=False)
+    scaler = statistics.scaler("robust", _N_BINS)
     assert scaler.pieces
-    trust = np.where(scaler.pieces.source == 0, _TRUST_IN_THE_PREDICTION, 1.0)
-    slopes, intercept, left_out = _gamma_ridge(scaler.transform(read) * trust, sizes)
-    network = Network(
-        len(slopes), (Dense(1),), "identity", np.append(slopes * trust, intercept).astype("f4")
-    )
+    scales = np.where(scaler.pieces.source == 0, _PREDICTION_SCALE, 1.0)
+    slopes, intercept, left_out = _gamma_ridge(scaler.transform(features) * scales, sizes)
+    weights = np.append(slopes * scales, intercept).astype("f4")
+    network = Network(len(slopes), (Dense(1),), "identity", weights)
     return inputs, Model(scaler, network), errors / np.exp(left_out)
 
 
-def _most_telling(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The inputs whose value, or distance from the mean, goes most with the size of the error."""
-    rows = np.arange(len(matrix))
+def _inputs_related_to(sizes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Choose the inputs whose value, or distance from the mean, goes most with the `sizes`."""
     if matrix.shape[1] <= _MOST_INPUTS:
         return np.arange(matrix.shape[1])
-    values = (
-        ColumnStatistics(matrix, rows, sizes, has_classes=False)
-        .scaler()
-        .transform(matrix)
-        .clip(-3, 3)
-    )
+    rows = np.arange(len(matrix))
+    scaler = ColumnStatistics(matrix, rows, sizes, has_classes=False).scaler()
+    values = scaler.transform(matrix).clip(-3, 3)
     ranks = (np.argsort(np.argsort(sizes)) - rows.mean()).astype("f4")
     strength = np.maximum(np.abs(ranks @ values), np.abs(ranks @ np.abs(values)))
     return np.sort(np.argsort(-strength, kind="stable")[:_MOST_INPUTS])
 
 
 def _gamma_ridge(inputs: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
-    """A gamma regression with a log link: its slopes, its intercept, and each row's answer from all the other rows.
+    """Fit a gamma regression with a log link, and the best of several ridge penalties.
 
-    Every step of it is a ridge regression on the same inputs. So one decomposition serves all steps and penalties,
-    and gives the leave-one-out answers that choose among those (Allen, 1974). scikit-learn's has neither.
+    Returns its slopes, its intercept, and each row's leave-one-out prediction, as a logarithm.
+
+    Every step of the fit is a ridge regression on the same inputs. So one decomposition serves all
+    steps and penalties, and gives the leave-one-out predictions that choose the penalty (Allen,
+    1974). scikit-learn's `GammaRegressor` has neither.
     """
     centre = inputs.mean(axis=0)
     variances, directions = np.linalg.eigh((inputs - centre).T @ (inputs - centre))
-    turned = (inputs - centre) @ directions
-    shrinking = 1 / (variances.clip(min=0)[:, None] + _PENALTIES)
-    leverages = np.square(turned) @ shrinking + 1 / (len(sizes) + 1)
-    fitted = np.full(leverages.shape, np.log(sizes.mean()))  # a column for each penalty
-    for _ in range(_N_STEPS):
-        working = fitted + np.minimum(sizes[:, None] / np.exp(fitted), _LARGEST_RATIO) - 1
-        slopes, means = shrinking * (turned.T @ working), working.mean(axis=0)
-        fitted = turned @ slopes + means
-    left_out = working - (working - fitted) / (1 - leverages).clip(min=0.05)
+    components = (inputs - centre) @ directions
+    # From here on, each array has a column for each penalty.
+    shrinkage = 1 / (variances.clip(min=0)[:, None] + _PENALTIES)
+    leverages = np.square(components) @ shrinkage + 1 / (len(sizes) + 1)
+    fitted = np.full(leverages.shape, np.log(sizes.mean()))
+    for _ in range(_N_STEPS):  # of iteratively reweighted least squares
+        response = fitted + np.minimum(sizes[:, None] / np.exp(fitted), _LARGEST_RATIO) - 1
+        slopes = shrinkage * (components.T @ response)
+        fitted = components @ slopes + response.mean(axis=0)
+    left_out = response - (response - fitted) / (1 - leverages).clip(min=0.05)
     ratios = sizes[:, None] / np.exp(left_out)
     capped = np.minimum(ratios, _LARGEST_RATIO)
-    best = (
-        (left_out + capped * (1 + np.log(ratios / capped))).mean(axis=0).argmin()
-    )  # the loss that the steps descend
+    losses = left_out + capped * (1 + np.log(ratios / capped))  # the loss that the steps descend
+    best = losses.mean(axis=0).argmin()
     slopes = directions @ slopes[:, best]
-    return slopes, float(means[best] - centre @ slopes), left_out[:, best]
+    return slopes, float(response.mean(axis=0)[best] - centre @ slopes), left_out[:, best]
