@@ -1,4 +1,7 @@
-"""exports.py write|check FOLDER: one environment exports models, and another must open them and get their answers."""
+"""Check that a model exported under one version of Keras gives the same answers under another.
+
+One environment runs `exports.py write FOLDER`, and then the other runs `exports.py check FOLDER`.
+"""
 
 import sys
 from pathlib import Path
@@ -10,7 +13,7 @@ import tensorflow as tf
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor
 
-action, folder = sys.argv[1], Path(sys.argv[2])
+action, folder = sys.argv[1:]
 rows = np.arange(450)
 X = pd.DataFrame(
     {
@@ -20,19 +23,18 @@ X = pd.DataFrame(
         "remark": [f"came with {row % 7} friends at {row}" for row in rows],
     }
 )
-tasks = {
+tasks = {  # by the exported model's output
     "probabilities": (MLPRGAClassifier, X["size"] > 7),
     "value": (MLPRGARegressor, X["size"] + rows % 3),
 }
 for output, (kind, y) in tasks.items():
-    path = folder / f"{output}.keras"
+    path = Path(folder, f"{output}.keras")
     if action == "write":
         model = kind(population_size=2, n_generations=0, cv=2, random_state=0, verbose=0).fit(X, y)
         model.export_keras(path)
         np.save(path.with_suffix(".npy"), getattr(model, "predict_proba", model.predict)(X))
     else:
         exported = keras.models.load_model(path)
-        answers = exported(
-            {name: tf.constant(X[name].tolist(), exported.input[name].dtype) for name in X}
-        )
-        np.testing.assert_allclose(answers[output], np.load(path.with_suffix(".npy")), atol=1e-3)
+        inputs = {name: tf.constant(X[name].tolist(), exported.input[name].dtype) for name in X}
+        expected = np.load(path.with_suffix(".npy"))
+        np.testing.assert_allclose(exported(inputs)[output], expected, atol=1e-3)
