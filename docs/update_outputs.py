@@ -1,4 +1,7 @@
-"""Run pages' examples, and write what each prints into the text block after it: update_outputs.py PAGE ..."""
+"""Run the examples of some pages, and write what each prints into the text block after it.
+
+Usage: python docs/update_outputs.py PAGE ...
+"""
 
 import io
 import re
@@ -14,24 +17,27 @@ EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```\n(```text\n.*?```\n)?", re.DOTAL
 
 
 def with_outputs(page):
-    """The page's text after running its Python, and the commands that show an output, in the current folder."""
-    names = {"__name__": "__main__"}
+    """Run a page's examples in the current folder, and return its text with their new outputs.
+
+    All its Python runs, in one namespace. A shell block is one `mlprga` command, and runs only if
+    an output is shown for it.
+    """
+    namespace = {"__name__": "__main__"}
 
     def run(example):
         language, code, old_output = example.groups()
         with redirect_stdout(io.StringIO()) as printed:
             if language == "python":
-                exec(compile(code, str(page), "exec"), names)
+                exec(compile(code, str(page), "exec"), namespace)
             elif old_output and main(shlex.split(code)[1:]) != 0:
                 raise RuntimeError(f"{code} failed.")
-        return f"```{language}\n{code}```\n" + (
-            f"```text\n{printed.getvalue()}```\n" if old_output else ""
-        )
+        new_output = f"```text\n{printed.getvalue()}```\n" if old_output else ""
+        return f"```{language}\n{code}```\n{new_output}"
 
     return EXAMPLE.sub(run, page.read_text("utf-8"))
 
 
 if __name__ == "__main__":
-    for page in (Path(name).resolve() for name in sys.argv[1:]):
+    for page in [Path(name).resolve() for name in sys.argv[1:]]:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             page.write_text(with_outputs(page), "utf-8")
