@@ -23,7 +23,7 @@ _OPTIONS: dict[str, Any] = {
 _NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 _SOURCE = source_digest(
-    *(Path(__file__).parents[2] / part for part in ("engines", "networks", "tables/scaling.py"))
+    *(Path(__file__).parents[2] / part for part in ("engines", "networks", "tables/encodings/scaling.py"))
 )
 
 
