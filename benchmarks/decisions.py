@@ -1,5 +1,6 @@
-"""Intervals, reasons and deployed models: python benchmarks/decisions.py [PART ...]. Needs the `test` extra.
+"""Intervals, reasons and deployed models: python benchmarks/decisions.py [PART ...]
 
+It needs the `test` extra.
 TABLES=tuning takes the practice tables that settings were chosen on, in place of the others.
 """
 
@@ -15,29 +16,28 @@ import pandas as pd
 from common import practice_index, practice_table, run, seconds, show
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor
-from mlprga.estimators import search_estimator, table_estimator
+from mlprga.estimators import fitting, searching
 from mlprga.inspection import intervals as interval_module
 
-MOST_ROWS, COVERAGE = 6000, 0.9
+MOST_ROWS = 6000
+COVERAGE = 0.9
 
 
 def fitted(table):
     X, y, X_test, y_test, has_classes = practice_table(table, MOST_ROWS)
+    kind = MLPRGAClassifier if has_classes else MLPRGARegressor
     with warnings.catch_warnings(action="ignore"):
-        model = (MLPRGAClassifier if has_classes else MLPRGARegressor)(
-            random_state=0, verbose=0
-        ).fit(X, y)
+        model = kind(random_state=0, verbose=0).fit(X, y)
     return model, y, X_test, y_test
 
 
 def tables():
-    return practice_index().query(
-        "for_tuning" if os.environ.get("TABLES") == "tuning" else "not for_tuning"
-    )
+    is_tuning = os.environ.get("TABLES") == "tuning"
+    return practice_index().query("for_tuning" if is_tuning else "not for_tuning")
 
 
 def intervals():
-    """90% intervals on new rows, beside a constant-width conformal interval from the same out-of-fold errors"""
+    """90% intervals on new rows, beside conformal ones of constant width from the same errors"""
     rows = {}
     for table in tables().query("task == 'regression'").index:
         with mock.patch.object(
@@ -45,18 +45,12 @@ def intervals():
         ) as spy:
             model, y, X_test, y_test = fitted(table)
         errors = np.sort(np.abs(spy.call_args.args[2])) * y.std(ddof=0)
-        reach, predictions = (
-            errors[int(np.ceil(COVERAGE * (len(errors) + 1))) - 1],
-            model.predict(X_test),
-        )
-        (low, high), is_top = (
-            model.predict_interval(X_test, COVERAGE).T,
-            predictions >= np.quantile(predictions, 0.75),
-        )
-        inside, inside_constant = (
-            (low <= y_test) & (y_test <= high),
-            np.abs(y_test - predictions) <= reach,
-        )
+        reach = errors[int(np.ceil(COVERAGE * (len(errors) + 1))) - 1]
+        predictions = model.predict(X_test)
+        low, high = model.predict_interval(X_test, COVERAGE).T
+        is_top = predictions >= np.quantile(predictions, 0.75)
+        inside = (low <= y_test) & (y_test <= high)
+        inside_constant = np.abs(y_test - predictions) <= reach
         rows[table] = {
             "test rows": len(y_test),
             "covered": inside.mean(),
@@ -70,10 +64,12 @@ def intervals():
 
 
 def timed(module, name, spent):
+    """Return a patch under which each call of this function adds its seconds to `spent`."""
     function = getattr(module, name)
 
     def wrapper(*arguments):
-        started, result = time.perf_counter(), function(*arguments)
+        started = time.perf_counter()
+        result = function(*arguments)
         spent.append(time.perf_counter() - started)
         return result
 
@@ -81,27 +77,28 @@ def timed(module, name, spent):
 
 
 def reasons():
-    """what importances, intervals and the background add to a fit; the time of explain, and its error"""
-    rows, _ = {}, fitted("carseats")
+    """what importances, intervals and the background add to a fit; explain's time and error"""
+    rows = {}
+    fitted("carseats")  # so that no compiling is timed
     for table in tables().index[::2]:
-        spent, started = [], time.perf_counter()
+        spent = []
+        started = time.perf_counter()
         with (
-            timed(search_estimator, "measure_held_out", spent),
-            timed(table_estimator, "made_up_background", spent),
+            timed(searching, "measure_held_out", spent),
+            timed(fitting, "made_up_background", spent),
         ):
             model, _, X_test, _ = fitted(table)
-        whole, some = time.perf_counter() - started, X_test[:10]
+        whole = time.perf_counter() - started
+        some = X_test[:10]
         with mock.patch("mlprga.inspection.shapley._MIXED_ROWS", 60_000):
             closer = model.explain(some[:2]).to_numpy()
+        error = np.abs(model.explain(some[:2]).to_numpy() - closer).max()
         rows[table] = {
             "columns": X_test.shape[1],
             "added to fit": sum(spent) / (whole - sum(spent)),
             "seconds for one row": seconds(lambda model=model, some=some: model.explain(some[:1])),
             "for each of ten": seconds(lambda model=model, some=some: model.explain(some)) / 10,
-            "error over the largest value": np.abs(
-                model.explain(some[:2]).to_numpy() - closer
-            ).max()
-            / np.abs(closer).max(),
+            "error over the largest value": error / np.abs(closer).max(),
         }
     results = pd.DataFrame(rows).T
     show(pd.concat([results, results.agg(["median", "max"])]))
@@ -114,19 +111,18 @@ def deployed():
     import tensorflow as tf
     from ai_edge_litert.interpreter import Interpreter
 
-    (model, _, X, _), folder = fitted("sacramento"), Path(tempfile.mkdtemp())
+    model, _, X, _ = fitted("sacramento")
+    folder = Path(tempfile.mkdtemp())
     model.export_keras(folder / "portable.keras", portable=True)
-    portable, row = keras.models.load_model(folder / "portable.keras"), model.portable_inputs(X[:1])
+    portable = keras.models.load_model(folder / "portable.keras")
+    row = model.portable_inputs(X[:1])
     portable(row)
     portable.export(folder / "served", verbose=False)
     portable.export(folder / "model.onnx", format="onnx", verbose=False)
-    served, onnx = (
-        tf.saved_model.load(folder / "served"),
-        onnxruntime.InferenceSession(folder / "model.onnx"),
-    )
-    lite = Interpreter(
-        model_content=tf.lite.TFLiteConverter.from_keras_model(portable).convert()
-    ).get_signature_runner()
+    served = tf.saved_model.load(folder / "served")
+    onnx = onnxruntime.InferenceSession(folder / "model.onnx")
+    converted = tf.lite.TFLiteConverter.from_keras_model(portable).convert()
+    lite = Interpreter(model_content=converted).get_signature_runner()
     ways = {
         "predict": lambda: model.predict(X[:1]),
         "Keras, called eagerly": lambda: portable(row),

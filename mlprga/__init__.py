@@ -28,20 +28,20 @@ __all__ = [
     "save",
 ]
 
-# Loaded on first use, so that `mlprga --help` does not wait for scikit-learn.
+# Each name is imported on first use, so that `mlprga --help` does not wait for scikit-learn.
 _HOMES = {
+    "MLPRGAClassifier": "estimators.tuned",
+    "MLPRGARegressor": "estimators.tuned",
+    "EvolvedMLPClassifier": "estimators.evolved",
+    "EvolvedStackingClassifier": "estimators.evolved_stack",
+    "load": "estimators.saving",
+    "save": "estimators.saving",
+    "evaluate": "evaluation.nested",
     "DEFAULT_SPACE": "search.presets",
     "PAPER_SPACE": "search.presets",
-    "MLPRGARegressor": "estimators.tuned",
     "Choice": "search.dimensions",
     "Integer": "search.dimensions",
     "Real": "search.dimensions",
-    "EvolvedMLPClassifier": "estimators.evolved",
-    "EvolvedStackingClassifier": "estimators.evolved_stack",
-    "evaluate": "evaluation.nested",
-    "load": "estimators.saving",
-    "save": "estimators.saving",
-    "MLPRGAClassifier": "estimators.tuned",
 }
 _MODULES = ("datasets", "evolution", "papers", "plots", "tuner")
 

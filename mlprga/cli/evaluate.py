@@ -2,38 +2,35 @@
 
 from argparse import Namespace
 from dataclasses import replace
-from typing import Any
 
-from mlprga import evaluate
 from mlprga.cli.inputs import read_inputs
-from mlprga.evaluation.nested import ON_TIME
-from mlprga.search.plan import TimeLimitError
+from mlprga.evaluation.nested import ON_TIME, evaluate
+from mlprga.search.deadlines import TimeLimitError
 
 
 def run(options: Namespace) -> None:
+    """Print the scores, with notes that name the command's options rather than Python's."""
     data = read_inputs(options)
     data.describe()
-    folds = {"cv": options.folds, "n_repeats": options.repeats, "random_state": options.seed}
-    rows: dict[str, Any] = {
-        "sample_weight": data.weights,
-        "groups": data.dependence.groups,
-        "time": data.dependence.order and data.dependence.order.times,
-    }
-    running = {
-        "time_limit": options.time_limit,
-        "n_jobs": options.n_jobs,
-        "verbose": options.verbose,
-    }
     try:
         result = evaluate(
-            data.estimator, data.X, data.y, positive=data.task.positive, **folds, **rows, **running
+            data.estimator,
+            data.X,
+            data.y,
+            cv=options.folds,
+            n_repeats=options.repeats,
+            sample_weight=data.weights,
+            groups=data.dependence.groups,
+            time=data.dependence.order and data.dependence.order.times,
+            positive=data.task.positive,
+            time_limit=options.time_limit,
+            n_jobs=options.n_jobs,
+            random_state=options.seed,
+            verbose=options.verbose,
         )
     except TimeLimitError as error:
-        raise TimeLimitError(error.time_limit, error.needed, "--time-limit") from error
-    print(
-        replace(
-            result,
-            notes=data.notes(ON_TIME)
-            + ["Each score is the mean over the targets."] * (data.y.ndim > 1),
-        )
-    )
+        raise error.restated(options.time_limit, "--time-limit") from error
+    notes = data.notes(ON_TIME)
+    if data.y.ndim > 1:
+        notes.append("Each score is the mean over the targets.")
+    print(replace(result, notes=notes))

@@ -13,39 +13,38 @@ from mlprga.search.checkpoint import CheckpointError, CheckpointInUse, open_chec
 
 OUTPUTS = (MODEL, "history.csv", "convergence.png", "report.html", "model.keras")
 UNFINISHED = "unfinished.mlprga"
-SEARCH_CHECKPOINT, FINAL_CHECKPOINT = CHECKPOINTS = ("search.checkpoint", "final.checkpoint")
-_CHECKPOINT_FILES = tuple(
-    name + end for name in CHECKPOINTS for end in ("", "-wal", "-pending", "-pending-wal")
-)
-_LOCK, _ASIDE = ".mlprga.lock", ".old"
+SEARCH_CHECKPOINT = "search.checkpoint"
+FINAL_CHECKPOINT = "final.checkpoint"
+_CHECKPOINTS = (SEARCH_CHECKPOINT, FINAL_CHECKPOINT)
+_CHECKPOINT_FILES = [
+    name + ending for name in _CHECKPOINTS for ending in ("", "-wal", "-pending", "-pending-wal")
+]
+_LOCK = ".mlprga.lock"
+_ASIDE = ".old"
 
 
-def refuse_to_overwrite(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    """Also where one is a link to the other, or the same name in other letter case."""
+def refuse_to_replace(outputs: Iterable[Path], inputs: list[Path], overwrite: bool) -> None:
+    """Raise if an output is one of the inputs, or if it exists and `overwrite` is not given.
+
+    An input is also known through a link, and by its name in other letter case.
+    """
     existing = [path for path in outputs if path.exists()]
     for source in inputs:
         if source.exists() and any(map(source.samefile, existing)):
             raise ValueError(f"The output would replace the input {source}. Choose another --out.")
-
-
-def refuse_to_replace(outputs: list[Path], inputs: list[Path], overwrite: bool) -> None:
-    """An input never, and any other file only on request."""
-    refuse_to_overwrite(inputs, outputs)
-    for path in outputs:
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists. Choose another --out, or add --overwrite.")
+    if existing and not overwrite:
+        raise FileExistsError(f"{existing[0]} exists. Choose another --out, or add --overwrite.")
 
 
 @contextmanager
 def taken_over(folder: Path, source: Path, overwrite: bool) -> Iterator[None]:
-    """Results are replaced only by a resumed run of the search that wrote them, or on request."""
-    ours = (
-        *OUTPUTS,
-        UNFINISHED,
-        *_CHECKPOINT_FILES,
-        *(name + _ASIDE for name in _CHECKPOINT_FILES),
-    )
-    refuse_to_overwrite([source], (folder / name for name in ours))
+    """Create and lock the folder for a run on the file `source`. If it stays empty, it is removed.
+
+    Results in it are replaced only by a resumed run of the search that wrote them, or on request.
+    """
+    set_aside = [name + _ASIDE for name in _CHECKPOINT_FILES]
+    ours = (*OUTPUTS, UNFINISHED, *_CHECKPOINT_FILES, *set_aside)
+    refuse_to_replace((folder / name for name in ours), [source], overwrite=True)
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -57,29 +56,32 @@ def taken_over(folder: Path, source: Path, overwrite: bool) -> Iterator[None]:
                 with suppress(OSError):  # Windows keeps an open file
                     (folder / _LOCK).unlink()
     except Timeout:
-        raise OSError(
-            f"{folder} is in use by another run. Wait for it, or choose another --out."
-        ) from None
+        message = f"{folder} is in use by another run. Wait for it, or choose another --out."
+        raise OSError(message) from None
     finally:
         if is_new:
-            with suppress(OSError):  # unless it is still empty
+            with suppress(OSError):  # it is not empty
                 folder.rmdir()
 
 
 def _make_ready(folder: Path, overwrite: bool) -> None:
-    can_resume = any((folder / name).exists() for name in CHECKPOINTS)
-    if not overwrite and not can_resume and any((folder / name).exists() for name in OUTPUTS):
+    can_resume = any((folder / name).exists() for name in _CHECKPOINTS)
+    has_results = any((folder / name).exists() for name in OUTPUTS)
+    if has_results and not (overwrite or can_resume):
         raise FileExistsError(
             f"{folder} already holds results. Choose another --out, or add --overwrite."
         )
-    for draft in folder.glob(f"{DRAFT_PREFIX}*/"):  # that a killed run left
+    for draft in folder.glob(f"{DRAFT_PREFIX}*/"):  # that a killed run has left
         shutil.rmtree(draft, ignore_errors=True)
 
 
 @contextmanager
 def checkpoints_set_aside(folder: Path) -> Iterator[None]:
-    """They come back if the new search is refused, so that a mistyped option costs no work."""
-    for name in CHECKPOINTS:
+    """Move the checkpoints out of a new search's way, and delete them at the end.
+
+    They come back if the new search is refused, so that a mistyped option costs no work.
+    """
+    for name in _CHECKPOINTS:
         try:
             with open_checkpoint(folder / name):
                 pass
@@ -88,12 +90,12 @@ def checkpoints_set_aside(folder: Path) -> Iterator[None]:
         except CheckpointError:  # a damaged one is what --overwrite is for
             pass
     paths = [folder / name for name in _CHECKPOINT_FILES]
-    aside = {path: path.replace(f"{path}{_ASIDE}") for path in paths if path.exists()}
+    moved_to = {path: path.replace(f"{path}{_ASIDE}") for path in paths if path.exists()}
     try:
         yield
     except ValueError:
-        for path, old in aside.items():
-            old.replace(path)
+        for path, aside in moved_to.items():
+            aside.replace(path)
         raise
     finally:
         for path in paths:

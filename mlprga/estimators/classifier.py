@@ -1,184 +1,143 @@
-"""From probabilities to a decision: the likeliest class, a threshold, or the one that costs least."""
+"""From probabilities to a class: by which is likeliest, by a threshold, or by which costs least."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
-from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.metrics import accuracy_score
 
-from mlprga.estimators.table_estimator import TableEstimator
-from mlprga.storage.portable import Answers
-from mlprga.tables.columns.labels import LabelWarning, similar_labels, warn_of_unknown_labels
+from mlprga.storage.fitted import Fitted
+from mlprga.tables.columns.labels import warn_of_unknown_labels
 from mlprga.tables.columns.targets import several_targets, with_both_classes
-from mlprga.tables.encodings.table import Table
-
-_ERRORS = ("false_positive", "false_negative")
 
 
 class ClassWeightWarning(UserWarning):
     """With `class_weight`, `predict_proba` no longer says how often a class occurs."""
 
 
-class TableClassifier(ClassifierMixin, TableEstimator):
-    threshold: Any
-    costs: Mapping[str, float] | None
-    pos_label: Any
-    class_weight: Any
+@dataclass(frozen=True, eq=False)
+class DecisionRule:
+    """How a classifier chooses a class.
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Returns the probabilities: a row per row of X, and a column per class of `classes_`, or per label."""
-        return self._outputs(X)
+    It reads the estimator's `threshold`, `costs`, `pos_label` and `class_weight` whenever it needs
+    them, so a change to them takes effect without another `fit`.
+    """
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Returns each row's class: the positive one from `threshold_` on, or with more than two the likeliest.
+    estimator: Any
+    classes: np.ndarray  # of the target, or the two that each of several labels has
+    n_labels: int  # 0 for one target
+    tuned_factors: np.ndarray | None = None  # by which a search found it best to weigh the classes
 
-        After a search by a score such as balanced accuracy, it is the class that serves that score best.
-        """
-        return self.classes_for(self.predict_proba(X))
+    @classmethod
+    def of(cls, estimator: Any, fitted: Fitted) -> "DecisionRule":
+        """Return the rule of a fitted classifier."""
+        if fitted.label_classes is None:
+            return cls(estimator, estimator.classes_, 0, fitted.class_factors)
+        return cls(estimator, fitted.label_classes, len(estimator.classes_), fitted.class_factors)
 
     def classes_for(self, probabilities: np.ndarray) -> np.ndarray:
-        """What `predict` says, given what `predict_proba` said, so that having both takes one pass."""
-        classes, given = self._classes(), self._given_threshold(self._classes(), self._n_labels())
-        if self._n_labels():
+        """Return the class of each row, or of each row and label."""
+        threshold = self.given_threshold()
+        if self.n_labels:
             probabilities = with_both_classes(probabilities)
-        if given is not None:
-            positive = self._positive(classes)
-            return classes[np.where(probabilities[..., positive] >= given, positive, 1 - positive)]
-        factors = self._fitted.class_factors
-        return classes[(probabilities * (1 if factors is None else factors)).argmax(axis=-1)]
+        if threshold is not None:
+            positive = self.positive()
+            is_positive = probabilities[..., positive] >= threshold
+            return self.classes[np.where(is_positive, positive, 1 - positive)]
+        factors = 1 if self.tuned_factors is None else self.tuned_factors
+        return self.classes[(probabilities * factors).argmax(axis=-1)]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Returns the accuracy of `predict`. With several labels, a row is right only if all of them are."""
-        check_is_fitted(self)
-        warn_of_unknown_labels(y.toarray() if issparse(y) else y, self._classes())
-        if (labels := several_targets(self._in_training_order(y))) is None:
-            return float(super().score(X, y, sample_weight))
-        # scikit-learn's takes only 0 and 1.
-        return float(
-            np.average((self.predict(X) == labels.to_numpy()).all(axis=1), weights=sample_weight)
-        )
+    def accuracy(self, predictions: np.ndarray, y: Any, sample_weight: Any) -> float:
+        """Return the share of rows that are right. With several labels, all of a row's must be."""
+        warn_of_unknown_labels(y.toarray() if issparse(y) else y, self.classes)
+        labels = several_targets(y)
+        if labels is None:
+            return float(accuracy_score(y, predictions, sample_weight=sample_weight))
+        # scikit-learn's accuracy takes several labels only as 0 and 1.
+        is_right = (predictions == labels.to_numpy()).all(axis=1)
+        return float(np.average(is_right, weights=sample_weight))
 
-    @property
-    def threshold_(self) -> Any:
-        """The probability of the positive class from which `predict` says it. None with more than two classes.
-
-        It is `threshold`, or what `costs` imply, or what was tuned for `scoring`, or else 0.5. Setting it, or either
-        of those parameters, takes effect at once, without another `fit`.
-        """
-        check_is_fitted(self)
-        classes, factors = self._classes(), self._fitted.class_factors
-        if (given := self._given_threshold(classes, self._n_labels())) is not None or len(
-            classes
-        ) > 2:
+    def threshold(self) -> Any:
+        """Return the threshold in force: given, tuned, or 0.5. None for over two classes."""
+        given = self.given_threshold()
+        if given is not None or len(self.classes) > 2:
             return given
-        return (
-            0.5 if factors is None else float(factors[1 - self._positive(classes)] / factors.sum())
-        )
+        factors = self.tuned_factors
+        return 0.5 if factors is None else float(factors[1 - self.positive()] / factors.sum())
 
-    @threshold_.setter
-    def threshold_(self, value: Any) -> None:
-        self.threshold, self.costs = value, None
+    def class_factors(self) -> np.ndarray | None:
+        """Return the rule as factors: the class is that with the highest factor × probability."""
+        threshold = self.given_threshold()
+        if threshold is None:
+            return self.tuned_factors
+        factors = with_both_classes(np.asarray(threshold))
+        return factors[..., ::-1] if self.positive() else factors
 
-    @property
-    def positive_class_(self) -> Any:
-        """The class that `threshold_` is about: `pos_label`, or else the later of two. None with more than two."""
-        check_is_fitted(self)
-        classes = self._classes()
-        return list(pd.Series(classes))[self._positive(classes)] if len(classes) == 2 else None
+    def positive(self) -> int:
+        """Return the position of the positive class: that of `pos_label`, or else 1."""
+        label = self.estimator.pos_label
+        if label is not None and label not in self._labels:
+            raise ValueError(f"pos_label must be one of the classes {self._labels}; got {label!r}.")
+        return 1 if label is None else self._labels.index(label)
 
-    def _classes(self) -> np.ndarray:
-        """Of the target, or of each of several labels."""
-        return self.classes_ if self._fitted.label_classes is None else self._fitted.label_classes
+    def positive_class(self) -> Any:
+        return self._labels[self.positive()] if len(self.classes) == 2 else None
 
-    def _n_labels(self) -> int:
-        return len(getattr(self, "target_names_", ()))
+    def classes_to_explain(self, label: Any, probabilities: Callable[[], np.ndarray]) -> Any:
+        """Return the position of this class, or for None the positive one or each row's own."""
+        if label is None and len(self.classes) > 2:
+            return pd.Index(self.classes).get_indexer(self.classes_for(probabilities()))
+        if label is not None and label not in self._labels:
+            raise ValueError(f"output must be one of the classes {self._labels}; got {label!r}.")
+        return self.positive() if label is None else self._labels.index(label)
 
-    def _positive(self, classes: np.ndarray) -> int:
-        labels = list(pd.Series(classes))
-        if self.pos_label is not None and self.pos_label not in labels:
-            raise ValueError(
-                f"pos_label must be one of the classes {labels}; got {self.pos_label!r}."
-            )
-        return 1 if self.pos_label is None else labels.index(self.pos_label)
-
-    def _given_threshold(self, classes: np.ndarray, n_labels: int) -> Any:
-        if self.threshold is None and self.costs is None:
+    def given_threshold(self) -> Any:
+        """Return the threshold that `threshold` or `costs` sets, once checked, or else None."""
+        threshold = self.estimator.threshold
+        if threshold is None and self.estimator.costs is None:
             return None
-        if len(classes) > 2:
+        if len(self.classes) > 2:
             raise ValueError(
-                f"A threshold and costs are for two classes, and there are {len(classes)}."
+                f"A threshold and costs are for two classes, and there are {len(self.classes)}."
             )
-        if self.costs is not None:
-            return self._threshold_by_costs(self.costs)
-        values = np.asarray(self.threshold)
-        if (
-            values.dtype.kind not in "iuf"
-            or values.shape not in ((), (n_labels or -1,))
-            or not ((values >= 0) & (values <= 1)).all()
-        ):
-            each = f", or {n_labels} of them" if n_labels else ""
+        if self.estimator.costs is not None:
+            return self._cheapest_threshold(self.estimator.costs)
+        values = np.asarray(threshold)
+        has_shape = values.ndim == 0 or (self.n_labels and values.shape == (self.n_labels,))
+        are_probabilities = values.dtype.kind in "iuf" and ((values >= 0) & (values <= 1)).all()
+        if not (has_shape and are_probabilities):
+            each = f", or {self.n_labels} of them" if self.n_labels else ""
             raise ValueError(
-                f"threshold must be a probability from 0 to 1{each}; got {self.threshold!r}."
+                f"threshold must be a probability from 0 to 1{each}; got {threshold!r}."
             )
         return values.astype(float) if values.ndim else float(values)
 
-    def _threshold_by_costs(self, costs: Any) -> float:
-        """Saying "positive" costs less on average from this probability on (Elkan, 2001)."""
-        if self.threshold is not None:
+    def _cheapest_threshold(self, costs: Any) -> float:
+        """Return the probability from which "positive" costs less on average (Elkan, 2001)."""
+        if self.estimator.threshold is not None:
             raise ValueError("Give threshold or costs, not both: the costs decide the threshold.")
-        if self.class_weight is not None:
+        if self.estimator.class_weight is not None:
             raise ValueError(
-                "costs need true probabilities, which class_weight would shift. Leave class_weight out."
+                "costs need true probabilities, which class_weight would shift. "
+                "Leave class_weight out."
             )
-        is_valid = isinstance(costs, Mapping) and set(costs) == set(_ERRORS)
-        if not is_valid or not all(
-            isinstance(cost, Real) and 0 < float(cost) < np.inf for cost in costs.values()
-        ):
+        has_keys = isinstance(costs, Mapping) and set(costs) == {"false_positive", "false_negative"}
+        if not (has_keys and all(map(_is_a_cost, costs.values()))):
             raise ValueError(
-                f"costs must be like {{'false_positive': 1, 'false_negative': 5}}, both above 0; got {costs!r}."
+                "costs must be like {'false_positive': 1, 'false_negative': 5}, both above 0; "
+                f"got {costs!r}."
             )
-        return float(costs["false_positive"] / (costs["false_positive"] + costs["false_negative"]))
+        return float(costs["false_positive"] / sum(costs.values()))
 
-    def _check_target(self, table: Table) -> None:
-        """Before any training."""
-        assert table.classes is not None
-        self._given_threshold(table.classes, len(table.target_names or ()))
-        self._positive(table.classes)
-        for note in similar_labels(table.classes):
-            warnings.warn(note, LabelWarning, stacklevel=4)
-        if self.class_weight is not None:
-            better = (
-                "threshold, costs or " * (table.n_classes == 2)
-                + "MLPRGAClassifier(scoring='balanced_accuracy')"
-            )
-            warnings.warn(
-                "class_weight shifts predict_proba towards the favoured class, so that it no longer says how often a "
-                f"class occurs. To favour a class in predict and keep true probabilities, use {better} instead.",
-                ClassWeightWarning,
-                stacklevel=4,
-            )
+    @property
+    def _labels(self) -> list[Any]:
+        """The classes as Python's or pandas's own values, such as a user would write."""
+        return list(pd.Series(self.classes))
 
-    def _answers(self) -> Answers:
-        classes, factors = self._classes(), self._fitted.class_factors
-        if (given := self._given_threshold(classes, self._n_labels())) is not None:
-            factors = with_both_classes(np.asarray(given))[
-                ..., :: -1 if self._positive(classes) else 1
-            ]
-        return super()._answers()._replace(classes=classes, class_factors=factors)
 
-    def _outputs_to_explain(self, output: Any, encoded: np.ndarray) -> Any:
-        if self._n_labels():
-            return super()._outputs_to_explain(output, encoded)
-        labels = list(pd.Series(self.classes_))
-        if output is None and len(labels) > 2:
-            return pd.Index(self.classes_).get_indexer(
-                self.classes_for(self._fitted.ensemble.predict(encoded))
-            )
-        if output is not None and output not in labels:
-            raise ValueError(f"output must be one of the classes {labels}; got {output!r}.")
-        return self._positive(self.classes_) if output is None else labels.index(output)
+def _is_a_cost(value: Any) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < np.inf

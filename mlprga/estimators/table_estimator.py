@@ -1,186 +1,301 @@
-"""What all estimators share in `fit`: how they read tables, keep checkpoints, and take on a model."""
+"""The one base of all estimators: it holds a fitted model, and encodes, explains and exports."""
 
 import os
-import re
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from mlprga.engines.dataset import EncodedDataset, digest
-from mlprga.engines.threads import one_blas_thread
-from mlprga.engines.workers import check_n_jobs
-from mlprga.estimators.fitted_estimator import KERAS_MODELS, FittedEstimator
-from mlprga.evolution.base import check_count
-from mlprga.inspection.shapley import made_up_background, rows_for_background
-from mlprga.search.checkpoint import Checkpoint, open_checkpoint
-from mlprga.search.evolved_weights import ZERO_ONE
-from mlprga.search.presets import preset_of
-from mlprga.search.progress import Progress
+from mlprga.estimators.classifier import DecisionRule
+from mlprga.estimators.fitting import FitResult
+from mlprga.estimators.new_rows import ParsedRows, parse_rows
+from mlprga.estimators.reasons import shapley_table
+from mlprga.networks.stack import Stack
 from mlprga.storage.fitted import Fitted
-from mlprga.tables.columns.inference import LeftOut
-from mlprga.tables.encodings.table import Table
-from mlprga.tables.folds.dependence import FOLDS_ON_TIME, Dependence
-from mlprga.tables.folds.leakage import Leak, TargetLeakWarning, find_leaks
-from mlprga.tables.folds.time_order import is_auto
+from mlprga.storage.portable import Answers, inputs_of, with_codes_from
+from mlprga.tables.columns.frames import as_frame
+from mlprga.tables.folds.leakage import TargetLeakWarning
 
-# A checkpoint may be resumed with other values of these. `cv` is checked by the folds that it gives.
-_FREE_TO_CHANGE = (
-    "n_generations", "time_limit", "checkpoint", "n_jobs", "verbose", "ensemble_size", "cv", "threshold", "costs",
-    "pos_label",
-)  # fmt: skip
-_WHY_LEFT_OUT: dict[str, str] = {
-    LeftOut.NAME: "its text is different in nearly every row, like a name or an id.",
-    LeftOut.RARE: "none of its values is in three rows, and a model keeps nothing of a rarer one.",
-    LeftOut.ID: "it looks like a row counter or an id. To learn from it, give it the dtype 'Float64'.",
-}
+if TYPE_CHECKING:
+    import keras
+
+# Only some fits give these, so one that does not must not leave the last one's behind.
+_OPTIONAL_ATTRIBUTES = ("feature_names_in_", "target_names_", "feature_importances_")
 
 
-class ColumnLeftOutWarning(UserWarning):
-    """A column looks like a name or an id, and is not used."""
+class TableEstimator(BaseEstimator):
+    """What every estimator of this package can do once it is fitted.
 
+    A subclass has the parameters and `predict`, and a `fit` that hands its result to `_adopt`.
+    A classifier also overrides `_decision_rule`.
+    """
 
-class TableEstimator(FittedEstimator):
-    checkpoint: str | os.PathLike[str] | None
-    random_state: Any
-    n_jobs: int | None
+    verbose: int
+    _keras_attributes: tuple[str, ...] = ("model_",)  # built on first use, and never pickled
 
-    def _check_target(self, table: Table) -> None:
-        """That the parameters suit it."""
+    def encode(self, X: Any) -> np.ndarray:
+        """Turn X into the filled and scaled float32 matrix that the Keras models take.
 
-    def _check_shared_parameters(self) -> None:
-        check_n_jobs(self.n_jobs)
-        if not isinstance(self.random_state, np.random.RandomState | np.random.Generator | None):
-            check_count("random_state", self.random_state, 0)
-        if not isinstance(self.checkpoint, str | os.PathLike | None):
-            raise ValueError(f"checkpoint must be None or a file's path; got {self.checkpoint!r}.")
+        Parameters
+        ----------
+        X : DataFrame or array
+            With the columns that the estimator was trained on.
 
-    @contextmanager
-    def _begin(
-        self, table: Table, path: Any, n_seeds: int
-    ) -> Iterator[tuple[Checkpoint, list[int]]]:
-        """The checkpoint and the seeds. Without a `random_state` they are fresh, or those that the checkpoint has."""
-        for name, reason in table.schema.left_out.items():
-            if reason in _WHY_LEFT_OUT:
-                warnings.warn(
-                    f"Column {name!r} is left out: {_WHY_LEFT_OUT[reason]}", ColumnLeftOutWarning, 4
-                )
-        state = self.random_state
-        state = state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state
-        with open_checkpoint(path) as checkpoint:
-            seeds = checkpoint.recall(
-                "seeds", np.random.default_rng(state).integers(2**62, size=n_seeds).tolist()
-            )
-            if checkpoint:
-                checkpoint.insist({"estimator": type(self).__name__})
-                # The ranges of DEFAULT_SPACE have changed. A record names its whole network, so none can be misused.
-                space = getattr(self, "space", None)
-                is_of_default = isinstance(space, dict) and preset_of(space).name == "default"
-                # So has the reading of the ensemble paper, whose records now have keys of their own.
-                is_of_paper = getattr(self, "loss", None) == ZERO_ONE
-                changed = ["space"] * is_of_default + ["loss", "algorithm"] * is_of_paper
-                checkpoint.insist({**self._fixed_settings(), "seeds": seeds}, changed)
-            yield checkpoint, seeds
+        Returns
+        -------
+        ndarray of shape (rows, inputs)
 
-    def _tie_to_rows(
-        self, checkpoint: Checkpoint, table: Table, dataset: EncodedDataset | None = None
-    ) -> None:
-        if checkpoint:
-            folds = {"folds (cv or groups)": dataset.folds_digest} if dataset else {}
-            checkpoint.insist_on_rows(
-                {"data": digest(table.matrix, table.targets, table.weights), **folds}
-            )
-
-    def _for_folds(
-        self, dependence: Dependence, cv: Any, time: Any, follows_paper: bool
-    ) -> Dependence:
-        """What the folds go by. A splitter overrules the order of time, and the papers' folds are plain."""
-        if not isinstance(cv, Integral | None) or (follows_paper and is_auto(time)):
-            dependence = replace(dependence, order=None)
-        return replace(dependence, copies=None) if follows_paper else dependence
-
-    def _say_how_rows_depend(self, dependence: Dependence, time: Any, progress: Progress) -> None:
-        """Not to a caller that hands over the times, as the command line does: it has looked, and tells the user."""
-        if isinstance(time, str):
-            for note in dependence.notes(FOLDS_ON_TIME):
-                progress.say(note)
-
-    def _leaks(self, table: Table, frame: pd.DataFrame, dependence: Dependence) -> list[Leak]:
-        rows = np.flatnonzero(np.bincount(table.sources))  # without those of weight zero
-        used = frame if len(rows) == len(frame) else frame.iloc[rows]
-        return find_leaks(
-            used,
-            table.given_targets[rows],
-            table.n_classes > 0,
-            table.schema,
-            dependence.take(rows),
-        )
-
-    def _warn_of(self, leaks: list[Leak]) -> None:
-        """At the end of `fit`, beside the score."""
-        for leak in leaks:
-            warnings.warn(leak.message(), TargetLeakWarning, stacklevel=3)
-
-    def _fixed_settings(self) -> dict[str, str]:
-        settings = {
-            name: value
-            for name, value in self.get_params(deep=False).items()
-            if name not in _FREE_TO_CHANGE
-        }
-        # Without addresses, nor a default that the checkpoints of format 1 lack.
-        return {
-            name: re.sub(r" at 0x\w+|, fixed_noise=False", "", repr(value))
-            for name, value in settings.items()
-        }
-
-    def _adopt(
-        self,
-        table: Table,
-        fitted: Fitted,
-        inputs: np.ndarray,
-        importances: Mapping[Any, float] | None,
-    ) -> None:
-        """Called only once training has succeeded, so that a failed `fit` leaves the last model whole.
-
-        `inputs` are those of the table's matrix that the model reads, and `importances` are by column name.
+        Examples
+        --------
+        >>> search.model_(search.encode(X))
         """
-        rows = rows_for_background(len(table.targets))
-        encoded = fitted.encoder.transform(table.matrix[rows][:, inputs])
-        with one_blas_thread:
-            background = made_up_background(
-                fitted.ensemble, encoded, table.weights[rows], fitted.schema.owners()
+        return self._fitted.encoder.transform(self._parse(X).rows.matrix)
+
+    def row_notes(self, X: Any) -> np.ndarray:
+        """Say what in each row is unlike training: a new category, a far value, or a new gap.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+
+        Returns
+        -------
+        ndarray of texts
+            Such as "lot is far out; town is new", and "" for an ordinary row.
+        """
+        return self._parse(X, warns=False).rows.notes()
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name each column of `encode(X)`, such as "age", "town=Ayr" or "age (is missing)".
+
+        `input_features` is for scikit-learn, and is not used: the names are those of training.
+        """
+        return np.array(self._fitted.schema.features(), dtype=object)
+
+    def explain(self, X: Any, output: Any = None, background: Any = None) -> pd.DataFrame:
+        """Return Shapley values: how far each column moves each row's prediction from a base value.
+
+        The values are exact for up to 8 columns, and estimated from a sample for more.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+        output : a class, the name of one of several targets, or None
+            What to explain. None is a regressor's prediction, the probability of the positive one
+            of two classes, or with more classes that of each row's predicted class.
+        background : DataFrame, array or None
+            The rows to compare with; the time grows with their number. None is up to 32 made-up
+            rows like training's.
+
+        Returns
+        -------
+        DataFrame of shape (rows, columns of training)
+            A row's sum is its prediction less `attrs["base_value"]`, the mean prediction for the
+            background. Where the class goes by the row, that is a dict by class.
+
+        Examples
+        --------
+        >>> reasons = regressor.explain(X[:5])
+        >>> reasons.sum(axis=1) + reasons.attrs["base_value"]  # regressor.predict(X[:5])
+        """
+        fitted = self._fitted
+        parsed = self._parse(X)
+        encoded = self.encode(parsed)
+        if fitted.schema.sparse_width:
+            raise ValueError(
+                "explain is for tables and narrow matrices; "
+                "this model learnt from a wide sparse one."
             )
-        for stale in (*KERAS_MODELS, "feature_names_in_", "target_names_", "feature_importances_"):
+        others = fitted.background if background is None else self.encode(background)
+        rule = self._decision_rule()
+        if rule is None or self._target_names:
+            outputs = self._position_of_target(output)
+        else:
+            outputs = rule.classes_to_explain(output, lambda: fitted.ensemble.predict(encoded))
+        reasons, bases = shapley_table(fitted, encoded, others, outputs, self.verbose)
+        reasons.index = parsed.rows.frame.index
+        if rule and np.ndim(outputs):
+            reasons.attrs["base_value"] = dict(zip(rule.classes.tolist(), bases, strict=True))
+        else:
+            reasons.attrs["base_value"] = bases[outputs]
+        return reasons
+
+    @cached_property
+    def model_(self) -> "keras.Model":
+        """What `predict` uses, as a Keras model of stock layers over `encode(X)`.
+
+        The first use imports Keras.
+        """
+        fitted = self._fitted
+        from mlprga.networks.keras_models import from_ensemble
+
+        return from_ensemble(fitted.ensemble, fitted.target_units)
+
+    def export_keras(
+        self, path: str | os.PathLike[str], portable: bool = False, X: Any = None
+    ) -> dict[Any, str]:
+        """Write one `.keras` file that takes the raw columns and needs only TensorFlow.
+
+        Parameters
+        ----------
+        path : str or path
+            It must end in `.keras`.
+        portable : bool
+            True gives a model that converts to TFLite and ONNX. It takes float32 numbers, and int32
+            codes in place of text. A `.json` file beside it says what the codes mean, and
+            `portable_inputs` applies that to a table.
+        X : DataFrame or None
+            For a portable export of a loaded model: the training table. A model file knows the
+            values of a column of over 100 only by their hashes, and the `.json` file can list just
+            those that X has.
+
+        Returns
+        -------
+        dict
+            Each column's name in that model: its own, with `_` for all but ASCII letters and
+            digits.
+
+        Examples
+        --------
+        >>> names = search.export_keras("model.keras")
+        >>> inputs = {name: X[column].to_numpy() for column, name in names.items()}
+        >>> keras.models.load_model("model.keras")(inputs)
+        """
+        fitted = self._fitted
+        import keras
+
+        if keras.backend.backend() != "tensorflow" and not portable:
+            raise NotImplementedError(
+                "A model that reads text needs TensorFlow: set KERAS_BACKEND=tensorflow."
+            )
+        from mlprga.storage.export import export_keras
+
+        if X is not None:
+            frame = fitted.schema.named(as_frame(X), type(self).__name__)
+            fitted = replace(fitted, schema=with_codes_from(fitted.schema, frame))
+        answers = Answers(target_names=self._target_names)
+        if rule := self._decision_rule():
+            answers = Answers(rule.classes, rule.class_factors(), self._target_names)
+        return export_keras(fitted, self.model_, answers, path, portable)
+
+    def portable_inputs(self, X: Any) -> dict[str, np.ndarray]:
+        """Return the rows of X as the model of `export_keras(path, portable=True)` takes them.
+
+        It warns of rows that are unlike training's, or refuses them, which that model cannot do.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+
+        Returns
+        -------
+        dict
+            A float32 or int32 array for each of that model's inputs, by name.
+
+        Examples
+        --------
+        >>> onnxruntime.InferenceSession("model.onnx").run(None, search.portable_inputs(X))
+        """
+        rows, conventions = self._parse(X)
+        return inputs_of(self._fitted.schema, rows.frame, conventions)
+
+    def column_kinds(self) -> dict[Any, str]:
+        """Return the columns that `predict` needs, each with how it is read, such as "number"."""
+        return {column.name: column.kind for column in self._fitted.schema.columns}
+
+    def wiring(self) -> tuple[list[str], list[np.ndarray]]:
+        """Return the names of one network's inputs, and the kernel of each of its layers.
+
+        The network is a search's winner, the evolved network, or a stack's meta-learner.
+        """
+        fitted = self._fitted
+        model = fitted.front[-1] if fitted.front else fitted.ensemble.members[0]
+        network = model.network
+        names = fitted.schema.features()
+        if isinstance(network, Stack):
+            n_predictions = network.meta.inputs[-1] + 1 - len(names)
+            names += [f"prediction {number + 1}" for number in range(n_predictions)]
+            names = [names[position] for position in network.meta.inputs]
+            network = network.meta.network
+        elif model.scaler and model.scaler.pieces:
+            sources = model.scaler.pieces.source[len(names) :]
+            names += [f"{names[source]} (a bin)" for source in sources]
+        return names, [kernel.copy() for kernel, _ in network.dense_weights()]
+
+    def _adopt(self, result: FitResult) -> Self:
+        """End a `fit`. Nothing is set before this, so a failed one leaves the last model whole."""
+        self._hold(result.fitted, result.attributes)
+        if result.is_interrupted:
+            raise KeyboardInterrupt
+        for leak in result.leaks:  # last, so that it stands beside the score
+            warnings.warn(leak.message(), TargetLeakWarning, stacklevel=3)
+        return self
+
+    def _hold(self, fitted: Fitted, attributes: Mapping[str, Any]) -> None:
+        """Take on a model, and the attributes that describe it."""
+        for stale in (*self._keras_attributes, *_OPTIONAL_ATTRIBUTES):
             self.__dict__.pop(stale, None)
-        label_classes = table.classes if table.target_names else None
-        # A wide sparse matrix is one column, so its made-up rows would be real ones.
-        self._fitted = replace(
-            fitted,
-            background=None if table.schema.sparse_width else background,
-            label_classes=label_classes,
-        )
-        if table.target_names:
-            self.target_names_ = table.target_names
-        if table.classes is not None:  # several labels are numbered, as by `MLPClassifier`
-            self.classes_ = (
-                np.arange(len(table.target_names)) if table.target_names else table.classes
+        self.__dict__.update(attributes)
+        self._held = fitted
+
+    @property
+    def _fitted(self) -> Fitted:
+        """What the estimator predicts with. Before `fit`, this raises `NotFittedError`."""
+        check_is_fitted(self)
+        return self._held
+
+    @property
+    def _target_names(self) -> list[Any] | None:
+        return vars(self).get("target_names_")
+
+    def _decision_rule(self) -> DecisionRule | None:
+        """Return how a class is chosen from the probabilities, or None for a regressor."""
+        return None
+
+    def _parse(self, X: Any, warns: bool = True) -> ParsedRows:
+        return X if isinstance(X, ParsedRows) else parse_rows(self._fitted, X, self, warns=warns)
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        """Return the model's probabilities, or its standardised values."""
+        return self._fitted.ensemble.predict(self.encode(X))
+
+    def _in_training_order(self, y: Any) -> Any:
+        """Put several targets in training's order. They are found by name, as X's columns are."""
+        names = self._target_names
+        has_the_names = names and isinstance(y, pd.DataFrame) and set(y.columns) == set(names)
+        return y[names] if has_the_names else y
+
+    def _position_of_target(self, name: Any) -> int:
+        """Return which of the model's outputs `explain` is asked about."""
+        names = self._target_names
+        if names and name not in names:
+            raise ValueError(
+                f"Name the target to explain: output must be one of {names}; got {name!r}."
             )
-        self.n_features_in_ = table.schema.sparse_width or len(table.schema.names)
-        self.left_out_ = dict(table.schema.left_out)
-        if all(isinstance(name, str) for name in table.schema.names):
-            self.feature_names_in_ = np.array(table.schema.names, dtype=object)
-        if importances is not None and not table.schema.sparse_width:
-            self.feature_importances_ = np.array(
-                [importances.get(name, 0.0) for name in table.schema.names]
-            )
+        if not names and name is not None:
+            raise ValueError(f"This model has one target, so output must be None; got {name!r}.")
+        return names.index(name) if names else 0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+    def __dir__(self) -> list[str]:
+        """Leave out unbuilt Keras models: scikit-learn's notebook view reads all that is here."""
+        unbuilt = set(self._keras_attributes) - vars(self).keys()
+        return [
+            name for name in object.__dir__(self) if name not in unbuilt and hasattr(self, name)
+        ]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the Keras models, so that unpickling needs no TensorFlow."""
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name not in self._keras_attributes}

@@ -1,22 +1,29 @@
-"""MLPRGA+5 and its successor: evolve a network's hyperparameters, and train each candidate by gradient."""
+"""MLPRGA+5 and its successor: hyperparameters are evolved, and each candidate is trained."""
 
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from deap.base import Toolbox
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from mlprga.estimators.classifier import TableClassifier
-from mlprga.estimators.search_estimator import SearchEstimator
+from mlprga.estimators import searching
+from mlprga.estimators.classifier import DecisionRule
+from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.evolution import Algorithm
 from mlprga.inspection.intervals import Doubt, spread_over
 from mlprga.search.scoring import Scoring
 
+if TYPE_CHECKING:
+    import keras
 
-class MLPRGAClassifier(TableClassifier, SearchEstimator):
+
+class MLPRGAClassifier(ClassifierMixin, TableEstimator):
     """Evolves multilayer perceptrons' hyperparameters by cross-validation, and averages the best.
 
     Parameters
@@ -25,37 +32,43 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
         A dict has hyperparameter names, each with a `Real`, `Integer`, `Choice` or fixed value.
     algorithm : "rga", "ga", "pso", "odma", "random" or an algorithm instance
     population_size, n_generations : int or None
-        The generations come after the initial population. In the default space, None searches while the ensemble
-        gains, up to an amount of work that follows from the table's size; elsewhere it is 30 and 10.
+        The generations come after the initial population. In the default space, None searches while
+        the ensemble gains, up to an amount of work that follows from the table's size. In any other
+        space it is 30 and 10.
     time_limit : float or None
-        The most seconds that `fit` or `refit` may take. The default search uses them up, unless it has
-        `n_generations`. A search that it cuts short does not repeat exactly.
-        If no network can learn in that time, a `RuntimeError` says how long one needs.
+        The most seconds that `fit` or `refit` may take. The default search uses them up, unless it
+        has `n_generations`. A search that it cuts short does not repeat exactly. If no network can
+        learn in that time, a `RuntimeError` says how long one needs.
     cv : int, splitter, list of (train, test) or None
-        A number gives shuffled, stratified folds, or spans of time: see `fit`. None is 5, or 8 in the
-        default space on up to 10,000 rows. With any folds, the model learns from every row.
+        A number gives shuffled, stratified folds, or spans of time: see `fit`. None is 5, or 8 in
+        the default space on up to 10,000 rows. With any folds, the model learns from every row.
     subsample : int or None
         On a longer table, candidates are ranked on about this many rows, and those chosen are then
         trained on all. None ranks them on all.
     scoring : str, scorer or None
-        Any scikit-learn scorer, or a function (estimator, X, y). None is log loss, or the paper's accuracy.
+        Any scikit-learn scorer, or a function (estimator, X, y). None is log loss, or in the
+        paper's space accuracy.
     prune : bool or None
-        Drop candidates that are not needed after their first folds. None does, except in the paper's space.
+        Drop candidates that are not needed after their first folds. None does, except in the
+        paper's space.
     ensemble_size : int or None
-        The most candidates to average, each with several networks; 1 is the winner alone, trained on
-        all rows. None is 16, or 1 in the paper's space and with `max_weights`.
+        The most candidates to average, each with several networks; 1 is the winner alone, trained
+        on all rows. None is 16, or 1 in the paper's space and with `max_weights`.
     max_weights : int or None
         The most weights and biases of any one network.
     threshold : float or None
-        With two classes, `predict` says the positive one from this probability on; several labels may have one each.
-        None is 0.5, or what does best out of fold for a `scoring` such as "f1". It has no part in the search.
+        With two classes, `predict` says the positive one from this probability on; several labels
+        may have one each. None is 0.5, or what does best out of fold for a `scoring` such as "f1".
+        It has no part in the search.
     costs : dict or None
-        Such as {"false_positive": 1, "false_negative": 5}. The threshold is then the one that costs least.
+        Such as {"false_positive": 1, "false_negative": 5}. The threshold is then the one that costs
+        least.
     pos_label : a class or None
-        The positive class, for those two, for `explain` and for named scores. None is the later one in sort order.
+        The positive class, for `threshold`, `costs`, `explain` and named scores. None is the later
+        one in sort order.
     class_weight : None, "balanced" or dict
-        Multiplies `sample_weight`, in training and in scoring. That shifts `predict_proba`, so to favour a class,
-        `threshold`, `costs` or scoring="balanced_accuracy" is the better tool.
+        Multiplies `sample_weight`, in training and in scoring. That shifts `predict_proba`, so to
+        favour a class, `threshold`, `costs` or scoring="balanced_accuracy" is the better tool.
     engine : "auto", "cpu", "batched" or "keras"
         "auto" is "cpu". "batched" is for a GPU, where its speed is not measured.
     checkpoint : path or None
@@ -73,15 +86,16 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
     best_score_ : float
         The winner's score in the search. Being the best of many, it is no estimate for new rows.
     history_ : DataFrame
-        A row per candidate: generation, score, n_weights, its hyperparameters, the `n_folds` and `work`
-        that it took, and whether it `reused` the score of an equal network.
+        A row per candidate: generation, score, n_weights, its hyperparameters, the `n_folds` and
+        `work` that it took, and whether it `reused` the score of an equal network.
     logbook_ : deap.tools.Logbook
         The population's scores by generation.
     pareto_front_ : DataFrame
         The best candidate at each size, smallest first; see `pareto_model`.
     ensemble_ : DataFrame or None
-        The members, each with its `share` and its `sharpness`, the inverse temperature of its logits.
-        A last row without hidden layers is the mean, or the class priors, where that has joined them.
+        The members. `share` is each one's weight in the average, and `sharpness` the inverse
+        temperature of its logits. A last row without hidden layers is the mean, or the class
+        priors, where that has joined them.
     best_model_, model_ : keras.Model
         The winner trained on all rows, and what `predict` uses. Both take `encode(X)`.
     engine_ : str
@@ -91,15 +105,18 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
     threshold_ : float
         The threshold in force, for `positive_class_`. It can be set.
     feature_importances_ : ndarray
-        For each column of X, its share of the rise in loss on held-out rows when one column at a time is shuffled.
+        For each column of X, its share of the rise in loss on held-out rows when one column at a
+        time is shuffled.
     target_names_ : list
-        Only if y had several columns: their names.
+        Only if y had several columns: their names. `predict_proba` then has a column for each.
 
     Examples
     --------
     >>> search = MLPRGAClassifier(random_state=0).fit(X_train, y_train)
     >>> search.score(X_test, y_test), search.best_params_
     """
+
+    _keras_attributes = ("model_", "best_model_")
 
     def __init__(
         self,
@@ -125,16 +142,177 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
         random_state: Any = None,
         verbose: int = 1,
     ) -> None:
-        super().__init__(
-            space, algorithm=algorithm, population_size=population_size, n_generations=n_generations,
-            time_limit=time_limit, cv=cv, subsample=subsample, scoring=scoring, prune=prune,
-            ensemble_size=ensemble_size, max_weights=max_weights, engine=engine, checkpoint=checkpoint, n_jobs=n_jobs,
-            random_state=random_state, verbose=verbose,
-        )  # fmt: skip
+        self.space = space
+        self.algorithm = algorithm
+        self.population_size = population_size
+        self.n_generations = n_generations
+        self.time_limit = time_limit
+        self.cv = cv
+        self.subsample = subsample
+        self.scoring = scoring
+        self.prune = prune
+        self.ensemble_size = ensemble_size
+        self.max_weights = max_weights
         self.threshold = threshold
         self.costs = costs
         self.pos_label = pos_label
         self.class_weight = class_weight
+        self.engine = engine
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto"
+    ) -> Self:
+        """Search, and keep the best. After Ctrl-C, the estimator holds a model of what was found.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (rows, columns)
+            Numbers, categories, free text, dates and gaps, as they come.
+        y : a label for each row
+            Or several columns of labels with the same two values, such as 0 and 1.
+        sample_weight : a number for each row, or None
+        groups : a value for each row, or None
+            Rows of one group never score each other. Nor do copies of a row, which are found
+            without it.
+        time : "auto", a column's name, a time for each row, or None
+            Folds keep neighbours in time together. "auto" does so if the rows are in order of a
+            date. None shuffles them, and a splitter in `cv` overrules this.
+
+        Returns
+        -------
+        self
+        """
+        return self._adopt(searching.fit(self, X, y, sample_weight, groups, time))
+
+    def refit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto"
+    ) -> Self:
+        """Train what the search chose on other rows, such as all of them, without searching again.
+
+        `time_limit` and `max_weights` hold as in `fit`: where new categories add inputs, layers are
+        narrowed. If the class priors have joined the ensemble, their weight is measured again.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups, time
+            As in `fit`.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> search.fit(X_train, y_train).score(X_test, y_test)
+        >>> search.refit(X, y)
+        """
+        y = self._in_training_order(y)
+        return self._adopt(searching.refit(self, self._fitted, X, y, sample_weight, groups, time))
+
+    def toolbox(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto"
+    ) -> Toolbox:
+        """Return the DEAP toolbox that `fit` would search with, for a loop of your own.
+
+        The estimator is not changed.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups, time
+            As in `fit`. The space, folds, scoring, `max_weights` and engine are the estimator's.
+
+        Returns
+        -------
+        deap.base.Toolbox
+            `individual()` and `population(n)` give chromosomes: lists of genes in [0, 1], with a
+            `fitness` to maximise.
+            `describe(chromosome)` gives its hyperparameters.
+            `evaluate(chromosome)` gives its `(score,)` on the folds.
+            `decode(chromosome, trained=False)` gives a `keras.Sequential` over `encode(X)`.
+            `map(toolbox.evaluate, chromosomes)` trains a whole generation at once.
+            `select`, `mate` and `mutate` are DEAP's tournament, bounded SBX and polynomial
+            mutation.
+
+        Examples
+        --------
+        >>> toolbox = MLPRGAClassifier("paper").toolbox(X, y)
+        >>> population = toolbox.population(20)
+        >>> population, logbook = deap.algorithms.eaSimple(population, toolbox, 0.9, 0.3, ngen=5)
+        >>> model = toolbox.decode(deap.tools.selBest(population, 1)[0], trained=True)
+        >>> model(toolbox.encode(X))
+        """
+        return searching.toolbox(self, X, y, sample_weight, groups, time)
+
+    @cached_property
+    def best_model_(self) -> "keras.Sequential":
+        """The winner, trained on all rows, over `encode(X)`. The first use imports Keras."""
+        check_is_fitted(self)
+        return self.model_ if self.ensemble_ is None else self.pareto_model(-1)
+
+    def pareto_model(self, row: int) -> "keras.Sequential":
+        """Return the network in this row of `pareto_front_`, trained on all rows.
+
+        Parameters
+        ----------
+        row : int
+            0 is the smallest network, and −1 the winner.
+
+        Returns
+        -------
+        keras.Sequential
+            It takes `encode(X)`.
+
+        Examples
+        --------
+        >>> search.pareto_model(0)(search.encode(X))
+        """
+        return searching.pareto_model(self._fitted, row)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probabilities: a row per row of X, and a column per class of `classes_`."""
+        return self._outputs(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class: of two, by `threshold_`; of more, the likeliest.
+
+        After a search by a score such as balanced accuracy, it is the class that serves that best.
+        """
+        return self.classes_for(self.predict_proba(X))
+
+    def classes_for(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return what `predict` says, given what `predict_proba` said, so both take one pass."""
+        return self._decision_rule().classes_for(probabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict`. With several labels, all of a row's must be right."""
+        y = self._in_training_order(y)
+        return self._decision_rule().accuracy(self.predict(X), y, sample_weight)
+
+    @property
+    def threshold_(self) -> Any:
+        """The probability from which `predict` says the positive class; None for over two classes.
+
+        It is `threshold`, or what `costs` imply, or what was tuned for `scoring`, or else 0.5.
+        Setting it, or either of those parameters, takes effect at once, without another `fit`.
+        """
+        return self._decision_rule().threshold()
+
+    @threshold_.setter
+    def threshold_(self, value: Any) -> None:
+        self.threshold = value
+        self.costs = None
+
+    @property
+    def positive_class_(self) -> Any:
+        """The class that `threshold_` is about: `pos_label`, the later of two, or None of more."""
+        return self._decision_rule().positive_class()
+
+    def _decision_rule(self) -> DecisionRule:
+        return DecisionRule.of(self, self._fitted)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -142,9 +320,10 @@ class MLPRGAClassifier(TableClassifier, SearchEstimator):
         return tags
 
 
-class MLPRGARegressor(MultiOutputMixin, RegressorMixin, SearchEstimator):
-    """`MLPRGAClassifier` for a numeric target, with its parameters and attributes but for those about classes.
+class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
+    """Evolves and averages multilayer perceptrons for a numeric target, or for several.
 
+    It has the parameters and attributes of `MLPRGAClassifier`, except for those about classes.
     The target is scaled inside: `predict`, the Keras models and all scores are in its own units.
     `scoring=None` is the root mean squared error, negated; for several targets, their mean R².
 
@@ -153,19 +332,96 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, SearchEstimator):
     >>> MLPRGARegressor(random_state=0).fit(X_train, prices).predict(X_test)
     """
 
+    _keras_attributes = ("model_", "best_model_")
+
+    def __init__(
+        self,
+        space: str | Mapping[str, Any] = "default",
+        *,
+        algorithm: str | Algorithm = "rga",
+        population_size: int | None = None,
+        n_generations: int | None = None,
+        time_limit: float | None = None,
+        cv: Any = None,
+        subsample: int | None = 100_000,
+        scoring: Scoring | None = None,
+        prune: bool | None = None,
+        ensemble_size: int | None = None,
+        max_weights: int | None = None,
+        engine: str = "auto",
+        checkpoint: str | os.PathLike[str] | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: int = 1,
+    ) -> None:
+        self.space = space
+        self.algorithm = algorithm
+        self.population_size = population_size
+        self.n_generations = n_generations
+        self.time_limit = time_limit
+        self.cv = cv
+        self.subsample = subsample
+        self.scoring = scoring
+        self.prune = prune
+        self.ensemble_size = ensemble_size
+        self.max_weights = max_weights
+        self.engine = engine
+        self.checkpoint = checkpoint
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto"
+    ) -> Self:
+        """Search, and keep the best. After Ctrl-C, the estimator holds a model of what was found.
+
+        y has a number for each row, or several columns of numbers. The other arguments are those of
+        `MLPRGAClassifier.fit`.
+        """
+        return self._adopt(searching.fit(self, X, y, sample_weight, groups, time))
+
+    def refit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto"
+    ) -> Self:
+        """Train what the search chose on other rows, such as all of them, without searching again.
+
+        It works as `MLPRGAClassifier.refit` does. The intervals are measured again on these rows,
+        and so is the weight of the mean, if that has joined the ensemble.
+        """
+        y = self._in_training_order(y)
+        return self._adopt(searching.refit(self, self._fitted, X, y, sample_weight, groups, time))
+
+    def toolbox(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto"
+    ) -> Toolbox:
+        """Return the DEAP toolbox that `fit` would search with: see `MLPRGAClassifier.toolbox`."""
+        return searching.toolbox(self, X, y, sample_weight, groups, time)
+
+    @cached_property
+    def best_model_(self) -> "keras.Sequential":
+        """The winner, trained on all rows, over `encode(X)`. The first use imports Keras."""
+        check_is_fitted(self)
+        return self.model_ if self.ensemble_ is None else self.pareto_model(-1)
+
+    def pareto_model(self, row: int) -> "keras.Sequential":
+        """Return the network in this row of `pareto_front_`: 0 is the smallest, −1 the winner."""
+        return searching.pareto_model(self._fitted, row)
+
     def predict(self, X: Any) -> np.ndarray:
-        """Returns a value for each row of X, in the target's own units; for several targets, a column each."""
-        return self._as_y_was(self._in_own_units(self._outputs(X)))
+        """Return each row's value, in the target's units; for several targets, a column each."""
+        return self._shaped_like_y(self._in_own_units(self._outputs(X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Returns the R² of `predict`; with several targets, their mean."""
+        """Return the R² of `predict`; with several targets, their mean."""
         return float(super().score(X, self._in_training_order(y), sample_weight))
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """A range for each row that holds its true value with this probability, on rows like those of training.
+        """Return for each row a range that holds its true value with this probability.
 
-        It is built from the search's out-of-fold errors, and is wider where the model is less sure. Where a cell is
-        unlike training's, such as a gap in a column that had none, it is wider by what that column was worth.
+        That holds for rows like those of training. The range is built from the search's out-of-fold
+        errors, and is wider where the model is less sure. Where a cell is unlike training's, such
+        as a gap in a column that had none, it is wider by what that column was worth.
 
         Parameters
         ----------
@@ -184,33 +440,32 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, SearchEstimator):
         """
         if not (isinstance(coverage, Real) and 0 < coverage < 1):
             raise ValueError(f"coverage must lie between 0 and 1, such as 0.9; got {coverage!r}.")
-        rows, fitted = self._new_rows(X), self._fitted
+        rows, conventions = self._parse(X)
+        fitted = self._fitted
         if fitted.intervals is None or fitted.target_units is None:
             raise ValueError(
-                "This model has kept no out-of-fold errors to build intervals from: it is of the first release, "
-                "or its search was stopped. Run fit again."
+                "This model has kept no out-of-fold errors to build intervals from: it is of the "
+                "first release, or its search was stopped. Run fit again."
             )
-        encoded, spread = fitted.encoder.transform(rows.matrix), fitted.target_units[1]
+        encoded = fitted.encoder.transform(rows.matrix)
         values, disagreement = fitted.ensemble.mean_and_spread(encoded)
-        doubt = Doubt(disagreement * spread, np.zeros_like(values))
+        of_cells = np.zeros_like(values)
         if rows.unknown and fitted.background is not None:
-            unknown = [
-                (fitted.schema.spans[place], is_unknown)
-                for place, is_unknown in rows.unknown.items()
-            ]
-            doubt = doubt._replace(
-                of_cells=spread_over(fitted.ensemble, encoded, unknown, fitted.background) * spread
-            )
-        has_own_schema = fitted.intervals.schema is not fitted.schema
-        matrix = (
-            self._unscaled(fitted.intervals.schema, rows.frame) if has_own_schema else rows.matrix
-        )
+            spans = fitted.schema.spans
+            unknown = [(spans[column], in_rows) for column, in_rows in rows.unknown.items()]
+            of_cells = spread_over(fitted.ensemble, encoded, unknown, fitted.background)
+        _, spread = fitted.target_units
+        doubt = Doubt(disagreement * spread, of_cells * spread)
+        matrix = rows.matrix
+        schema = fitted.intervals.schema
+        if schema is not fitted.schema:  # a refit had no time to measure the intervals again
+            matrix = schema.encode(schema.named(rows.frame, type(self).__name__), conventions)
         ends = fitted.intervals.predict(matrix, self._in_own_units(values), doubt, coverage)
-        return self._as_y_was(ends)
+        return self._shaped_like_y(ends)
 
-    def _in_own_units(self, values: np.ndarray) -> np.ndarray:
+    def _in_own_units(self, standardised: np.ndarray) -> np.ndarray:
         mean, spread = self._fitted.target_units or (0.0, 1.0)
-        return values * spread + mean
+        return standardised * spread + mean
 
-    def _as_y_was(self, by_target: np.ndarray) -> np.ndarray:
-        return by_target if hasattr(self, "target_names_") else by_target[:, 0]
+    def _shaped_like_y(self, by_target: np.ndarray) -> np.ndarray:
+        return by_target if self._target_names else by_target[:, 0]

@@ -1,1 +1,5 @@
-"""Joins evolution to networks: genes to descriptions, and generations to scores."""
+"""The searches, which join evolution to networks: genes become networks, and networks get scores.
+
+A hyperparameter search starts at `hyperparameters.tune`. The evolution of a network's weights
+starts at `evolved_weights.evolve_network`.
+"""

@@ -1,96 +1,88 @@
-"""Work, counted from shapes and never timed, so that a search repeats on any machine."""
+"""The work that a search may do, and the fitting of candidates into it.
 
-from collections.abc import Callable, Iterator
+Work is a count of floating-point operations. It is worked out from shapes and never timed, so that
+a search repeats on any machine.
+"""
+
 from dataclasses import dataclass
 from itertools import pairwise
-from math import ceil
-from typing import Any, TypeVar
+from math import ceil, inf
+from typing import Any
 
 from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
 from mlprga.networks.spec import NetworkSpec, count_weights, output_for
+from mlprga.search.deadlines import share_of_limit_per_candidate
+from mlprga.search.plan import Plan, Pruning
 
-_FEWEST_CANDIDATES = 2.5  # that a budget must pay for, on every fold
-_FEWEST_ROWS, _MOST_ROWS = 2500, 200_000  # that a budget counts; a small table may need many epochs
-_PRICE = 0.02  # spending the usual work once more must lower the loss by this share
-_TOO_CHEAP_TO_ASK = 0.015  # of the usual work
-MODEST_SPEED = 60e9  # work in a second, to size candidates for a time limit
+_FEWEST_ROWS = 2500  # a smaller table gets the work of this many, as it may need many epochs
+_MOST_ROWS = 200_000
+_FEWEST_CANDIDATES = 2.5  # that the default work must pay for, on every fold
+_WITHOUT_RACING = 2  # times the default work, since most candidates then get all their folds
+
+_GAIN_FOR_EXPECTED_WORK = 0.02  # spending that once more must lower the loss by this share
+_NEGLIGIBLE = 0.015  # of the expected work
+
 # What a network needs to learn at all. A step moves a weight by about the learning rate at most.
-_FEWEST_STEPS, _LEAST_DISTANCE, _FEWEST_LBFGS_ITERATIONS = 100, 0.5, 25
-
-T = TypeVar("T")
+_FEWEST_STEPS = 100
+_LEAST_DISTANCE = 0.5
+_FEWEST_LBFGS_ITERATIONS = 25
 
 
 def default_work(dataset: EncodedDataset) -> float:
-    """In floating-point operations. It grows more slowly than the table, whose scores grow steadier."""
-    return (
-        0.75e9
-        * _passes(dataset)
-        * min(max(dataset.n_rows_in_folds, _FEWEST_ROWS), _MOST_ROWS) ** 0.7
-    )
+    """Return the work that the default search may do on this table.
+
+    It grows more slowly than the rows do, because scores on more rows are steadier.
+    """
+    n_rows = dataset.n_rows_in_folds
+    # How often an epoch on every fold reads each row, held to what five to ten folds give.
+    passes = sum(len(fold.train) for fold in dataset.folds) / n_rows
+    return 0.75e9 * min(max(passes, 4), 9) * min(max(n_rows, _FEWEST_ROWS), _MOST_ROWS) ** 0.7
 
 
 def share_of_one(dataset: EncodedDataset) -> float:
+    """Return the most work that one candidate of the default search may do, on all its folds."""
     return default_work(dataset) / _FEWEST_CANDIDATES
-
-
-def share_of_time(dataset: EncodedDataset) -> float:
-    """What one candidate may take of a time limit: a quarter for its folds, and no more than that on all rows."""
-    return min(sum(len(fold.train) for fold in dataset.folds) / len(dataset.targets), 1) / 4
-
-
-def _passes(dataset: EncodedDataset) -> float:
-    """How often an epoch on every fold reads each row, counted as for five to ten folds."""
-    return min(max(sum(len(fold.train) for fold in dataset.folds) / dataset.n_rows_in_folds, 4), 9)
 
 
 @dataclass(frozen=True)
 class Budget:
-    """`total` ends the search; `per_candidate` cuts a candidate's epochs; `max_weights` narrows its layers.
-
-    `in_time` cuts epochs too, but to no fewer than it takes to learn. After that it `may_drop_bins`.
-    """
+    """The limits on a search's work and on the size of its networks."""
 
     dataset: EncodedDataset
-    total: float = float("inf")
-    per_candidate: float = float("inf")
-    in_time: float = float("inf")
-    may_drop_bins: bool = False
-    max_weights: int | None = None
-    usual: float = float("inf")  # the work that the whole search is expected to take
+    total: float = inf  # no candidate starts once this is spent
+    per_candidate: float = inf  # its epochs are cut to keep to this
+    in_time: float = inf  # likewise, for a time limit, but to no fewer than it takes to learn
+    may_drop_bins: bool = False  # if even those epochs would take more than `in_time`
+    max_weights: int | None = None  # layers are narrowed to keep to this
+    expected: float = inf  # the work that the whole search is expected to take
 
     def widths(self, spec: NetworkSpec, fold: int = ALL_ROWS) -> tuple[int, ...]:
-        return spec.widths(
-            self.dataset.scaler(fold, spec).n_outputs,
-            output_for(self.dataset.n_classes, self.dataset.n_targets)[1],
-        )
+        """Return the number of inputs of this network, and the units of each of its layers."""
+        n_inputs = self.dataset.scaler(fold, spec).n_outputs
+        _, n_outputs = output_for(self.dataset.n_classes, self.dataset.n_targets)
+        return spec.widths(n_inputs, n_outputs)
 
-    def work(self, spec: NetworkSpec, folds: range) -> float:
-        """An upper bound, for solvers that may stop early."""
-        widths, rows = self.widths(spec), sum(len(self.dataset.folds[fold].train) for fold in folds)
-        # Three products a layer but two in the first; activations; the solver's step, once a batch.
+    def work(self, spec: NetworkSpec, folds: range | None = None) -> float:
+        """Return the work of training on these folds, or on all, if no epoch is skipped."""
+        folds = folds or range(len(self.dataset.folds))
+        n_rows = sum(len(self.dataset.folds[fold].train) for fold in folds)
+        widths = self.widths(spec)
+        # A layer takes three matrix products, but the first only two: its inputs need no gradient.
         products = 6 * sum(a * b for a, b in pairwise(widths)) - 2 * widths[0] * widths[1]
-        step = 40 * count_weights(widths) / spec.rows_per_batch(rows // len(folds))
-        return spec.max_iter * rows * (products + 10 * widths[0] + 60 * sum(widths[1:]) + step)
+        activations = 10 * widths[0] + 60 * sum(widths[1:])
+        solver_step = 40 * count_weights(widths) / spec.rows_per_batch(n_rows // len(folds))
+        return spec.max_iter * n_rows * (products + activations + solver_step)
 
-    def price(self, work: float) -> float:
-        """The share by which so much more work must lower the ensemble's loss. Zero for what is too cheap to ask."""
-        return _PRICE * work / self.usual if work > _TOO_CHEAP_TO_ASK * self.usual else 0.0
-
-    def heats(self, candidates: list[T], work_of: Callable[[T], float]) -> Iterator[list[T]]:
-        """Under a tight time limit, they race a few at a time, so that some get to finish."""
-        heat: list[T] = []
-        for candidate in candidates:
-            if heat and sum(map(work_of, (*heat, candidate))) > self.in_time / 2:
-                yield heat
-                heat = []
-            heat.append(candidate)
-        yield heat
+    def required_gain(self, work: float) -> float:
+        """Return the share by which this much more work must lower the ensemble's loss."""
+        is_negligible = work <= _NEGLIGIBLE * self.expected
+        return 0.0 if is_negligible else _GAIN_FOR_EXPECTED_WORK * work / self.expected
 
     def fit_in(self, params: dict[str, Any]) -> dict[str, Any]:
-        """The nearest hyperparameters that the budget allows."""
+        """Return the hyperparameters nearest to these that the budget allows."""
         params = self.narrowed(params)
         spec = NetworkSpec(**params)
-        per_epoch = self.work(spec, range(len(self.dataset.folds))) / spec.max_iter
+        per_epoch = self.work(spec) / spec.max_iter
         fewest = min(spec.max_iter, self._epochs_to_learn(spec))
         if self.may_drop_bins and spec.n_bins and fewest * per_epoch > self.in_time:
             return self.fit_in(params | {"n_bins": spec.n_bins // 3})
@@ -98,8 +90,9 @@ class Budget:
         return params | {"max_iter": int(epochs)} if epochs < spec.max_iter else params
 
     def narrowed(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Return the hyperparameters, made smaller step by step to keep to `max_weights`."""
         while self.max_weights and self._most_weights(NetworkSpec(**params)) > self.max_weights:
-            params = params | self._smaller(NetworkSpec(**params))
+            params = params | self._one_step_smaller(NetworkSpec(**params))
         return params
 
     def _epochs_to_learn(self, spec: NetworkSpec) -> int:
@@ -110,13 +103,11 @@ class Budget:
         return ceil(steps / ceil(n_rows / spec.rows_per_batch(n_rows)))
 
     def _most_weights(self, spec: NetworkSpec) -> int:
-        """Folds may differ by a few bins."""
-        return max(
-            count_weights(self.widths(spec, fold))
-            for fold in range(ALL_ROWS, len(self.dataset.folds))
-        )
+        """Count the weights of the largest fold's network: folds may differ by a few bins."""
+        folds = range(ALL_ROWS, len(self.dataset.folds))
+        return max(count_weights(self.widths(spec, fold)) for fold in folds)
 
-    def _smaller(self, spec: NetworkSpec) -> dict[str, Any]:
+    def _one_step_smaller(self, spec: NetworkSpec) -> dict[str, Any]:
         sizes = spec.hidden_layer_sizes
         if spec.n_bins and sizes[0] < 16:
             return {"n_bins": spec.n_bins // 3}
@@ -126,6 +117,29 @@ class Budget:
             return {"hidden_layer_sizes": sizes[:-1]}
         if sizes == (1,):
             raise ValueError(
-                f"max_weights={self.max_weights} is too few: the smallest here has {self._most_weights(spec)}."
+                f"max_weights={self.max_weights} is too few: "
+                f"the smallest here has {self._most_weights(spec)}."
             )
         return {"hidden_layer_sizes": tuple(max(1, int(size * 0.9)) for size in sizes)}
+
+
+def budget_for(plan: Plan, dataset: EncodedDataset, affordable: float | None) -> Budget:
+    """Return a search's budget. `affordable` is the work that its time limit allows, if any."""
+    limits_candidates = plan.space.preset.limits_candidates
+    default = default_work(dataset)
+    if affordable is not None:
+        return Budget(
+            dataset,
+            in_time=affordable * share_of_limit_per_candidate(dataset),
+            may_drop_bins=limits_candidates,
+            max_weights=plan.max_weights,
+            expected=affordable or default,
+        )
+    total = default if plan.pruning is Pruning.BY_ENSEMBLE else default * _WITHOUT_RACING
+    return Budget(
+        dataset,
+        total=total if plan.n_generations is None else inf,
+        per_candidate=share_of_one(dataset) if limits_candidates else inf,
+        max_weights=plan.max_weights,
+        expected=default,
+    )

@@ -1,12 +1,15 @@
-"""The checkpoint: a record of finished work. A search is a function of its seed, so replaying the record resumes it.
+"""The checkpoint: a record of finished work, by which a search resumes.
 
-The file is an SQLite database, which gives atomic writes and a lock that dies with its process. Folders such as
-Google Drive may never upload a file that stays open, so new work collects in a second database beside it, and is
-moved over after each generation.
+A search is a function of its seeds, so replaying the record takes it to where it stopped.
+
+The file is an SQLite database, which gives atomic writes and a lock that dies with its process.
+Folders such as Google Drive may never upload a file that stays open. So new work collects in a
+second, pending database beside it, and is moved over after each generation.
 """
 
 import json
 import os
+import re
 import sqlite3
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -16,16 +19,31 @@ from typing import Any
 
 import numpy as np
 
+from mlprga.migrations import checkpoint as earlier
+from mlprga.search.presets import preset_of
+
 FORMAT_VERSION = 3
 _APPLICATION_ID = 0x4D4C5052  # "MLPR"
 _WITH_CHECKSUM = "crc "  # begins the key of a record that ends in a checksum
 _CHECKSUM_BYTES = 4
-_ZEROED_SECTOR = bytes(256)  # at least so much of one; no trained weights look like this
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE work (key TEXT PRIMARY KEY, numbers BLOB);
 """
+# A search may be resumed with other values of these parameters.
+_FREE_TO_CHANGE = (
+    "n_generations",
+    "time_limit",
+    "checkpoint",
+    "n_jobs",
+    "verbose",
+    "ensemble_size",
+    "cv",  # which is checked by the folds that it gives
+    "threshold",
+    "costs",
+    "pos_label",
+)
 
 
 class CheckpointError(OSError):
@@ -33,117 +51,134 @@ class CheckpointError(OSError):
 
 
 class CheckpointInUse(CheckpointError):
-    """Another search has it open."""
+    """Another search has the checkpoint open."""
 
 
-class Checkpoint:
-    """Without a path it remembers nothing."""
+class SearchCheckpoint:
+    """Arrays of numbers by key, and the facts that say which search they are of.
+
+    `open_checkpoint` makes one. Without a path it is false, and remembers nothing.
+    """
 
     def __init__(self, path: Path | None = None, pending: sqlite3.Connection | None = None) -> None:
-        self._path, self._pending = path, pending
+        self._path = path
+        self._pending = pending
         self._file: sqlite3.Connection | None = None
         self._facts: dict[str, Any] = {}
-        self._keys: set[str] = set()
+        self._keys_in_file: set[str] = set()
         self._prefixes = [_WITH_CHECKSUM]  # of the keys to look under; new records get the first
         self._version = FORMAT_VERSION
-        if not (path and pending):
-            return
-        if not path.exists():  # what is pending is then of a search whose checkpoint was deleted
+        if path and path.exists():
+            self._read_file(path)
+        elif pending:  # anything in it is of a search whose checkpoint was deleted
             pending.execute("DELETE FROM work")
-            return
-        with self._closed_afterwards() as file:
-            if file.execute("PRAGMA quick_check").fetchone() != ("ok",):
-                raise _damaged(path)
-            self._keys = {key for (key,) in file.execute("SELECT key FROM work")}
-            if self.has_work:  # the settings of a search that failed before it began bind nobody
-                self._version = file.execute("PRAGMA user_version").fetchone()[0]
-                try:
-                    self._facts = {
-                        name: json.loads(value)
-                        for name, value in file.execute("SELECT * FROM facts")
-                    }
-                except (ValueError, TypeError) as error:
-                    raise _damaged(path) from error
-
-    @property
-    def has_work(self) -> bool:
-        return bool(self._keys or self._pending_keys())
 
     def __bool__(self) -> bool:
         return self._path is not None
 
-    def recall(self, name: str, default: Any) -> Any:
-        return self._facts.get(name, default)
+    @property
+    def has_work(self) -> bool:
+        return bool(self._keys_in_file or self._pending_keys())
 
-    def insist(self, facts: Mapping[str, Any], other_in_format_1: Collection[str] = ()) -> None:
-        """Refuse a checkpoint that holds other facts, but for those that the same call gave otherwise in format 1."""
-        held = [name for name in facts if self._version > 1 or name not in other_in_format_1]
-        if different := [name for name in held if self.recall(name, facts[name]) != facts[name]]:
-            raise CheckpointError(
-                f"The checkpoint {self._path} is of a search with other {', '.join(different)}. "
-                "Go back to those, or choose another path."
-            )
-        self._facts |= facts
+    def require_estimator(self, estimator: Any, fresh_seeds: list[int]) -> list[int]:
+        """Refuse a checkpoint of another estimator or other parameters, and return the seeds.
 
-    def insist_on_rows(self, digests: Mapping[str, str]) -> None:
-        """As `insist`, for the data and the folds; then all facts are written down.
-
-        The digests also mark each record, so that it serves no other rows.
-
-        Earlier formats come from before tables were read and cut as they are now, so the same call may well give
-        other digests. Their search goes on: all its records stay, and they are used if they are of these rows.
+        Those are the recorded ones if there are any, so that even an unseeded search resumes.
         """
-        is_same = all(self.recall(name, digest) == digest for name, digest in digests.items())
-        if self._version == FORMAT_VERSION:
-            self.insist(digests)
+        if not self:
+            return fresh_seeds
+        self._require({"estimator": type(estimator).__name__})
+        parameters = estimator.get_params(deep=False)
+        facts: dict[str, Any] = {
+            name: earlier.without_later_defaults(re.sub(r" at 0x\w+", "", repr(value)))
+            for name, value in parameters.items()
+            if name not in _FREE_TO_CHANGE
+        }
+        facts["seeds"] = self._facts.get("seeds", fresh_seeds)
+        space = parameters.get("space")
+        preset = preset_of(space).name if isinstance(space, dict) else None
+        self._require(facts, earlier.changed_facts(self._version, preset, parameters.get("loss")))
+        return facts["seeds"]
+
+    def require_rows(self, digests: Mapping[str, str]) -> None:
+        """Refuse a checkpoint of other data or folds, and write all facts to a new one.
+
+        The digests also go into each record's key, so that it serves no other rows.
+        """
         of_these_rows = "".join(digest[:16] for digest in digests.values()) + " "
         self._prefixes = [_WITH_CHECKSUM + of_these_rows]
-        if self._version < FORMAT_VERSION:
-            self._prefixes.append(of_these_rows)
-        if self._version == 1 and is_same:
-            self._prefixes.append("")
+        if self._version == FORMAT_VERSION:
+            self._require(digests)
+        else:
+            is_same = not self._differing(digests)
+            self._prefixes += earlier.key_prefixes(self._version, of_these_rows, is_same)
         if not self.has_work:
             with self._closed_afterwards() as file:
                 file.executescript(
                     f"BEGIN; PRAGMA user_version = {FORMAT_VERSION}; DELETE FROM facts; COMMIT;"
                 )
                 facts = [(name, json.dumps(value)) for name, value in self._facts.items()]
-                _insert(file, "facts", facts)
+                _insert_all(file, "facts", facts)
 
     def get(self, key: str, dtype: str = "<f4") -> np.ndarray | None:
-        """The numbers that were put under this key. None if there are none, or they are damaged and must be redone."""
-        for full in (prefix + key for prefix in self._prefixes):
-            database = self._opened() if full in self._keys else self._pending
-            row = (
-                database
-                and database.execute("SELECT numbers FROM work WHERE key = ?", [full]).fetchone()
-            )
-            if row and (content := _undamaged(full, row[0])) is not None:
+        """Return the numbers that were put under this key, or None if absent or damaged."""
+        for full_key in (prefix + key for prefix in self._prefixes):
+            database = self._opened() if full_key in self._keys_in_file else self._pending
+            query = "SELECT numbers FROM work WHERE key = ?"
+            row = database and database.execute(query, [full_key]).fetchone()
+            content = _undamaged(full_key, row[0]) if row else None
+            if content is not None:
                 return np.frombuffer(content, dtype).copy()
         return None
 
     def put(self, key: str, numbers: np.ndarray, dtype: str = "<f4") -> None:
+        """Record the numbers under this key, unless it already has a sound record."""
         if self._pending and self.get(key, dtype) is None:
-            full = self._prefixes[0] + key
+            full_key = self._prefixes[0] + key
             content = numbers.astype(dtype).tobytes()
-            record = full, content + _checksum(full, content)
+            record = full_key, content + _checksum(full_key, content)
             self._pending.execute("INSERT OR REPLACE INTO work VALUES (?, ?)", record)
 
     def flush(self) -> None:
-        """Leave a closed file that holds all the work so far."""
-        if self._pending and (keys := self._pending_keys()):
+        """Move the pending work over, and leave a closed file that holds all the work so far."""
+        keys = self._pending_keys()
+        if self._pending and keys:
             with self._closed_afterwards() as file:
-                _insert(file, "work", self._pending.execute("SELECT * FROM work"))
-            self._keys.update(keys)
+                _insert_all(file, "work", self._pending.execute("SELECT * FROM work"))
+            self._keys_in_file.update(keys)
             self._pending.execute("DELETE FROM work")
         self._close()
 
+    def _read_file(self, path: Path) -> None:
+        damaged = f"The checkpoint {path} is damaged. Delete it, or choose another path."
+        with self._closed_afterwards() as file:
+            if _ask(file, "PRAGMA quick_check") != "ok":
+                raise CheckpointError(damaged)
+            self._keys_in_file = {key for (key,) in file.execute("SELECT key FROM work")}
+            if not self.has_work:  # the facts of a search that failed before it began bind nobody
+                return
+            self._version = _ask(file, "PRAGMA user_version")
+            try:
+                rows = file.execute("SELECT * FROM facts")
+                self._facts = {name: json.loads(value) for name, value in rows}
+            except (ValueError, TypeError) as error:
+                raise CheckpointError(damaged) from error
+
+    def _require(self, facts: Mapping[str, Any], exempt: Collection[str] = ()) -> None:
+        """Refuse a checkpoint that has other values of these facts, and note them for a new one."""
+        if different := [name for name in self._differing(facts) if name not in exempt]:
+            raise CheckpointError(
+                f"The checkpoint {self._path} is of a search with other {', '.join(different)}. "
+                "Go back to those, or choose another path."
+            )
+        self._facts |= facts
+
+    def _differing(self, facts: Mapping[str, Any]) -> list[str]:
+        return [name for name, value in facts.items() if self._facts.get(name, value) != value]
+
     def _pending_keys(self) -> list[str]:
-        return (
-            [key for (key,) in self._pending.execute("SELECT key FROM work")]
-            if self._pending
-            else []
-        )
+        rows = self._pending.execute("SELECT key FROM work") if self._pending else ()
+        return [key for (key,) in rows]
 
     @contextmanager
     def _closed_afterwards(self) -> Iterator[sqlite3.Connection]:
@@ -152,18 +187,102 @@ class Checkpoint:
         finally:
             self._close()
 
+    def _opened(self) -> sqlite3.Connection:
+        self._file = self._file or _connect(self._path, shown=self._path)
+        return self._file
+
     def _close(self) -> None:
         if self._file:
             self._file.close()
         self._file = None
 
-    def _opened(self) -> sqlite3.Connection:
-        self._file = self._file or _connect(self._path, self._path)
-        return self._file
+
+@contextmanager
+def open_checkpoint(path: str | os.PathLike[str] | None) -> Iterator[SearchCheckpoint]:
+    """Open or create the checkpoint at this path, and lock other searches out until the end.
+
+    The lock is that of the pending database, which stays open. A new file that gets no work is
+    removed again. Any failure of SQLite is raised as a `CheckpointError`.
+    """
+    if path is None:
+        yield SearchCheckpoint()
+        return
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _explaining_errors(path), _pending_database(path) as pending:
+        is_new = not path.exists()
+        checkpoint = SearchCheckpoint(path, pending)
+        try:
+            yield checkpoint
+        finally:
+            checkpoint.flush()
+            if is_new and not checkpoint.has_work:
+                path.unlink(missing_ok=True)
 
 
-def _damaged(path: Path) -> CheckpointError:
-    return CheckpointError(f"The checkpoint {path} is damaged. Delete it, or choose another path.")
+@contextmanager
+def _pending_database(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open the database beside the checkpoint. At the end it is deleted, if it holds no work."""
+    pending_path = Path(f"{path}-pending")
+    is_empty = False
+    try:
+        with closing(_connect(pending_path, shown=path)) as pending:
+            try:
+                yield pending
+            finally:
+                is_empty = not _ask(pending, "SELECT count(*) FROM work")
+    finally:
+        if is_empty:
+            with suppress(OSError):  # another search has just opened it
+                pending_path.unlink()
+
+
+@contextmanager
+def _explaining_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        name = getattr(error, "sqlite_errorname", None)  # an error in decoding a text has none
+        if name == "SQLITE_BUSY":
+            raise CheckpointInUse(f"The checkpoint {path} is in use by another search.") from error
+        if name == "SQLITE_NOTADB":
+            raise CheckpointError(f"The checkpoint {path} is not an mlprga checkpoint.") from error
+        message = f"The checkpoint {path} cannot be read or written ({error})."
+        raise CheckpointError(message) from error
+
+
+def _connect(path: Any, shown: Path | None) -> sqlite3.Connection:
+    """Open and lock one of the two databases, with its tables. Errors name the path `shown`."""
+    database = sqlite3.connect(path, timeout=0, isolation_level=None)
+    try:
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        n_tables = _ask(database, "SELECT count(*) FROM sqlite_master")
+        if n_tables and _ask(database, "PRAGMA application_id") != _APPLICATION_ID:
+            raise CheckpointError(f"The checkpoint {shown} is not an mlprga checkpoint.")
+        if _ask(database, "PRAGMA user_version") > FORMAT_VERSION:
+            raise CheckpointError(
+                f"The checkpoint {shown} is from a newer mlprga. Upgrade to open it."
+            )
+        # A write-ahead log survives a crash without waiting for the disk after every network.
+        database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; "
+            f"BEGIN EXCLUSIVE; {'' if n_tables else _SCHEMA} COMMIT;"
+        )
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _ask(database: sqlite3.Connection, query: str) -> Any:
+    return database.execute(query).fetchone()[0]
+
+
+def _insert_all(database: sqlite3.Connection, table: str, rows: Iterable[Any]) -> None:
+    """Insert the rows in one transaction, so that a crash leaves all of them or none."""
+    with database:
+        database.execute("BEGIN")
+        database.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", rows)
 
 
 def _checksum(key: str, content: bytes) -> bytes:
@@ -171,85 +290,10 @@ def _checksum(key: str, content: bytes) -> bytes:
 
 
 def _undamaged(key: str, record: Any) -> bytes | None:
-    """The record's numbers as bytes, or None if they are not what was written."""
+    """Return the record's numbers as bytes, or None if they are not what was written."""
     if not isinstance(record, bytes):
         return None
-    if not key.startswith(_WITH_CHECKSUM):  # of format 1 or 2
-        return None if _ZEROED_SECTOR in record else record
+    if not key.startswith(_WITH_CHECKSUM):
+        return record if earlier.looks_whole(record) else None
     content = record[:-_CHECKSUM_BYTES]
     return content if record[-_CHECKSUM_BYTES:] == _checksum(key, content) else None
-
-
-def _insert(file: sqlite3.Connection, table: str, rows: Iterable[Any]) -> None:
-    """All or none."""
-    with file:
-        file.execute("BEGIN")
-        file.executemany(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", rows)
-
-
-@contextmanager
-def open_checkpoint(path: str | os.PathLike[str] | None) -> Iterator[Checkpoint]:
-    """The pending database stays open, and so locks other searches out."""
-    if path is None:
-        yield Checkpoint()
-        return
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pending_path, is_spent = Path(f"{path}-pending"), False
-    try:
-        with closing(_connect(pending_path, path)) as pending:
-            try:
-                is_new, checkpoint = not path.exists(), Checkpoint(path, pending)
-                try:
-                    yield checkpoint
-                finally:
-                    checkpoint.flush()
-                    if is_new and not checkpoint.has_work:
-                        path.unlink(missing_ok=True)
-            finally:
-                is_spent = not pending.execute("SELECT count(*) FROM work").fetchone()[0]
-    except sqlite3.Error as error:
-        error_name = getattr(
-            error, "sqlite_errorname", None
-        )  # which an error in decoding a text lacks
-        if error_name == "SQLITE_BUSY":
-            raise CheckpointInUse(f"The checkpoint {path} is in use by another search.") from error
-        is_other = error_name == "SQLITE_NOTADB"
-        cause = (
-            "is not an mlprga checkpoint" if is_other else f"cannot be read or written ({error})"
-        )
-        raise CheckpointError(f"The checkpoint {path} {cause}.") from error
-    finally:
-        if is_spent:
-            with suppress(OSError):  # another search has just opened it
-                pending_path.unlink()
-
-
-def _connect(path: Any, shown: Path | None) -> sqlite3.Connection:
-    database = sqlite3.connect(path, timeout=0, isolation_level=None)
-    try:
-        database.execute("PRAGMA locking_mode = EXCLUSIVE")
-        owner, version, n_tables = (
-            database.execute(query).fetchone()[0]
-            for query in (
-                "PRAGMA application_id",
-                "PRAGMA user_version",
-                "SELECT count(*) FROM sqlite_master",
-            )
-        )
-        if n_tables and owner != _APPLICATION_ID:
-            raise CheckpointError(f"The checkpoint {shown} is not an mlprga checkpoint.")
-        if version > FORMAT_VERSION:
-            raise CheckpointError(
-                f"The checkpoint {shown} is from a newer mlprga. Upgrade to open it."
-            )
-        # A write-ahead log survives a crash without waiting for the disk after every network.
-        database.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE;"
-            + ("" if n_tables else _SCHEMA)
-            + "COMMIT;"
-        )
-    except BaseException:
-        database.close()
-        raise
-    return database

@@ -1,6 +1,6 @@
-"""Choosing the final ensemble from the search's own fold networks, by their out-of-fold predictions.
+"""Choosing the final ensemble from the search's own networks, by their out-of-fold predictions.
 
-After Caruana et al. (2004), "Ensemble selection from libraries of models".
+The method is that of Caruana et al. (2004), "Ensemble selection from libraries of models".
 """
 
 from collections import Counter
@@ -18,176 +18,174 @@ from mlprga.tables.columns.targets import on_the_truth
 _BEST_KEPT = 12
 _QUICK_SIZE = 8  # of an ensemble that is chosen only to judge candidates by
 _LOWEST_PROBABILITY = 1e-6  # so that one hopeless row cannot decide the choice
-_SHARES_TO_TRY, _LEAST_GAIN = 16, 0.002  # for the constant
 _INVERSE_TEMPERATURES = (0.25, 0.35, 0.5, 0.65, 0.8, 1.25, 1.6)
+_CONSTANT_WEIGHTS = np.linspace(0, 1, 17)
+_LEAST_GAIN_OF_CONSTANT = 0.002
 
 
 class Member(NamedTuple):
-    """A candidate whose logits are multiplied by `inverse_temperature`.
-
-    Each is on offer as it is and calibrated: overconfident networks can suit an average either way.
-    """
+    """A candidate in an ensemble, with the factor by which its logits are multiplied."""
 
     candidate: Any
     inverse_temperature: float
 
 
+MemberWeights = dict[Member, float]  # they sum to one
+
+
 class Pool:
-    """The fold networks of a bounded number of candidates."""
+    """The candidates that an ensemble may be chosen from, with their folds' networks.
+
+    A classifier's candidate has up to two variants: as it is, and calibrated. Both are kept, since
+    overconfident networks can suit an average either way. A variant is held as one number for each
+    held-out row and target: the probability of the true class, or else the error. Those can be
+    averaged as the predictions would be, and they are all that a loss needs.
+    """
 
     def __init__(self, scorer: Scorer, ensemble_size: int, calibrates: bool) -> None:
-        self._scorer, self._size = scorer, ensemble_size
+        self._scorer = scorer
+        self._size = ensemble_size
         self._calibrates = calibrates and ensemble_size > 1 and scorer.classes is not None
         self._is_absolute = wants_median(scorer.scoring)
         self.models: dict[Any, list[Model]] = {}
         self._predictions: dict[Any, np.ndarray] = {}
-        self._offers: dict[Any, dict[float, np.ndarray]] = {}
+        self._variants: dict[Any, dict[float, np.ndarray]] = {}
 
     def add(self, candidate: Hashable, models: list[Model], predictions: np.ndarray) -> None:
-        self.models[candidate], self._predictions[candidate] = (
-            models,
-            predictions.astype(np.float32),
-        )
-        self._offers[candidate] = self._offers_of(predictions)
-
-    def loss_of(self, candidate: Hashable) -> float:
-        return self._loss(self._offers[candidate][1.0])
+        """Keep a candidate's network of each fold, and its predictions for all held-out rows."""
+        self.models[candidate] = models
+        self._predictions[candidate] = predictions.astype(np.float32)
+        self._variants[candidate] = self._variants_of(predictions)
 
     def trim(self, ranked: Sequence[Hashable], front: Sequence[Hashable]) -> None:
-        """Keep the best, the front, and the ensemble so far: a poor network can be a good member."""
-        useful = (
-            [*ranked[:_BEST_KEPT], *(member.candidate for member in self.choose(ranked))]
-            if self._size > 1
-            else []
-        )
-        for candidate in set(self.models).difference(useful, front):
-            del self.models[candidate], self._predictions[candidate], self._offers[candidate]
+        """Forget all but the front, the best and the ensemble so far, so that memory is bounded.
 
-    def choose(self, ranked: Sequence[Hashable]) -> dict[Member, float]:
-        """Each member's share. From the winner on, add whichever most lowers the log loss or the error.
-
-        Those judge every row, where a score such as accuracy would pick by a few lucky ones.
+        The ensemble is kept apart from the best because a poor network can be a good member.
         """
-        options = [
-            Member(candidate, inverse_temperature)
-            for candidate in ranked
-            for inverse_temperature in self._offers.get(candidate, ())
-        ]
+        kept = set(front)
+        if self._size > 1:
+            kept.update(ranked[:_BEST_KEPT], (member.candidate for member in self.choose(ranked)))
+        for candidate in self.models.keys() - kept:
+            del self.models[candidate], self._predictions[candidate], self._variants[candidate]
+
+    def choose(self, ranked: Sequence[Hashable]) -> MemberWeights:
+        """Return the ensemble: the winner, and then each time whichever most lowers the loss.
+
+        It goes by the log loss or the error, whatever the search's score is. Those judge every row,
+        where a score such as accuracy would pick by a few lucky ones.
+        """
+        options = self._options(ranked)
         if self._size == 1 or len(options) < 2:
-            return dict.fromkeys(options[:1], 1.0)
-        predictions = [
-            self._offers[candidate][inverse_temperature]
-            for candidate, inverse_temperature in options
-        ]
-        picks = self._picks(predictions, self._size, given=[0])[0]
-        return {options[pick]: times / self._size for pick, times in Counter(picks).most_common()}
+            return dict.fromkeys(list(options)[:1], 1.0)
+        picks, _ = self._pick(options, self._size, given=list(options)[:1])
+        return {member: times / self._size for member, times in Counter(picks).most_common()}
 
-    def share_for(self, constant: np.ndarray, shares: dict[Member, float]) -> float:
-        """The share of the ensemble that is best given to one answer for all rows, whose predictions these are.
-
-        It gets none for a slight gain, which averaging the folds' networks will bring by itself.
-        """
-        ours, theirs = self._averaged(shares), self._on_the_truth(constant)
-        options = np.linspace(0, 1, _SHARES_TO_TRY + 1)
-        losses = [self._loss((1 - share) * ours + share * theirs) for share in options]
-        is_needed = losses[-1] < losses[0] or min(losses) < (1 - _LEAST_GAIN) * losses[0]
-        return float(options[np.argmin(losses)]) if is_needed else 0.0
-
-    def is_beaten_by(self, constant: np.ndarray, shares: dict[Member, float]) -> bool:
-        return self._loss(self._on_the_truth(constant)) < self._loss(self._averaged(shares))
-
-    def _averaged(self, shares: dict[Member, float]) -> np.ndarray:
-        offers = [self._offers[member.candidate][member.inverse_temperature] for member in shares]
-        return np.average(offers, axis=0, weights=list(shares.values()))
+    def loss_of(self, candidate: Hashable) -> float:
+        return self._loss(self._variants[candidate][1.0])
 
     def loss_with(self, candidates: Sequence[Hashable]) -> float:
-        """That an ensemble of these reaches."""
-        offers = [
-            offer for candidate in candidates for offer in self._offers.get(candidate, {}).values()
-        ]
-        return self._picks(offers, _QUICK_SIZE)[1] if offers else np.inf
+        """Return the loss that a small ensemble of these candidates reaches."""
+        options = self._options(candidates)
+        return self._pick(options, _QUICK_SIZE)[1] if options else np.inf
 
     def worth_finishing(
         self,
         ranked: Sequence[Hashable],
-        newcomers: Mapping[Any, np.ndarray],
-        prices: Mapping[Any, float],
+        early_predictions: Mapping[Any, np.ndarray],
+        required_gains: Mapping[Any, float],
     ) -> list[Any]:
-        """Of candidates that have predictions for the first folds alone, those that the ensemble needs on those rows.
+        """Return the new candidates that the ensemble needs, judged on the early folds' rows.
 
-        Each must lower the ensemble's loss by the share that is its price.
+        Each must lower the ensemble's loss by the share that `required_gains` has for it.
         """
-        n_rows = len(next(iter(newcomers.values())))
-        finished = [each for each in ranked if each in self._offers]
-        offers = {
-            each: [offer[:n_rows] for offer in self._offers[each].values()] for each in finished
+        n_rows = len(next(iter(early_predictions.values())))
+        finished = {member: rows[:n_rows] for member, rows in self._options(ranked).items()}
+        new = {
+            Member(candidate, inverse_temperature): variant
+            for candidate, predictions in early_predictions.items()
+            for inverse_temperature, variant in self._variants_of(predictions).items()
         }
-        offers |= {
-            each: list(self._offers_of(predictions).values())
-            for each, predictions in newcomers.items()
-        }
-
-        def chosen_among(candidates: list[Any]) -> tuple[list[Any], float]:
-            owners = [each for each in (*finished, *candidates) for _ in offers[each]]
-            picks, loss = self._picks(
-                [offer for each in (*finished, *candidates) for offer in offers[each]], _QUICK_SIZE
-            )
-            return [
-                each for each in candidates if any(owners[pick] is each for pick in picks)
-            ], loss
-
-        kept, loss = chosen_among(list(newcomers))
-        for candidate in sorted(kept, key=prices.__getitem__, reverse=True):
-            if (others := [each for each in kept if each is not candidate]) or finished:
-                without = chosen_among(others)[1]
-                if without < loss * (1 + prices[candidate]):
-                    kept, loss = others, without
+        picks, loss = self._pick(finished | new, _QUICK_SIZE)
+        picked = {member.candidate for member in picks}
+        kept = [candidate for candidate in early_predictions if candidate in picked]
+        for candidate in sorted(kept, key=required_gains.__getitem__, reverse=True):
+            others = [each for each in kept if each is not candidate]
+            options = finished | {each: new[each] for each in new if each.candidate in others}
+            without = self._pick(options, _QUICK_SIZE)[1] if options else np.inf
+            if without < loss * (1 + required_gains[candidate]):
+                kept = others
+                loss = without
         return kept
 
-    def _picks(
-        self, offers: Sequence[np.ndarray], count: int, given: Sequence[int] = ()
-    ) -> tuple[list[int], float]:
-        """Greedily and with replacement, after those that are given; and the loss of their mean."""
-        picks, total = list(given), sum((offers[pick] for pick in given), np.zeros(offers[0].shape))
-        for size in range(len(picks) + 1, count + 1):
-            picks.append(int(np.argmin([self._loss((total + each) / size) for each in offers])))
-            total += offers[picks[-1]]
-        return picks, self._loss(total / count)
+    def weigh_constant(self, constant: np.ndarray, members: MemberWeights) -> tuple[float, bool]:
+        """Return the best weight for a constant answer beside these members, and if it beats them.
 
-    def _offers_of(self, predictions: np.ndarray) -> dict[float, np.ndarray]:
-        """By inverse temperature."""
-        offers = {1.0: self._on_the_truth(predictions)}
-        if self._calibrates:
-            narrow = predictions.astype(np.float32)
-            tried = {
-                each: self._on_the_truth(self._calibrated(narrow, each))
-                for each in _INVERSE_TEMPERATURES
-            } | offers
-            calibrated = min(tried, key=lambda each: self._loss(tried[each]))
-            offers[calibrated] = tried[calibrated]
-        return offers
+        `constant` has its out-of-fold predictions. It gets no weight for a slight gain, which
+        averaging the folds' networks will bring by itself.
+        """
+        variants = [self._variants[each.candidate][each.inverse_temperature] for each in members]
+        ours = np.average(variants, axis=0, weights=list(members.values()))
+        theirs = self._on_the_truth(constant)
+        losses = [self._loss((1 - weight) * ours + weight * theirs) for weight in _CONSTANT_WEIGHTS]
+        is_better_alone = losses[-1] < losses[0]
+        is_needed = is_better_alone or min(losses) < (1 - _LEAST_GAIN_OF_CONSTANT) * losses[0]
+        return float(_CONSTANT_WEIGHTS[np.argmin(losses)]) if is_needed else 0.0, is_better_alone
 
-    def probabilities(self, shares: dict[Member, float]) -> np.ndarray:
+    def probabilities(self, members: MemberWeights) -> np.ndarray:
+        """Return the out-of-fold probabilities of an ensemble of these members."""
         parts = [
-            share
-            * self._calibrated(self._predictions[member.candidate], member.inverse_temperature)
-            for member, share in shares.items()
+            weight * self._calibrated(self._predictions[candidate], inverse_temperature)
+            for (candidate, inverse_temperature), weight in members.items()
         ]
         return np.sum(parts, axis=0, dtype=float)
 
-    def _on_the_truth(self, predictions: np.ndarray) -> np.ndarray:
-        return on_the_truth(
-            predictions, self._scorer.targets[: len(predictions)], self._scorer.classes is not None
-        )
+    def _options(self, candidates: Sequence[Hashable]) -> dict[Member, np.ndarray]:
+        """Return the variants of those of these candidates that are still in the pool."""
+        return {
+            Member(candidate, inverse_temperature): variant
+            for candidate in candidates
+            for inverse_temperature, variant in self._variants.get(candidate, {}).items()
+        }
 
-    def _loss(self, predictions: np.ndarray) -> float:
-        """Log loss, or the absolute or root squared error, of the first so many rows."""
-        weights = self._scorer.weights[: len(predictions)]
+    def _pick(
+        self, options: dict[Member, np.ndarray], count: int, given: Sequence[Member] = ()
+    ) -> tuple[list[Member], float]:
+        """Pick greedily and with replacement, after those `given`. Return all, and their loss."""
+        members = list(options)
+        picks = list(given)
+        total = sum((options[pick] for pick in given), np.zeros(options[members[0]].shape))
+        for size in range(len(picks) + 1, count + 1):
+            losses = [self._loss((total + variant) / size) for variant in options.values()]
+            picks.append(members[np.argmin(losses)])
+            total += options[picks[-1]]
+        return picks, self._loss(total / count)
+
+    def _variants_of(self, predictions: np.ndarray) -> dict[float, np.ndarray]:
+        """Return them by inverse temperature: 1, and the best of the others if that is better."""
+        variants = {1.0: self._on_the_truth(predictions)}
+        if not self._calibrates:
+            return variants
+        narrow = predictions.astype(np.float32)
+        tried = {
+            each: self._on_the_truth(self._calibrated(narrow, each))
+            for each in _INVERSE_TEMPERATURES
+        }
+        tried |= variants
+        best = min(tried, key=lambda each: self._loss(tried[each]))
+        return variants | {best: tried[best]}
+
+    def _on_the_truth(self, predictions: np.ndarray) -> np.ndarray:
+        targets = self._scorer.targets[: len(predictions)]
+        return on_the_truth(predictions, targets, self._scorer.classes is not None)
+
+    def _loss(self, variant: np.ndarray) -> float:
+        """Return the log loss, or the absolute or root squared error, on the rows that it has."""
+        weights = self._scorer.weights[: len(variant)]
         if self._scorer.classes is not None:
-            return float(-(np.log(np.maximum(predictions, _LOWEST_PROBABILITY)).T * weights).sum())
+            return float(-(np.log(np.maximum(variant, _LOWEST_PROBABILITY)).T * weights).sum())
         if self._is_absolute:
-            return float((np.abs(predictions).T * weights).sum())
-        return float((np.square(predictions).T * weights).sum() ** 0.5)
+            return float((np.abs(variant).T * weights).sum())
+        return float((np.square(variant).T * weights).sum() ** 0.5)
 
     def _calibrated(self, probabilities: np.ndarray, inverse_temperature: float) -> np.ndarray:
         odds = probabilities**inverse_temperature
@@ -196,29 +194,29 @@ class Pool:
         return odds / odds.sum(axis=1, keepdims=True)
 
 
-def as_ensemble(shares: dict[Member, float], models: dict[Any, list[Model]]) -> Ensemble:
-    """Each member's share is split among its candidate's networks."""
+def as_ensemble(members: MemberWeights, models: Mapping[Any, list[Model]]) -> Ensemble:
+    """Return the model of these members. Each one's weight is split among its `models`."""
     pairs = [
-        (_with_logits_scaled(model, inverse_temperature), share / len(models[candidate]))
-        for (candidate, inverse_temperature), share in shares.items()
+        (_with_logits_scaled(model, inverse_temperature), weight / len(models[candidate]))
+        for (candidate, inverse_temperature), weight in members.items()
         for model in models[candidate]
     ]
     return Ensemble(*zip(*pairs, strict=True))
 
 
-def by_fold(shares: dict[Member, float], models: dict[Any, list[Model]]) -> list[Ensemble]:
-    """For each fold, the ensemble of its own networks. `models` are in the folds' order."""
-    chosen = {member.candidate: models[member.candidate] for member in shares}
+def by_fold(
+    members: MemberWeights, models: Mapping[Any, list[Model]], n_folds: int
+) -> list[Ensemble]:
+    """Return for each fold the ensemble of its own networks. `models` are in the folds' order."""
     return [
-        as_ensemble(
-            shares, {candidate: [model] for candidate, model in zip(chosen, of_fold, strict=True)}
-        )
-        for of_fold in zip(*chosen.values(), strict=True)
+        as_ensemble(members, {each.candidate: [models[each.candidate][fold]] for each in members})
+        for fold in range(n_folds)
     ]
 
 
 def _with_logits_scaled(model: Model, inverse_temperature: float) -> Model:
     network = cast(Network, model.network)
-    weights = network.weights.copy()
-    weights[-(network.widths[-2] + 1) * network.widths[-1] :] *= inverse_temperature
-    return Model(model.scaler, replace(network, weights=weights))
+    scaled = replace(network, weights=network.weights.copy())
+    for kernel_or_biases in scaled.dense_weights()[-1]:
+        kernel_or_biases *= inverse_temperature
+    return Model(model.scaler, scaled)

@@ -1,121 +1,143 @@
 """Training what a search chose, so that the model has learnt from every row."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mlprga.engines.dataset import ALL_ROWS
 from mlprga.engines.jobs import Job
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.spec import NetworkSpec
-from mlprga.search.ensemble import Member, as_ensemble
-from mlprga.search.plan import Plan, TimeLimitError
+from mlprga.search.ensemble import MemberWeights, as_ensemble
+from mlprga.search.plan import Plan
 from mlprga.search.progress import Progress
-from mlprga.search.training import Training
-
-_TRAINING_SHARE, _WINNERS_SHARE = (
-    0.97,
-    1.25,
-)  # of a time limit; running over it is better than losing the search
+from mlprga.search.training import Training, was_halted
 
 
-@dataclass
+class ChosenModels(NamedTuple):
+    """What a `fit` or `refit` has trained, with the tables that describe it."""
+
+    front: pd.DataFrame  # `pareto_front_`, from the smallest network to the winner
+    front_models: list[Model]
+    members: pd.DataFrame | None  # `ensemble_`; None for the winner alone
+    ensemble: Ensemble  # what predicts
+    of_folds: list[Ensemble]  # the same choice, of each fold's own networks; may be empty
+    class_factors: np.ndarray | None = None  # that probabilities are multiplied by in `predict`
+
+
 class FinalNetworks:
-    """The networks of the front and of the ensemble's members. What diverges or runs out of time is left out."""
+    """The networks of the Pareto front and of the ensemble's members, by their hyperparameters.
 
-    front: list[NetworkSpec]  # from the smallest to the winner
-    shares: dict[Member, float]  # empty for the winner alone
-    on_all_rows: dict[NetworkSpec, Model] = field(default_factory=dict)
-    of_members: dict[NetworkSpec, list[Model]] = field(default_factory=dict)
+    One that diverges or runs out of time is left out. `front` goes from the smallest to the winner.
+    `members` is empty for the winner alone. `of_members` has any networks that they already have.
+    """
 
-    def train(
-        self, plan: Plan, training: Training, seed: int, progress: Progress, steps: float = 0
+    def __init__(
+        self,
+        front: list[NetworkSpec],
+        members: MemberWeights,
+        of_members: dict[NetworkSpec, list[Model]],
     ) -> None:
-        """Each is kept as it comes, in case of Ctrl-C. Members that already have networks get no more.
+        self.front = front
+        self._members = members
+        self.of_members = dict(of_members)
+        self.on_all_rows: dict[NetworkSpec, Model] = {}
 
-        `steps` is how far all of it moves the progress bar.
+    def train(self, plan: Plan, training: Training, progress: Progress, steps: float = 0) -> None:
+        """Train the front on all rows, and the members that have no networks yet.
+
+        What has finished is kept even after Ctrl-C. The progress bar moves by `steps` in all.
         """
-        members = self._member_jobs(plan, len(training.dataset.folds), seed)
+        seed = training.weight_seed
+        of_members = self._member_jobs(plan, len(training.dataset.folds), seed)
         winner, *smaller = (Job(spec, ALL_ROWS, seed) for spec in reversed(self.front))
-        # In case time runs out, every member's first network comes before any one's second.
-        later = [job for job in members if job.fold == ALL_ROWS and job.seed != seed]
-        jobs = list(
-            dict.fromkeys([winner, *(job for job in members if job not in later), *smaller, *later])
-        )
+        # In case the time runs out, every member's first network comes before any one's second.
+        later = [job for job in of_members if job.fold == ALL_ROWS and job.seed != seed]
+        sooner = [job for job in of_members if job not in later]
+        jobs = list(dict.fromkeys([winner, *sooner, *smaller, *later]))
         models: dict[Job, Model] = {}
         try:
-            with training.until(plan.deadline_with_grace(_WINNERS_SHARE)):
-                asked_by: dict[
-                    Job, list[Job]
-                ] = {}  # with fewer epochs, two jobs may come to the same one
-                for job in jobs:
-                    asked_by.setdefault(job._replace(spec=plan.on_all_rows(job.spec)), []).append(
-                        job
-                    )
-                results = training.run(list(asked_by))
-                for job, trained in (
-                    (job, trained) for run, trained in results for job in asked_by[run]
-                ):
-                    if trained.predictions is not None:
-                        models[job] = trained.model
-                    elif job == winner and plan.time_limit and np.isfinite(trained.weights).all():
-                        share_done = trained.epochs / plan.on_all_rows(job.spec).max_iter
-                        raise TimeLimitError(
-                            plan.time_limit, 2 * plan.elapsed / max(share_done, 0.1)
-                        )
-                    if job == winner:
-                        training.move_deadline(plan.deadline(_TRAINING_SHARE))
-                    progress.advance(
-                        steps / len(jobs),
-                        message=f"trained {len(models)} of {len(jobs)} final networks",
-                    )
+            _run(jobs, models, plan, training, progress, steps)
         finally:
             self.on_all_rows = {
                 job.spec: models[job] for job in (winner, *smaller) if job in models
             }
-            lacking_a_fold = {
-                job.spec for job in members if job.fold != ALL_ROWS and job not in models
-            }
-            for job in members:
+            missing = [job for job in of_members if job not in models]
+            lacking_a_fold = {job.spec for job in missing if job.fold != ALL_ROWS}
+            for job in of_members:
                 if job in models and job.spec not in lacking_a_fold:
                     self.of_members.setdefault(job.spec, []).append(models[job])
 
-    def _member_jobs(self, plan: Plan, n_folds: int, seed: int) -> list[Job]:
-        shares: Counter[NetworkSpec] = Counter()
-        for member, share in self.shares.items():
-            if member.candidate not in self.of_members:
-                shares[member.candidate] += share  # type: ignore[assignment]
-        if plan.keeps_fold_networks:
-            return [
-                Job(spec, fold, seed + i * n_folds + fold)
-                for i, spec in enumerate(shares)
-                for fold in range(n_folds)
-            ]
-        # A network for each time that the member was picked, since an average of seeds is steadier than one.
-        most = 1 if plan.ranks_on_sample else plan.ensemble_size
-        return [
-            Job(spec, ALL_ROWS, seed + i)
-            for spec in shares
-            for i in range(max(round(shares[spec] * most), 1))
-        ]
+    def fill_in_from(self, fold_networks: dict[NetworkSpec, list[Model]], fold: int) -> None:
+        """After Ctrl-C, let the search's networks stand in for all that have not been trained.
 
-    def trained_shares(self) -> dict[Member, float]:
-        """Of the members that have networks."""
+        That of `fold` takes the place of one trained on all rows.
+        """
+        stand_ins = {spec: models[fold] for spec, models in fold_networks.items()}
+        self.on_all_rows = stand_ins | self.on_all_rows
+        self.of_members = fold_networks | self.of_members
+
+    def trained_members(self) -> MemberWeights:
+        """Return the members that have networks, with weights that sum to one again."""
         kept = {
-            member: share
-            for member, share in self.shares.items()
+            member: weight
+            for member, weight in self._members.items()
             if member.candidate in self.of_members
         }
-        return {member: share / sum(kept.values()) for member, share in kept.items()}
+        return {member: weight / sum(kept.values()) for member, weight in kept.items()}
 
     def front_models(self) -> list[Model]:
         return [self.on_all_rows[spec] for spec in self.front if spec in self.on_all_rows]
 
     def ensemble(self) -> Ensemble:
-        shares = self.trained_shares()
-        return (
-            as_ensemble(shares, self.of_members)
-            if shares
-            else Ensemble((self.front_models()[-1],), (1.0,))
-        )
+        """Return the model of the trained members, or of the winner alone if there are none."""
+        if members := self.trained_members():
+            return as_ensemble(members, self.of_members)
+        return Ensemble((self.front_models()[-1],), (1.0,))
+
+    def _member_jobs(self, plan: Plan, n_folds: int, seed: int) -> list[Job]:
+        weights: dict[NetworkSpec, float] = defaultdict(float)
+        for member, weight in self._members.items():
+            if member.candidate not in self.of_members:
+                weights[member.candidate] += weight
+        if plan.keeps_fold_networks:
+            return [
+                Job(spec, fold, seed + i * n_folds + fold)
+                for i, spec in enumerate(weights)
+                for fold in range(n_folds)
+            ]
+        # A member gets a network for each time that it was picked: several seeds are steadier.
+        n_picks = 1 if plan.ranks_on_sample else plan.ensemble_size
+        return [
+            Job(spec, ALL_ROWS, seed + i)
+            for spec, weight in weights.items()
+            for i in range(max(round(weight * n_picks), 1))
+        ]
+
+
+def _run(
+    jobs: list[Job],
+    models: dict[Job, Model],
+    plan: Plan,
+    training: Training,
+    progress: Progress,
+    steps: float,
+) -> None:
+    """Train the jobs, whose first is the winner's, and put each model in `models` as it comes."""
+    deadlines = training.deadlines
+    # With fewer epochs for all rows, two jobs may come to the same one.
+    asked_by = defaultdict(list)
+    for job in jobs:
+        asked_by[job._replace(spec=plan.on_all_rows(job.spec))].append(job)
+    with deadlines.final_stage(training.engine):
+        for job, trained in training.run(list(asked_by)):
+            if trained.predictions is not None:
+                models.update(dict.fromkeys(asked_by[job], trained.model))
+            if jobs[0] in asked_by[job]:
+                if deadlines.time_limit and was_halted(trained):
+                    raise deadlines.too_short_for_winner(trained.epochs / job.spec.max_iter)
+                deadlines.first_is_done()
+            message = f"trained {len(models)} of {len(jobs)} final networks"
+            progress.advance(steps / len(asked_by), message=message)

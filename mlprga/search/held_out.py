@@ -1,4 +1,7 @@
-"""What a scorer is handed in place of a fitted estimator: one that knows each row's out-of-fold prediction."""
+"""Stand-ins for a fitted estimator, which a scikit-learn scorer is handed during a search.
+
+They answer each held-out row with its out-of-fold prediction.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,11 +18,14 @@ from mlprga.tables.columns.targets import with_both_classes
 
 
 class StandInClassifier(ClassifierMixin, BaseEstimator):
+    """Answers by a function of X. `predict` multiplies its probabilities by `class_factors`."""
+
     def __init__(
         self, classes: Any, probabilities: Callable[[Any], np.ndarray], class_factors: np.ndarray
     ) -> None:
         self.classes = self.classes_ = classes
-        self.probabilities, self.class_factors = probabilities, class_factors
+        self.probabilities = probabilities
+        self.class_factors = class_factors
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.probabilities(X)
@@ -29,13 +35,15 @@ class StandInClassifier(ClassifierMixin, BaseEstimator):
 
 
 class StandInMultilabel(StandInClassifier):
-    """`classes` has a [0, 1] for each label, by which scikit-learn's scorers know the kind."""
+    """Answers for several labels. Scorers know that by its `classes`, a [0, 1] for each label."""
 
     def predict(self, X: Any) -> np.ndarray:
         return (with_both_classes(self.probabilities(X)) * self.class_factors).argmax(axis=2)
 
 
 class StandInRegressor(RegressorMixin, BaseEstimator):
+    """Answers by a function of X."""
+
     def __init__(self, values: Callable[[Any], np.ndarray]) -> None:
         self.values = values
 
@@ -45,28 +53,33 @@ class StandInRegressor(RegressorMixin, BaseEstimator):
 
 @dataclass(frozen=True, eq=False)
 class HeldOutRows:
-    """The scored rows as the user gave them, for a scorer that may read X, select from it, or change it."""
+    """The scored rows as the user gave them, for a scorer that reads, selects or changes X."""
 
     X: pd.DataFrame | np.ndarray
-    folds: np.ndarray  # that holds each out
-    encode: Callable[[Any], np.ndarray]
+    folds: np.ndarray  # for each row, the fold that holds it out
+    encode: Callable[[Any], np.ndarray]  # from rows like X's to the networks' unscaled inputs
 
     def first(self, n_rows: int) -> "HeldOutRows":
         X = self.X.iloc[:n_rows] if isinstance(self.X, pd.DataFrame) else self.X[:n_rows]
         return replace(self, X=X, folds=self.folds[:n_rows])
 
     def predict(self, X: Any, out_of_fold: np.ndarray, models: Sequence[Model]) -> np.ndarray:
-        """A held-out row gets its own prediction. A changed one goes to the model of the row in its place."""
+        """Answer whatever rows the scorer asks about, with nothing that was learnt from them.
+
+        A held-out row gets its own prediction, wherever it stands in X. A changed row goes to the
+        fold's model of the held-out row at the same position.
+        """
         matrix = self.encode(X)
-        asked, in_place = row_hashes(matrix), np.arange(len(matrix)) % len(self.folds)
-        known, first = np.unique(self._hashes, return_index=True)
+        asked = row_hashes(matrix)
+        same_position = np.arange(len(matrix)) % len(self.folds)
+        known, first_positions = np.unique(self._hashes, return_index=True)
         found = pd.Index(known).get_indexer(asked)
-        is_new = found < 0
-        answers = out_of_fold[
-            np.where(is_new | (self._hashes[in_place] == asked), in_place, first[found])
-        ]
+        is_changed = found < 0
+        has_moved = ~is_changed & (self._hashes[same_position] != asked)
+        answers = out_of_fold[np.where(has_moved, first_positions[found], same_position)]
         for fold, model in enumerate(models):
-            if (rows := is_new & (self.folds[in_place] == fold)).any():
+            rows = is_changed & (self.folds[same_position] == fold)
+            if rows.any():
                 answers[rows] = model.predict(matrix[rows])
         return answers
 

@@ -1,9 +1,12 @@
-"""A whole hyperparameter search: evolve, choose the ensemble, and train the best on all rows."""
+"""A whole hyperparameter search: evolve candidates, choose the ensemble, and train it.
 
-import time
+`tune` is the way in. For each generation, `Search._losses` calls the DEAP toolbox, whose `map` is
+`Evaluator.scores`. That makes a job of each candidate and fold, and `Training.run` hands the jobs
+to the engine.
+"""
+
 import warnings
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,30 +14,33 @@ from deap.tools import Logbook
 
 from mlprga.engines.dataset import EncodedDataset
 from mlprga.evolution import RandomSearch, evolve
-from mlprga.networks.model import Ensemble, Model
-from mlprga.search.budget import MODEST_SPEED, Budget, default_work, share_of_one, share_of_time
-from mlprga.search.candidates import Candidate, Candidates, Pruning
+from mlprga.networks.model import Ensemble
+from mlprga.search.budget import budget_for
+from mlprga.search.candidates import Candidate
 from mlprga.search.constant import Constant
-from mlprga.search.ensemble import Member, Pool, by_fold
-from mlprga.search.final import FinalNetworks
-from mlprga.search.plan import Plan, Seeds, TimeLimitError
+from mlprga.search.deadlines import ASSUMED_SPEED, TimeLimitError, share_of_limit_per_candidate
+from mlprga.search.ensemble import Member, by_fold
+from mlprga.search.evaluator import Evaluator
+from mlprga.search.final import ChosenModels, FinalNetworks
+from mlprga.search.plan import Plan, Pruning
 from mlprga.search.presets import grown
 from mlprga.search.progress import Progress
-from mlprga.search.scoring import Scorer, wants_median
+from mlprga.search.scoring import Scorer
 from mlprga.search.toolbox import make_toolbox
 from mlprga.search.training import Training
 
-_MOST_GENERATIONS = (
-    150  # where the budget is work or time, and the networks are too cheap to use it up
-)
-# A search without a set length goes on while a generation lowers the ensemble's loss by these shares.
-_GAIN_OF_FIRST, _GAIN_OF_LATER = 0.015, 0.005
-_SHARE_FOR_A_SECOND_TRY = 0.5  # of the budget: until that is spent, one generation may fail to
-# Of a time limit: when a search ends, by how much training is still to come, and when its first candidate is due,
-# of what is left.
-_WITH_FOLD_NETWORKS, _WITHOUT_FOLD_NETWORKS, _ON_A_SAMPLE, _FIRST_CANDIDATE = 0.85, 0.6, 0.4, 0.55
-_WORK_WITHOUT_RACING = 2  # where most candidates get all their folds
+_MOST_GENERATIONS = 150  # where the networks are too cheap to use up the work or the time
+# A search of no set length goes on while a generation lowers the ensemble's loss by these shares.
+_GAIN_OF_FIRST = 0.015
+_GAIN_OF_LATER = 0.005
+_FORGIVING_SHARE = 0.5  # of the budget: until that is spent, one generation may fail to gain
 _ROWS_TO_CHECK = 2000
+_STACK_LEVEL = 6  # so that a warning points at the user's call of `fit`
+
+_DIVERGED = (
+    "Training diverged for every candidate: their weights overflowed. "
+    "Lower 'learning_rate_init' or 'alpha' in the space, or let it choose another solver."
+)
 
 
 class NothingLearntWarning(UserWarning):
@@ -44,303 +50,248 @@ class NothingLearntWarning(UserWarning):
 class TrainingDiverged(RuntimeError):
     """No candidate could be trained."""
 
-    def __init__(self, *args: object) -> None:
-        super().__init__(
-            "Training diverged for every candidate: their weights overflowed. "
-            "Lower 'learning_rate_init' or 'alpha' in the space, or let it choose another solver."
-        )
 
+class SearchResult(NamedTuple):
+    """What a search found. After Ctrl-C, its models may not have learnt from every row."""
 
-class Found(NamedTuple):
-    """`front` and `front_models` go from the smallest to the winner. No `members` means the winner alone."""
-
-    front: pd.DataFrame
-    front_models: list[Model]
-    members: pd.DataFrame | None
-    ensemble: Ensemble
-    of_folds: list[Ensemble]  # the same choice, of each fold's own networks
-    class_factors: np.ndarray | None
+    chosen: ChosenModels
     history: pd.DataFrame
     logbook: Logbook
-    interrupted: bool
+    is_interrupted: bool
 
 
-def tune(plan: Plan, training: Training, scorer: Scorer, seeds: Seeds, progress: Progress) -> Found:
-    plan = warmed_up(plan, training, progress)
-    search = Search(
-        plan, training, scorer, seeds, progress, plan.time_limit and plan.time_limit * MODEST_SPEED
-    )
-    spent = plan.elapsed / (plan.time_limit or np.inf)  # on reading the table
-    search.run(spent + _FIRST_CANDIDATE * (1 - spent))
-    if (
-        not search.candidates.ranked() and plan.time_limit
-    ):  # a slower machine or engine than was reckoned with
-        affordable = search.speed * max(plan.time_limit - plan.elapsed, 0)
-        search = Search(plan, training, scorer, seeds, progress, affordable)
-        search.run(_WITH_FOLD_NETWORKS)
+def tune(plan: Plan, training: Training, scorer: Scorer, progress: Progress) -> SearchResult:
+    """Search for hyperparameters, and return the best networks, trained for use."""
+    deadlines = training.deadlines
+    deadlines.warm_up(training.engine, plan, progress)
+    limit = deadlines.time_limit
+    search = Search(plan, training, scorer, progress, affordable=limit and limit * ASSUMED_SPEED)
+    search.evolve(is_second_try=False)
+    if limit and not search.candidates.ranked():
+        # The machine or the engine is slower than was assumed, so try cheaper candidates.
+        affordable = search.speed * max(limit - deadlines.elapsed, 0)
+        search = Search(plan, training, scorer, progress, affordable)
+        search.evolve(is_second_try=True)
         if not search.candidates.ranked():
-            raise TimeLimitError(plan.time_limit, search.time_limit_needed(1))
+            raise search.too_short_for(n_candidates=1)
     return search.conclude()
 
 
-def warmed_up(plan: Plan, training: Training, progress: Progress) -> Plan:
-    """A time limit does not count the compiling, which happens once and is no part of the search."""
-    if not plan.time_limit:
-        return plan
-    warming = time.monotonic()
-    training.engine.warm_up(plan.space.solvers())
-    return (
-        replace(plan, started=plan.started + time.monotonic() - warming)
-        if progress.has_compiled
-        else plan
-    )
-
-
 class Search:
-    """`affordable` is the work that the time limit allows, if there is one."""
+    """One run of the algorithm. `affordable` is the work that the time limit allows, if any."""
 
     def __init__(
         self,
         plan: Plan,
         training: Training,
         scorer: Scorer,
-        seeds: Seeds,
         progress: Progress,
         affordable: float | None,
     ) -> None:
-        self._plan, self._training, self._scorer, self._seed = plan, training, scorer, seeds.weights
+        self._plan = plan
+        self._training = training
+        self._scorer = scorer
         self._progress = progress
-        # A calibration holds for the networks that it was fitted on, and not for those of other rows.
-        self._pool = Pool(scorer, plan.ensemble_size, calibrates=plan.keeps_fold_networks)
-        budget = _budget(plan, training.dataset, affordable)
-        self.candidates = Candidates(
-            training, scorer, budget, self._pool, _pruning(plan), seeds.weights, progress
-        )
-        self.toolbox = make_toolbox(plan.space, self.candidates, training, seeds.genes)
-        self._gene_seed, self._have_grown, self._n_stalled = seeds.genes, set[Candidate](), 0
-        self._interrupted, self._seconds_before, self.speed = False, plan.elapsed, MODEST_SPEED
+        self._budget = budget_for(plan, training.dataset, affordable)
+        self._evaluator = Evaluator(plan, training, scorer, self._budget, progress)
+        self.candidates = self._evaluator.candidates
+        self._have_grown: set[Candidate] = set()
+        self._n_stalled = 0
+        self._is_interrupted = self._ran_out_of_time = False
+        self._seconds_before = training.deadlines.elapsed
 
-    def run(self, first_candidate_by: float) -> None:
-        plan, candidates, training = self._plan, self.candidates, self._training
-        share = _ON_A_SAMPLE if plan.ranks_on_sample else _WITHOUT_FOLD_NETWORKS
-        deadline = plan.deadline(_WITH_FOLD_NETWORKS if plan.keeps_fold_networks else share)
-        candidates.on_first_score = lambda: training.move_deadline(deadline)
-
-        population = self.toolbox.population(plan.population_size)
+    def evolve(self, is_second_try: bool) -> None:
+        """Run the algorithm until its generations, its gains, the budget or the time run out."""
+        plan = self._plan
+        training = self._training
+        toolbox = self._toolbox = make_toolbox(plan.space, self._evaluator, training)
+        population = toolbox.population(plan.population_size)
         self._run = plan.algorithm.start(
-            plan.space.bounds, len(population), self._gene_seed, population, self.toolbox
+            plan.space.bounds, len(population), training.gene_seed, population, toolbox
         )
-        generations = _MOST_GENERATIONS if plan.n_generations is None else plan.n_generations
+        length = _MOST_GENERATIONS if plan.n_generations is None else plan.n_generations
+        grows = plan.space.preset.races
         try:
-            with training.until(plan.deadline_with_grace(first_candidate_by)):
-                evolve(
-                    self._run,
-                    self._losses,
-                    generations,
-                    self._is_over,
-                    improves=plan.space.preset.races,
-                )
+            with training.deadlines.search_stage(training.engine, plan, is_second_try):
+                evolve(self._run, self._losses, length, self._is_over, improves=grows)
                 self._ran_out_of_time = bool(training.engine.halt)
         except KeyboardInterrupt:
-            if not candidates.ranked():
+            if not self.candidates.ranked():
                 raise
-            self._interrupted, self._ran_out_of_time = True, False
-        if not candidates.ranked() and not self._ran_out_of_time:
-            raise TrainingDiverged
-        self.speed = candidates.work_done / (plan.elapsed - self._seconds_before) or self.speed
+            self._is_interrupted = True
+        if not self.candidates.ranked() and not self._ran_out_of_time:
+            raise TrainingDiverged(_DIVERGED)
+        self.speed = self._speed_so_far() or ASSUMED_SPEED
 
     def _losses(self, chromosomes: np.ndarray) -> list[tuple[float, int]]:
-        """Algorithms minimise, and ties go to the smaller network."""
-        self.candidates.generation = self._run.generation
-        if self._plan.space.preset.races and (larger := self._grown()):
-            chromosomes[0] = larger
-        scores = self.toolbox.map(self.toolbox.evaluate, chromosomes.tolist())
-        return [
-            (-score, each.n_weights)
-            for (score,), each in zip(scores, self.candidates.latest, strict=True)
-        ]
+        """Score a generation for the algorithm, which minimises. Ties go to the smaller network."""
+        self._evaluator.start_generation(self._run.generation, self._budget)
+        if self._plan.space.preset.races:
+            self._grow_one(chromosomes)
+        scores = self._toolbox.map(self._toolbox.evaluate, chromosomes.tolist())
+        pairs = zip(scores, self._evaluator.latest, strict=True)
+        return [(-score, candidate.n_weights) for (score,), candidate in pairs]
 
-    def _grown(self) -> list[float] | None:
-        """The best network, or else another of the ensemble, at a larger size. Mutation would seldom hit on that."""
+    def _grow_one(self, chromosomes: np.ndarray) -> None:
+        """Replace the first chromosome by a larger copy of the best, or of an ensemble member.
+
+        Mutation would seldom hit on that. Each candidate is grown only once.
+        """
         if isinstance(self._plan.algorithm, RandomSearch):
-            return None
+            return
         ranked = self.candidates.ranked()
-        useful = [*ranked[:1], *(member.candidate for member in self._pool.choose(ranked))]
-        best = next((each for each in useful if each not in self._have_grown), None)
-        if best is None:
-            return None
-        self._have_grown.add(best)
-        return np.nan_to_num(self._plan.space.encode(grown(best.params)), nan=0.5).tolist()
+        members = [member.candidate for member in self._evaluator.pool.choose(ranked)]
+        best = next((each for each in ranked[:1] + members if each not in self._have_grown), None)
+        if best:
+            self._have_grown.add(best)
+            chromosomes[0] = np.nan_to_num(self._plan.space.encode(grown(best.params)), nan=0.5)
 
     def _is_over(self) -> bool:
-        plan, candidates = self._plan, self.candidates
-        if (
-            plan.n_generations is None and plan.time_limit
-        ):  # it is to use the time, and now knows how much that buys
-            speed = candidates.work_done / (plan.elapsed - self._seconds_before)
-            candidates.budget = _budget(plan, self._training.dataset, speed * plan.time_limit)
-            return candidates.finished
-        if (
-            plan.n_generations is not None
-            or _pruning(plan) is not Pruning.BY_ENSEMBLE
-            or candidates.finished
-        ):
-            return candidates.finished
-        if not candidates.generation:
-            return candidates.latest_gain() < _GAIN_OF_FIRST
-        self._n_stalled = self._n_stalled + 1 if candidates.latest_gain() < _GAIN_OF_LATER else 0
-        is_cheap_so_far = candidates.spent < _SHARE_FOR_A_SECOND_TRY * candidates.budget.total
-        return self._n_stalled > is_cheap_so_far
+        """Return whether the search should end after the generation that it has just scored."""
+        evaluator = self._evaluator
+        limit = self._training.deadlines.time_limit
+        if evaluator.is_out_of_work or self._training.engine.halt:
+            return True
+        if self._plan.n_generations is not None:
+            return False
+        if limit:  # the search is to use it up, and now knows how much work that buys
+            affordable = self._speed_so_far() * limit
+            self._budget = budget_for(self._plan, self._training.dataset, affordable)
+        if limit or self._plan.pruning is not Pruning.BY_ENSEMBLE:
+            return False
+        if not evaluator.generation:
+            return evaluator.latest_gain() < _GAIN_OF_FIRST
+        self._n_stalled = self._n_stalled + 1 if evaluator.latest_gain() < _GAIN_OF_LATER else 0
+        n_forgiven = 1 if evaluator.work_charged < _FORGIVING_SHARE * self._budget.total else 0
+        return self._n_stalled > n_forgiven
 
-    def time_limit_needed(self, n_candidates: int) -> float:
-        """For so many like the first, at the measured speed. `share_of_time` leaves the rest of the time free."""
-        work = n_candidates * self.candidates.budget.work(
-            self.candidates.first.spec, range(len(self._training.dataset.folds))
-        )
-        return 2 * self._seconds_before + work / share_of_time(self._training.dataset) / self.speed
+    def _speed_so_far(self) -> float:
+        seconds = self._training.deadlines.elapsed - self._seconds_before
+        return self._evaluator.work_done / seconds
 
-    def conclude(self) -> Found:
-        plan, pool, front = self._plan, self._pool, self.candidates.front()
-        shares = pool.choose(self.candidates.ranked())
-        chosen = {each.spec: each for each in (*front, *(member.candidate for member in shares))}
-        by_spec = {
-            Member(member.candidate.spec, member.inverse_temperature): share
-            for member, share in shares.items()
+    def too_short_for(self, n_candidates: int) -> TimeLimitError:
+        """Return the error that says what time limit would do for so many like the first."""
+        limit = self._training.deadlines.time_limit
+        assert limit
+        work = n_candidates * self._budget.work(self.candidates.all()[0].spec)
+        seconds = work / share_of_limit_per_candidate(self._training.dataset) / self.speed
+        return TimeLimitError(limit, 2 * self._seconds_before + seconds)
+
+    def conclude(self) -> SearchResult:
+        """Choose the ensemble, train it and the Pareto front, and return all that was found."""
+        final = self._train_final_networks()
+        self._progress.advance(0, self.candidates.best_score)
+        history = self.candidates.history()
+        self._check(final, n_tried=len(history))
+        logbook = _as_scores(self._run.logbook)
+        return SearchResult(self._chosen_models(final), history, logbook, self._is_interrupted)
+
+    def _train_final_networks(self) -> FinalNetworks:
+        pool = self._evaluator.pool
+        picked = pool.choose(self.candidates.ranked())
+        members = {
+            Member(candidate.spec, inverse_temperature): weight
+            for (candidate, inverse_temperature), weight in picked.items()
         }
+        fold_networks = {candidate.spec: models for candidate, models in pool.models.items()}
         final = FinalNetworks(
-            [each.spec for each in front], by_spec if plan.ensemble_size > 1 else {}
+            front=[candidate.spec for candidate in self.candidates.front()],
+            members=members if self._plan.ensemble_size > 1 else {},
+            of_members=fold_networks if self._plan.keeps_fold_networks else {},
         )
-        self._train(final, {spec: pool.models[each] for spec, each in chosen.items()})
-        self._progress.advance(0, front[-1].score)
-        front, members = [each for each in front if each.spec in final.on_all_rows], None
-        self._check_result(final.ensemble() if front else None)
-        if trained := final.trained_shares():
-            members = _described([chosen[member.candidate] for member in trained])
-            members = members.assign(
-                sharpness=[member.inverse_temperature for member in trained],
-                share=list(trained.values()),
-            )
-        used = {
-            Member(chosen[spec], inverse_temperature): share
-            for (spec, inverse_temperature), share in trained.items()
-        }
-        used, class_factors = used or {Member(front[-1], 1.0): 1.0}, None
-        constant = Constant(self._training.dataset, wants_median(self._scorer.scoring))
-        of_constant = constant.out_of_fold()
-        share = self._share_for(of_constant, used, may_join=members is not None)
-        if self._scorer.classes is not None:
-            probabilities = (1 - share) * pool.probabilities(used) + share * of_constant
-            class_factors = self._scorer.best_class_factors(probabilities, pool.models[front[-1]])
-        return Found(
-            front=_described(front),
-            front_models=final.front_models(),
-            members=None if members is None else constant.listed_in(members, share),
-            ensemble=constant.joined_to(final.ensemble(), share),
-            of_folds=[
-                constant.joined_to(each, share, fold)
-                for fold, each in enumerate(by_fold(used, pool.models))
-            ],
-            class_factors=class_factors,
-            history=self.candidates.history(),
-            logbook=_as_scores(self._run.logbook),
-            interrupted=self._interrupted,
-        )
-
-    def _share_for(self, constant: np.ndarray, used: dict[Member, float], may_join: bool) -> float:
-        share = self._pool.share_for(constant, used)
-        if self._pool.is_beaten_by(constant, used) and not self._interrupted:
-            answer = "the mean" if self._scorer.classes is None else "the classes' frequencies"
-            outcome = (
-                f"That has {share:.0%} of the ensemble."
-                if may_join
-                else "An ensemble_size above 1 lets it join."
-            )
-            message = f"On held-out rows, the networks did no better than always answering {answer}. {outcome}"
-            warnings.warn(message, NothingLearntWarning, stacklevel=5)
-        return share * may_join
-
-    def _train(self, final: FinalNetworks, fold_networks: dict[Any, list[Model]]) -> None:
-        if self._plan.keeps_fold_networks:
-            final.of_members = dict(fold_networks)
         try:
-            if not self._interrupted:
-                final.train(self._plan, self._training, self._seed, self._progress)
+            if not self._is_interrupted:
+                final.train(self._plan, self._training, self._progress)
         except KeyboardInterrupt:
-            self._interrupted = True
-        if (
-            self._interrupted
-        ):  # `fit` raises, so nobody takes what stands in here for a finished model
-            fullest = np.argmax([len(fold.train) for fold in self._training.dataset.folds])
-            final.on_all_rows = {
-                spec: models[fullest] for spec, models in fold_networks.items()
-            } | final.on_all_rows
-            final.of_members = fold_networks | final.of_members
+            self._is_interrupted = True
+        if self._is_interrupted:  # `fit` then raises, so nobody takes this for a finished model
+            sizes = [len(fold.train) for fold in self._training.dataset.folds]
+            final.fill_in_from(fold_networks, fold=int(np.argmax(sizes)))
+        return final
 
-    def _check_result(self, model: Ensemble | None) -> None:
-        if model is None:
-            raise TrainingDiverged
-        if self.candidates.rejection and not np.isfinite(self.candidates.ranked()[0].score):
+    def _check(self, final: FinalNetworks, n_tried: int) -> None:
+        """Refuse a result that is of no use, and warn of one that the scorer had no part in."""
+        if not final.front_models():
+            raise TrainingDiverged(_DIVERGED)
+        if self._evaluator.rejection and np.isnan(self.candidates.best_score):
             warnings.warn(
-                f"scoring could score no candidate, so they were ranked by their loss. {self.candidates.rejection}",
-                stacklevel=5,
+                "scoring could score no candidate, so they were ranked by their loss. "
+                + self._evaluator.rejection,
+                stacklevel=_STACK_LEVEL,
             )
         # A few random candidates may all be useless, where a whole population would not be.
-        has_few = (
-            self._ran_out_of_time and len(self.candidates.history()) < self._plan.population_size
+        size = self._plan.population_size
+        is_cut_short = self._ran_out_of_time and n_tried < size
+        is_timed = self._training.deadlines.time_limit is not None
+        if is_cut_short and is_timed and not _has_learnt(final.ensemble(), self._training.dataset):
+            raise self.too_short_for(size)
+
+    def _chosen_models(self, final: FinalNetworks) -> ChosenModels:
+        """Describe the trained networks, add the constant, and tune the choice of a class."""
+        pool = self._evaluator.pool
+        dataset = self._training.dataset
+        by_spec = {candidate.spec: candidate for candidate in pool.models}
+        front = [by_spec[spec] for spec in final.front if spec in final.on_all_rows]
+        members = {
+            Member(by_spec[spec], inverse_temperature): weight
+            for (spec, inverse_temperature), weight in final.trained_members().items()
+        }
+        listed = _described([member.candidate for member in members]).assign(
+            sharpness=[member.inverse_temperature for member in members],
+            share=list(members.values()),
         )
-        if has_few and self._plan.time_limit and not _has_learnt(model, self._training.dataset):
-            raise TimeLimitError(
-                self._plan.time_limit, self.time_limit_needed(self._plan.population_size)
-            )
+        used = members or {Member(front[-1], 1.0): 1.0}
+        constant = Constant(dataset, self._scorer.scoring)
+        of_constant = constant.out_of_fold()
+        weight, is_better_alone = pool.weigh_constant(of_constant, used)
+        weight = weight if members else 0.0
+        if is_better_alone and not self._is_interrupted:
+            message = _nothing_learnt(has_classes=dataset.n_classes > 0, weight=weight)
+            warnings.warn(message, NothingLearntWarning, stacklevel=_STACK_LEVEL)
+        class_factors = None
+        if dataset.n_classes:
+            probabilities = (1 - weight) * pool.probabilities(used) + weight * of_constant
+            class_factors = self._scorer.best_class_factors(probabilities, pool.models[front[-1]])
+        chosen = ChosenModels(
+            front=_described(front),
+            front_models=final.front_models(),
+            members=listed if members else None,
+            ensemble=final.ensemble(),
+            of_folds=by_fold(used, pool.models, len(dataset.folds)),
+            class_factors=class_factors,
+        )
+        return constant.joined_to(chosen, weight)
 
 
-def _pruning(plan: Plan) -> Pruning:
-    if not plan.prune:
-        return Pruning.NONE
-    return (
-        Pruning.BY_ENSEMBLE
-        if plan.space.preset.races and plan.ensemble_size > 1
-        else Pruning.BY_SCORE
-    )
-
-
-def _budget(plan: Plan, dataset: EncodedDataset, affordable: float | None) -> Budget:
-    is_limited = plan.space.preset.limits_candidates
-    work = default_work(dataset) * (
-        1 if _pruning(plan) is Pruning.BY_ENSEMBLE else _WORK_WITHOUT_RACING
-    )
-    return Budget(
-        dataset,
-        total=work if plan.n_generations is None and affordable is None else np.inf,
-        per_candidate=share_of_one(dataset) if is_limited and affordable is None else np.inf,
-        in_time=np.inf if affordable is None else affordable * share_of_time(dataset),
-        may_drop_bins=is_limited,
-        max_weights=plan.max_weights,
-        usual=affordable or default_work(dataset),
-    )
+def _nothing_learnt(has_classes: bool, weight: float) -> str:
+    answer = "the classes' frequencies" if has_classes else "the mean"
+    finding = f"On held-out rows, the networks did no better than always answering {answer}."
+    if weight:
+        return f"{finding} That has {weight:.0%} of the ensemble."
+    return f"{finding} An ensemble_size above 1 lets it join."
 
 
 def _has_learnt(model: Ensemble, dataset: EncodedDataset) -> bool:
-    """Whether its squared error on its own training rows is below that of one answer for all of them."""
+    """Return whether its squared error on its training rows is below that of a constant answer."""
     rows = slice(None, None, len(dataset.targets) // _ROWS_TO_CHECK + 1)
-    targets, weights = dataset.targets[rows], dataset.weights[rows]
-    is_one_class = dataset.n_classes and dataset.n_targets == 1
-    truth = (
-        np.eye(dataset.n_classes)[targets] if is_one_class else targets.reshape(len(targets), -1)
-    )
+    targets = dataset.targets[rows]
+    weights = dataset.weights[rows]
+    truth = targets.reshape(len(targets), -1)
+    if dataset.n_classes and dataset.n_targets == 1:
+        truth = np.eye(dataset.n_classes)[targets]
     answers = model.predict(dataset.matrix[rows]), np.average(truth, axis=0, weights=weights)
     ours, constant = (weights @ np.square(answer - truth).sum(axis=1) for answer in answers)
     return bool(ours < constant)
 
 
 def _described(candidates: list[Candidate]) -> pd.DataFrame:
-    rows: list[dict[str, Any]] = [
-        {"score": each.score, "n_weights": each.n_weights, **each.params} for each in candidates
-    ]
-    return pd.DataFrame(rows)
+    return pd.DataFrame(
+        [{"score": each.score, "n_weights": each.n_weights, **each.params} for each in candidates]
+    )
 
 
 def _as_scores(losses: Logbook) -> Logbook:
+    """Turn the algorithm's logbook of losses into one of scores, where higher is better."""
     scores = Logbook()
     scores.header = losses.header
     for row in losses:

@@ -8,36 +8,38 @@ from typing import Self
 
 from mlprga.search.score_names import ScoreName
 
-with warnings.catch_warnings(
-    action="ignore"
-):  # a notebook without ipywidgets gets the text bar, and a warning
+# A notebook without ipywidgets gets the text bar, and would get a warning too.
+with warnings.catch_warnings(action="ignore"):
     from tqdm.auto import tqdm
 
-_SHARE_BETWEEN_LINES, _SECONDS_BETWEEN_LINES = 0.1, 10  # in a log, both must have passed
-_SECONDS_OF_SILENCE = 120  # after so long, a log gets a line anyway
+# A log gets a line when both of these have passed since the last one, or else after a long silence.
+_SHARE_BETWEEN_LINES = 0.1
+_SECONDS_BETWEEN_LINES = 10
+_SECONDS_OF_SILENCE = 120
 
 
 class Progress:
-    """Counts steps, such as generations, and the parts of one. While it is open, it also says when Numba compiles."""
+    """Shows on stderr how many of `n_steps` are done, such as generations, and the best score.
+
+    A step may be done in parts. Inside a `with` block it also says when Numba has to compile, and
+    `has_compiled` tells afterwards whether it had to. With `verbose=0` it shows nothing.
+    """
 
     def __init__(
         self, n_steps: int, verbose: int, title: str = "Evolving", score: ScoreName | None = None
     ) -> None:
-        self._verbose, self._title, self._score, self.has_compiled = (
-            verbose,
-            title,
-            score or ScoreName(),
-            False,
-        )
-        self._n_steps, self._done, self._status = n_steps, 0.0, ""
+        self._n_steps = n_steps
+        self._verbose = verbose
+        self._title = title
+        self._score = score or ScoreName()
+        self._done = 0.0
+        self._status = ""
         self._started = self._logged_at = time.monotonic()
         self._logged_share = -inf
+        self.has_compiled = False
         is_terminal = bool(sys.stderr and sys.stderr.isatty())
-        self._is_log = (
-            not is_terminal
-            and "ipykernel" not in type(sys.stderr).__module__
-            and "google.colab" not in sys.modules
-        )
+        is_notebook = "ipykernel" in type(sys.stderr).__module__ or "google.colab" in sys.modules
+        self._is_log = not is_terminal and not is_notebook
         self._bar = tqdm(
             desc=f"{title} ",
             total=n_steps,
@@ -61,50 +63,44 @@ class Progress:
         self.close()
 
     def close(self) -> None:
-        if is_finished := self._done == self._n_steps:
+        """End the display. A bar stays on the screen only if all its steps are done."""
+        self._bar.leave = self._done == self._n_steps
+        if self._bar.leave:
             self._bar.n = self._n_steps
             self._log()
-        self._bar.leave = is_finished
         self._bar.close()
 
     def advance(self, steps: float, best: float = nan, message: str = "") -> None:
-        """`best` is the highest score so far."""
+        """Move on by so many steps. Show the `best` score so far if given, or else the message."""
         self._done = min(self._done + steps, self._n_steps)
         self.note(message if isnan(best) else f"best {self._score.describe(best)} in the search")
 
     def note(self, message: str) -> None:
-        """After the bar, in place of the best score."""
+        """Show this message after the bar, in place of the last one."""
         if not self._verbose:
             return
         self._status = message
         if not self._is_log:
             self._bar.set_postfix_str(message, refresh=False)
             self._bar.update(self._done - self._bar.n)
-        waited, has_moved = (
-            time.monotonic() - self._logged_at,
-            self._share - self._logged_share >= _SHARE_BETWEEN_LINES,
-        )
-        if waited >= (_SECONDS_BETWEEN_LINES if has_moved else _SECONDS_OF_SILENCE):
+        has_moved = self._done / self._n_steps - self._logged_share >= _SHARE_BETWEEN_LINES
+        pause = _SECONDS_BETWEEN_LINES if has_moved else _SECONDS_OF_SILENCE
+        if time.monotonic() - self._logged_at >= pause:
             self._log()
 
-    @property
-    def _share(self) -> float:
-        return self._done / self._n_steps
+    def say(self, message: str) -> None:
+        """Write a line of its own, above the bar."""
+        if self._verbose and sys.stderr:
+            self._bar.write(message, file=sys.stderr)
 
     def _log(self) -> None:
-        self._logged_at, self._logged_share = time.monotonic(), self._share
+        self._logged_at = time.monotonic()
+        self._logged_share = self._done / self._n_steps
         if self._is_log:
             elapsed = tqdm.format_interval(self._logged_at - self._started)
-            self.say(
-                ", ".join(
-                    filter(None, [f"{self._title} {self._share:.0%} after {elapsed}", self._status])
-                )
-            )
+            line = f"{self._title} {self._logged_share:.0%} after {elapsed}"
+            self.say(f"{line}, {self._status}" if self._status else line)
 
     def _say_compiling(self, message: str) -> None:
         self.has_compiled = True
         self.say(message)
-
-    def say(self, message: str) -> None:
-        if self._verbose and sys.stderr:
-            self._bar.write(message, file=sys.stderr)

@@ -1,5 +1,6 @@
 """Training the front and the ensemble of an earlier search on other rows."""
 
+from collections import defaultdict
 from typing import Any
 
 import pandas as pd
@@ -8,9 +9,8 @@ from mlprga.engines.jobs import Job
 from mlprga.networks.model import Ensemble
 from mlprga.networks.spec import DEFAULTS, NetworkSpec, count_weights
 from mlprga.search.budget import Budget
-from mlprga.search.ensemble import Member, by_fold
-from mlprga.search.final import FinalNetworks
-from mlprga.search.hyperparameters import warmed_up
+from mlprga.search.ensemble import Member, MemberWeights, by_fold
+from mlprga.search.final import ChosenModels, FinalNetworks
 from mlprga.search.plan import Plan
 from mlprga.search.progress import Progress
 from mlprga.search.training import Training
@@ -18,72 +18,76 @@ from mlprga.search.training import Training
 
 def retrain(
     plan: Plan,
+    training: Training,
     front: pd.DataFrame,
     members: pd.DataFrame | None,
-    training: Training,
-    seed: int,
     progress: Progress,
-) -> tuple[pd.DataFrame, pd.DataFrame | None, FinalNetworks]:
-    """The two tables as they are after it, and the networks."""
+    needs_fold_networks: bool,
+) -> ChosenModels:
+    """Train the networks that `pareto_front_` and `ensemble_` describe, without the constant.
+
+    With `needs_fold_networks`, the result has networks for each fold that never saw its held-out
+    rows, unless the time runs out. Those are the ensemble's own, or else extra ones of the winner.
+    """
     budget = Budget(training.dataset, max_weights=plan.max_weights)
     front, front_specs = _within(budget, front)
-    final, keys = FinalNetworks(front_specs, {}), []
+    weights: MemberWeights = defaultdict(float)
     if members is not None:
-        # As in the search, only the networks of shuffled folds are calibrated.
-        members, specs = _within(
-            budget, members if plan.has_shuffled_folds else members.assign(sharpness=1.0)
-        )
-        keys = list(map(Member, specs, members["sharpness"]))
-        for key, share in zip(keys, members["share"], strict=True):
-            final.shares[key] = final.shares.get(key, 0) + share
-    final.train(warmed_up(plan, training, progress), training, seed, progress, steps=1)
+        members, specs = _within(budget, members)
+        if not plan.has_shuffled_folds:  # as in the search, only their networks are calibrated
+            members["sharpness"] = 1.0
+        for spec, sharpness, weight in zip(
+            specs, members["sharpness"], members["share"], strict=True
+        ):
+            weights[Member(spec, sharpness)] += weight
+
+    final = FinalNetworks(front_specs, weights, of_members={})
+    training.deadlines.warm_up(training.engine, plan, progress)
+    final.train(plan, training, progress, steps=1)
     if front_specs[-1] not in final.on_all_rows:
         raise RuntimeError("Training diverged on the new rows. Use fit() to search on them.")
+
     front = front[[spec in final.on_all_rows for spec in front_specs]].reset_index(drop=True)
-    if members is None or not final.of_members:
-        return front, None, final
-    members = members[[key.candidate in final.of_members for key in keys]].reset_index(drop=True)
-    return front, members.assign(share=members["share"] / members["share"].sum()), final
+    trained = None
+    if members is not None and final.of_members:
+        trained = members[[spec in final.of_members for spec in specs]].reset_index(drop=True)
+        trained["share"] /= trained["share"].sum()
+    if plan.keeps_fold_networks and final.of_members:
+        of_folds = by_fold(final.trained_members(), final.of_members, len(training.dataset.folds))
+    else:
+        of_folds = _on_each_fold(front_specs[-1], training) if needs_fold_networks else []
+    return ChosenModels(front, final.front_models(), trained, final.ensemble(), of_folds)
 
 
-def networks_by_fold(
-    plan: Plan, final: FinalNetworks, training: Training, seed: int, is_needed: bool
-) -> list[Ensemble]:
-    """For each fold, networks that never saw its held-out rows.
+def settings_of(described: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return the hyperparameters of each row of `pareto_front_` or `ensemble_`.
 
-    If the model has none, the winner's are trained where that `is_needed`, unless the time runs out.
+    A budget may set one in some rows only. The others then have NaN, and its column is of floats.
     """
-    if plan.keeps_fold_networks and (shares := final.trained_shares()):
-        return by_fold(shares, final.of_members)
-    jobs = [
-        Job(final.front[-1], fold, seed + fold)
-        for fold in range(len(training.dataset.folds) * is_needed)
+    rows = described[[name for name in described if name in DEFAULTS]].astype(object)
+    return [
+        {name: int(value) if name == "max_iter" else value for name, value in row.dropna().items()}
+        for _, row in rows.iterrows()
     ]
-    with training.until(plan.deadline(1.0)):
-        models = {
-            job: trained.model
-            for job, trained in training.run(jobs)
-            if trained.predictions is not None
-        }
-    return [Ensemble((models[job],), (1.0,)) for job in jobs] if len(models) == len(jobs) else []
 
 
 def _within(budget: Budget, described: pd.DataFrame) -> tuple[pd.DataFrame, list[NetworkSpec]]:
-    """Other rows can bring more categories, bins or classes, and so more weights."""
+    """Narrow the described networks to the budget, and return their new table and their specs.
+
+    Other rows can bring more categories, bins or classes, and so more weights.
+    """
     settings = [budget.narrowed(params) for params in settings_of(described)]
     specs = [NetworkSpec(**params).canonical() for params in settings]
     sizes = [count_weights(budget.widths(spec)) for spec in specs]
     return described.assign(**pd.DataFrame(settings, described.index), n_weights=sizes), specs
 
 
-def settings_of(described: pd.DataFrame) -> list[dict[str, Any]]:
-    """Each row's hyperparameters. A budget can set one in some rows only, which makes its column floats."""
-    rows = described[[name for name in described if name in DEFAULTS]].astype(object)
-    return [
-        {
-            name: int(value) if name == "max_iter" else value
-            for name, value in row.items()
-            if value == value
-        }
-        for _, row in rows.iterrows()
-    ]
+def _on_each_fold(spec: NetworkSpec, training: Training) -> list[Ensemble]:
+    """Train a network on each fold in the time that is left. Return all of them, or none."""
+    folds = range(len(training.dataset.folds))
+    jobs = [Job(spec, fold, training.weight_seed + fold) for fold in folds]
+    with training.deadlines.spare_stage(training.engine):
+        results = dict(training.run(jobs))
+    if any(trained.predictions is None for trained in results.values()):
+        return []
+    return [Ensemble((results[job].model,), (1.0,)) for job in jobs]

@@ -1,6 +1,5 @@
-"""Evolving base networks, and a meta-learner over their features and predictions."""
+"""Evolving a stack: base networks, and a meta-learner over their columns and predictions."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,81 +8,104 @@ import numpy as np
 from mlprga.engines.dataset import Fold
 from mlprga.engines.training_set import Examples
 from mlprga.networks.stack import Reader, Stack, opinions
-from mlprga.search.evolved_weights import Evolved, Recipe, ScaledColumns
+from mlprga.search.checkpoint import SearchCheckpoint
+from mlprga.search.evolved_weights import EvolutionSettings, Evolved, ScaledColumns, evolve_network
+from mlprga.search.progress import Progress
 
-# Evolves the network with this number: the bases come first, and the meta-learner last.
-Evolve = Callable[[Recipe, ScaledColumns, int], Evolved]
 
+class EvolvedStack(NamedTuple):
+    """A stack, and how its networks came about. Columns are masks over all the table's."""
 
-class Stacked(NamedTuple):
     stack: Stack  # over the inputs of `columns` alone
     columns: np.ndarray
-    selection_frequencies: np.ndarray
-    parts: list[Evolved]
-    part_columns: list[np.ndarray]  # the user's columns that each part reads
+    selection_frequencies: np.ndarray  # the mean of the base networks'
+    parts: list[Evolved]  # the base networks, and last the meta-learner
+    part_columns: list[np.ndarray]
+    is_interrupted: bool
 
 
 def evolve_stack(
-    recipe: Recipe,
-    meta_recipe: Recipe,
+    base_settings: EvolutionSettings,
+    meta_settings: EvolutionSettings,
     inputs: ScaledColumns,
     folds: list[Fold],
+    *,
     out_of_fold: bool,
-    evolve: Evolve,
-) -> Stacked:
-    """The folds' held-out sides are the paper's blocks. Out of fold, a network learns from the other side."""
-    rows = [fold.train if out_of_fold else fold.test for fold in folds]
+    seed: int,
+    checkpoint: SearchCheckpoint,
+    progress: Progress,
+) -> EvolvedStack:
+    """Evolve a base network for each fold, and then the meta-learner.
 
-    def evolve_bases(offered: np.ndarray) -> tuple[list[Evolved], list[np.ndarray]]:
+    The folds' held-out sides are the paper's blocks. A base network learns from its block, or with
+    `out_of_fold` from all the others. The networks take the seeds from `seed` on, in turn.
+    """
+    is_interrupted = False
+
+    def evolve(settings: EvolutionSettings, inputs: ScaledColumns, number: int) -> Evolved:
+        nonlocal is_interrupted
+        if is_interrupted:  # a stack needs all its networks, so the rest get a token search
+            settings = replace(settings, population_size=4, n_generations=0)
+        evolved = evolve_network(settings, inputs, seed + number, checkpoint, progress)
+        is_interrupted |= evolved.is_interrupted
+        return evolved
+
+    def evolve_bases(allowed: np.ndarray) -> tuple[list[Evolved], list[np.ndarray]]:
+        """Return the base networks over the allowed columns, and the columns that each reads."""
+        rows = [fold.train if out_of_fold else fold.test for fold in folds]
         bases = [
-            evolve(recipe, inputs.only(offered, these), number) for number, these in enumerate(rows)
+            evolve(base_settings, inputs.only(allowed, its_rows), number)
+            for number, its_rows in enumerate(rows)
         ]
-        return bases, [_among(offered, base.columns) for base in bases]
+        return bases, [_among_all(allowed, base.columns) for base in bases]
 
     bases, read = evolve_bases(np.ones_like(inputs.always_on))
     frequencies = np.mean([base.selection_frequencies for base in bases], axis=0)
-    if recipe.max_features and np.any(read, axis=0).sum() > recipe.max_features:
-        # Each kept to the cap, but not all together: evolve them again on the favourite columns.
-        places = np.argsort(-(np.sum(read, axis=0) + frequencies), kind="stable").argsort()
-        bases, read = evolve_bases(places < recipe.max_features)
-    union = np.any(read, axis=0)
-    shared = inputs.only(union, slice(None))
-    readers = tuple(
-        Reader(np.flatnonzero(columns[union][shared.owners]), base.network)
-        for base, columns in zip(bases, read, strict=True)
+    most = base_settings.max_features
+    if most and np.any(read, axis=0).sum() > most:
+        # Each kept to the cap, but not all together, so evolve them again on the most read columns.
+        ranks = np.argsort(-(np.sum(read, axis=0) + frequencies), kind="stable").argsort()
+        bases, read = evolve_bases(ranks < most)
+    columns = np.any(read, axis=0)
+    used = inputs.only(columns)
+    networks = tuple(
+        Reader(np.flatnonzero(its_columns[columns][used.owners]), base.network)
+        for base, its_columns in zip(bases, read, strict=True)
     )
-    meta = evolve(
-        replace(meta_recipe, max_features=None),
-        _meta_inputs(shared, readers, folds, out_of_fold),
-        len(bases),
-    )
-    stack = Stack(
-        len(shared.owners), readers, Reader(meta.live_inputs, meta.network), averaged=out_of_fold
-    )
-    return Stacked(
-        stack, union, frequencies, [*bases, meta], [*read, _among(union, meta.columns[:-1])]
+    meta_inputs = _with_predictions(used, networks, folds, out_of_fold)
+    meta = evolve(replace(meta_settings, max_features=None), meta_inputs, len(bases))
+    meta_network = Reader(meta.live_inputs, meta.network)
+    return EvolvedStack(
+        stack=Stack(len(used.owners), networks, meta_network, averaged=out_of_fold),
+        columns=columns,
+        selection_frequencies=frequencies,
+        parts=[*bases, meta],
+        part_columns=[*read, _among_all(columns, meta.columns[:-1])],
+        is_interrupted=is_interrupted,
     )
 
 
-def _among(offered: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    columns = np.zeros_like(offered)
-    columns[offered] = taken
+def _among_all(allowed: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """Turn a mask over the allowed columns into one over all columns."""
+    columns = np.zeros_like(allowed)
+    columns[allowed] = taken
     return columns
 
 
-def _meta_inputs(
-    shared: ScaledColumns, bases: tuple[Reader, ...], folds: list[Fold], out_of_fold: bool
+def _with_predictions(
+    used: ScaledColumns, bases: tuple[Reader, ...], folds: list[Fold], out_of_fold: bool
 ) -> ScaledColumns:
-    """The predictions join as one more column, which is always read."""
-    features, targets, weights = shared.examples
+    """Add the base networks' predictions as one more column, which the meta-learner must read."""
+    features, targets, weights = used.examples
     if out_of_fold:
         rows = np.concatenate([fold.test for fold in folds])
-        predictions = np.vstack(
-            [base.logits(features[fold.test]) for base, fold in zip(bases, folds, strict=True)]
-        )
-        features, targets, weights = features[rows], targets[rows], weights[rows]
+        pairs = zip(bases, folds, strict=True)
+        predictions = np.vstack([base.logits(features[fold.test]) for base, fold in pairs])
+        features, targets, weights = (part[rows] for part in used.examples)
     else:
         predictions = opinions(bases, features, averaged=False)
-    examples = Examples(np.hstack([features, predictions], dtype=np.float32), targets, weights)
-    owners = np.append(shared.owners, [len(shared.always_on)] * predictions.shape[1])
-    return ScaledColumns(examples, owners, np.append(shared.always_on, True), shared.n_classes)
+    return used._replace(
+        examples=Examples(np.hstack([features, predictions], dtype=np.float32), targets, weights),
+        owners=np.append(used.owners, [len(used.always_on)] * predictions.shape[1]),
+        always_on=np.append(used.always_on, True),
+    )

@@ -1,1 +1,1 @@
-"""The model file and its migrations, and the Keras model of the raw columns."""
+"""What a fitted estimator is written to: the model file, and Keras models of the raw columns."""

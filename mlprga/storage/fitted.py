@@ -1,9 +1,10 @@
 """What a fitted estimator predicts with, to and from the plain data of docs/reference/formats.md.
 
-Each key of the file is spelt out here beside the field that it holds, so that classes and fields can be renamed freely.
+Each key of the file is spelt out here beside the field that it holds, so that classes and fields
+can be renamed freely. Every `_write_` function has a `_read_` function that undoes it.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -63,211 +64,206 @@ _PIECES = ("source", "slope", "start", "gain", "shift")
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """All that an estimator needs to answer for new rows. They pass the first four in turn."""
+
     schema: Schema  # from cells to a matrix
     training_range: TrainingRange  # that the matrix is compared with, and held within
     encoder: Scaler  # on to `encode(X)`
     ensemble: Ensemble  # on to probabilities, or standardised values
-    class_factors: np.ndarray | None = (
-        None  # that probabilities are multiplied by, to choose a class
-    )
+    class_factors: np.ndarray | None = None  # that multiply probabilities, to choose a class
     target_units: Units | None = None
     front: list[Model] | None = None  # the models of `pareto_front_`
-    background: np.ndarray | None = (
-        None  # made-up rows of `encode(X)`, that `explain` compares a row with
-    )
+    background: np.ndarray | None = None  # made-up rows of `encode(X)`, for `explain`
     intervals: Intervals | None = None
     label_classes: np.ndarray | None = None  # the two values that each of several labels has
+    # How the training file was laid out, if `mlprga fit` made the model. Only the commands read it.
+    file_layout: Data = field(default_factory=dict)
 
     def with_spellings_of(self, other: Schema) -> "Fitted":
-        schema, intervals = self.schema.spelt_as(other), self.intervals
-        if intervals:
-            intervals = replace(
-                intervals,
-                schema=schema
-                if intervals.schema is self.schema
-                else intervals.schema.spelt_as(other),
-            )
-        return replace(self, schema=schema, intervals=intervals)
+        """Return the same model, reading numbers and dates as they are written for `other`."""
+        schema = self.schema.spelt_as(other)
+        if not self.intervals:
+            return replace(self, schema=schema)
+        own = self.intervals.schema
+        of_intervals = schema if own is self.schema else own.spelt_as(other)
+        return replace(self, schema=schema, intervals=replace(self.intervals, schema=of_intervals))
 
 
-def to_data(fitted: Fitted) -> Data:
-    """Models share scalers, so those are listed once and go by their position."""
+def write_fitted(fitted: Fitted) -> Data:
+    """Return the file's section "fitted". Models may have one scaler, so each is listed once."""
     models = [*fitted.ensemble.members, *(fitted.front or ())]
-    scalers = list(
-        dict.fromkeys([fitted.encoder, *(model.scaler for model in models if model.scaler)])
-    )
-    places = {scaler: place for place, scaler in enumerate(scalers)}
+    scalers = dict.fromkeys([fitted.encoder, *(model.scaler for model in models if model.scaler)])
+    positions = {scaler: position for position, scaler in enumerate(scalers)}
 
-    def of_model(model: Model) -> Data:
-        return {
-            "scaler": model.scaler and places[model.scaler],
-            "network": _of_network(model.network),
-        }
+    def write_model(model: Model) -> Data:
+        scaler = model.scaler and positions[model.scaler]
+        return {"scaler": scaler, "network": _write_network_or_stack(model.network)}
 
     members = zip(fitted.ensemble.members, fitted.ensemble.shares, strict=True)
     return {
-        **_of_schema(fitted.schema),
-        "training_range": _of_record(fitted.training_range, _TRAINING_RANGE),
+        **_write_schema(fitted.schema),
+        "training_range": _write_record(fitted.training_range, _TRAINING_RANGE),
         "answer_limits": fitted.ensemble.limits,
-        "scalers": list(map(_of_scaler, scalers)),
-        "ensemble": [of_model(model) | {"share": share} for model, share in members],
-        "front": fitted.front and list(map(of_model, fitted.front)),
+        "scalers": list(map(_write_scaler, scalers)),
+        "ensemble": [write_model(model) | {"share": weight} for model, weight in members],
+        "front": fitted.front and list(map(write_model, fitted.front)),
         "class_factors": fitted.class_factors,
         "target_units": fitted.target_units,
         "background": fitted.background,
-        "intervals": fitted.intervals and _of_intervals(fitted.intervals, fitted.schema),
+        "intervals": fitted.intervals and _write_intervals(fitted.intervals, fitted.schema),
         "label_classes": fitted.label_classes,
     }
 
 
-def from_data(data: Data) -> Fitted:
-    scalers = list(map(_scaler, data["scalers"]))
+def read_fitted(data: Data) -> Fitted:
+    """Undo `write_fitted`."""
+    schema = _read_schema(data)
+    scalers = list(map(_read_scaler, data["scalers"]))
 
-    def model(entry: Data) -> Model:
-        return Model(
-            None if entry["scaler"] is None else scalers[entry["scaler"]],
-            _network(entry["network"]),
-        )
+    def read_model(entry: Data) -> Model:
+        scaler = None if entry["scaler"] is None else scalers[entry["scaler"]]
+        return Model(scaler, _read_network_or_stack(entry["network"]))
 
-    members = tuple(map(model, data["ensemble"]))
+    members = tuple(map(read_model, data["ensemble"]))
+    weights = tuple(entry["share"] for entry in data["ensemble"])
     return Fitted(
-        schema := _schema(data),
-        training_range=TrainingRange(*(data["training_range"][key] for key in _TRAINING_RANGE)),
+        schema=schema,
+        training_range=_read_record(data["training_range"], TrainingRange, _TRAINING_RANGE),
         encoder=scalers[0],
-        ensemble=Ensemble(
-            members, tuple(entry["share"] for entry in data["ensemble"]), data["answer_limits"]
-        ),
+        ensemble=Ensemble(members, weights, data["answer_limits"]),
         class_factors=data["class_factors"],
         target_units=data["target_units"],
-        front=data["front"] and list(map(model, data["front"])),
+        front=data["front"] and list(map(read_model, data["front"])),
         background=data["background"],
-        intervals=data["intervals"] and _intervals(data["intervals"], schema),
+        intervals=data["intervals"] and _read_intervals(data["intervals"], schema),
         label_classes=data["label_classes"],
     )
 
 
-def _of_schema(schema: Schema) -> Data:
+def _write_record(record: Any, keys: tuple[str, ...]) -> Data:
+    """Return the fields of a dataclass or a named tuple, in their order, under these keys."""
+    return dict(zip(keys, (getattr(record, name) for name in record.__match_args__), strict=True))
+
+
+def _read_record(entry: Data, kind: Any, keys: tuple[str, ...]) -> Any:
+    return kind(*(entry[key] for key in keys))
+
+
+def _write_schema(schema: Schema) -> Data:
     columns = [
-        _of_column(column) | {"flags_gaps": column.name in schema.flagged}
+        _write_column(column) | {"flags_gaps": column.name in schema.flagged}
         for column in schema.columns
     ]
     return {"names": list(schema.names), "columns": columns, "left_out": schema.left_out}
 
 
-def _schema(data: Data) -> Schema:
+def _read_schema(data: Data) -> Schema:
+    columns = tuple(map(_read_column, data["columns"]))
     flagged = tuple(entry["name"] for entry in data["columns"] if entry["flags_gaps"])
-    return Schema(
-        tuple(data["names"]), tuple(map(_column, data["columns"])), flagged, data["left_out"]
-    )
+    return Schema(tuple(data["names"]), columns, flagged, data["left_out"])
 
 
-def _of_intervals(intervals: Intervals, models_schema: Schema) -> Data:
-    def of_target(errors: ErrorModel) -> Data:
-        assert errors.log_size.scaler
-        log_size = {
-            "scaler": _of_scaler(errors.log_size.scaler),
-            "network": _of_network(errors.log_size.network),
-        }
-        return _of_record(errors, _ERROR_MODEL) | {"log_size": log_size}
-
-    schema = None if intervals.schema is models_schema else _of_schema(intervals.schema)
-    return {
-        "schema": schema,
-        "units": intervals.units,
-        "targets": list(map(of_target, intervals.of_targets)),
-    }
-
-
-def _intervals(data: Data, models_schema: Schema) -> Intervals:
-    def of_target(entry: Data) -> ErrorModel:
-        entry = entry | {
-            "log_size": Model(
-                _scaler(entry["log_size"]["scaler"]), _network(entry["log_size"]["network"])
-            )
-        }
-        return ErrorModel(*(entry[key] for key in _ERROR_MODEL))
-
-    schema = _schema(data["schema"]) if data["schema"] else models_schema
-    return Intervals(schema, data["units"], tuple(map(of_target, data["targets"])))
-
-
-def _of_record(record: Any, keys: tuple[str, ...]) -> Data:
-    return dict(zip(keys, (getattr(record, field) for field in record.__match_args__), strict=True))
-
-
-def _of_column(column: Column) -> Data:
-    kind, keys = next(
-        (kind, keys) for kind, (known, keys) in _COLUMNS.items() if known is type(column)
-    )
-    entry: Data = {"kind": kind} | _of_record(column, keys)
-    entry |= {key: _of_column(entry[key]) for key in _INNER_COLUMNS if key in entry}
-    if column.kind in _SPELLINGS:
-        entry["spelling"] = _of_record(entry["spelling"], _SPELLINGS[column.kind][1])
-    if (known := entry.pop("vocabulary", None)) is not None:
+def _write_column(column: Column) -> Data:
+    kind = next(kind for kind, (known, _) in _COLUMNS.items() if known is type(column))
+    entry: Data = {"kind": kind} | _write_record(column, _COLUMNS[kind][1])
+    entry |= {key: _write_column(entry[key]) for key in _INNER_COLUMNS if key in entry}
+    if kind in _SPELLINGS:
+        entry["spelling"] = _write_record(entry["spelling"], _SPELLINGS[kind][1])
+    if "vocabulary" in entry:
+        vocabulary = entry.pop("vocabulary")
         entry |= {
-            "hashes": known.hashes,
-            "texts": known.texts_for_a_file,
-            "is_private": known.is_private,
+            "hashes": vocabulary.hashes,
+            "texts": vocabulary.texts_for_a_file,
+            "is_private": vocabulary.is_private,
         }
     return entry
 
 
-def _column(entry: Data) -> Column:
+def _read_column(entry: Data) -> Column:
+    entry = entry | {key: _read_column(entry[key]) for key in _INNER_COLUMNS if key in entry}
     if entry["kind"] in _SPELLINGS:
-        kind, keys = _SPELLINGS[entry["kind"]]
-        entry = entry | {"spelling": kind(*(entry["spelling"][key] for key in keys))}
-    entry = entry | {key: _column(entry[key]) for key in _INNER_COLUMNS if key in entry}
+        entry["spelling"] = _read_record(entry["spelling"], *_SPELLINGS[entry["kind"]])
     if "hashes" in entry:
-        entry = entry | {
-            "vocabulary": Vocabulary(entry["hashes"], entry["texts"], entry["is_private"])
-        }
-    kind, keys = _COLUMNS[entry["kind"]]
-    return kind(*(entry[key] for key in keys))
+        entry["vocabulary"] = Vocabulary(entry["hashes"], entry["texts"], entry["is_private"])
+    return _read_record(entry, *_COLUMNS[entry["kind"]])
 
 
-def _of_scaler(scaler: Scaler) -> Data:
-    pieces = scaler.pieces and _of_record(scaler.pieces, _PIECES)
+def _write_intervals(intervals: Intervals, models_schema: Schema) -> Data:
+    return {
+        "schema": None if intervals.schema is models_schema else _write_schema(intervals.schema),
+        "units": intervals.units,
+        "targets": list(map(_write_error_model, intervals.of_targets)),
+    }
+
+
+def _read_intervals(data: Data, models_schema: Schema) -> Intervals:
+    schema = _read_schema(data["schema"]) if data["schema"] else models_schema
+    return Intervals(schema, data["units"], tuple(map(_read_error_model, data["targets"])))
+
+
+def _write_error_model(errors: ErrorModel) -> Data:
+    assert errors.log_size.scaler
+    log_size = {
+        "scaler": _write_scaler(errors.log_size.scaler),
+        "network": _write_network_or_stack(errors.log_size.network),
+    }
+    return _write_record(errors, _ERROR_MODEL) | {"log_size": log_size}
+
+
+def _read_error_model(entry: Data) -> ErrorModel:
+    saved = entry["log_size"]
+    log_size = Model(_read_scaler(saved["scaler"]), _read_network(saved["network"]))
+    return _read_record(entry | {"log_size": log_size}, ErrorModel, _ERROR_MODEL)
+
+
+def _write_scaler(scaler: Scaler) -> Data:
+    pieces = scaler.pieces and _write_record(scaler.pieces, _PIECES)
     return {"fill": scaler.fill, "centre": scaler.centre, "scale": scaler.scale, "pieces": pieces}
 
 
-def _scaler(entry: Data) -> Scaler:
-    pieces = entry["pieces"] and PiecewiseLinear(*(entry["pieces"][key] for key in _PIECES))
+def _read_scaler(entry: Data) -> Scaler:
+    pieces = entry["pieces"] and _read_record(entry["pieces"], PiecewiseLinear, _PIECES)
     return Scaler(entry["fill"], entry["centre"], entry["scale"], pieces)
 
 
-def _of_network(network: Network | Stack) -> Data:
-    if isinstance(network, Stack):
-        bases, meta = [_of_reader(base) for base in network.bases], _of_reader(network.meta)
-        return {
-            "n_inputs": network.n_inputs,
-            "bases": bases,
-            "meta": meta,
-            "averages_logits": network.averaged,
-        }
-    layers = [
-        {"kind": layer.kind} | asdict(layer) for layer in network.layers
-    ]  # whose settings have Keras's names
+def _write_network_or_stack(network: Network | Stack) -> Data:
+    if not isinstance(network, Stack):
+        return _write_network(network)
+    *bases, meta = (
+        {"reads": part.inputs, "network": _write_network(part.network)}
+        for part in (*network.bases, network.meta)
+    )
     return {
         "n_inputs": network.n_inputs,
-        "layers": layers,
+        "bases": bases,
+        "meta": meta,
+        "averages_logits": network.averaged,
+    }
+
+
+def _read_network_or_stack(entry: Data) -> Network | Stack:
+    if "bases" not in entry:
+        return _read_network(entry)
+    *bases, meta = (
+        Reader(part["reads"], _read_network(part["network"]))
+        for part in (*entry["bases"], entry["meta"])
+    )
+    return Stack(entry["n_inputs"], tuple(bases), meta, entry["averages_logits"])
+
+
+def _write_network(network: Network) -> Data:
+    """A layer's settings go under the names of its fields, which are Keras's."""
+    return {
+        "n_inputs": network.n_inputs,
+        "layers": [{"kind": layer.kind} | asdict(layer) for layer in network.layers],
         "output": network.output,
         "weights": network.weights,
     }
 
 
-def _of_reader(reader: Reader) -> Data:
-    return {"reads": reader.inputs, "network": _of_network(reader.network)}
-
-
-def _network(entry: Data) -> Any:
-    if "bases" in entry:
-        *bases, meta = (
-            Reader(each["reads"], _network(each["network"]))
-            for each in (*entry["bases"], entry["meta"])
-        )
-        return Stack(entry["n_inputs"], tuple(bases), meta, entry["averages_logits"])
-    layers = (
-        LAYERS[each["kind"]](**{key: each[key] for key in each.keys() - {"kind"}})
-        for each in entry["layers"]
+def _read_network(entry: Data) -> Network:
+    layers = tuple(
+        LAYERS[layer["kind"]](**{key: value for key, value in layer.items() if key != "kind"})
+        for layer in entry["layers"]
     )
-    return Network(entry["n_inputs"], tuple(layers), entry["output"], entry["weights"])
+    return Network(entry["n_inputs"], layers, entry["output"], entry["weights"])

@@ -10,18 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from mlprga.storage import format_1, format_2
+from mlprga.migrations.model_format_1 import to_format_2
+from mlprga.migrations.model_format_2 import to_format_3
+from mlprga.storage.parameters import preset_equal_to
 from mlprga.storage.values import builders, from_json, to_json
 
 FORMAT_VERSION = 3
-_MOST_BYTES, _MOST_JSON_BYTES = 4 * 2**30, 64 * 2**20
+_MOST_BYTES = 4 * 2**30
+_MOST_JSON_BYTES = 64 * 2**20
 
 
 class _Refused(ValueError):
-    pass
+    """The file is not opened, for a known reason. The message follows its path in a sentence."""
 
 
 def write_model(document: dict[str, Any], path: Path) -> None:
+    """Write a document of plain data: its arrays as `0.npy` and so on, the rest as `model.json`."""
     arrays: list[np.ndarray] = []
     text = json.dumps({"format": "mlprga", "version": FORMAT_VERSION} | to_json(document, arrays))
     with zipfile.ZipFile(path, "w") as archive:
@@ -33,16 +37,21 @@ def write_model(document: dict[str, Any], path: Path) -> None:
 
 @contextmanager
 def reading_model(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
-    """The document, as of today's format. Whatever then goes wrong with it is reported as damage to the file."""
-    with open(path, "rb") as file:  # noqa: PTH123  (so that a missing file is not called a damaged one)
+    """Yield the file's document, in today's format.
+
+    Whatever goes wrong inside the `with` block is raised as a ValueError about damage to the file.
+    """
+    with Path(path).open("rb") as file:  # outside, so that a missing file is not called damaged
         try:
             with zipfile.ZipFile(file) as archive:
                 yield _document(archive)
         except _Refused as error:
             raise ValueError(f"{path} {error}.") from None
         except Exception as error:
-            causes = "is cut off, damaged, or not a file that mlprga.save wrote; or it has a layer unknown here"
-            raise ValueError(f"{path} {causes}.") from error
+            raise ValueError(
+                f"{path} is cut off, damaged, or not a file that mlprga.save wrote; "
+                "or it has a layer unknown here."
+            ) from error
 
 
 def _document(archive: zipfile.ZipFile) -> dict[str, Any]:
@@ -56,15 +65,11 @@ def _document(archive: zipfile.ZipFile) -> dict[str, Any]:
     document = json.loads(archive.read("model.json"))
     if document["format"] != "mlprga":
         raise _Refused("is not a file that mlprga.save wrote")
-    if document["version"] > FORMAT_VERSION:
-        raise _Refused(
-            f"has format version {document['version']}, from a newer mlprga. Upgrade to open it"
-        )
-
-    def read_array(number: int) -> np.ndarray:
-        return np.load(archive.open(f"{number}.npy"), allow_pickle=False)
-
-    if document["version"] == 1:
-        return format_2.converted(format_1.converted(document, read_array))
-    document = from_json(document, builders(read_array))
-    return format_2.converted(document) if document["version"] == 2 else document
+    version = document["version"]
+    if version > FORMAT_VERSION:
+        raise _Refused(f"has format version {version}, from a newer mlprga. Upgrade to open it")
+    build = builders(lambda number: np.load(archive.open(f"{number}.npy"), allow_pickle=False))
+    if version == 1:
+        return to_format_3(to_format_2(document, build, preset_equal_to))
+    document = from_json(document, build)
+    return to_format_3(document) if version == 2 else document

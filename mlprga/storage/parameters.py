@@ -12,7 +12,6 @@ from mlprga.search.presets import PRESETS, preset_of
 from mlprga.storage.values import to_json
 
 _RANGES: dict[str, type[Real | Integer]] = {"real": Real, "integer": Integer}
-_MAY_BE_CODE = "scoring_"  # among the attributes; any parameter may be
 
 
 @dataclass(frozen=True)
@@ -23,12 +22,14 @@ class NotSaved:
 
 
 def to_data(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-    """Those that are data, and a description of each of the others."""
-    data, descriptions = {}, {}
+    """Return by name the values that are data, and a description of each that is code."""
+    data = {}
+    descriptions = {}
     for name, value in values.items():
-        plain = _plain(name, value)
+        plain = _write_value(name, value)
         try:
-            if name == _MAY_BE_CODE or not name.endswith("_"):
+            # Any parameter may be code. Of the attributes, only the one that repeats a parameter.
+            if name == "scoring_" or not name.endswith("_"):
                 to_json(plain, [])
             data[name] = plain
         except TypeError:
@@ -37,64 +38,76 @@ def to_data(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
 
 
 def from_data(data: Mapping[str, Any], descriptions: Mapping[str, str]) -> dict[str, Any]:
-    values = {name: _restored(name, value) for name, value in data.items()}
+    """Undo `to_data`. What was code comes back as `NotSaved`."""
+    values = {name: _read_value(name, value) for name, value in data.items()}
     return values | {name: NotSaved(description) for name, description in descriptions.items()}
 
 
-def _plain(name: str, value: Any) -> Any:
+def preset_equal_to(entries: Mapping[str, Any]) -> str | None:
+    """Return the name of the preset whose space has just these saved entries, in this order."""
+    space = [(name, _read_entry(entry)) for name, entry in entries.items()]
+    equal = (name for name, preset in PRESETS.items() if list(preset.space.items()) == space)
+    return next(equal, None)
+
+
+def _write_value(name: str, value: Any) -> Any:
     if name == "space" and isinstance(value, Mapping):
-        return {
-            "preset": preset_of(value).name,
-            "entries": {str(key): _of_entry(each) for key, each in value.items()},
-        }
+        entries = {str(key): _write_entry(entry) for key, entry in value.items()}
+        return {"preset": preset_of(value).name, "entries": entries}
     if name == "logbook_":
         return {"header": value.header, "rows": list(value)}
-    if name == "algorithm" and isinstance(value, Screened):
-        return {
-            "name": "screened",
-            "settings": vars(value) | {"algorithm": _plain(name, value.algorithm)},
-        }
-    for known, algorithm in ALGORITHMS.items() if name == "algorithm" else ():
-        if type(value) is type(algorithm):
-            return {"name": known, "settings": asdict(value)}
-    return value
+    return _write_algorithm(value) if name == "algorithm" else value
 
 
-def _restored(name: str, value: Any) -> Any:
+def _read_value(name: str, value: Any) -> Any:
     if name == "space" and isinstance(value, dict):
-        entries = {key: restored_entry(each) for key, each in value["entries"].items()}
+        entries = {key: _read_entry(entry) for key, entry in value["entries"].items()}
         return PRESETS[value["preset"]].marked(entries) if value["preset"] in PRESETS else entries
     if name == "logbook_":
         logbook = Logbook()
         logbook.header = value["header"]
         logbook.extend(value["rows"])
         return logbook
-    if name == "algorithm" and isinstance(value, dict) and value["name"] == "screened":
-        return Screened(
-            **value["settings"] | {"algorithm": _restored(name, value["settings"]["algorithm"])}
-        )
-    if name == "algorithm" and isinstance(value, dict):
-        return replace(ALGORITHMS[value["name"]], **value["settings"])
-    return value
+    return _read_algorithm(value) if name == "algorithm" else value
 
 
-def _of_entry(entry: Any) -> Any:
+def _write_algorithm(algorithm: Any) -> Any:
+    """Return a name, or an algorithm of the user's own class, as it is."""
+    if isinstance(algorithm, Screened):
+        settings = vars(algorithm) | {"algorithm": _write_algorithm(algorithm.algorithm)}
+        return {"name": "screened", "settings": settings}
+    for name, known in ALGORITHMS.items():
+        if type(algorithm) is type(known):
+            return {"name": name, "settings": asdict(algorithm)}
+    return algorithm
+
+
+def _read_algorithm(saved: Any) -> Any:
+    if not isinstance(saved, dict):
+        return saved
+    settings = saved["settings"]
+    if saved["name"] == "screened":
+        return Screened(**settings | {"algorithm": _read_algorithm(settings["algorithm"])})
+    return replace(ALGORITHMS[saved["name"]], **settings)
+
+
+def _write_entry(entry: Any) -> Any:
+    """Return one value of a space as plain data: a range, a choice, a fixed value, or a list."""
     if isinstance(entry, list | tuple):
-        return type(entry)(map(_of_entry, entry))
+        return type(entry)(map(_write_entry, entry))
     if isinstance(entry, Choice):
-        return {"kind": "choice", "options": [_of_entry(option) for option in entry.options]}
+        return {"kind": "choice", "options": [_write_entry(option) for option in entry.options]}
     for name, kind in _RANGES.items():
         if isinstance(entry, kind):
             return {"kind": name, "low": entry.low, "high": entry.high, "log": entry.log}
     return entry
 
 
-def restored_entry(entry: Any) -> Any:
-    """One value of a space."""
+def _read_entry(entry: Any) -> Any:
     if isinstance(entry, list | tuple):
-        return type(entry)(map(restored_entry, entry))
+        return type(entry)(map(_read_entry, entry))
     if not isinstance(entry, dict):
         return entry
     if entry["kind"] == "choice":
-        return Choice([restored_entry(option) for option in entry["options"]])
+        return Choice([_read_entry(option) for option in entry["options"]])
     return _RANGES[entry["kind"]](entry["low"], entry["high"], entry["log"])

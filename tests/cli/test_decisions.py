@@ -1,4 +1,4 @@
-"""What the commands add to a prediction: ids, a threshold, intervals, reasons, and a result in plain words."""
+"""What the commands add to a prediction: ids, a threshold, intervals, reasons and plain words."""
 
 import io
 import re
@@ -10,7 +10,7 @@ import pytest
 
 import mlprga
 from mlprga.cli import main
-from mlprga.estimators.fitted_estimator import FittedEstimator
+from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.search.progress import Progress
 from mlprga.search.score_names import ScoreName
 
@@ -20,7 +20,7 @@ SHORT = ["--population", "2", "--generations", "0", "--cv", "3", "--quiet", "--o
 @pytest.fixture
 def customers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(FittedEstimator, "export_keras", lambda *arguments: {})
+    monkeypatch.setattr(TableEstimator, "export_keras", lambda *arguments: {})
     random, n = np.random.default_rng(0), 400
     tenure = random.normal(size=n).round(2)
     frame = pd.DataFrame(
@@ -143,7 +143,7 @@ def test_a_portable_model_in_the_folder_is_written_again(customers, capsys, monk
     for name in ("portable.keras", "portable.json"):
         Path("run", name).write_text("of the model before")
     monkeypatch.setattr(
-        FittedEstimator,
+        TableEstimator,
         "export_keras",
         lambda self, path, *more: path.write_text(str(self.threshold_)) * 0 or {},
     )

@@ -44,6 +44,29 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.parametrize(
+    "kind", [MLPRGAClassifier, MLPRGARegressor, EvolvedMLPClassifier, EvolvedStackingClassifier]
+)
+def test_an_estimator_is_itself_and_one_base_of_ours(kind):
+    ours = [each.__name__ for each in kind.__mro__ if each.__module__.startswith("mlprga.")]
+    assert ours == [kind.__name__, "TableEstimator"]
+
+
+class Narrower(MLPRGAClassifier):
+    def __init__(self, units=8):
+        space = {"hidden_layer_sizes": (units,), "solver": "lbfgs", "max_iter": 30}
+        super().__init__(space, population_size=2, n_generations=0, **QUIET)
+        self.units = units
+
+
+def test_a_subclass_with_parameters_of_its_own_clones_fits_and_pickles(people):
+    model = pickle.loads(pickle.dumps(clone(Narrower(units=5)).fit(*people)))
+    assert model.best_params_["hidden_layer_sizes"] == (5,)
+    assert model.refit(*people).score(*people) > 0.9
+    model.threshold_ = 0.0
+    assert set(model.predict(people[0])) == {"tall"}
+
+
 def test_learns_from_a_table_as_it_comes(classifier, people):
     pipeline = make_pipeline(FunctionTransformer(), classifier)
     assert cross_val_score(pipeline, *people, cv=3, error_score="raise").mean() > 0.8
@@ -140,9 +163,15 @@ def test_bad_input_is_named_before_any_progress(classifier, people, capsys, spoi
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("population_size", 1), ("n_generations", -1), ("algorithm", "sa"), ("n_jobs", 0), ("random_state", "x"),
-     ("class_weight", {"medium": 2})],
-)  # fmt: skip
+    [
+        ("population_size", 1),
+        ("n_generations", -1),
+        ("algorithm", "sa"),
+        ("n_jobs", 0),
+        ("random_state", "x"),
+        ("class_weight", {"medium": 2}),
+    ],
+)
 def test_a_bad_parameter_is_named(classifier, people, name, value):
     with pytest.raises(ValueError, match=name):
         classifier.set_params(**{name: value}).fit(*people)

@@ -7,9 +7,9 @@ import pytest
 from sklearn.metrics import log_loss
 
 from mlprga import EvolvedMLPClassifier, EvolvedStackingClassifier, MLPRGAClassifier, datasets
-from mlprga.estimators import evolved_stack as stacking
 from mlprga.evolution import ALGORITHMS
 from mlprga.papers import ENSEMBLE_NETWORK, ENSEMBLE_STACK
+from mlprga.search import stacking
 
 X, y = datasets.load("wine")[:2]
 SHORT = {"n_generations": 10, "random_state": 0, "verbose": 0}

@@ -1,4 +1,4 @@
-"""Turning the plain data of a model file of format 2 into that of format 3. Ordinary rows keep their answers."""
+"""Turning a model file's plain data from format 2 into format 3. Usual rows keep their answers."""
 
 from typing import Any
 
@@ -9,20 +9,22 @@ from mlprga.tables.columns.vocabulary import Vocabulary
 
 Data = dict[str, Any]
 
-_MANY_ROWS = 1000  # in place of counts that the file lacks: a column that was blank in all of them is never remarked on
+# This stands in for counts of rows and gaps, which the file lacks. If a column was blank in all of
+# training's rows, its gaps are never remarked on.
+_MANY_ROWS = 1000
 
 
-def converted(document: Data) -> Data:
+def to_format_3(document: Data) -> Data:
+    """Return the document with what format 3 has added, as far as the file tells it."""
     fitted = document["fitted"]
     # Only in the default space does the lack of a flag show that a column had no gaps.
     seen = _training_range(fitted, flags_all_gaps=document["parameters"].get("space") == "default")
     intervals = fitted.get("intervals")
     if intervals and intervals["schema"]:
         intervals = intervals | {"schema": _schema(intervals["schema"])}
-    absent = dict.fromkeys(["background", "label_classes", "answer_limits"])
-    return document | {
-        "fitted": absent | _schema(fitted) | {"intervals": intervals, "training_range": seen}
-    }
+    may_be_absent = dict.fromkeys(["background", "label_classes", "answer_limits"])
+    fitted = may_be_absent | _schema(fitted) | {"intervals": intervals, "training_range": seen}
+    return document | {"fitted": fitted}
 
 
 def _schema(schema: Data) -> Data:
@@ -31,13 +33,11 @@ def _schema(schema: Data) -> Data:
 
 def _column(column: Data, is_private: bool = False) -> Data:
     if column["kind"] == "number":
-        return column | {
-            "spelling": column["spelling"] | {"is_abbreviated": False, "short_times": "h:mm"}
-        }
+        spelling = column["spelling"] | {"is_abbreviated": False, "short_times": "h:mm"}
+        return column | {"spelling": spelling}
     if column["kind"] == "many_categories":
-        return column | {
-            part: _column(column[part], is_private=True) for part in ("common", "every")
-        }
+        parts = {name: _column(column[name], is_private=True) for name in ("common", "every")}
+        return column | parts
     if column["kind"] != "category":
         return column
     texts = (*column["categories"], *(column["rare"] or ()))
@@ -51,24 +51,20 @@ def _column(column: Data, is_private: bool = False) -> Data:
 
 
 def _training_range(fitted: Data, flags_all_gaps: bool) -> Data:
-    """As far as the file tells it: it has a plain number's mean and its largest size, but not its sign."""
+    """Guess training's range. The file has a plain number's mean and largest size, not its sign."""
     means = fitted["scalers"][0]["fill"]
-    lowest, highest, n_gaps, first = (
-        np.full_like(means, -np.inf),
-        np.full_like(means, np.inf),
-        [],
-        0,
-    )
+    lowest = np.full_like(means, -np.inf)
+    highest = np.full_like(means, np.inf)
+    n_gaps = []
+    first = 0  # of the column's inputs
     for column in fitted["columns"]:
         if column["kind"] == "number" and column["spelling"]["symbol"] == "":
-            ends = (np.array([-1, 1]) * column["spelling"]["largest"] - column["origin"]) / column[
-                "unit"
-            ]
-            lowest[first], highest[first] = (
-                3 * ends - 2 * means[first]
-            )  # with room for a trend in any column
+            extremes = np.array([-1, 1]) * column["spelling"]["largest"]
+            ends = (extremes - column["origin"]) / column["unit"]
+            # Three times as far from the mean, which leaves room for a trend in any column.
+            lowest[first], highest[first] = 3 * ends - 2 * means[first]
         may_have_had_gaps = column["flags_gaps"] or not flags_all_gaps or column["kind"] == "text"
-        n_gaps.append(_MANY_ROWS * column.get("had_gaps", may_have_had_gaps))
+        n_gaps.append(_MANY_ROWS if column.get("had_gaps", may_have_had_gaps) else 0)
         first += _n_inputs(column) + column["flags_gaps"]
     return {"lowest": lowest, "highest": highest, "n_gaps": np.array(n_gaps), "n_rows": _MANY_ROWS}
 
