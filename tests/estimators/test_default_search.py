@@ -35,16 +35,28 @@ CHEAP = {
     "max_iter": 30,
     "batch_size": 32,
 }
+# Work is counted as if every epoch were run. Under this `tol` a network stops after eleven, so a
+# search spends its real budget in a second or two.
+STOPPING_EARLY = {**DEFAULT_SPACE, "learning_rate": "constant", "tol": 100.0}
+
+
+def default_work(n_folds):
+    """The budget of docs/reference/search.md, for a table of up to 2,500 rows."""
+    return 0.75e9 * (n_folds - 1) * 2500**0.7
+
+
+def assert_stopped_at(budget, history):
+    """The last candidate started within the budget, and used it up."""
+    work = history.query("not reused")["work"]
+    assert work[:-1].sum() < budget <= work.sum()
 
 
 @pytest.fixture(scope="module")
 def fitted():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mlprga.search.hyperparameters.default_work", lambda dataset: 5e10)
-        return MLPRGAClassifier(cv=5, prune=False, **QUIET).fit(X, y)
+    return MLPRGAClassifier(cv=5, prune=False, n_generations=1, **QUIET).fit(X, y)
 
 
-def test_starts_from_the_strong_configurations_and_stops_on_counted_work(fitted):
+def test_starts_from_the_strong_configurations(fitted):
     history = fitted.history_
     for start, (_, row) in zip(STARTS_FOR_CLASSES, history.iterrows(), strict=False):
         assert all(
@@ -53,16 +65,22 @@ def test_starts_from_the_strong_configurations_and_stops_on_counted_work(fitted)
             if name != "log_target"
         )
     assert "log_target" not in history
-    assert 1e11 <= history["work"].sum() < 1.5e11
     assert fitted.scoring_ == "neg_log_loss"
 
 
-def test_a_large_table_gets_fewer_epochs(monkeypatch):
-    monkeypatch.setattr("mlprga.search.hyperparameters.share_of_one", lambda *shape: 3e8)
-    history = MLPRGAClassifier(**FEW).fit(X, y).history_
-    assert (history["work"] <= 3e8).all() and history["max_iter"][0] < STARTS_FOR_CLASSES[0][
-        "max_iter"
-    ]
+def test_stops_on_counted_work_of_which_it_has_twice_as_much_without_racing():
+    space = STOPPING_EARLY | {"max_iter": 2000}
+    history = MLPRGAClassifier(space, cv=5, prune=False, **QUIET).fit(X, y).history_
+    assert_stopped_at(2 * default_work(n_folds=5), history)
+
+
+def test_epochs_are_cut_to_two_fifths_of_the_budget():
+    space = STOPPING_EARLY | {"max_iter": 10**9}
+    history = MLPRGAClassifier(space, prune=False, **FEW | {"cv": 5}).fit(X, y).history_
+    most = 0.4 * default_work(n_folds=5)
+    per_epoch = history["work"] / history["max_iter"]
+    assert (history["work"] <= most).all()
+    assert (history["work"] + per_epoch > most).all()
 
 
 def test_the_front_is_the_best_at_each_size_and_each_is_a_keras_model(fitted):
@@ -120,12 +138,26 @@ def test_only_candidates_that_the_ensemble_needs_get_all_their_folds():
         for prune in (True, False)
     )
     dropped = raced.history_["n_folds"] < 5
-    assert raced.history_["work"].sum() < 0.85 * whole.history_["work"].sum()
+    assert dropped.sum() >= 2
+    # Two folds hold out the 500 rows that a race is decided on.
+    expected_work = whole.history_["work"] * np.where(dropped, 2 / 5, 1)
+    np.testing.assert_allclose(raced.history_["work"], expected_work)
     assert raced.history_["score"][~dropped].equals(whole.history_["score"][~dropped])
     assert raced.history_["score"][dropped].max() < raced.best_score_
     assert (
         raced.score(table[2000:], values[2000:]) > whole.score(table[2000:], values[2000:]) - 0.003
     )
+
+
+def test_where_no_network_can_add_much_racing_drops_the_costly_ones():
+    """Dropping all but the first candidate would leave 45% of the work."""
+    random = np.random.default_rng(0)
+    table = random.uniform(-1, 1, (2000, 10))
+    values = table[:, 0] + random.normal(size=2000)
+    history = MLPRGARegressor(n_generations=0, cv=5, **QUIET).fit(table, values).history_
+    on_all_folds = history["work"] * 5 / history["n_folds"]
+    assert (history["n_folds"][on_all_folds.nlargest(4).index] == 2).all()
+    assert history["work"].sum() < 0.55 * on_all_folds.sum()
 
 
 def test_it_stops_on_a_noisy_table_and_grows_its_best_on_a_clean_one():
@@ -144,16 +176,12 @@ def test_it_stops_on_a_noisy_table_and_grows_its_best_on_a_clean_one():
     assert clean.best_score_ > 0.9 * best["score"]  # both are negative
 
 
-def test_a_time_limit_takes_the_place_of_the_budget(monkeypatch):
-    monkeypatch.setattr("mlprga.search.hyperparameters._MOST_GENERATIONS", 3)
-    monkeypatch.setattr("mlprga.search.hyperparameters.default_work", lambda dataset: 1.0)
-    assert (
-        MLPRGAClassifier(time_limit=1e4, population_size=3, cv=2, **QUIET)
-        .fit(X, y)
-        .history_["generation"]
-        .max()
-        == 3
-    )
+def test_a_time_limit_takes_the_place_of_the_budget_for_up_to_150_generations():
+    space = STOPPING_EARLY | {"hidden_layer_sizes": (4,), "max_iter": 10**6}
+    settings = {"algorithm": "random", "population_size": 2, "cv": 2, "ensemble_size": 1}
+    history = MLPRGAClassifier(space, time_limit=1e6, **settings, **QUIET).fit(X, y).history_
+    assert history["generation"].max() == 150
+    assert history["work"].sum() > 2 * default_work(n_folds=5)
 
 
 def test_a_screened_algorithm_is_saved(tmp_path):
@@ -267,34 +295,22 @@ def test_the_regressor_names_a_bad_target():
         MLPRGARegressor().fit(X[:3], [1, 2, "tall"])
 
 
-def test_a_changed_copy_of_the_default_space_keeps_its_starts_folds_and_budget(
-    monkeypatch, tmp_path
-):
-    monkeypatch.setattr("mlprga.search.hyperparameters.default_work", lambda dataset: 2e10)
+def test_a_changed_copy_of_the_default_space_keeps_its_starts_folds_and_budget(tmp_path):
     changes = {
         "dropout": 0,
         "activation": Choice("relu", "gelu"),
-        "max_iter": Integer(5, 20),
-        "tol": Real(0, 0.1),
+        "max_iter": Integer(1500, 3000),
+        "tol": Real(100, 200),
     }
-    search = clone(MLPRGAClassifier({**DEFAULT_SPACE, **changes}, **QUIET)).fit(X, y)
+    search = clone(MLPRGAClassifier(STOPPING_EARLY | changes, prune=False, **QUIET)).fit(X, y)
     mlprga.save(search, tmp_path / "m")
-    for history in (
-        search.history_,
-        pickle.loads(pickle.dumps(mlprga.load(tmp_path / "m"))).fit(X, y).history_,
-    ):
-        first = history.iloc[0]
-        assert (first["hidden_layer_sizes"], first["activation"], first["max_iter"]) == (
-            (96, 96),
-            "relu",
-            20,
-        )
-        assert (
-            first["n_folds"] == 8
-            and (history["dropout"] == 0).all()
-            and history["tol"].nunique() > 1
-        )
-        assert len(history) >= 12 and history["work"].sum() < 4e10
+    restored = pickle.loads(pickle.dumps(mlprga.load(tmp_path / "m")))
+    for history in (search.history_, restored.fit(X, y).history_):
+        first = history.iloc[0][["hidden_layer_sizes", "activation", "max_iter", "n_folds"]]
+        assert first.tolist() == [(96, 96), "relu", 1500, 8]
+        assert (history["dropout"] == 0).all()
+        assert history["tol"].nunique() > 1
+        assert_stopped_at(2 * default_work(n_folds=8), history)
 
 
 @pytest.mark.parametrize(
@@ -312,7 +328,7 @@ def test_which_preset_a_dict_comes_from(space, name):
 
 @pytest.mark.parametrize("is_regression", [False, True])
 def test_the_default_search_beats_boosted_trees_and_a_linear_model_on_new_rows(is_regression):
-    """Its budget, starts and ensemble as users get them. The margins are about half of what was measured."""
+    """With every default. The margins are about half of what was measured."""
     table, values = make_friedman1(2300, noise=1.0, random_state=0)
     target, kind = (
         (values, MLPRGARegressor)
