@@ -163,7 +163,8 @@ def test_a_refused_search_overwrites_nothing(table, no_export, mistyped):
 
 def test_one_row_is_read_as_its_columns_were_in_training(table, no_export, capsys):
     lines = [
-        f"{i % 7},{i * 37 % 1000:03}5;{['007', '1.50', 'x'][i % 3]};{i % 28 + 1:02}/0{i % 9 + 1}/2024;{'ab'[i % 7 > 3]}"
+        f"{i % 7},{i * 37 % 1000:03}5;{['007', '1.50', 'x'][i % 3]};"
+        f"{i % 28 + 1:02}/0{i % 9 + 1}/2024;{'ab'[i % 7 > 3]}"
         for i in range(90)
     ]
     Path("train.csv").write_text("\n".join(["price;code;day;label", *lines]))

@@ -118,12 +118,12 @@ def test_a_column_of_lists_can_be_dropped(capsys):
     assert fit("t.parquet", "--drop", "tags") == 0 and main(["predict", "run", "t.parquet"]) == 0
 
 
-def test_too_many_classes_are_refused_before_the_other_columns_are_read(monkeypatch, capsys):
-    pd.DataFrame({"a": range(6000), "y": [f"c{i % 1001}" for i in range(6000)]}).to_csv(
-        "t.csv", index=False
-    )
-    monkeypatch.setattr("mlprga.cli.inputs.typed_table", None)
-    assert fit() == 1 and "1,001 classes are more than the limit" in capsys.readouterr().err
+def test_too_many_classes_are_refused_before_the_other_columns_are_read(capsys):
+    unreadable = [np.inf, *range(5999)]
+    for n_classes, message in ((1001, "1,001 classes are more than the limit"), (2, "has 'inf'")):
+        labels = [f"c{i % n_classes}" for i in range(6000)]
+        pd.DataFrame({"a": unreadable, "y": labels}).to_csv("t.csv", index=False)
+        assert fit() == 1 and message in capsys.readouterr().err
 
 
 def test_what_is_left_out_or_new_is_said_once(capsys):

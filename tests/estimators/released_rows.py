@@ -1,4 +1,4 @@
-"""The table that the files of format 2 in `saved` learnt from. A new model reads most of it otherwise."""
+"""The table that the format 2 files in `saved` learnt from. New models read it otherwise."""
 
 import numpy as np
 import pandas as pd

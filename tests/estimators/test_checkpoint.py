@@ -24,7 +24,7 @@ from mlprga import (
 )
 from mlprga.engines.cpu import cpu_engine as engine
 from mlprga.evolution import Run
-from mlprga.search.checkpoint import CheckpointError, open_checkpoint
+from mlprga.search.checkpoint import CheckpointError, SearchCheckpoint, open_checkpoint
 from mlprga.search.progress import Progress
 
 KEPT = Path(__file__).parent / "saved"
@@ -56,7 +56,8 @@ def assert_same(one, other):
 def test_a_finished_search_is_replayed_without_training_even_without_a_seed(estimator, monkeypatch):
     first = estimator.set_params(random_state=None).fit(X, y)
     monkeypatch.setattr(engine, "train", None)
-    monkeypatch.setattr("mlprga.search.evolved_weights.Fitness._score", None)
+    if not isinstance(estimator, MLPRGAClassifier):  # it records every generation that it scores
+        monkeypatch.setattr(SearchCheckpoint, "put", None)
     assert_same(clone(estimator).fit(X, y), first)
 
 
@@ -140,7 +141,8 @@ def test_a_checkpoint_of_format_1_is_replayed(name, tmp_path, monkeypatch):
     n_records, trained, train = len(records_of(search.checkpoint)), [], engine.train
     monkeypatch.setattr(engine, "train", lambda *job: trained.append(1) or train(*job))
     assert search.fit(X, y).score(X, y) > 0.9 and not trained
-    # Evolved weights are recorded by the weights that they began from, which another processor may round otherwise.
+    # Evolved weights are recorded by the weights that they began from, which another processor may
+    # round otherwise.
     assert name == "stack" or len(records_of(search.checkpoint)) == n_records
 
 
@@ -168,7 +170,7 @@ def test_one_of_a_changed_copy_of_the_former_default_space_goes_on(tmp_path):
 
 
 def test_checkpoints_of_format_2_are_replayed_or_go_on(tmp_path, monkeypatch):
-    """They were written by commit 8600b93. A date now gives more inputs, so the second's records serve no more."""
+    """Commit 8600b93 wrote them. A date now gives more inputs, so those records serve no more."""
     few = {"cv": 2, "population_size": 2, "n_generations": 0, "random_state": 0, "verbose": 0}
     rows, values = runpy.run_path(str(KEPT.with_name("released_rows.py")))["released_rows"]()
     dated = MLPRGARegressor({"hidden_layer_sizes": (1,), "max_iter": 3}, **few)
@@ -200,7 +202,10 @@ def records_of(path):
 
 
 def in_a_process(program, search):
-    start = "import os, pickle, signal, sys, threading, time; search, X, y = pickle.load(sys.stdin.buffer)\n"
+    start = (
+        "import os, pickle, signal, sys, threading, time\n"
+        "search, X, y = pickle.load(sys.stdin.buffer)\n"
+    )
     return subprocess.run(
         [sys.executable, "-c", start + program],
         input=pickle.dumps((search, X, y)),
@@ -209,7 +214,8 @@ def in_a_process(program, search):
     )
 
 
-# Children are forked so that the imports are paid for once. Each is killed a random while after its first network.
+# Children are forked so that the imports are paid for once.
+# Each is killed a random while after its first network.
 KILLS = """
 import random
 from sklearn.base import clone
@@ -257,7 +263,11 @@ def test_a_full_disk_fails_clearly_and_harms_nothing(tmp_path):
         .fit(X, y)
         .set_params(n_generations=4)
     )
-    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000)); search.fit(X, y)"
+    full = """
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
+search.fit(X, y)
+"""
     assert b"CheckpointError: The checkpoint" in in_a_process(full, search).stderr.splitlines()[-1]
     assert_same(search.fit(X, y), clone(search).set_params(checkpoint=None).fit(X, y))
 
@@ -268,7 +278,8 @@ def test_ctrl_c_gets_through_to_compiled_training_that_would_never_end(n_jobs):
     program = """
 from mlprga.engines.cpu import cpu_engine as engine
 signal.signal(signal.SIGINT, signal.default_int_handler)
-search.set_params(space={"max_iter": 1}).fit(X, y).set_params(space={"max_iter": 10**9, "n_iter_no_change": 10**9})
+search.set_params(space={"max_iter": 1}).fit(X, y)
+search.set_params(space={"max_iter": 10**9, "n_iter_no_change": 10**9})
 threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
 search.fit(X, y)
 """

@@ -1,6 +1,7 @@
-"""Under any folds, scorer or time limit, the model has learnt from every row and its score is of other rows."""
+"""Under any folds, scorer or limit, a model learns from all rows and is scored on unseen ones."""
 
 import re
+import time
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,7 @@ from sklearn.model_selection import KFold, PredefinedSplit, ShuffleSplit, TimeSe
 from mlprga import Choice, EvolvedStackingClassifier, MLPRGAClassifier, MLPRGARegressor, Real
 from mlprga.engines.cpu import cpu_engine as engine
 from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
-from mlprga.search import hyperparameters as tuning
-from mlprga.search.plan import TimeLimitError
+from mlprga.search.deadlines import TimeLimitError
 from mlprga.tables.folds.leakage import TargetLeakWarning
 
 FEW = {"population_size": 3, "n_generations": 0, "random_state": 0, "verbose": 0}
@@ -179,7 +179,6 @@ def test_a_tight_time_limit_gives_a_network_that_has_learnt_from_all_rows(space,
         "training_set",
         lambda dataset, fold, spec: folds.append(fold) or training_set(dataset, fold, spec),
     )
-    monkeypatch.setattr("mlprga.search.plan._LEAST_SECONDS", 60)  # however busy this machine is
     fitted = MLPRGAClassifier(space, time_limit=1e-3, random_state=0, verbose=0).fit(
         table, table[:, 0] > 0
     )
@@ -190,11 +189,10 @@ def test_a_tight_time_limit_gives_a_network_that_has_learnt_from_all_rows(space,
 def test_where_none_can_learn_in_time_the_error_says_how_long_one_needs(monkeypatch):
     def endless(network, spec, training_set, seed, halt):
         while not halt and spec.max_iter > 1:  # the warm-up has one
-            pass
+            time.sleep(0.01)
         return 1
 
     monkeypatch.setattr(engine, "train", endless)
-    monkeypatch.setattr("mlprga.search.plan._LEAST_SECONDS", 0.05)
     search = MLPRGARegressor(CHEAP, time_limit=0.1, n_jobs=1, **FEW)
     with pytest.raises(TimeLimitError, match=r"needs about \d+ seconds") as caught:
         search.fit(X, VALUES)
@@ -204,10 +202,23 @@ def test_where_none_can_learn_in_time_the_error_says_how_long_one_needs(monkeypa
 
 
 def test_a_slower_machine_than_was_reckoned_with_gets_cheaper_candidates(monkeypatch):
-    monkeypatch.setattr(tuning, "MODEST_SPEED", 1e15)
+    """This one takes a millisecond for each epoch, far longer than is assumed."""
+    epochs, train = [], engine.train
+
+    def slow(network, spec, training_set, seed, halt):
+        epochs.append(spec.max_iter)
+        started = time.monotonic()
+        while not halt and time.monotonic() - started < spec.max_iter / 1000:
+            time.sleep(0.005)
+        if halt:
+            return 1000 * (time.monotonic() - started)
+        return train(network, spec, training_set, seed, halt)
+
+    monkeypatch.setattr(engine, "train", slow)
     endless = CHEAP | {"max_iter": 10**9, "n_iter_no_change": 10**9}
-    fitted = MLPRGARegressor(endless, time_limit=3, **FEW).fit(X, VALUES)
-    assert fitted.best_params_["max_iter"] < 10**5 and fitted.score(X, VALUES) > 0.9
+    fitted = MLPRGARegressor(endless, time_limit=4, cv=2, n_jobs=1, **FEW).fit(X, VALUES)
+    assert fitted.best_params_["max_iter"] < max(epochs) / 20
+    assert fitted.score(X, VALUES) > 0.9
 
 
 def test_a_useless_network_is_not_returned_for_lack_of_time(monkeypatch):

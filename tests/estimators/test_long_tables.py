@@ -1,5 +1,6 @@
-"""Ranking on a subsample, memory, and the choice of engine."""
+"""Long tables: ranking on a subsample, memory, and the choice of engine."""
 
+import time
 import tracemalloc
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.model_selection import KFold
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor, Real
 from mlprga.engines.dataset import ALL_ROWS, EncodedDataset, Fold
@@ -54,16 +56,21 @@ def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_ro
     assert search.score(X[3000:], y[3000:]) > on_as_few.score(X[3000:], y[3000:])
 
 
-def test_a_time_limit_that_reading_has_half_used_still_gets_a_candidate_onto_all_rows(monkeypatch):
-    monkeypatch.setattr("mlprga.search.hyperparameters._ON_A_SAMPLE", 1e-9)
+class SlowFolds(KFold):
+    def split(self, *rows):
+        time.sleep(2)
+        return super().split(*rows)
+
+
+def test_a_time_limit_that_reading_has_half_used_still_gets_a_candidate_onto_all_rows():
+    """A search on a sample ends at 40% of the limit, which has passed before it begins."""
     X, y = make_classification(3000, 10, random_state=0)
-    search = MLPRGAClassifier(CHEAP, time_limit=1000, n_jobs=1, **FEW | {"n_generations": 3}).fit(
-        X, y
-    )
-    assert 1 <= len(search.history_) <= 4 and search.score(X, y) > 0.8
-    assert sum(layer.name.endswith("logits") for layer in search.model_.layers) == len(
-        search.ensemble_
-    )
+    search = MLPRGAClassifier(CHEAP, cv=SlowFolds(), time_limit=4, n_jobs=1, **FEW)
+    search.set_params(n_generations=3).fit(X, y)
+    assert search.history_["generation"].max() == 0
+    assert search.score(X, y) > 0.8
+    n_networks = sum(layer.name.endswith("logits") for layer in search.model_.layers)
+    assert n_networks == len(search.ensemble_)
 
 
 @given(st.integers(0, 1000), st.integers(1, 200))
@@ -102,11 +109,7 @@ def test_a_job_copies_neither_its_fold_nor_its_bins():
     assert peak < matrix.nbytes / 5
 
 
-def test_auto_is_the_cpu_engine_even_for_a_large_job_beside_a_gpus_driver(monkeypatch):
-    def stop(engine):
-        raise LookupError(engine.name)
-
-    monkeypatch.setattr("shutil.which", lambda name: name)
-    monkeypatch.setattr(Engine, "__enter__", stop)
-    with pytest.raises(LookupError, match="cpu"):
-        MLPRGAClassifier().fit(*make_classification(30_000, random_state=0))
+def test_auto_is_the_cpu_engine_even_on_a_long_table():
+    search = MLPRGAClassifier({"hidden_layer_sizes": (4,), "max_iter": 1}, **FEW)
+    search.set_params(subsample=None).fit(*make_classification(30_000, random_state=0))
+    assert search.engine_ == "cpu"

@@ -1,4 +1,4 @@
-"""No file keeps anything of a rare value, or lists a column of many codes, but the portable export."""
+"""No file keeps anything of a rare value, and only the portable export lists many codes."""
 
 import json
 import pickle

@@ -1,5 +1,7 @@
 """Importances and Shapley values."""
 
+import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -110,10 +112,14 @@ def test_with_more_classes_each_row_is_explained_for_its_own(people):
     )
 
 
-def test_a_model_holds_none_of_its_training_rows():
+def test_a_model_file_holds_none_of_its_training_rows(tmp_path):
     X, y = table(200, 2)
     model = fitted(MLPRGARegressor, X, y)
-    assert not (model._fitted.background[:, None] == model.encode(X)).all(axis=2).any()
+    mlprga.save(model, tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as file:
+        number = json.loads(file.read("model.json"))["fitted"]["background"]["$array"]
+        background = np.load(file.open(f"{number}.npy"))
+    assert not (background[:, None] == model.encode(X)).all(axis=2).any()
 
 
 def test_a_model_of_the_first_release_gives_reasons_too(people):

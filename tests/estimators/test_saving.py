@@ -83,7 +83,7 @@ def test_files_of_format_1_still_open_and_can_be_saved_again(people, name, tmp_p
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["regressor", "network"])
 def test_files_of_format_2_answer_as_they_did(name, tmp_path):
-    """They and their answers were written by commit 8600b93, to which 50:09 was hours and 1.5K had a unit."""
+    """Commit 8600b93 wrote them and their answers. To it, 50:09 was hours and 1.5K had a unit."""
     expected, loaded = (
         json.loads((KEPT / "answers-2.json").read_text())[name],
         mlprga.load(KEPT / f"{name}-2.mlprga"),
@@ -100,10 +100,11 @@ def test_files_of_format_2_answer_as_they_did(name, tmp_path):
     assert b"Shop-" not in zipfile.ZipFile(tmp_path / "again").read("model.json")
 
 
-def test_save_writes_nothing_that_load_would_refuse(people, tmp_path, monkeypatch):
-    monkeypatch.setattr("mlprga.storage.model_file._MOST_JSON_BYTES", 100)
+def test_save_writes_nothing_that_load_would_refuse(people, tmp_path):
+    model = fit("network", *people)
+    model.notes_ = "x" * 2**26  # a file may have 64 MB of JSON
     with pytest.raises(ValueError, match=r"is not written.*more than the limit"):
-        mlprga.save(fit("network", *people), tmp_path / "model")
+        mlprga.save(model, tmp_path / "model")
     assert not list(tmp_path.iterdir())
 
 
@@ -225,7 +226,7 @@ import keras, numpy as np, tensorflow as tf
 answers = {}
 for name, columns in json.load(sys.stdin).items():
     model = keras.models.load_model(f"{name}.keras")
-    rows = {column: tf.constant(columns[column], model.input[column].dtype) for column in model.input}
+    rows = {key: tf.constant(columns[key], model.input[key].dtype) for key in model.input}
     model.export(name, verbose=False)
     served = tf.saved_model.load(name)
     for way, said in (("keras", model(rows)), ("served", served.serve(rows))):
