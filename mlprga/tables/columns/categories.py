@@ -1,8 +1,12 @@
-"""Columns of categories, and the inputs that they become."""
+"""Columns of categories, and the inputs that they become.
+
+A column is encoded in two steps: `positions` looks each row up in the vocabulary, and `inputs_at`
+gives the inputs for those positions. In between, a caller can see which rows were not found.
+"""
 
 import re
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
@@ -14,15 +18,16 @@ from mlprga.tables.columns.vocabulary import NOT_FOUND, Vocabulary
 
 MOST_CATEGORIES = 100  # that get an input each, and that a file may list in the clear
 FEWEST_ROWS = 3  # nothing is kept of a rarer value, since it may be one person's
-GAP = -2  # in place of a value's position in a vocabulary
-_YES_OR_NO = {"yes", "no", "y", "n", "true", "false", "t", "f"}
+GAP = -2  # the position of a missing value; that of a new one is `NOT_FOUND`
 
 
 @dataclass(frozen=True, eq=False)
 class CategoryColumn:
-    """One-hot; two categories take one column. A new value is a gap, or joins the rare ones.
+    """A column that is encoded one-hot, or as a single input if that would make just two.
 
-    The first `n_categories` values of the vocabulary have an input each, and the others are rare.
+    The first `n_categories` values of the vocabulary have an input each. If the column `has_rare`
+    values, they have one more input between them, which new values get too. Otherwise a new value
+    counts as a gap.
     """
 
     kind: ClassVar[str] = "category"
@@ -31,58 +36,47 @@ class CategoryColumn:
     n_categories: int
     has_rare: bool
     expects_new: bool = False  # as in a column of names, where it only counts whether there is one
-    is_exact: bool = (
-        False  # as in a model of format 1: no other spelling counts, and only a blank is a gap
-    )
+    # As in a model of format 1: no other spelling counts, and only a blank is a gap.
+    is_exact: bool = False
 
     @classmethod
     def fit(cls, name: Hashable, counts: pd.Series) -> "CategoryColumn":
-        ordered = (
-            counts[counts >= FEWEST_ROWS]
-            .sort_index()
-            .sort_values(ascending=False, kind="stable")
-            .index
-        )
-        common, rare = sorted(ordered[:MOST_CATEGORIES]), ordered[MOST_CATEGORIES:]
-        vocabulary = Vocabulary.of([*common, *rare], is_private=len(counts) > MOST_CATEGORIES)
+        """Make the column from the result of `count_categories`."""
+        alphabetical = counts[counts >= FEWEST_ROWS].sort_index()
+        by_count = alphabetical.sort_values(ascending=False, kind="stable").index
+        common = sorted(by_count[:MOST_CATEGORIES])
+        texts = [*common, *by_count[MOST_CATEGORIES:]]
+        vocabulary = Vocabulary.of(texts, is_private=len(counts) > MOST_CATEGORIES)
         return cls(name, vocabulary, len(common), has_rare=len(counts) > len(common))
 
     def features(self) -> list[str]:
-        shown = self.vocabulary.texts_for_a_file or [
-            f"#{number}" for number in range(1, self.n_categories + 1)
-        ]
-        names = [
-            f"{self.name}={text}"
-            for text in (*shown[: self.n_categories], *["(other)"] * self.has_rare)
-        ]
-        return names[int(len(names) == 2) :]
+        """Return a name for each input. Private categories go by a number."""
+        numbers = [f"#{number}" for number in range(1, self.n_categories + 1)]
+        texts = [*(self.vocabulary.texts_for_a_file or numbers)[: self.n_categories], "(other)"]
+        names = [f"{self.name}={text}" for text in texts[: self.n_categories + self.has_rare]]
+        return names[1:] if len(names) == 2 else names
 
     def positions(self, values: pd.Series) -> np.ndarray:
-        """Each row's position in the vocabulary; or `GAP`, or `NOT_FOUND`."""
+        """Return each row's position in the vocabulary, or `GAP`, or `NOT_FOUND`."""
         codes, texts = distinct_texts(values)
         return np.array([*map(self._position, texts), GAP])[codes]
 
-    def inputs_at(self, positions: np.ndarray) -> np.ndarray:
-        """A row of inputs for each of these `positions`."""
-        width = self.n_categories + self.has_rare
-        rows = np.vstack([np.eye(width, dtype=np.float32), np.full(width, np.nan, np.float32)])
-        # After the categories comes the row of the rare ones, if there are any, and then that of a gap.
-        slots = np.where(
-            (positions >= 0) & (positions < self.n_categories), positions, self.n_categories
-        )
-        return rows[:, int(width == 2) :][np.where(positions == GAP, width, slots)]
+    def has_own_input(self, positions: np.ndarray) -> np.ndarray:
+        """Return whether each position is a category's that is neither rare, new nor a gap."""
+        return (positions >= 0) & (positions < self.n_categories)
 
-    def encode(self, values: pd.Series, context: object = None) -> np.ndarray:
-        return self.inputs_at(self.positions(values))
+    def inputs_at(self, positions: np.ndarray) -> np.ndarray:
+        """Return a row of inputs for each of these `positions`. A gap's are NaN."""
+        width = self.n_categories + self.has_rare
+        # A row for each category; then one for the rare values, if any; then one for a gap.
+        table = np.vstack([np.eye(width, dtype="f4"), np.full(width, np.nan, "f4")])
+        rows = np.where(self.has_own_input(positions), positions, self.n_categories)
+        rows[positions == GAP] = width
+        return (table[:, 1:] if width == 2 else table)[rows]
 
     def gap_words(self) -> list[str]:
+        """Return the words, such as "null", that mean a gap in this column."""
         return [word for word in GAPS if word and self._position(word) == GAP]
-
-    def with_only(self, positions: np.ndarray) -> "CategoryColumn":
-        """The column with a category for each of these values of its vocabulary, and no others."""
-        return replace(
-            self, vocabulary=self.vocabulary.take(positions), n_categories=len(positions)
-        )
 
     def _position(self, text: str) -> int:
         position = self.vocabulary.find(text)
@@ -93,7 +87,11 @@ class CategoryColumn:
 
 @dataclass(frozen=True, eq=False)
 class ManyCategoriesColumn:
-    """The `common` ones one-hot; and then a row of `table` for `every` one, the last being for a gap or a new value."""
+    """A column of so many categories that most are encoded by what was learnt from the target.
+
+    Its inputs are the `common` categories one-hot, followed by a row of `table`. That has a row for
+    each category of `every`, and a last one for a gap or a new value.
+    """
 
     kind: ClassVar[str] = "category"
     name: Hashable
@@ -106,56 +104,47 @@ class ManyCategoriesColumn:
         return [*self.common.features(), *(f"{self.name} ({label})" for label in self.labels)]
 
     def inputs_at(self, positions: np.ndarray) -> np.ndarray:
-        """A row of inputs for each of these positions in the vocabulary of `every`."""
-        return np.hstack(
-            [
-                self.common.inputs_at(self._among_common[positions]),
-                self.table[positions.clip(min=-1)],
-            ]
-        )
-
-    def encode(self, values: pd.Series, context: object = None) -> np.ndarray:
-        return self.inputs_at(self.every.positions(values))
+        """Return a row of inputs for each of these positions in the vocabulary of `every`."""
+        one_hot = self.common.inputs_at(self._positions_in_common[positions])
+        return np.hstack([one_hot, self.table[positions.clip(min=-1)]])
 
     @cached_property
-    def _among_common(self) -> np.ndarray:
-        """By the position in `every`. The last two are found by their own negative numbers."""
+    def _positions_in_common(self) -> np.ndarray:
+        """By the position in `every`. As negative indices, GAP and NOT_FOUND find themselves."""
         return np.append(self.common.vocabulary.find_all(self.every.vocabulary), [GAP, NOT_FOUND])
 
 
-def all_categories(column: CategoryColumn | ManyCategoriesColumn) -> CategoryColumn:
-    """The column whose `positions` this one's `inputs_at` takes."""
+CategoricalColumn = CategoryColumn | ManyCategoriesColumn
+
+
+def all_categories(column: CategoricalColumn) -> CategoryColumn:
+    """Return the column with the whole vocabulary, whose `positions` suit `column.inputs_at`."""
     return column.every if isinstance(column, ManyCategoriesColumn) else column
 
 
 def count_categories(values: pd.Series) -> pd.Series:
-    """How many rows have each text, without the gaps.
+    """Return the number of rows that have each text, leaving out the gaps.
 
-    "NA" may be North America or Namibia. It is taken so among other such codes, or beside gaps that are blank.
-    Elsewhere it is a gap, which a network tells from the other categories just as well.
+    "NA" may be North America or Namibia. It is taken so among other such codes, or where the gaps
+    are blank. Elsewhere it is a gap, which a network tells from the other categories just as well.
     """
     codes, texts = distinct_texts(values)
-    counts = pd.Series(
-        np.bincount(codes[codes >= 0], minlength=len(texts)), pd.Index(texts, dtype=object)
-    )
-    is_gap = counts.index.isin(GAPS)
-    if (
-        "NA" in texts
-        and not is_gap.all()
-        and ((codes < 0).any() or are_codes(counts.index[~is_gap]))
-    ):
+    index = pd.Index(texts, dtype=object)
+    is_gap = index.isin(GAPS)
+    if "NA" in texts and not is_gap.all() and ((codes < 0).any() or are_codes(index[~is_gap])):
         is_gap[texts.index("NA")] = False
-    return counts[~is_gap]
+    return pd.Series(np.bincount(codes[codes >= 0], minlength=len(texts)), index)[~is_gap]
 
 
-def are_codes(texts: Iterable[str]) -> bool:
-    """Short and in capitals, as EU and APAC are."""
-    words = list(texts)
-    are_short = all(re.fullmatch("[A-Z]{2,5}", word) for word in words) and any(
-        len(word) == 2 for word in words
+def are_codes(texts: Collection[str]) -> bool:
+    """Return whether the texts are short codes in capitals, as EU and APAC are."""
+    return (
+        all(re.fullmatch("[A-Z]{2,5}", text) for text in texts)
+        and any(len(text) == 2 for text in texts)
+        and not are_yes_or_no(texts)
     )
-    return are_short and not are_yes_or_no(words)
 
 
 def are_yes_or_no(texts: Iterable[str]) -> bool:
-    return {text.casefold() for text in texts} <= _YES_OR_NO
+    """Return whether every text is a word for yes or for no."""
+    return {text.casefold() for text in texts} <= {"yes", "no", "y", "n", "true", "false", "t", "f"}

@@ -1,4 +1,4 @@
-"""What settles a cell that could be read in two ways, apart from the cell's own column."""
+"""The evidence, outside a cell's own column, that can settle which of two ways to read it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,19 +13,17 @@ T = TypeVar("T")
 
 
 class Ambiguous(ValueError):
-    """A cell can be read in two ways."""
+    """A cell can be read in two ways, and nothing shows which is meant."""
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """What the user has said of a file, and what its separator suggests. A DataFrame has none of these."""
+    """What the user has said of how a file is written, and its separator. A DataFrame has none."""
 
-    decimal: str | None = None
+    decimal: str | None = None  # the decimal mark: "." or ","
     day_first: bool | None = None
     short_times: str | None = None  # what 50:09 is: "h:mm" or "m:ss"
-    separator: str | None = (
-        None  # None also if it is the training file's, since it then says nothing new
-    )
+    separator: str | None = None  # None also if it is the training file's, which says nothing new
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,21 +32,18 @@ class Context:
 
     frame: pd.DataFrame | None = None
     conventions: Conventions = field(default_factory=Conventions)
-    _answers: dict[Any, Any] = field(default_factory=dict, init=False)
+    _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def shown_elsewhere(self, shown_by: Callable[[Texts], T | None]) -> T | None:
-        """What the table's text columns show, such as their decimal mark, if all that show anything agree."""
-        if shown_by not in self._answers:
-            columns = (
-                []
-                if self.frame is None
-                else [column for _, column in self.frame[:_ROWS_TO_ASK].items()]
-            )
-            texts = (
-                Texts.of(column)
-                for column in columns
+        """Return what the table's columns of text show, or None unless all that show it agree.
+
+        `shown_by` returns what one column shows, such as its decimal mark, or None.
+        """
+        if self.frame is not None and shown_by not in self._cache:
+            shown = {
+                shown_by(Texts.of(column))
+                for _, column in self.frame[:_ROWS_TO_ASK].items()
                 if pd.api.types.infer_dtype(column) == "string"
-            )
-            answers = {shown_by(each) for each in texts} - {None}
-            self._answers[shown_by] = answers.pop() if len(answers) == 1 else None
-        return self._answers[shown_by]
+            } - {None}
+            self._cache[shown_by] = shown.pop() if len(shown) == 1 else None
+        return self._cache.get(shown_by)

@@ -1,6 +1,9 @@
-"""The one path from a table's cells to a network's inputs: for DataFrames and files, in training and ever after."""
+"""The schema, which turns a table's cells into a network's inputs.
 
-from collections.abc import Collection, Hashable, Iterator
+It is the one path for DataFrames and files alike, in training and at every prediction after.
+"""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,17 +13,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mlprga.tables.columns.categories import CategoryColumn, ManyCategoriesColumn, all_categories
+from mlprga.tables.columns.categories import CategoricalColumn, all_categories
 from mlprga.tables.columns.conventions import Context, Conventions
 from mlprga.tables.columns.frames import columns_named, is_unnamed
 from mlprga.tables.columns.inference import Inferred, LeftOut, infer_column, is_id
-from mlprga.tables.columns.kinds import Column, DateColumn, NumberColumn
+from mlprga.tables.columns.kinds import Column
 from mlprga.tables.columns.sparse import SparseColumn, has_sparse_rows, packed, unpacked
 from mlprga.tables.columns.vocabulary import NOT_FOUND
 from mlprga.tables.limits import MOST_COLUMNS, MOST_ENCODED_CELLS, check_limit
 
 _NO_CONVENTIONS = Conventions()
-_THREADS, _ROWS_WORTH_THREADS = 2, 50_000  # Arrow parses numbers without holding Python's lock
+_N_THREADS = 2  # Arrow parses numbers without holding Python's lock
+_ROWS_WORTH_THREADS = 50_000
 
 
 class NewValuesWarning(UserWarning):
@@ -28,17 +32,23 @@ class NewValuesWarning(UserWarning):
 
 
 class Encoded(NamedTuple):
+    """A table as `Schema.read` returns it."""
+
     matrix: np.ndarray  # float32, with NaN for gaps
-    new_categories: dict[
-        Hashable, np.ndarray
-    ]  # for each column of categories, the rows whose value it does not know
+    # For each column of categories, whether each row has a value that it does not know.
+    new_categories: dict[Hashable, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Schema:
+    """Which of a table's columns are used, and how each becomes inputs. See `infer_schema`.
+
+    The encoded matrix has the inputs of each of `columns` side by side.
+    """
+
     names: tuple[Hashable, ...]  # of all columns, in training order
     columns: tuple[Column, ...]  # those that are used
-    flagged: tuple[Hashable, ...]  # those that are followed by a flag for their gaps
+    flagged: tuple[Hashable, ...]  # those whose inputs are followed by a flag for their gaps
     left_out: dict[Hashable, str]  # those that are not used, each with the reason
 
     @cached_property
@@ -53,11 +63,11 @@ class Schema:
 
     @property
     def sparse_width(self) -> int:
-        """Of the wide sparse matrix that training had; 0 if it had none."""
+        """The width of the wide sparse matrix that training had, or 0 if it had none."""
         return len(self.columns[0].weights) if isinstance(self.columns[0], SparseColumn) else 0
 
     def features(self) -> list[str]:
-        """A name for each column of the encoded matrix."""
+        """Return a name for each input."""
         flags = {name: [f"{name} (is missing)"] for name in self.flagged}
         return [
             name
@@ -66,168 +76,171 @@ class Schema:
         ]
 
     def owners(self) -> np.ndarray:
-        """For each column of the encoded matrix, its place in `columns`."""
+        """Return, for each input, the position in `columns` of the column that it comes from."""
         return np.repeat(np.arange(len(self.columns)), self.widths)
 
     def only(self, wanted: np.ndarray) -> "Schema":
+        """Return the schema of those of `columns` for which `wanted` is true."""
         return replace(self, columns=tuple(compress(self.columns, wanted)))
 
     def spelt_as(self, other: "Schema") -> "Schema":
-        """With the spellings of the table that this one's `typed_table` came from."""
+        """Return this schema with the other's spellings of numbers and dates.
+
+        A model that was fitted to the result of `typed_table` never saw how the cells were written.
+        With the spellings of the schema that came with it, the model can read the next such file.
+        """
         spellings = {
-            each.name: each.spelling
-            for each in other.columns
-            if isinstance(each, NumberColumn | DateColumn)
+            each.name: each.spelling for each in other.columns if hasattr(each, "spelling")
         }
-        columns = (
-            replace(each, spelling=spellings.get(each.name, each.spelling))  # type: ignore[arg-type]
-            if isinstance(each, NumberColumn | DateColumn)
-            else each
-            for each in self.columns
-        )
+        columns: list[Any] = list(self.columns)
+        for place, column in enumerate(columns):
+            if column.name in spellings and hasattr(column, "spelling"):
+                columns[place] = replace(column, spelling=spellings[column.name])
         return replace(self, columns=tuple(columns))
 
-    def named(self, frame: pd.DataFrame, reader: str) -> pd.DataFrame:
-        """Under training's column names: 2019 for "2019", or "age" for "Age". `reader` is for the error.
+    def named(self, frame: pd.DataFrame, estimator_name: str) -> pd.DataFrame:
+        """Return new rows under training's column names: 2019 for "2019", or "age" for "Age".
 
-        Where either table has no names, columns go by position.
+        Where either table has no names, columns go by position. A missing column raises a
+        ValueError, which may name the estimator as scikit-learn's does.
         """
         if self.sparse_width or (frame.shape[1] and has_sparse_rows(frame.iloc[:, 0])):
-            return self._as_sparse_as_training(frame, reader)
-        given, needed = tuple(frame.columns), [column.name for column in self.columns]
-        if set(given) == set(self.names):
+            return self._as_sparse_as_training(frame, estimator_name)
+        if set(frame.columns) == set(self.names):
             return frame
-        if not is_unnamed(given):
-            # A file of an array has the names "0", "1", ...; any others say nothing of which column is which.
-            wanted = self.names if is_unnamed(self.names) else needed
-            if len(found := columns_named(frame, wanted, taken=self.names)) == len(wanted):
+        if not is_unnamed(tuple(frame.columns)):
+            # A file of an array has the names "0", "1", and so on. If training had an array, any
+            # other names say nothing of which column is which.
+            had_names = not is_unnamed(self.names)
+            wanted = [column.name for column in self.columns] if had_names else self.names
+            found = columns_named(frame, wanted, taken=self.names)
+            if len(found) == len(wanted):
                 names = pd.Index(list(found), dtype=object, tupleize_cols=False)
                 return frame.iloc[:, list(found.values())].set_axis(names, axis=1)
-            if not is_unnamed(self.names):
-                missing = ", ".join(repr(name) for name in needed if name not in found)
+            if had_names:
+                missing = ", ".join(repr(name) for name in wanted if name not in found)
                 raise ValueError(
                     f"The table lacks columns that the model was trained on: {missing}."
                 )
-        if len(given) != len(self.names):
-            raise _wrong_width(len(given), reader, len(self.names))
+        self._check_width(frame.shape[1], estimator_name)
         return frame.set_axis(pd.Index(self.names, tupleize_cols=False), axis=1)
 
-    def _as_sparse_as_training(self, frame: pd.DataFrame, reader: str) -> pd.DataFrame:
-        is_sparse = has_sparse_rows(frame.iloc[:, 0])
-        matrix = unpacked(frame.iloc[:, 0]) if is_sparse else frame.to_numpy("f4")
-        if matrix.shape[1] != (width := self.sparse_width or len(self.names)):
-            raise _wrong_width(matrix.shape[1], reader, width)
+    def _as_sparse_as_training(self, frame: pd.DataFrame, estimator_name: str) -> pd.DataFrame:
+        """Pack the rows if training's were packed, and otherwise unpack them."""
+        is_packed = has_sparse_rows(frame.iloc[:, 0])
+        matrix = unpacked(frame.iloc[:, 0]) if is_packed else frame.to_numpy("f4")
+        self._check_width(matrix.shape[1], estimator_name)
         if not self.sparse_width:
-            return self.named(pd.DataFrame(matrix.toarray()), reader)
-        return frame if is_sparse else packed(matrix)
+            return self.named(pd.DataFrame(matrix.toarray()), estimator_name)
+        return frame if is_packed else packed(matrix)
+
+    def _check_width(self, width: int, estimator_name: str) -> None:
+        expected = self.sparse_width or len(self.names)
+        if width != expected:
+            raise ValueError(
+                f"X has {width} features, but {estimator_name} is expecting {expected} features "
+                "as input."
+            )
 
     def encode(self, frame: pd.DataFrame, conventions: Conventions = _NO_CONVENTIONS) -> np.ndarray:
-        """Float32, with NaN for gaps. Columns are found by name."""
+        """Return the inputs of a table with training's column names: float32, with NaN for gaps."""
         return self.read(frame, conventions).matrix
 
     def read(
         self, frame: pd.DataFrame, conventions: Conventions, order: Literal["C", "F"] = "C"
     ) -> Encoded:
-        """As `encode`, and says which rows had new categories. `order` is the matrix's, as in NumPy."""
+        """Do as `encode` does, and also say which rows have new categories.
+
+        `order` is the matrix's layout in memory, as in NumPy.
+        """
         check_limit(len(frame) * sum(self.widths), MOST_ENCODED_CELLS, "encoded cells")
         matrix = np.empty((len(frame), sum(self.widths)), np.float32, order)
-        context, new_categories = Context(frame, conventions), {}
+        context = Context(frame, conventions)
+        new_categories = {}
 
         def fill(column: Column, span: slice, values: pd.Series) -> None:
-            if isinstance(column, CategoryColumn | ManyCategoriesColumn):
+            if isinstance(column, CategoricalColumn):
                 positions = all_categories(column).positions(values)
                 new_categories[column.name] = positions == NOT_FOUND
-                block = column.inputs_at(positions)
+                inputs = column.inputs_at(positions)
             else:
-                block = column.encode(values, context)
-            matrix[:, span.start : span.start + block.shape[1]] = block
+                inputs = column.encode(values, context)
+            matrix[:, span.start : span.start + inputs.shape[1]] = inputs
             if column.name in self.flagged:
-                matrix[:, span.stop - 1] = np.isnan(block[:, 0])
+                matrix[:, span.stop - 1] = np.isnan(inputs[:, 0])
 
-        with ThreadPoolExecutor(_THREADS) as threads:
-            each = threads.map if len(frame) >= _ROWS_WORTH_THREADS else map
-            list(
-                each(
-                    fill, self.columns, self.spans, [frame[column.name] for column in self.columns]
-                )
-            )
+        cells = [frame[column.name] for column in self.columns]
+        with ThreadPoolExecutor(_N_THREADS) as threads:
+            for_each = threads.map if len(frame) >= _ROWS_WORTH_THREADS else map
+            list(for_each(fill, self.columns, self.spans, cells))
         return Encoded(matrix, new_categories)
 
 
-def _wrong_width(given: int, reader: str, expected: int) -> ValueError:
-    return ValueError(
-        f"X has {given} features, but {reader} is expecting {expected} features as input."
-    )
-
-
 def infer_schema(frame: pd.DataFrame, flag_gaps: bool = False) -> Schema:
-    """Looks at no label, and fixes no mean or scale: those belong to each fold.
+    """Decide what each column of a training table holds, and which to leave out.
 
-    A column of one value and gaps, such as a tick box, is flagged even without `flag_gaps`.
+    This looks at no label, and fixes no mean or scale: those belong to each fold. With `flag_gaps`,
+    a column that has gaps gets one more input, which marks them. A column of one value and gaps,
+    such as a tick box, gets that in any case.
     """
-    return _schema_of(frame, _inferred(frame, _NO_CONVENTIONS, ()), flag_gaps)
+    return _schema_of(frame, _infer_columns(frame, _NO_CONVENTIONS, kept=()), flag_gaps)
 
 
 def typed_table(
     frame: pd.DataFrame, conventions: Conventions = _NO_CONVENTIONS, kept: Collection[Hashable] = ()
 ) -> tuple[pd.DataFrame, Schema]:
-    """The table with each column in the dtype of its kind and without its numeric ids, and the schema of all of it.
+    """Return the table with each column parsed and its numeric ids dropped, and its schema.
 
-    For a table that is about to be split: in only some of its rows, a rare "3+" could look like a stray cell
-    among numbers, or no date show which order they have. Columns in `kept` are never taken for ids.
+    This is for a table that is about to be split. In only some of its rows, a rare "3+" could look
+    like a stray cell among numbers, or no date might show whether the day comes first. Columns in
+    `kept` are never taken for ids.
     """
-    found = dict(_inferred(frame, conventions, kept))
-    columns = {
-        name: each.values if isinstance(each, Inferred) else frame[name]
-        for name, each in found.items()
+    found = dict(_infer_columns(frame, conventions, kept))
+    arrays = {
+        place: (each.values if isinstance(each, Inferred) else frame[name]).array
+        for place, (name, each) in enumerate(found.items())
         if each is not LeftOut.ID
     }
-    typed = pd.DataFrame(
-        {place: values.array for place, values in enumerate(columns.values())},
-        frame.index,
-        copy=False,
-    )
-    schema = _schema_of(frame, iter(found.items()), flag_gaps=False)
-    return typed.set_axis(
-        frame.columns[[name in columns for name in frame.columns]], axis=1
-    ), schema
+    typed = pd.DataFrame(arrays, frame.index, copy=False)
+    typed = typed.set_axis(frame.columns[list(arrays)], axis=1)
+    return typed, _schema_of(frame, found.items(), flag_gaps=False)
 
 
-def _inferred(
+def _infer_columns(
     frame: pd.DataFrame, conventions: Conventions, kept: Collection[Hashable]
 ) -> Iterator[tuple[Hashable, Inferred | LeftOut]]:
-    """One at a time, so that a long table is not held twice."""
+    """Yield each column's name and what it holds; one at a time, so as not to copy a long table."""
     check_limit(frame.shape[1], MOST_COLUMNS, "columns")
-    context, n_inputs = Context(frame, conventions), 0
-    # An array's columns were put there by hand, and a single column is all that there is to learn from.
+    context = Context(frame, conventions)
+    # An array's columns were put there by hand, and a single column is all there is to learn from.
     may_have_ids = frame.shape[1] > 1 and not is_unnamed(tuple(frame.columns))
+    n_inputs = 0
     for name, values in frame.items():
         found = infer_column(values, context, is_kept=name in kept)
-        if isinstance(found, Inferred) and not (found.varies or found.has_gaps):
-            found = LeftOut.CONSTANT
-        if (
-            isinstance(found, Inferred)
-            and may_have_ids
-            and name not in kept
-            and is_id(values, found)
-        ):
-            found = LeftOut.ID
         if isinstance(found, Inferred):
-            n_inputs += len(found.column.features())
-            check_limit(len(frame) * n_inputs, MOST_ENCODED_CELLS, "encoded cells")
+            if not found.varies and not found.has_gaps:
+                found = LeftOut.CONSTANT
+            elif may_have_ids and name not in kept and is_id(values, found):
+                found = LeftOut.ID
+            else:
+                n_inputs += len(found.column.features())
+                check_limit(len(frame) * n_inputs, MOST_ENCODED_CELLS, "encoded cells")
         yield name, found
 
 
 def _schema_of(
-    frame: pd.DataFrame, inferred: Iterator[tuple[Any, Inferred | LeftOut]], flag_gaps: bool
+    frame: pd.DataFrame, inferred: Iterable[tuple[Hashable, Inferred | LeftOut]], flag_gaps: bool
 ) -> Schema:
-    columns, flagged, left_out = [], [], {}
+    columns = []
+    flagged = []
+    left_out = {}
     for name, found in inferred:
         if isinstance(found, LeftOut):
             left_out[name] = found.value
         else:
             columns.append(found.column)
-            flagged += [name] * (found.has_gaps and (flag_gaps or not found.varies))
+            if found.has_gaps and (flag_gaps or not found.varies):
+                flagged.append(name)
     if not columns:
         reasons = "; ".join(f"{name!r} is {reason}" for name, reason in list(left_out.items())[:5])
         raise ValueError(f"X has no column to learn from: {reasons or 'it has no columns'}.")

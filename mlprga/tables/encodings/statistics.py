@@ -1,4 +1,7 @@
-"""Fitting scalers. What they need to know of a fold's rows is measured once, and without copying the fold."""
+"""Fitting the scalers of `scaling.py` to a fold's training rows.
+
+What the scalers need to know of those rows is measured once, and without copying the fold.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,143 +13,166 @@ import numpy as np
 from mlprga.tables.encodings.cuts import Cut, coarse_labels, find_cuts
 from mlprga.tables.encodings.scaling import SOFT_LIMIT, PiecewiseLinear, Scaler, softsign
 
-# Of the clipped range [−1, 1]. A steep piece magnifies float32's rounding, but few rows lie on a cut's.
-_NARROWEST_BIN, _NARROWEST_CUT = 0.01, 0.001
-_MOST_BINS, _MOST_CUTS = 1024, 256  # in all; a wide table gets fewer for each column
-_GRID = 192  # steps between a column's least and greatest value, from which its bins are taken
-_SAMPLE_ROWS, _CENTRING_ROWS = 50_000, 2000  # enough for any quantile, and for a rough mean
+# Widths within softsign's range of −1 to 1. A steep piece magnifies float32's rounding, but few
+# rows lie on that of a cut.
+_NARROWEST_BIN = 0.01
+_NARROWEST_CUT = 0.001
+# In all columns together, so a wide table gets fewer for each.
+_MOST_BINS = 1024
+_MOST_CUTS = 256
+_GRID_STEPS = 192  # between a column's least and greatest value, from which its bins are taken
+_SAMPLE_ROWS = 50_000  # enough for any quantile
+_CENTRING_ROWS = 2000  # enough for a rough mean
 _CELLS_AT_ONCE = 2**22
+
+# An input's column, and the values between which one of its pieces rises from 0 to 1.
+_Ramp = tuple[int, float, float]
 
 
 def in_pieces(matrix: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """matrix[rows], a few megabytes at a time."""
+    """Yield matrix[rows], a few megabytes of rows at a time."""
     step = max(_CELLS_AT_ONCE // matrix.shape[1], 1)
     return (matrix[rows[start : start + step]] for start in range(0, max(len(rows), 1), step))
 
 
 def standard_scaler(matrix: np.ndarray, rows: np.ndarray) -> Scaler:
-    """`matrix` is float32 with NaN for gaps, which are filled with the mean."""
-    sums, counts, least, most = zip(*map(_sum_and_range, in_pieces(matrix, rows)), strict=True)
+    """Fit a scaler that gives these rows a mean of 0 and a standard deviation of 1.
+
+    `matrix` is float32 with NaN for gaps, which the scaler fills with the mean.
+    """
+    sums, counts, least, most = zip(*map(_summarise, in_pieces(matrix, rows)), strict=True)
     mean = sum(sums) / np.maximum(sum(counts), 1)
     squares = sum(
-        np.square(piece - mean).sum(axis=0, where=~np.isnan(piece))
-        for piece in in_pieces(matrix, rows)
+        np.square(chunk - mean).sum(axis=0, where=~np.isnan(chunk))
+        for chunk in in_pieces(matrix, rows)
     )
-    spread = np.sqrt(squares / len(rows))
-    scale = np.divide(
-        1, spread, out=np.zeros_like(mean), where=np.fmax.reduce(most) > np.fmin.reduce(least)
-    )
-    return Scaler(mean.astype("f4"), mean.astype("f4"), scale.astype("f4"))
+    varies = np.fmax.reduce(most) > np.fmin.reduce(least)
+    scale = np.divide(1, np.sqrt(squares / len(rows)), out=np.zeros_like(mean), where=varies)
+    return Scaler(fill=mean.astype("f4"), centre=mean.astype("f4"), scale=scale.astype("f4"))
 
 
-def _sum_and_range(piece: np.ndarray) -> tuple[np.ndarray, ...]:
-    known = ~np.isnan(piece)
-    total = piece.sum(axis=0, where=known, dtype=np.float64)
-    return total, known.sum(axis=0), np.fmin.reduce(piece), np.fmax.reduce(piece)
+def _summarise(chunk: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return each column's sum, count, least and greatest value, leaving out the gaps."""
+    is_known = ~np.isnan(chunk)
+    total = chunk.sum(axis=0, where=is_known, dtype=np.float64)
+    return total, is_known.sum(axis=0), np.fmin.reduce(chunk), np.fmax.reduce(chunk)
 
 
 class ColumnStatistics:
-    """Looks at `rows` alone. `targets` are class numbers or values, for every row of `matrix`."""
+    """Makes any scaler that a search may ask for, from the given `rows` of `matrix` alone.
+
+    `targets` holds a class number or a value for every row of `matrix`. Only cuts need it.
+    """
 
     def __init__(
         self, matrix: np.ndarray, rows: np.ndarray, targets: np.ndarray, has_classes: bool
     ) -> None:
-        self._matrix, self._targets, self._has_classes = matrix, targets, has_classes
+        self._matrix = matrix
+        self._targets = targets
+        self._has_classes = has_classes
         self._sample = rows[:: len(rows) // _SAMPLE_ROWS + 1]
         self._standard = standard_scaler(matrix, rows)
 
     def scaler(self, scaling: str = "standard", n_bins: int = 0, cuts: bool = False) -> Scaler:
-        """Each input passes through whole, and then rises from 0 to 1 across each of its bins and cuts."""
+        """Return a scaler with "standard" or "robust" scaling, and perhaps bins and cuts.
+
+        Any but the plain standard one clips smoothly and is piecewise linear: first each input
+        passes through whole, and then an output rises from 0 to 1 across each bin and each cut.
+        """
         if scaling == "standard" and not n_bins and not cuts:
             return self._standard
         scaler = self._robust if scaling == "robust" else self._standard
         scaler = replace(scaler, scale=scaler.scale / np.float32(SOFT_LIMIT))
-        spans = [(i, -1.0, 1.0) for i in range(len(scaler.scale))]
-        spans += self._bin_spans(scaler, n_bins) if n_bins else []
-        spans += self._cut_spans(scaler) if cuts else []
-        source, low, high = np.transpose(spans)
-        slope, gain = (
-            1 / (high - low),
-            np.where(np.arange(len(spans)) < len(scaler.scale), 2 * SOFT_LIMIT, 1),
+        n_inputs = len(scaler.scale)
+        source, low, high = np.transpose(
+            [
+                *((column, -1.0, 1.0) for column in range(n_inputs)),
+                *(self._bin_ramps(scaler, n_bins) if n_bins else []),
+                *(self._cut_ramps(scaler) if cuts else []),
+            ]
         )
+        slope = 1 / (high - low)
         pieces = PiecewiseLinear(
-            source.astype(int),
-            *(part.astype("f4") for part in (slope, -low * slope, gain, 0 * gain)),
+            source=source.astype(int),
+            slope=slope.astype("f4"),
+            start=(-low * slope).astype("f4"),
+            gain=np.where(np.arange(len(source)) < n_inputs, 2 * SOFT_LIMIT, 1).astype("f4"),
+            shift=np.zeros(len(source), "f4"),
         )
-        some = self._matrix[self._sample[:: len(self._sample) // _CENTRING_ROWS + 1]]
-        means = replace(scaler, pieces=pieces).transform(some).mean(axis=0)
+        some_rows = self._matrix[self._sample[:: len(self._sample) // _CENTRING_ROWS + 1]]
+        means = replace(scaler, pieces=pieces).transform(some_rows).mean(axis=0)
         return replace(scaler, pieces=pieces._replace(shift=-means))
 
-    def _bin_spans(self, scaler: Scaler, n_bins: int) -> list[tuple[int, float, float]]:
-        numbers, grid = self._grid
-        places = np.rint(
-            np.linspace(0, _GRID, min(n_bins, _GRID, _MOST_BINS // max(1, len(numbers))) + 1)
-        )
-        edges = softsign(scaler.only(numbers).transform(grid[places.astype(int)]))
+    def _bin_ramps(self, scaler: Scaler, n_bins: int) -> list[_Ramp]:
+        columns, grid = self._grid
+        n_bins = min(n_bins, _GRID_STEPS, _MOST_BINS // max(1, len(columns)))
+        steps = np.rint(np.linspace(0, _GRID_STEPS, n_bins + 1)).astype(int)
+        edges = softsign(scaler.only(columns).transform(grid[steps]))
         return [
-            (i, *span)
-            for i, column in zip(numbers, edges.T.tolist(), strict=True)
-            for span in _bins(column)
+            (column, low, high)
+            for column, its_edges in zip(columns, edges.T.tolist(), strict=True)
+            for low, high in _wide_enough_bins(its_edges)
         ]
 
-    def _cut_spans(self, scaler: Scaler) -> list[tuple[int, float, float]]:
-        _, columns, *ends = np.reshape(self._cuts, (-1, 4)).T
-        below, above = softsign(
-            scaler.only(columns.astype(int)).transform(np.array(ends, "f4"))
-        ).astype(float)
-        middle, reach = (below + above) / 2, np.maximum((above - below) / 4, _NARROWEST_CUT / 2)
+    def _cut_ramps(self, scaler: Scaler) -> list[_Ramp]:
+        columns = np.array([cut.column for cut in self._cuts], int)
+        sides = [[cut.below for cut in self._cuts], [cut.above for cut in self._cuts]]
+        below, above = softsign(scaler.only(columns).transform(np.array(sides, "f4"))).astype(float)
+        middle = (below + above) / 2
+        reach = np.maximum((above - below) / 4, _NARROWEST_CUT / 2)
         return list(zip(columns, middle - reach, middle + reach, strict=True))
 
     @cached_property
     def _robust(self) -> Scaler:
-        """By the median and the interquartile range."""
-        ordered, standard = np.sort(self._matrix[self._sample], axis=0), self._standard
-        last = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0)
-        places = np.rint(np.outer([0, 0.25, 0.5, 0.75, 1], last)).astype(int)
+        """The scaler that centres on the median, and divides by the interquartile range."""
+        ordered = np.sort(self._matrix[self._sample], axis=0)  # with the gaps last
+        last_known = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0)
+        places = np.rint(np.outer([0, 0.25, 0.5, 0.75, 1], last_known)).astype(int)
         least, low, median, high, most = np.take_along_axis(ordered, places, axis=0)
-        varies, spread = most > least, high - low
+        varies = most > least
+        # A column of two values goes by its whole range, so that a rare one does not become huge.
         is_flag = ((ordered == least) | (ordered == most) | np.isnan(ordered)).all(axis=0)
-        spread[is_flag] = (most - least)[is_flag]  # a rare one must not become huge
+        spread = np.where(is_flag, most - least, high - low)
         for column in np.flatnonzero(varies & (spread == 0)):  # mostly one value: go by the others
             distances = np.abs(ordered[:, column] - median[column])
             spread[column] = np.median(distances[distances > 0])
-        scale = np.divide(1, spread, out=standard.scale.copy(), where=varies)
-        return Scaler(standard.fill, np.where(is_flag, standard.centre, median), scale)
+        return Scaler(
+            fill=self._standard.fill,
+            centre=np.where(is_flag, self._standard.centre, median),
+            scale=np.divide(1, spread, out=self._standard.scale.copy(), where=varies),
+        )
 
     @cached_property
     def _grid(self) -> tuple[np.ndarray, np.ndarray]:
-        """The columns of more than two values, and their near quantiles (places × columns).
+        """The numbers of the columns that can have bins, and their quantiles (steps × columns).
 
-        A value in many rows, such as a zero, takes less than its share of the places.
+        They are not quite quantiles: a value in many rows, such as a zero, counts by the root of
+        its count, so that it does not take up most of the steps.
         """
-        columns, grid = self._numbers(), []
+        columns = self._many_valued_columns()
+        grid = []
         for column in columns.values():
             values, counts = np.unique(column, return_counts=True)
             mass = np.sqrt(counts).cumsum()
-            grid.append(values[mass.searchsorted(np.linspace(0, 1, _GRID + 1) * mass[-1])])
-        return np.array(list(columns), int), np.array(grid, "f4").reshape(-1, _GRID + 1).T
+            grid.append(values[mass.searchsorted(np.linspace(0, 1, _GRID_STEPS + 1) * mass[-1])])
+        return np.array(list(columns), int), np.array(grid, "f4").reshape(-1, _GRID_STEPS + 1).T
 
     @cached_property
     def _cuts(self) -> list[Cut]:
-        return find_cuts(
-            self._numbers(), coarse_labels(self._targets[self._sample], self._has_classes)
-        )[:_MOST_CUTS]
+        labels = coarse_labels(self._targets[self._sample], self._has_classes)
+        return find_cuts(self._many_valued_columns(), labels)[:_MOST_CUTS]
 
-    def _numbers(self) -> dict[int, np.ndarray]:
-        """The sample's columns of more than two values, filled."""
+    def _many_valued_columns(self) -> dict[int, np.ndarray]:
+        """Return the sample's columns of more than two values, by number, with gaps filled."""
         sample = self._matrix[self._sample]
         np.copyto(sample, self._standard.fill, where=np.isnan(sample))
         has_more = ((sample > sample.min(axis=0)) & (sample < sample.max(axis=0))).any(axis=0)
-        return dict(
-            zip(
-                np.flatnonzero(has_more).tolist(),
-                np.ascontiguousarray(sample.T[has_more]),
-                strict=True,
-            )
-        )
+        columns = np.ascontiguousarray(sample.T[has_more])
+        return dict(zip(np.flatnonzero(has_more).tolist(), columns, strict=True))
 
 
-def _bins(quantiles: list[float]) -> list[tuple[float, float]]:
+def _wide_enough_bins(quantiles: list[float]) -> list[tuple[float, float]]:
+    """Return the bins between these edges, with narrow ones merged; none if only one is left."""
     edges = quantiles[:1]
     for edge in quantiles[1:]:
         if edge - edges[-1] >= _NARROWEST_BIN:

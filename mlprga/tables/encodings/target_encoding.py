@@ -1,11 +1,13 @@
-"""Inputs that are learnt from the target: for thousands of categories, for free text, and for a wide sparse matrix.
+"""Inputs that are learnt from the target: for many categories, free text and sparse matrices.
 
-No row's inputs may depend on its own target, or a network would trust them too much. So the training rows are cut into
-parts, and each part is encoded by what the others taught. Held-out and new rows are encoded by all the training rows.
+No row's inputs may depend on its own target, or a network would trust them too much. So they are
+cross-fitted: the training rows are cut into parts, and each part is encoded by what the others
+taught. Held-out and new rows are encoded by what all the training rows taught.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,187 +23,196 @@ from mlprga.tables.encodings.schema import Schema
 from mlprga.tables.encodings.table import Table
 
 N_PARTS = 12
-_PARTS_FOR_RIDGE = 4  # each of which takes a fit
-_MOST_CLASSES, _MOST_CLASSES_FOR_CATEGORIES = 64, 16  # the commonest, that get an input each
+_MOST_TARGETS = 64  # classes or targets that get an input each
 _COMMON_SHARE = 0.01  # of the rows: such a category keeps its one-hot input as well
-_FEWEST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 1, 1000
+_PRIOR_ROWS = (1, 1000)  # the fewest and the most rows that the overall mean counts for
 _MOST_TERMS = 100_000
-_RIDGE_PENALTY, _RIDGE_TOLERANCE, _RIDGE_STEPS = 0.7, 1e-3, 100
+_RIDGE_PENALTY = 0.7
+
+
+class _TargetColumns(NamedTuple):
+    """What the learnt inputs try to predict, for some rows."""
+
+    values: np.ndarray  # a column for each target, or for each of the commonest classes
+    weights: np.ndarray  # of the rows
+    labels: tuple[str, ...]  # of the columns, for the names of the inputs
 
 
 class _Learner(ABC):
-    """Of one column. `targets` are centred, and the weights of their rows average one."""
+    """Learns one column's inputs. It parses the column once, and then learns from any rows."""
 
-    n_parts = _PARTS_FOR_RIDGE
-    most_classes = _MOST_CLASSES
+    n_parts = 4  # fewer than `N_PARTS`, since each part takes a ridge regression
+    most_targets = _MOST_TARGETS
+
+    def learn(self, rows: np.ndarray, targets: _TargetColumns) -> Column:
+        """Return the column as fitted to these rows. `targets` has all rows of the table."""
+        values = targets.values[rows, : self.most_targets]
+        weights = targets.weights[rows] / targets.weights[rows].mean()
+        labels = targets.labels[: self.most_targets]
+        centred = values - weights @ values / len(rows)
+        return self._fit(rows, _TargetColumns(centred, weights, labels))
 
     @abstractmethod
-    def learn(
-        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]
-    ) -> Column: ...
+    def _fit(self, rows: np.ndarray, targets: _TargetColumns) -> Column:
+        """Fit the column. `targets` has only these rows, centred, with weights that average 1."""
 
     @abstractmethod
-    def apply(self, column: Column, rows: np.ndarray) -> np.ndarray:
-        """The last of the column's inputs: those that are learnt, and any after them."""
+    def apply(self, column: Any, rows: np.ndarray) -> np.ndarray:
+        """Return these rows' learnt inputs, and any after them, by a column from `learn`."""
 
 
 class _MeansByCategory(_Learner):
-    """Each category's mean target, drawn towards zero by its few rows (Micci-Barreca, 2001); and how common it is."""
+    """Learns how common each category is, and its mean target (Micci-Barreca, 2001).
 
-    n_parts, most_classes = N_PARTS, _MOST_CLASSES_FOR_CATEGORIES
+    The fewer rows a category has, the more its mean is drawn towards the overall mean of zero.
+    """
+
+    n_parts = N_PARTS
+    most_targets = 16
 
     def __init__(self, column: CategoryColumn, values: pd.Series) -> None:
-        positions, n_known = column.positions(values), len(column.vocabulary)
+        positions = column.positions(values)
+        n_known = len(column.vocabulary)
         counts = np.bincount(positions[positions >= 0], minlength=n_known)
-        self._common = column.with_only(
-            np.flatnonzero(counts[: column.n_categories] >= _COMMON_SHARE * len(values))
+        common = np.flatnonzero(counts[: column.n_categories] >= _COMMON_SHARE * len(values))
+        self._common = replace(
+            column, vocabulary=column.vocabulary.take(common), n_categories=len(common)
         )
         self._every = replace(column, n_categories=n_known)
-        self._codes = np.where(
-            positions >= 0, positions, n_known
-        )  # a gap or a rare value is the last
+        # A gap or a rare value has the last code.
+        self._codes = np.where(positions >= 0, positions, n_known)
 
-    def learn(
-        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]
-    ) -> Column:
-        n_values, is_known = (
-            self._every.n_categories + 1,
-            self._codes[rows] < self._every.n_categories,
-        )
-        codes, targets, weights = self._codes[rows][is_known], targets[is_known], weights[is_known]
-        sizes = np.bincount(codes, weights, n_values)
-        sums = np.column_stack(
-            [np.bincount(codes, weights * column, n_values) for column in targets.T]
-        )
-        # By the analysis of variance: the prior counts for as many rows as the noise is greater than the signal.
-        n_seen, total = np.count_nonzero(sizes), max(sizes.sum(), 1e-9)
+    def _fit(self, rows: np.ndarray, targets: _TargetColumns) -> Column:
+        n_codes = self._every.n_categories + 1
+        is_known = self._codes[rows] < self._every.n_categories
+        codes = self._codes[rows][is_known]
+        values = targets.values[is_known]
+        weights = targets.weights[is_known]
+        sizes = np.bincount(codes, weights, n_codes)
+        sums = np.column_stack([np.bincount(codes, weights * each, n_codes) for each in values.T])
+
+        # By the analysis of variance, the overall mean counts for as many rows as the variance
+        # within categories (the noise) is greater than that between them (the signal).
+        n_seen = np.count_nonzero(sizes)
+        total = max(sizes.sum(), 1e-9)
         between = (np.square(sums) / np.maximum(sizes, 1e-9)[:, None]).sum(axis=0)
-        noise = (weights @ np.square(targets) - between) / max(len(codes) - n_seen, 1)
+        noise = (weights @ np.square(values) - between) / max(len(codes) - n_seen, 1)
         signal = (between - (n_seen - 1) * noise) / max(total - sizes @ sizes / total, 1e-9)
-        prior_rows = np.clip(
-            noise / np.maximum(signal, 1e-12), _FEWEST_PRIOR_ROWS, _MOST_PRIOR_ROWS
-        )
-        frequency = np.log1p(
-            np.bincount(codes, minlength=n_values) * len(self._codes) / max(len(rows), 1)
-        )
-        table = np.column_stack([sums / (sizes[:, None] + prior_rows), frequency]).astype("f4")
+        prior_rows = np.clip(noise / np.maximum(signal, 1e-12), *_PRIOR_ROWS)
+
+        # Scaled up to the whole table, so that every part gets the same frequencies.
+        counts = np.bincount(codes, minlength=n_codes) * len(self._codes) / max(len(rows), 1)
+        table = np.column_stack([sums / (sizes[:, None] + prior_rows), np.log1p(counts)])
         return ManyCategoriesColumn(
-            self._common.name, self._common, self._every, table, (*labels, "frequency")
+            name=self._common.name,
+            common=self._common,
+            every=self._every,
+            table=table.astype("f4"),
+            labels=(*targets.labels, "frequency"),
         )
 
-    def apply(self, column: Column, rows: np.ndarray) -> np.ndarray:
-        assert isinstance(column, ManyCategoriesColumn)
+    def apply(self, column: ManyCategoriesColumn, rows: np.ndarray) -> np.ndarray:
         return column.table[self._codes[rows]]
 
 
 class _RidgeOnTerms(_Learner):
+    """Learns a ridge regression on the TF-IDF of a text's terms."""
+
     def __init__(self, column: TextColumn, values: pd.Series) -> None:
-        terms = commonest_terms(
-            Texts.of(values).distinct.to_pylist(), column.by_character, _MOST_TERMS
-        )
+        texts = Texts.of(values).distinct.to_pylist()
+        terms = commonest_terms(texts, column.by_character, _MOST_TERMS)
         self._column = replace(column, terms=terms)
         self._counts, self._lengths = self._column.counts(values)
 
-    def learn(
-        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]
-    ) -> Column:
+    def _fit(self, rows: np.ndarray, targets: _TargetColumns) -> Column:
         counts = self._counts[rows]
         n_texts = np.bincount(counts.indices, minlength=counts.shape[1])
         # The terms were listed from all rows. One counts only if these rows have it more than once.
         rarity = ((1 + np.log((1 + len(rows)) / (1 + n_texts))) * (n_texts > 1)).astype("f4")
-        slopes = _ridge(csr_array(normalised(counts, rarity).multiply(rarity)), targets, weights)
-        return replace(self._column, rarity=rarity, weights=slopes * rarity[:, None], labels=labels)
+        tf_idf = csr_array(normalised(counts, rarity).multiply(rarity))
+        weights = _ridge(tf_idf, targets.values, targets.weights) * rarity[:, None]
+        return replace(self._column, rarity=rarity, weights=weights, labels=targets.labels)
 
-    def apply(self, column: Column, rows: np.ndarray) -> np.ndarray:
-        assert isinstance(column, TextColumn)
-        scores = normalised(self._counts[rows], column.rarity) @ column.weights
-        return np.column_stack([scores, np.log1p(self._lengths[rows])])
+    def apply(self, column: TextColumn, rows: np.ndarray) -> np.ndarray:
+        return column.inputs_from(self._counts[rows], self._lengths[rows])
 
 
 class _RidgeOnMatrix(_Learner):
-    def __init__(self, column: SparseColumn, values: pd.Series) -> None:
-        self._column, self._matrix = column, unpacked(values)
+    """Learns a ridge regression on all columns of a sparse matrix."""
 
-    def learn(
-        self, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, labels: tuple[str, ...]
-    ) -> Column:
-        """The penalty suits rows of length one, as TF-IDF gives them. No one column may make up all of that."""
+    def __init__(self, column: SparseColumn, values: pd.Series) -> None:
+        self._column = column
+        self._matrix = unpacked(values)
+
+    def _fit(self, rows: np.ndarray, targets: _TargetColumns) -> Column:
+        # The penalty suits rows of length one, as TF-IDF gives them, so these are scaled to that on
+        # average. First the largest columns are scaled down, so that none makes up all of it.
         matrix = self._matrix[rows]
         largest = np.zeros(matrix.shape[1], "f4")
         np.maximum.at(largest, matrix.indices, np.abs(matrix.data))
         usual = np.quantile(largest[largest > 0], 0.9) if largest.any() else 1
         scales = 1 / np.maximum(largest, usual)
         scales /= np.sqrt(np.square(matrix.data * scales[matrix.indices]).sum() / len(rows)) or 1
-        slopes = _ridge(csr_array(matrix.multiply(scales)), targets, weights)
-        return replace(self._column, weights=(slopes * scales[:, None]).astype("f4"), labels=labels)
+        slopes = _ridge(csr_array(matrix.multiply(scales)), targets.values, targets.weights)
+        weights = (slopes * scales[:, None]).astype("f4")
+        return replace(self._column, weights=weights, labels=targets.labels)
 
-    def apply(self, column: Column, rows: np.ndarray) -> np.ndarray:
-        assert isinstance(column, SparseColumn)
+    def apply(self, column: SparseColumn, rows: np.ndarray) -> np.ndarray:
         return self._matrix[rows] @ column.weights
 
 
 def _ridge(inputs: csr_array, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """By conjugate gradients, on all targets at once: scikit-learn's solvers take them one by one."""
-    shape, turned = (inputs.shape[1], targets.shape[1]), csr_array(inputs.T)
+    """Return the slopes, inputs × targets, of a weighted ridge regression without an intercept.
 
-    def product(slopes: np.ndarray) -> np.ndarray:
-        return (
-            turned @ (weights[:, None] * (inputs @ slopes.reshape(shape)))
-        ).ravel() + _RIDGE_PENALTY * slopes
+    Conjugate gradients solve for all targets at once; scikit-learn's solvers take them one by one.
+    """
+    shape = (inputs.shape[1], targets.shape[1])
+    transposed = csr_array(inputs.T)
 
-    right = (turned @ (weights[:, None] * targets)).ravel()
-    operator = LinearOperator((len(right), len(right)), product, dtype=float)
-    return (
-        cg(operator, right, rtol=_RIDGE_TOLERANCE, maxiter=_RIDGE_STEPS)[0]
-        .reshape(shape)
-        .astype("f4")
-    )
+    def left_side(slopes: np.ndarray) -> np.ndarray:
+        weighted = weights[:, None] * (inputs @ slopes.reshape(shape))
+        return (transposed @ weighted).ravel() + _RIDGE_PENALTY * slopes
+
+    right_side = (transposed @ (weights[:, None] * targets)).ravel()
+    operator = LinearOperator((len(right_side), len(right_side)), left_side, dtype=float)
+    slopes, _ = cg(operator, right_side, rtol=1e-3, maxiter=100)
+    return slopes.reshape(shape).astype("f4")
 
 
 @dataclass(frozen=True, eq=False)
 class TargetEncoder:
-    """`ends` has, for each learner, where its inputs end in the matrix. `parts` has each row's part."""
+    """Learns a table's learnt inputs again for each fold, from that fold's training rows."""
 
-    learners: list[_Learner]
-    ends: list[int]
-    targets: np.ndarray  # a column for each class, from the commonest, or one of values
-    labels: tuple[str, ...]
-    weights: np.ndarray
-    parts: np.ndarray
+    learners: dict[int, _Learner]  # by where their columns' inputs end in the matrix
+    targets: _TargetColumns
+    parts: np.ndarray  # each row's part for cross-fitting, below `N_PARTS`
 
     def fill(self, matrix: np.ndarray, train: np.ndarray, test: np.ndarray) -> None:
-        """Write the learnt inputs of these rows into `matrix`, from the targets of `train` alone."""
-        for learner, end in zip(self.learners, self.ends, strict=True):
+        """Write the learnt inputs of these rows into `matrix`, by the targets of `train` alone."""
+        for end, learner in self.learners.items():
             parts = self.parts[train] % learner.n_parts
             inner = [(train[parts != part], train[parts == part]) for part in np.unique(parts)]
             for known, asked in [(train, test), *inner]:
                 if len(asked):
-                    # Where all rows are of one group, no others can teach them.
-                    block = learner.apply(
-                        self.learn(learner, known if len(known) else asked), asked
-                    ) * bool(len(known))
-                    matrix[asked, end - block.shape[1] : end] = block
-
-    def learn(self, learner: _Learner, rows: np.ndarray) -> Column:
-        targets, weights = (
-            self.targets[rows, : learner.most_classes],
-            self.weights[rows] / self.weights[rows].mean(),
-        )
-        centred = targets - weights @ targets / len(rows)
-        return learner.learn(rows, centred, weights, self.labels[: learner.most_classes])
+                    # Where all rows are of one group, no others can teach them, and they get
+                    # zeros. Learning from themselves then only gives the inputs' shape.
+                    column = learner.learn(known if len(known) else asked, self.targets)
+                    inputs = learner.apply(column, asked)
+                    matrix[asked, end - inputs.shape[1] : end] = inputs if len(known) else 0
 
 
 def learners_for(schema: Schema, frame: pd.DataFrame, sources: np.ndarray) -> dict[int, _Learner]:
-    """By their columns' places in the schema. `sources` are the frame's rows that the table has."""
+    """Return a learner for each column that needs one, by its position in the schema.
+
+    `sources` are the frame's rows that the table has, as in `Table.sources`.
+    """
     learners: dict[int, _Learner] = {}
     for place, column in enumerate(schema.columns):
         if isinstance(column, TextColumn):
             learners[place] = _RidgeOnTerms(column, frame[column.name].iloc[sources])
         elif isinstance(column, SparseColumn):
             learners[place] = _RidgeOnMatrix(column, frame[column.name].iloc[sources])
-        elif (
-            isinstance(column, CategoryColumn) and column.vocabulary.is_private
-        ):  # it has over 100 values
+        elif isinstance(column, CategoryColumn) and column.vocabulary.is_private:  # over 100 values
             learners[place] = _MeansByCategory(column, frame[column.name].iloc[sources])
     return learners
 
@@ -209,31 +220,35 @@ def learners_for(schema: Schema, frame: pd.DataFrame, sources: np.ndarray) -> di
 def with_learnt_inputs(
     table: Table, frame: pd.DataFrame, learners: dict[int, _Learner], parts: np.ndarray
 ) -> tuple[Table, TargetEncoder]:
-    """The table's schema has then learnt from all its rows, and each row of its matrix from the other parts."""
-    labels: tuple[str, ...]
-    if table.target_names:
-        targets, labels = (
-            table.targets[:, :_MOST_CLASSES],
-            tuple(f"for {name}" for name in table.target_names),
-        )
-    elif table.classes is None:
-        targets, labels = table.targets[:, None], ("target",)
-    else:
-        commonest = np.argsort(-np.bincount(table.targets), kind="stable")[:_MOST_CLASSES]
-        classes = commonest if table.n_classes > 2 else np.array([1])
-        targets, labels = (
-            (table.targets[:, None] == classes).astype("f4"),
-            tuple(f"for {each}" for each in table.classes[classes]),
-        )
-    encoder = TargetEncoder(list(learners.values()), [], targets, labels, table.weights, parts)
-    rows, columns = np.arange(len(targets)), list(table.schema.columns)
+    """Return the table with the learners' inputs, and the encoder that learns them for a fold.
+
+    The new schema has learnt from all rows, since it encodes new ones. Each row of the new matrix
+    has learnt from the other `parts` only.
+    """
+    targets = _target_columns(table)
+    rows = np.arange(len(table.targets))
+    columns = list(table.schema.columns)
     for place, learner in learners.items():
-        columns[place] = encoder.learn(learner, rows)
+        columns[place] = learner.learn(rows, targets)
     schema = replace(table.schema, columns=tuple(columns))
-    spans = schema.spans
-    encoder = replace(
-        encoder, ends=[spans[place].start + len(columns[place].features()) for place in learners]
-    )
+    by_end = {
+        schema.spans[place].start + len(columns[place].features()): learner
+        for place, learner in learners.items()
+    }
+    encoder = TargetEncoder(by_end, targets, parts)
     matrix = schema.encode(frame.iloc[table.sources])
-    encoder.fill(matrix, rows, rows[:0])
+    encoder.fill(matrix, train=rows, test=rows[:0])
     return replace(table, schema=schema, matrix=matrix), encoder
+
+
+def _target_columns(table: Table) -> _TargetColumns:
+    if table.target_names:
+        labels = tuple(f"for {name}" for name in table.target_names)
+        return _TargetColumns(table.targets[:, :_MOST_TARGETS], table.weights, labels)
+    if table.classes is None:
+        return _TargetColumns(table.targets[:, None], table.weights, ("target",))
+    commonest = np.argsort(-np.bincount(table.targets), kind="stable")[:_MOST_TARGETS]
+    classes = commonest if table.n_classes > 2 else np.array([1])
+    one_hot = (table.targets[:, None] == classes).astype("f4")
+    labels = tuple(f"for {label}" for label in table.classes[classes])
+    return _TargetColumns(one_hot, table.weights, labels)

@@ -1,4 +1,7 @@
-"""What ties a table's rows to each other: groups, copies and time. Every fold and hold-out is cut by it."""
+"""What ties a table's rows to each other: groups, copies and time.
+
+Every fold and hold-out respects these ties, or its score would be too good.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -7,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlprga.tables.columns.cells import Texts, matches
+from mlprga.tables.columns.cells import Texts
 from mlprga.tables.columns.frames import row_hashes
 from mlprga.tables.columns.inference import LeftOut
 from mlprga.tables.columns.labels import per_row
@@ -15,61 +18,64 @@ from mlprga.tables.encodings.schema import Schema
 from mlprga.tables.folds.copies import find_copies
 from mlprga.tables.folds.time_order import TimeOrder, time_order
 
+# For `Dependence.notes`: what a search's folds do about an order of time.
 FOLDS_ON_TIME = "the folds keep neighbours in time together. time=None shuffles them."
 
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    """Each field has a value per row. With none of them, the rows are independent."""
+    """The ties between a table's rows. Each field has a value per row, or is None for no ties."""
 
     groups: np.ndarray | None = None  # as the user gave them
-    copies: np.ndarray | None = None  # a number that a row shares with its copies
+    copies: np.ndarray | None = None  # a number that only a row and its copies have
     order: TimeOrder | None = None
 
     @classmethod
     def of(
         cls, frame: pd.DataFrame, y: np.ndarray, schema: Schema | None, groups: Any, time: Any
     ) -> "Dependence":
-        """`schema` says which columns to seek copies in: not the ids, since a copy may have one of its own."""
-        used = (
-            frame
-            if schema is None
-            else frame[[*(each.name for each in schema.columns), *_names(frame, schema)]]
-        )
-        groups = read_groups(groups, len(frame))
-        copies = find_copies(used, y if y.ndim == 1 else row_hashes(y), groups)
+        """Find the ties in a table, given the user's arguments `groups` and `time`.
+
+        Copies are sought in the columns that `schema` uses, and in names, but not in ids: a copy
+        may have an id of its own. Without a schema, all columns count.
+        """
+        compared = frame if schema is None else frame[_columns_to_compare(frame, schema)]
+        if groups is not None:
+            groups = per_row(groups, "groups", len(frame)).to_numpy()
+        copies = find_copies(compared, y if y.ndim == 1 else row_hashes(y), groups)
         return cls(groups, copies, time_order(frame, schema, time))
 
     def clusters(self) -> np.ndarray | None:
-        """A number for each row. Rows that share one are of one group, or copies, and are never parted."""
-        labels = (
-            self.copies if self.groups is None else self.groups
-        )  # a row's copies are in its own group
+        """Return each row's cluster, numbered from 0, or None if every row stands alone.
+
+        A cluster is a group or, without groups, a row and its copies. No fold parts a cluster.
+        """
+        # A row's copies are always in its own group.
+        labels = self.copies if self.groups is None else self.groups
         return None if labels is None else pd.factorize(labels)[0]
 
     def take(self, rows: np.ndarray) -> "Dependence":
-        groups, copies = (
-            None if labels is None else labels[rows] for labels in (self.groups, self.copies)
+        """Return the ties among these rows."""
+        return Dependence(
+            groups=None if self.groups is None else self.groups[rows],
+            copies=None if self.copies is None else self.copies[rows],
+            order=self.order and self.order._replace(times=self.order.times[rows]),
         )
-        order = self.order and self.order._replace(times=self.order.times[rows])
-        return replace(self, groups=groups, copies=copies, order=order)
 
     def for_a_search_on(self, rows: np.ndarray) -> "Dependence":
-        """As `take`. Where one of two groups is held out for a test, the search can only cut the other one."""
+        """Do as `take` does, but forget the groups if only one is left.
+
+        Where one of two groups is held out for a test, the search can only cut the other one.
+        """
         taken = self.take(rows)
-        return (
-            replace(taken, groups=None)
-            if taken.groups is not None and len(pd.unique(taken.groups)) < 2
-            else taken
-        )
+        has_one_group = taken.groups is not None and len(pd.unique(taken.groups)) < 2
+        return replace(taken, groups=None) if has_one_group else taken
 
     def notes(self, on_time: str) -> list[str]:
-        """What the user is told. `on_time` says what is done about an order of time."""
-        notes = (
-            [f"The rows are taken in order of time, by {self.order.source}: {on_time}"]
-            if self.order
-            else []
-        )
+        """Return sentences that tell the user of the ties. `on_time` says what an order changes."""
+        notes = []
+        if self.order:
+            notes.append(f"The rows are taken in order of time, by {self.order.source}: {on_time}")
         if self.copies is not None:
             count = len(self.copies) - len(np.unique(self.copies))
             notes.append(
@@ -78,15 +84,12 @@ class Dependence:
         return notes
 
 
-def _names(frame: pd.DataFrame, schema: Schema) -> list[Hashable]:
-    """The columns that are left out, but tell people or things apart. Unlike ids, most names have no digit."""
-    left_out = (
-        name for name, reason in schema.left_out.items() if reason in (LeftOut.NAME, LeftOut.RARE)
-    )
-    return [
-        name for name in left_out if matches(Texts.of(frame[name]).distinct, r"\D*").mean() > 0.5
-    ]
-
-
-def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
-    return None if groups is None else per_row(groups, "groups", n_rows).to_numpy()
+def _columns_to_compare(frame: pd.DataFrame, schema: Schema) -> list[Hashable]:
+    """List the columns that are used, and the left-out names that tell people or things apart."""
+    columns = [column.name for column in schema.columns]
+    for name, reason in schema.left_out.items():
+        may_be_names = reason in (LeftOut.NAME, LeftOut.RARE)
+        # Unlike ids, most names have no digit.
+        if may_be_names and Texts.of(frame[name]).match(r"\D*").mean() > 0.5:
+            columns.append(name)
+    return columns
