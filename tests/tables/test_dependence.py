@@ -1,4 +1,4 @@
-"""Finding copies, an order of time, and columns that give the target away; and cutting folds by them."""
+"""Finding copies, an order of time and leaks of the target; and cutting folds by them."""
 
 import itertools
 
@@ -47,7 +47,8 @@ def test_rows_that_only_coincide_are_no_copies(name, seed):
 
 @given(st.sampled_from(list(TABLES)), st.integers(0, 1000), st.integers(2, 3))
 def test_a_table_that_was_exported_again(name, seed, times):
-    (X, y), rows = table_of(name, seed), np.tile(ROWS, times)
+    X, y = table_of(name, seed)
+    rows = np.tile(ROWS, times)
     copies = find_copies(X.iloc[rows], y[rows]).reshape(times, N)
     assert (copies == copies[0]).all()
 
@@ -164,10 +165,10 @@ def test_no_fold_parts_a_time_a_group_or_a_copy(seed, n_folds, n_times, has_grou
 
 
 def test_with_groups_too_the_test_is_of_other_groups_and_later_rows():
-    times, shops = np.tile(np.arange(20), 10), ROWS // 20
-    ((train, test),) = latest_rows(
-        1, 0.2, ROWS, order := TimeOrder("", times), Dependence(shops, None, order)
-    )
+    times = np.tile(np.arange(20), 10)
+    shops = ROWS // 20
+    order = TimeOrder("", times)
+    ((train, test),) = latest_rows(1, 0.2, ROWS, order, Dependence(groups=shops, order=order))
     assert times[train].max() < times[test].min() and len(set(shops[test]) - set(shops[train])) == 2
 
 

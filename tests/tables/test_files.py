@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mlprga.tables.columns.conventions import Context
 from mlprga.tables.columns.inference import Inferred, infer_column
 from mlprga.tables.columns.totals import summary_rows
-from mlprga.tables.files import sheets
+from mlprga.tables.files.delimited import read_delimited
 from mlprga.tables.files.reading import FileOptions, read_cells
 
 CLEAN = (
@@ -167,10 +167,11 @@ def test_what_pandas_writes_reads_back_exactly(read, numbers):
 
 @pytest.mark.parametrize("suffix", [".xlsx", ".parquet"])
 def test_other_formats_give_the_same_table(tmp_path, suffix):
-    clean, path = pd.DataFrame(EXPECTED), tmp_path / f"table{suffix}"
-    clean.to_parquet(path) if suffix == ".parquet" else clean.to_excel(
-        path, index=False, startrow=2, startcol=1
-    )
+    path = tmp_path / f"table{suffix}"
+    if suffix == ".parquet":
+        pd.DataFrame(EXPECTED).to_parquet(path)
+    else:
+        pd.DataFrame(EXPECTED).to_excel(path, index=False, startrow=2, startcol=1)
     frame = read_file(path, FileOptions()).astype(object)
     assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED
 
@@ -189,14 +190,11 @@ def test_a_gzipped_file_reads_as_its_content_does(tmp_path, saved):
     [
         (gzip.compress(CLEAN.encode())[:-20], "cannot be unpacked"),
         (CLEAN.encode(), "cannot be unpacked"),
-        (gzip.compress(CLEAN.encode() * 20), "unpacked, it is over the limit"),
+        (gzip.compress(b"1,2\n" * 2**18) * 1025, "unpacked, it is over the limit of 1,073,741,824"),
     ],
     ids=["cut short", "not packed", "too large"],
 )
-def test_a_gzipped_file_that_cannot_be_read_names_the_cause(
-    tmp_path, monkeypatch, content, message
-):
-    monkeypatch.setattr("mlprga.tables.files.sheets.MOST_FILE_BYTES", 1000)
+def test_a_gzipped_file_that_cannot_be_read_names_the_cause(tmp_path, content, message):
     (tmp_path / "a.csv.gz").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         read_cells(tmp_path / "a.csv.gz", FileOptions())
@@ -229,10 +227,8 @@ def test_public_files_read_as_pandas_reads_them_when_told_how(data_folder):
     ]
     assert len(paths) >= 7
     for path in paths:
-        header, separator = (
-            path.suffix == ".csv",
-            ";" if path.stem in ("bank", "winequality-white") else ",",
-        )
+        header = path.suffix == ".csv"
+        separator = ";" if path.stem in ("bank", "winequality-white") else ","
         gaps = {"na_values": ["?", "NA", ""], "keep_default_na": False}
         expected = pd.read_csv(
             path, sep=separator, header=0 if header else None, skipinitialspace=True, **gaps
@@ -282,9 +278,8 @@ def test_a_stray_space_far_down_a_sheet_is_passed_over_or_named(tmp_path):
     with pytest.raises(ValueError, match="reaches to column XFD and row 1048576"):
         read_file(tmp_path / "XFD1048576.xlsx", FileOptions())
     frame = read_file(tmp_path / "F1048576.xlsx", FileOptions())
-    assert frame.where(frame.notna(), None).to_dict(
-        "list"
-    ) == EXPECTED and frame.index.tolist() == [4, 5, 6]
+    assert frame.where(frame.notna(), None).to_dict("list") == EXPECTED
+    assert frame.index.tolist() == [4, 5, 6]
 
 
 SALES = pd.DataFrame(
@@ -371,10 +366,12 @@ CELLS = st.text('ab1., "\n\té;', max_size=5)
 def test_rows_and_their_lines_are_those_of_pythons_csv_reader(tmp_path_factory, rows, line_end):
     written = io.StringIO()
     csv.writer(written, lineterminator=line_end).writerows([("x", "y", "z"), *rows])
-    (path := tmp_path_factory.getbasetemp() / "rows.csv").write_bytes(written.getvalue().encode())
-    expected, line = {1: ["x", "y", "z"]}, 2
+    path = tmp_path_factory.getbasetemp() / "rows.csv"
+    path.write_bytes(written.getvalue().encode())
+    expected = {1: ["x", "y", "z"]}
+    line = 2
     for row in rows:
         if any(map(str.strip, row)):
             expected[line] = [cell.strip() for cell in row]
         line += 1 + "".join(row).count("\n")
-    assert sheets.read_delimited(path, ",", has_header=True)[0].T.to_dict("list") == expected
+    assert read_delimited(path, ",", has_header=True)[0].T.to_dict("list") == expected

@@ -140,10 +140,12 @@ def test_of_mostly_blank_names_it_counts_whether_there_is_one():
     np.testing.assert_array_equal(encoded(cabins, ["C3", "new", None, "NA"])[:, -1], [0, 0, 1, 1])
 
 
-def test_the_limit_on_encoded_cells_is_checked_before_anything_is_encoded(monkeypatch):
-    monkeypatch.setattr("mlprga.tables.encodings.schema.MOST_ENCODED_CELLS", 1000)
-    frame = pd.DataFrame({"a": [f"v{i % 25}" for i in range(200)], "never read": [[1]] * 200})
-    with pytest.raises(ValueError, match="5,000 encoded cells"):
+def test_the_limit_on_encoded_cells_is_checked_before_anything_is_encoded():
+    n_rows = 1_000_000
+    hundred_categories = pd.Categorical(np.arange(n_rows) % 100)
+    frame = pd.DataFrame({f"shop {number}": hundred_categories for number in range(21)})
+    frame["never read"] = pd.Series([[1]]).repeat(n_rows).to_numpy()
+    with pytest.raises(ValueError, match="2,100,000,000 encoded cells"):
         infer_schema(frame)
 
 
@@ -218,9 +220,18 @@ def test_an_option_says_what_a_short_time_is():
 
 
 LAYOUTS = [
-    "%Y-%m-%d", "%d %b %Y", "%B %d, %Y", "%A, %B %d, %Y", "%d%b%Y", "%Y/%m/%d %H", "%a %b %d %H:00:00 %Y",
-    "%b %d %Y %I:%M %p", "%Y-%m-%dT%H%M%S", "%H:%M %d %b %Y", "%d/%b/%Y:%H:%M:%S +0000",
-]  # fmt: skip
+    "%Y-%m-%d",
+    "%d %b %Y",
+    "%B %d, %Y",
+    "%A, %B %d, %Y",
+    "%d%b%Y",
+    "%Y/%m/%d %H",
+    "%a %b %d %H:00:00 %Y",
+    "%b %d %Y %I:%M %p",
+    "%Y-%m-%dT%H%M%S",
+    "%H:%M %d %b %Y",
+    "%d/%b/%Y:%H:%M:%S +0000",
+]
 
 
 @given(

@@ -1,4 +1,4 @@
-"""A column means at prediction what it did in training, however it is spelt; or the error names it."""
+"""At prediction, a column means what it did in training however it is spelt, or it is refused."""
 
 import unicodedata
 
@@ -19,12 +19,9 @@ SALARIES = [30_000, 52_500, 66_000, 91_250]
 
 
 def encoded(train, new):
-    thrice = pd.concat(
-        [pd.DataFrame({"a": train})] * 3, ignore_index=True
-    )  # a rarer category is not kept
-    return infer_schema(thrice if len(train) < 10 else thrice[: len(train)]).encode(
-        pd.DataFrame({"a": new})
-    )
+    n_repeats = 3 if len(train) < 10 else 1  # a category in fewer than three rows is not kept
+    frame = pd.concat([pd.DataFrame({"a": train})] * n_repeats, ignore_index=True)
+    return infer_schema(frame).encode(pd.DataFrame({"a": new}))
 
 
 @pytest.mark.parametrize(
@@ -91,10 +88,8 @@ def test_is_read_right(train, new, meant):
 
 
 def test_the_year_1700():
-    assert encoded(["1700-01-01", "2024-01-01"], ["1700-01-31", "1 March 1700"])[:, 0].tolist() == [
-        30,
-        59,
-    ]
+    inputs = encoded(["1700-01-01", "2024-01-01"], ["1700-01-31", "1 March 1700"])
+    assert inputs[:, 0].tolist() == [30, 59]
 
 
 @pytest.mark.parametrize("regions", [["NA", "EU", "APAC"], ["NA", "Europe", "Asia", None]])
@@ -206,7 +201,8 @@ spellings = st.fixed_dictionaries(
 
 
 def written(table, spelling, path):
-    (separator, mark), number = spelling["layout"], NUMBERS[spelling["number"]]
+    separator, mark = spelling["layout"]
+    number = NUMBERS[spelling["number"]]
     columns = {
         "amount": [number(x, mark) for x in table["amount"].tolist()],
         "count": [number(x, mark) for x in table["count"].tolist()],
@@ -235,7 +231,8 @@ def written(table, spelling, path):
 def test_two_spellings_of_a_table_give_the_same_inputs_or_name_the_column(
     tmp_path_factory, first, second, seed, n_new, size
 ):
-    random, path = np.random.default_rng(seed), tmp_path_factory.getbasetemp() / "spelt.csv"
+    random = np.random.default_rng(seed)
+    path = tmp_path_factory.getbasetemp() / "spelt.csv"
     table = pd.DataFrame(
         {
             "amount": random.normal(0, size, 40).round(2 + seed % 2),
@@ -247,7 +244,8 @@ def test_two_spellings_of_a_table_give_the_same_inputs_or_name_the_column(
             "is_gap": random.integers(30, size=40),
         }
     )
-    # A few dates that all read in training's order, in training's layout, cannot be known to have the other.
+    # A few dates that all read in training's order, in training's layout, cannot be known to have
+    # the other order.
     assume(n_new > 3 or {first["date"][:5], second["date"][:5]} != {"%d/%m", "%m/%d"})
     try:
         train = written(table, first, path)
