@@ -149,6 +149,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2 opens a quote"),
         ("a,b\n" + "," * 30_000, "columns are more than the limit of 20,000"),
         ('a,b\n1,"\n2,x\n3,"\n4,y\n', "line 2 opens a quote"),
+        ('a,b,c\n",1,2\n",3,4\n', "line 2 opens a quote"),
         ("a\tb\n950\tx\n1.200\ty\n", "--decimal"),
         ("a;b\n1,5;x\n2.5;y\n", "mixes decimal"),
         ("a,b\n$5,x\n$6,x\n€7,y\n", "line 4 has '€7', but other cells are in '\\$'"),
@@ -356,7 +357,13 @@ def test_a_word_does_not_make_a_row_of_totals(text, place):
     assert summary_rows(frame, Context(frame)) == []
 
 
-CELLS = st.text('ab1., "\n\té;', max_size=5)
+def looks_like_a_row_between_ditto_marks(cell):
+    return cell[:1] in (",", "\n") and cell.count("\n") == 1 and cell.count(",") == 2
+
+
+CELLS = st.text('ab1., "\n\té;', max_size=5).filter(
+    lambda cell: not looks_like_a_row_between_ditto_marks(cell)
+)
 
 
 @given(
