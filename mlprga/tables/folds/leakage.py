@@ -183,7 +183,7 @@ def _blind_guess(y: np.ndarray, has_classes: bool) -> float:
 
 
 def _errors(guesses: np.ndarray | float, y: np.ndarray, has_classes: bool) -> np.ndarray:
-    return guesses != y if has_classes else np.square(guesses - y)
+    return np.not_equal(guesses, y) if has_classes else np.square(guesses - y)
 
 
 def _target_by_code(
