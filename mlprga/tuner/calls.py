@@ -1,10 +1,14 @@
-"""The arguments of a call on its way to `fit`."""
+"""The arguments of `search`, on their way to `fit`."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 
 class Call(NamedTuple):
-    """`x` and `y` keep the form that they were given in, by place or by name."""
+    """The positional arguments and keyword `options` of a call. Each change returns a new one.
+
+    `x` and `y` stay as they were given, by position or by name, because a user's own `fit` or
+    `run_trial` may have other names for them.
+    """
 
     args: tuple[Any, ...]
     options: dict[str, Any]
@@ -17,20 +21,17 @@ class Call(NamedTuple):
     def y(self) -> Any:
         return self.args[1] if len(self.args) > 1 else self.options.get("y")
 
-    def on(self, x: Any, y: Any, sample_weight: Any = None) -> "Call":
-        named = {
-            name: value
-            for name, value in [("x", x), ("y", y)][len(self.args) :]
-            if value is not None
-        }
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        args = (x, y, *self.args[2:])[: len(self.args)]
-        return Call(args, self.without("sample_weight").options | named | weights)
+    def with_data(self, x: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """The same call on other rows. The old rows' `sample_weight` is dropped."""
+        n_args = len(self.args)
+        by_name = [*[("x", x), ("y", y)][n_args:], ("sample_weight", sample_weight)]
+        given = {name: value for name, value in by_name if value is not None}
+        args = (x, y, *self.args[2:])[:n_args]
+        return self._replace(args=args).without("sample_weight").with_options(**given)
 
-    def with_options(self, **options: Any) -> "Call":
-        return Call(self.args, self.options | options)
+    def with_options(self, **options: Any) -> Self:
+        return self._replace(options=self.options | options)
 
-    def without(self, *names: str) -> "Call":
-        return Call(
-            self.args, {name: value for name, value in self.options.items() if name not in names}
-        )
+    def without(self, *names: str) -> Self:
+        kept = {name: value for name, value in self.options.items() if name not in names}
+        return self._replace(options=kept)

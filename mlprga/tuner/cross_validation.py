@@ -9,162 +9,170 @@ import keras
 import keras_tuner as kt
 import numpy as np
 import pandas as pd
+from keras_tuner.errors import FatalValueError  # ends the search, and not just a trial
 
 from mlprga.evolution.base import check_count
 from mlprga.tables.columns.frames import row_hashes
 from mlprga.tables.columns.labels import strata_of
 from mlprga.tables.folds.dependence import FOLDS_ON_TIME, Dependence
 from mlprga.tables.folds.splitting import Split, checked_splits, k_folds
+from mlprga.tuner.arrays import as_arrays, take
 from mlprga.tuner.calls import Call
+from mlprga.tuner.results import metric_names
+from mlprga.tuner.user_code import UserCode
 
+NO_CV_IN_OWN_RUN_TRIAL = (
+    "cv cannot apply, because this tuner's run_trial does not call "
+    "super().run_trial(trial, *args, **kwargs), which cuts the folds. Call that, or move the "
+    "training into HyperModel.fit, or leave out cv."
+)
 _MOST_CLASSES = 100  # with more values than this, a target is taken for a quantity
-_MOST_COLUMNS = 256
-_Refusal = kt.errors.FatalValueError  # a ValueError that ends the search, and not just a trial
+_MOST_COLUMNS = 256  # a longer row is searched for copies by its hash
 
 
 class Folds:
-    """The rows of each fold, cut once for a whole search. Without a `call`, its data comes with each trial."""
+    """The rows of each fold of a call's data, cut once for a whole search.
+
+    `splits` has each fold's training and held-out rows, and `notes` tells the user which rows were
+    kept together. Both are empty without a `call`: a subclass's `run_trial` then brings the data.
+    """
 
     def __init__(self, cv: Any, seed: int, call: Call | None) -> None:
-        self._cv, self._seed, self.notes = cv, seed, list[str]()
-        self._data, self._ties = (_data_of(call), _ties_of(call)) if call else ([None, []], [])
-        self.splits = self._split(cv, seed, *self._ties) if call else []
+        self._cv = cv
+        self._seed = seed
+        self._identity: list[Any] = []
+        self.splits: list[Split] = []
+        self.notes: list[str] = []
+        if call is not None:
+            self._identity = _identity_of_rows(call)
+            self.splits, self.notes = _cut(cv, seed, call)
 
     def suited_to(self, call: Call) -> "Folds":
-        """These, unless a subclass's `run_trial` has changed the rows, and not merely their columns."""
-        before, now = (
-            [*keras.tree.flatten(self._data[1]), *self._ties],
-            [*keras.tree.flatten(_data_of(call)[1]), *_ties_of(call)],
+        """These folds, or new ones if a subclass's `run_trial` has changed the rows.
+
+        It may change the inputs' columns freely.
+        """
+        identity = _identity_of_rows(call)
+        is_same = len(identity) == len(self._identity) and all(
+            now is before or np.array_equal(now, before)
+            for now, before in zip(identity, self._identity, strict=True)
         )
-        is_same = len(before) == len(now) and all(map(_are_equal, before, now))
         return self if is_same else Folds(self._cv, self._seed, call)
 
     def call_for(self, fold: int, call: Call) -> Call:
-        """On the fold's training rows, with its held-out ones as `validation_data`."""
+        """The call on a fold's training rows, with its held-out rows as `validation_data`."""
         data = _data_of(call)
-        training, held_out = (take(data, rows) for rows in self.splits[fold])
-        return (
-            call.without("groups", "time")
-            .on(*training)
-            .with_options(validation_data=tuple(held_out))
-        )
+        training, held_out = self.splits[fold]
+        call = call.without("groups", "time").with_data(*take(data, training))
+        return call.with_options(validation_data=take(data, held_out))
 
-    def _split(self, cv: Any, seed: int, groups: Any, time: Any) -> list[Split]:
-        inputs, outputs = map(keras.tree.flatten, self._data[:2])
-        labels, frame = _labels(np.asarray(outputs[0])), _as_table(inputs)
-        targets = row_hashes(_as_table(outputs))
-        dependence = Dependence.of(
-            frame, targets, None, groups, time if isinstance(cv, Integral) else None
-        )
-        self.notes = list(dependence.notes(FOLDS_ON_TIME))
-        if hasattr(cv, "split"):
-            return checked_splits(
-                cv.split(inputs[0], labels, dependence.groups), len(labels), dependence
+
+def folds_for(
+    call: Call, cv: Any, seed: int, objective: kt.Objective, code: UserCode
+) -> Folds | None:
+    """The folds of a search with these arguments, or None without `cv`.
+
+    Raises `ValueError` if the arguments, the objective or the user's code do not go with `cv`.
+    """
+    # Code of the user's may use `groups` itself, or work out a score of any name.
+    is_all_ours = not code.has_own_fit and not code.overrides("run_trial")
+    if cv is None:
+        for name in ("groups", "time"):
+            if is_all_ours and name in call.options:
+                raise ValueError(f"{name} needs cv.")
+        return None
+    if code.skips_our_run_trial:
+        raise ValueError(NO_CV_IN_OWN_RUN_TRIAL)
+    for name in metric_names(objective):
+        if is_all_ours and not name.startswith("val_"):
+            raise ValueError(
+                "With cv, the objective must be measured on the held-out fold, such as "
+                f"'val_loss'; got {name!r}."
             )
-        if isinstance(cv, list | tuple):  # rows that were chosen one by one stay so
-            return checked_splits(cv, len(labels), replace(dependence, copies=None))
-        if not isinstance(cv, Integral):
-            raise _Refusal(
-                f"cv must be a number of folds, a splitter or a list of (train, test); got {type(cv).__name__}."
-            )
+    brings_own_data = call.x is None and code.overrides("run_trial")
+    return Folds(cv, seed, None if brings_own_data else call)
+
+
+def _cut(cv: Any, seed: int, call: Call) -> tuple[list[Split], list[str]]:
+    """Cut a call's rows into folds. Returns them, and notes on the rows that were kept together."""
+    x, y, *_ = _data_of(call)
+    inputs = keras.tree.flatten(x)
+    outputs = keras.tree.flatten(y)
+    labels = _labels(np.asarray(outputs[0]))
+    groups = call.options.get("groups")
+    time = call.options.get("time", "auto") if isinstance(cv, Integral) else None
+    targets = row_hashes(_as_table(outputs))
+    dependence = Dependence.of(_as_table(inputs), targets, None, groups, time)
+    if hasattr(cv, "split"):
+        chosen = cv.split(inputs[0], labels, dependence.groups)
+        splits = checked_splits(chosen, len(labels), dependence)
+    elif isinstance(cv, list | tuple):  # rows that were chosen one by one stay so
+        splits = checked_splits(cv, len(labels), replace(dependence, copies=None))
+    elif isinstance(cv, Integral):
         check_count("cv", cv, 2)
         codes, classes = pd.factorize(labels)
-        strata = codes if len(classes) <= min(_MOST_CLASSES, len(codes) / 2) else strata_of(labels)
-        return k_folds(strata, int(cv), seed, dependence)
+        are_classes = len(classes) <= min(_MOST_CLASSES, len(codes) / 2)
+        splits = k_folds(codes if are_classes else strata_of(labels), int(cv), seed, dependence)
+    else:
+        raise FatalValueError(
+            "cv must be a number of folds, a splitter or a list of (train, test); "
+            f"got {type(cv).__name__}."
+        )
+    return splits, list(dependence.notes(FOLDS_ON_TIME))
 
 
 def _data_of(call: Call) -> list[Any]:
-    """x, y, and sample_weight if there is one. Each may be an array, or a list or dict of them."""
+    """A call's x, y, and sample_weight if it has one, checked to be arrays that can be cut."""
     if call.options.get("validation_data") is not None or call.options.get("validation_split"):
-        raise _Refusal(
-            "cv makes the validation data, so leave out validation_data and validation_split, or cv."
+        raise FatalValueError(
+            "cv makes the validation data, so leave out validation_data and validation_split, "
+            "or cv."
         )
     if call.x is None or call.y is None:
-        raise _Refusal(
-            "cv needs x and y as arrays, to split their rows. A tf.data.Dataset or a generator cannot be split."
+        raise FatalValueError(
+            "cv needs x and y as arrays, to split their rows. A tf.data.Dataset or a generator "
+            "cannot be split."
         )
-    data = [
-        as_arrays(part)
-        for part in (call.x, call.y, call.options.get("sample_weight"))
-        if part is not None
-    ]
+    parts = (call.x, call.y, call.options.get("sample_weight"))
+    data = [as_arrays(part) for part in parts if part is not None]
     lengths = {len(array) for array in keras.tree.flatten(data)}
     if len(lengths) > 1:
-        raise _Refusal(
+        raise FatalValueError(
             f"cv needs the same number of rows in x, y and sample_weight; got {sorted(lengths)}."
         )
     return data
 
 
-def _ties_of(call: Call) -> list[Any]:
-    return [call.options.get("groups"), call.options.get("time", "auto")]
-
-
-def _are_equal(first: Any, second: Any) -> bool:
-    return first is second or np.array_equal(first, second)
-
-
-def take(data: list[Any], rows: np.ndarray) -> list[Any]:
-    def of_array(array: Any) -> Any:
-        return array.iloc[rows] if hasattr(array, "iloc") else as_keras_takes_it(array[rows])
-
-    return keras.tree.map_structure(of_array, data)
-
-
-def as_keras_takes_it(array: np.ndarray) -> Any:
-    """A tensor of strings has become an array of bytes here, which `fit` would refuse."""
-    has_strings = array.dtype == object and array.size and isinstance(array.flat[0], bytes)
-    return keras.ops.convert_to_tensor(array, "string") if has_strings else array
-
-
-def as_arrays(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {name: as_arrays(part) for name, part in data.items()}
-    if (
-        isinstance(data, list | tuple)
-        and len(data)
-        and all(hasattr(part, "shape") and part.shape for part in data)
-    ):
-        return type(data)(map(as_arrays, data))
-    if isinstance(data, pd.DataFrame | pd.Series):
-        return data
-    if isinstance(data, list | tuple) or hasattr(data, "__array__"):
-        return np.asarray(data)
-    raise _Refusal(
-        f"cv needs arrays, to split their rows; a {type(data).__name__} cannot be split. Use validation_data."
-    )
+def _identity_of_rows(call: Call) -> list[Any]:
+    """What two calls on the same rows have in common: the targets, `groups` and `time`."""
+    targets = keras.tree.flatten(_data_of(call)[1])
+    return [*targets, call.options.get("groups"), call.options.get("time", "auto")]
 
 
 def _as_table(arrays: list[Any]) -> pd.DataFrame:
-    """The arrays side by side, in which to look for copies and dates. An image or a long row becomes one number."""
+    """The arrays side by side in one table, in which to look for copies and dates."""
     if len(arrays) == 1 and isinstance(arrays[0], pd.DataFrame):
         return arrays[0]
-    parts = []
-    for array in arrays:
-        if isinstance(array, pd.DataFrame | pd.Series):
-            parts.append(pd.DataFrame(array).reset_index(drop=True))
-        elif (rows := array.reshape(len(array), -1)).shape[
-            1
-        ] > _MOST_COLUMNS and rows.dtype != object:
-            parts.append(
-                pd.DataFrame(
-                    [int.from_bytes(blake2b(row.tobytes(), digest_size=6).digest()) for row in rows]
-                )
-            )
-        else:
-            parts.append(pd.DataFrame(rows.astype("f4") if rows.dtype == "f2" else rows))
-    table = pd.concat(parts, axis=1)
+    table = pd.concat(map(_as_columns, arrays), axis=1)
+    if table.columns.has_duplicates:
+        table = table.set_axis(range(table.shape[1]), axis=1)
     index = next((array.index for array in arrays if hasattr(array, "iloc")), table.index)
-    return (
-        table.set_axis(range(table.shape[1]), axis=1) if table.columns.has_duplicates else table
-    ).set_axis(index)
+    return table.set_axis(index)
+
+
+def _as_columns(array: Any) -> pd.DataFrame:
+    """One array as a table. An image or a long row becomes one number, its hash."""
+    if isinstance(array, pd.DataFrame | pd.Series):
+        return pd.DataFrame(array).reset_index(drop=True)
+    rows = array.reshape(len(array), -1)
+    if rows.shape[1] > _MOST_COLUMNS and rows.dtype != object:
+        hashes = (blake2b(row.tobytes(), digest_size=6).digest() for row in rows)
+        return pd.DataFrame([int.from_bytes(each) for each in hashes])
+    return pd.DataFrame(rows.astype("f4") if rows.dtype == "f2" else rows)
 
 
 def _labels(y: np.ndarray) -> np.ndarray:
-    """One value a row to stratify by: a one-hot row's class, or else the first output."""
+    """A value for each row to stratify by: the class of a one-hot row, or else the first output."""
     rows = y.reshape(len(y), -1)
-    return (
-        rows.argmax(axis=1)
-        if rows.shape[1] > 1 and np.allclose(rows.sum(axis=1), 1)
-        else rows[:, 0]
-    )
+    is_one_hot = rows.shape[1] > 1 and np.allclose(rows.sum(axis=1), 1)
+    return rows.argmax(axis=1) if is_one_hot else rows[:, 0]

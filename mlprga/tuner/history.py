@@ -1,6 +1,6 @@
-"""The table of trials."""
+"""Building `history_`, the table of trials."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras_tuner as kt
@@ -17,40 +17,40 @@ def history_table(
     generations: Sequence[int],
     objective: kt.Objective,
 ) -> pd.DataFrame:
-    """Where names clash, our own columns keep theirs, and then the hyperparameters: others get `hp_` or `metric_`."""
-    metrics = _frame(
-        {name: metric_of(trial, name) for name in trial.metrics.metrics} for trial in trials
+    """A table with a row for each trial, from its metrics, hyperparameter `values` and generation.
+
+    Where names clash, our own columns keep theirs, and then the hyperparameters. The others get
+    `hp_` or `metric_` in front.
+    """
+    metrics = pd.DataFrame(
+        [{name: metric_of(trial, name) for name in trial.metrics.metrics} for trial in trials]
     )
     notes = metrics[[name for name in metrics if name.startswith(NOTE)]]
-    higher_is_better = -sign_of(objective)
-    scores = np.array(
-        [trial.score if trial.status == "COMPLETED" else np.nan for trial in trials], float
-    )
-    first = pd.DataFrame({"generation": generations, "score": higher_is_better * scores})
-    first["n_weights"] = metrics.get("n_weights", np.nan)
-    last = pd.DataFrame({"stopped": [bool(metric_of(trial, STOPPED, 0)) for trial in trials]})
+    sign = -sign_of(objective)  # so that higher is better
+    scores = [trial.score if trial.status == "COMPLETED" else np.nan for trial in trials]
+
+    left = pd.DataFrame({"generation": generations, "score": sign * np.array(scores, float)})
+    left["n_weights"] = metrics.get("n_weights", np.nan)
+
+    right = pd.DataFrame({"stopped": [bool(metric_of(trial, STOPPED, 0)) for trial in trials]})
     if N_EPOCHS in notes:
-        last["n_epochs"] = notes[N_EPOCHS]
-    for number in range(sum(name.startswith(FOLD) for name in notes)):
-        last[f"fold_{number}_score"] = higher_is_better * notes[f"{FOLD}{number}"]
+        right["n_epochs"] = notes[N_EPOCHS]
+    for fold in range(sum(name.startswith(FOLD) for name in notes)):
+        right[f"fold_{fold}_score"] = sign * notes[f"{FOLD}{fold}"]
     if COMPILED in notes:
-        last["engine"] = notes[COMPILED].map({1: "cpu", 0: "keras"})
-    last["trial_id"] = [trial.trial_id for trial in trials]
-    hyperparameters = _apart(_frame(values), {*first, *last}, "hp_")
-    metrics = _apart(
-        metrics.drop(columns=[*notes, "n_weights"], errors="ignore"),
-        {*first, *last, *hyperparameters},
-        "metric_",
-    )
-    return pd.concat([first, metrics, hyperparameters, last], axis=1)
+        right["engine"] = notes[COMPILED].map({1: "cpu", 0: "keras"})
+    right["trial_id"] = [trial.trial_id for trial in trials]
+
+    hyperparameters = _without_clashes(pd.DataFrame(values), {*left, *right}, "hp_")
+    metrics = metrics.drop(columns=[*notes, "n_weights"], errors="ignore")
+    metrics = _without_clashes(metrics, {*left, *right, *hyperparameters}, "metric_")
+    return pd.concat([left, metrics, hyperparameters, right], axis=1)
 
 
-def _frame(rows: Iterable[dict[str, Any]]) -> pd.DataFrame:
-    return pd.DataFrame(list(rows))
+def _without_clashes(table: pd.DataFrame, taken: set[Any], prefix: str) -> pd.DataFrame:
+    """The table, with `prefix` before each name that is `taken`, as often as makes it unique."""
 
+    def unique(name: str) -> str:
+        return unique(prefix + name) if name in taken or name in table else name
 
-def _apart(table: pd.DataFrame, taken: set[Any], prefix: str) -> pd.DataFrame:
-    def free(name: str) -> str:
-        return free(prefix + name) if name in taken or name in table else name
-
-    return table.rename(columns={name: free(name) for name in table if name in taken})
+    return table.rename(columns={name: unique(name) for name in table if name in taken})

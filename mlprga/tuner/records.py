@@ -1,56 +1,89 @@
-"""What later trials are measured against, to stop losers early: each trial's learning curve and fold scores."""
+"""The learning curves and fold losses of finished trials, which later trials are compared with.
 
-from collections.abc import Iterable
+Each record is a file in its trial's folder, where a resumed search and other workers find it.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from keras_tuner.src import backend, utils
+from keras_tuner.src import backend
 
-from mlprga.tuner.directory import write_whole
+from mlprga.tuner import directory
 
 _FILE = "learning.json"
 
 
 class Curves(NamedTuple):
-    """Of an earlier fit, by epoch."""
+    """The learning curves of an earlier fit, with a value for each epoch."""
 
-    objective: list[float]  # as a loss
+    objective: list[float]  # signed so that lower is better
     val_loss: list[float]
 
 
-class Record(NamedTuple):
-    """All are losses: lower is better."""
+class TrialRecord(NamedTuple):
+    """How a trial's training went. A loss here is the objective, signed so that lower is better."""
 
     loss: float
     fit_losses: list[float]  # of each fit that was run: by fold, and within a fold by execution
-    is_whole: bool  # all of them were
-    curve: list[
-        float
-    ]  # of the first fit, by epoch; empty if that was stopped, or if its score is not on it
-    val_losses: list[float]  # of the same epochs, whatever the objective
-    rates: list[float]  # that a callback gave the first fit, by epoch
+    is_whole: bool  # whether every fit ran to its end, and `loss` is their mean
+    curve: list[float]  # of the first fit; empty if that was stopped, or its score is not on it
+    val_losses: list[float]  # Keras's `val_loss` in the epochs of `curve`, whatever the objective
+    rates: list[float]  # the learning rates that a callback gave the first fit, by epoch
 
 
-class Records:
-    """They lie in the trials' folders, where a resumed search and other workers find them."""
+def read_record(project_dir: str, trial_id: str) -> TrialRecord | None:
+    """The record in a trial's folder, or None if it has none."""
+    text = directory.read(_path(project_dir, trial_id))
+    return None if text is None else TrialRecord(**json.loads(text))
 
-    def __init__(self, project_dir: str) -> None:
+
+class Rivals:
+    """The records of a search, and which of them each running trial is compared with.
+
+    A trial's rivals are the records that were there when it began. `counts` has their number for
+    each running trial. The tuner saves it, so that a trial which is run again after a kill is
+    stopped just as it would have been. Unless the search `prunes`, no trial has rivals.
+    """
+
+    def __init__(self, prunes: bool, counts: Mapping[str, int] | None = None) -> None:
+        self.prunes = prunes
+        self.counts = dict(counts or {})
+
+    def begin_search(self, project_dir: str, trial_ids: Iterable[str]) -> None:
+        """Start with the records of these trials, in this order."""
         self._project_dir = project_dir
-        self.by_trial: dict[str, Record] = {}
+        self._records: dict[str, TrialRecord] = {}
+        self._read(trial_ids)
 
-    def add(self, trial_id: str, record: Record) -> None:
-        self.by_trial[trial_id] = record
-        write_whole(record._asdict(), self._path(trial_id))
+    def read_other_workers(self) -> None:
+        """Take in the records that other processes have written to the directory."""
+        paths = backend.io.glob(_path(self._project_dir, "*"))
+        self._read(sorted(path.rpartition("trial_")[2][: -len(f"/{_FILE}")] for path in paths))
 
-    def load(self, trial_ids: Iterable[str] | None = None) -> None:
-        """None is all that have one."""
-        if trial_ids is None:
-            trial_ids = sorted(
-                path.rpartition("trial_")[2][: -len(_FILE) - 1]
-                for path in backend.io.glob(self._path("*"))
-            )
+    def of(self, trial_id: str) -> list[TrialRecord]:
+        """The rivals of a trial that is beginning."""
+        count = self.counts.setdefault(trial_id, len(self._records))
+        return list(self._records.values())[:count] if self.prunes else []
+
+    def add(self, trial_id: str, record: TrialRecord) -> None:
+        self._records[trial_id] = record
+        directory.write_json(record._asdict(), _path(self._project_dir, trial_id))
+
+    def forget(self, trial_id: str) -> None:
+        """Drop the count of a trial that has ended."""
+        self.counts.pop(trial_id, None)
+
+    def forget_running(self) -> None:
+        """Drop every count, when the running trials have been withdrawn."""
+        self.counts.clear()
+
+    def _read(self, trial_ids: Iterable[str]) -> None:
         for trial_id in trial_ids:
-            if trial_id not in self.by_trial and backend.io.exists(self._path(trial_id)):
-                self.by_trial[trial_id] = Record(**utils.load_json(self._path(trial_id)))
+            record = self._records.get(trial_id) or read_record(self._project_dir, trial_id)
+            if record:
+                self._records[trial_id] = record
 
-    def _path(self, trial_id: str) -> str:
-        return f"{self._project_dir}/trial_{trial_id}/{_FILE}"
+
+def _path(project_dir: str, trial_id: str) -> str:
+    return f"{project_dir}/trial_{trial_id}/{_FILE}"

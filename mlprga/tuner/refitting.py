@@ -1,233 +1,217 @@
-"""Training the winner on every row, through the same code of the user's that trained it in its trial."""
+"""Training the winner on every row, through the same code of the user's as in its trial."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import count, takewhile
 from math import floor
 from typing import Any
 
 import keras
-import keras_tuner as kt
 import numpy as np
-import pandas as pd
+from keras.callbacks import (
+    CSVLogger,
+    EarlyStopping,
+    LearningRateScheduler,
+    ModelCheckpoint,
+    ReduceLROnPlateau,
+)
+from keras_tuner.src.engine.trial import Trial
 
+from mlprga.tuner.arrays import as_arrays, join, n_rows, take
 from mlprga.tuner.callbacks import LearningCurve
 from mlprga.tuner.calls import Call
-from mlprga.tuner.cross_validation import as_arrays, as_keras_takes_it, take
+from mlprga.tuner.descriptions import describe_search
 from mlprga.tuner.execution import Arguments, Execution
-from mlprga.tuner.fits import Fits
-from mlprga.tuner.records import Records
-from mlprga.tuner.reopening import describe_search
-from mlprga.tuner.results import REPEAT, metric_of
+from mlprga.tuner.records import read_record
+from mlprga.tuner.results import EPOCHS_TO_REPEAT, metric_of
 from mlprga.tuner.runner import Runner
+from mlprga.tuner.trial_run import start_fit
 
-_WATCHING_VALIDATION = (keras.callbacks.EarlyStopping, keras.callbacks.ReduceLROnPlateau)
-_WRITING_FILES = (
-    keras.callbacks.ModelCheckpoint,
-    keras.callbacks.CSVLogger,
-)  # over those of the search
-_ROWS_TO_SHOW = 64
-_OF_THE_ROWS = ("x", "y", "sample_weight", "validation_data")
 NO_REFIT_IN_OWN_RUN_TRIAL = (
     "refit cannot apply, because this tuner's run_trial does not call super().run_trial."
 )
+_DUMMY_VALIDATION_ROWS = 64
 
 
 class Refit:
-    """`searched` is the latest call of `search`, and `given` that of `refit`."""
+    """One call of `refit`, with the arguments `given`. `searched` has those of the latest search.
+
+    The validation rows are added to the training rows. They also stay as `validation_data`, since
+    the user's code may expect that, but nothing is chosen by them.
+    """
 
     def __init__(self, tuner: Any, runner: Runner, searched: Call | None, given: Call) -> None:
         best = next(iter(tuner.oracle.get_best_trials()), None)
         if best is None or best.status != "COMPLETED":
             raise ValueError("refit needs a trial that has a score. Call search first.")
-        self._tuner, self._trial = (
-            tuner,
-            kt.engine.trial.Trial(best.hyperparameters.copy(), f"{best.trial_id}_refit"),
-        )
-        self._fits = Fits(tuner, runner, self._trial, str(tuner.seed))
+        self._tuner = tuner
+        self._runner = runner
+        self._trial = Trial(best.hyperparameters.copy(), f"{best.trial_id}_refit")
         self._execution: Execution | None = None
-        records = Records(tuner.project_dir)
-        records.load([best.trial_id])
-        self._rates = records.by_trial[best.trial_id].rates if records.by_trial else []
-        names = (f"{REPEAT}{call}" for call in count())
-        self._epochs = [
-            round(metric_of(best, name)) for name in takewhile(best.metrics.exists, names)
-        ]
-        if not self._epochs and (
-            best_epoch := metric_of(best, "best_epoch", best.best_step and best.best_step + 1)
-        ):
-            self._epochs = [
-                round(best_epoch)
-            ]  # as much as is known where `fit` was not given our callbacks
-        self._epochs[-1:] = (
-            [given.options["epochs"]] if "epochs" in given.options else self._epochs[-1:]
-        )
-        self._call = _combined(searched, given, getattr(tuner.oracle, "settings", {}))
-        self._expects_validation = tuner.cv is not None or bool(
-            searched and "validation_data" in searched.options
-        )
+        record = read_record(tuner.project_dir, best.trial_id)
+        self._rates = record.rates if record else []
+        self._epochs = _epochs_to_repeat(best)
+        if "epochs" in given.options:
+            self._epochs[-1:] = [given.options["epochs"]]
+        if searched is None:
+            _check_complete(given, getattr(tuner.oracle, "settings", {}))
+        self._call = _combined(searched, given) if searched else given
         if len(self._epochs) == 1 and "epochs" in self._call.options:  # for a loop of the user's
             self._call = self._call.with_options(epochs=self._epochs[0])
+        had_validation = searched is not None and "validation_data" in searched.options
+        self._expects_validation = had_validation or tuner.cv is not None
 
     def run(self) -> keras.Model:
+        """Train and return the model, by way of the tuner's `run_trial`, which calls `run_fits`."""
         self._tuner.run_trial(self._trial, *self._call.args, **self._call.options)
         if self._execution is None:
             raise ValueError(NO_REFIT_IN_OWN_RUN_TRIAL)
         model = self._execution.model
-        if history := getattr(model, "history", None):  # it has learnt from those rows
-            history.history = {
-                name: values
-                for name, values in history.history.items()
-                if not name.startswith("val_")
-            }
+        if history := getattr(model, "history", None):
+            # Validation scores would mislead, as the model has learnt from those rows.
+            logs = history.history.items()
+            history.history = {name: each for name, each in logs if not name.startswith("val_")}
         return model
 
-    def run_trial(self, trial: Any, call: Call) -> list[Any]:
-        call = _with_validation_rows(
-            call.without("groups", "time") if self._tuner.cv is not None else call
-        )
-        if (
-            call.options.get("validation_data") is None
-            and self._expects_validation
-            and call.y is not None
-        ):
-            call = _with_stand_in_validation(call)
-        has_joined = call.options.get("validation_data") is not None
+    def run_fits(self, call: Call) -> list[Any]:
+        """Do the work of `EvolutionTuner.run_trial`: one fit on all rows."""
+        if self._tuner.cv is not None:
+            call = call.without("groups", "time")
+        if call.options.get("validation_data") is not None:
+            call = _with_validation_rows(call)
+        elif self._expects_validation and call.y is not None:
+            data = [as_arrays(call.x), as_arrays(call.y)]
+            rows = np.arange(min(n_rows(data), _DUMMY_VALIDATION_ROWS))
+            call = call.with_options(validation_data=take(data, rows))
         adjust = partial(
-            _for_all_rows, has_joined=has_joined, epochs=iter(self._epochs), rates=self._rates
+            self._adjust,
+            has_all_rows=call.options.get("validation_data") is not None,
+            epochs=iter(self._epochs),
         )
-        self._execution = self._fits.start(call, "0", adjust=adjust)
+        self._execution = start_fit(
+            self._tuner,
+            self._runner,
+            self._trial,
+            call,
+            name="0",
+            seed=str(self._tuner.seed),
+            adjust=adjust,
+        )
         return [self._execution.result(is_used_further=True)]
 
+    def _adjust(self, arguments: Arguments, has_all_rows: bool, epochs: Iterator[int]) -> Arguments:
+        """Change the arguments of one call of `model.fit`, after the user's code has set them.
 
-def _combined(searched: Call | None, given: Call, settings: dict[str, str]) -> Call:
-    if searched is None:
-        if given.x is None:
-            raise ValueError(
-                "search has not been called since the directory was reopened, so give refit the data."
-            )
-        now = describe_search(*given)
-        for name in ("batch_size", "class_weight", "callbacks"):
-            if (
-                name not in given.options
-                and settings.get(key := f"search's {name}", now[key]) != now[key]
-            ):
-                raise ValueError(
-                    f"The search had {name}={settings[key]}. Give refit its {name} too."
-                )
-        return given
+        Unless it `has_all_rows` already, that code may have held some out. `epochs` gives the
+        number for each call in turn.
+        """
+        call = Call((), arguments)
+        if arguments["validation_data"] is not None:
+            if not has_all_rows:
+                call = _with_validation_rows(call)
+        elif arguments["validation_split"]:
+            data = [as_arrays(call.x), as_arrays(call.y)]
+            first = floor(n_rows(data) * (1 - arguments["validation_split"]))
+            call = call.with_options(validation_data=take(data, np.arange(first, n_rows(data))))
+        callbacks = keras.tree.flatten(arguments["callbacks"] or [])
+        # These would write over the files of the search.
+        callbacks = [
+            each for each in callbacks if not isinstance(each, ModelCheckpoint | CSVLogger)
+        ]
+        # The trial's epochs are known only for the calls that had our callbacks.
+        is_known = any(isinstance(each, LearningCurve) for each in callbacks)
+        n_epochs = next(epochs, None) if is_known else None
+        if n_epochs:
+            call = call.with_options(epochs=n_epochs)
+            callbacks = _without_validation(callbacks, self._rates)
+        return arguments | call.options | {"validation_split": 0.0, "callbacks": callbacks}
+
+
+def _epochs_to_repeat(trial: Trial) -> list[int]:
+    """How many epochs each call of `model.fit` is to run, as far as the trial tells."""
+    names = takewhile(trial.metrics.exists, (f"{EPOCHS_TO_REPEAT}{call}" for call in count()))
+    if epochs := [round(metric_of(trial, name)) for name in names]:
+        return epochs
+    # `fit` was not given our callbacks. A best step of 0 may only mean that none was reported.
+    best_epoch = metric_of(trial, "best_epoch", trial.best_step + 1 if trial.best_step else 0)
+    return [round(best_epoch)] if best_epoch else []
+
+
+def _check_complete(given: Call, settings: dict[str, str]) -> None:
+    """Raise if `refit` on a reopened directory lacks arguments that the stored search had."""
+    if given.x is None:
+        raise ValueError(
+            "search has not been called since the directory was reopened, so give refit the data."
+        )
+    now = describe_search(given)
+    for name in ("batch_size", "class_weight", "callbacks"):
+        key = f"search's {name}"
+        if name not in given.options and key in settings and settings[key] != now[key]:
+            raise ValueError(f"The search had {name}={settings[key]}. Give refit its {name} too.")
+
+
+def _combined(searched: Call, given: Call) -> Call:
+    """The arguments of the search, with those given to `refit` in their place."""
     if given.x is None:
         return searched.with_options(**given.options)
-    args = (*given.args, *searched.args[len(given.args) :]) if len(given.args) >= 2 else given.args
-    return Call(args, searched.without(*_OF_THE_ROWS).options | given.options)
+    args = given.args
+    if len(args) >= 2:
+        args += searched.args[len(args) :]
+    kept = searched.without("x", "y", "sample_weight", "validation_data")
+    return Call(args, kept.options | given.options)
+
+
+def _without_validation(callbacks: list[Any], rates: list[float]) -> list[Any]:
+    """Drop the callbacks that watch validation scores.
+
+    `ReduceLROnPlateau` gives way to a schedule of the `rates` that it chose in the trial.
+    """
+    kept = [each for each in callbacks if not isinstance(each, EarlyStopping | ReduceLROnPlateau)]
+    if rates and any(isinstance(each, ReduceLROnPlateau) for each in callbacks):
+        kept.append(LearningRateScheduler(lambda epoch, rate: rates[min(epoch, len(rates) - 1)]))
+    return kept
 
 
 def _with_validation_rows(call: Call) -> Call:
-    """Its `validation_data` is added to the rows that it trains on."""
-    if (validation := call.options.get("validation_data")) is None:
-        return call
-    if (
-        call.y is None and hasattr(call.x, "concatenate") and hasattr(validation, "concatenate")
-    ):  # tf.data
+    """The call, with its `validation_data` added to the rows that it trains on."""
+    validation = call.options["validation_data"]
+    if call.y is None and hasattr(call.x, "concatenate") and hasattr(validation, "concatenate"):
         return _with_validation_batches(call, validation)
     if call.y is None or not isinstance(validation, tuple | list):
         raise ValueError(
-            "refit cannot join this validation_data to the training data. Give it all the rows: refit(x, y)."
+            "refit cannot join this validation_data to the training data. Give it all the rows: "
+            "refit(x, y)."
         )
-    sides = [
-        [*map(as_arrays, data[:2]), data[2]]
-        for data in ([call.x, call.y, call.options.get("sample_weight")], [*validation, None])
-    ]
-    if any(side[2] is not None for side in sides) and not call.options.get("class_weight"):
-        for side in sides:
-            side[2] = (
-                np.ones(len(keras.tree.flatten(side[0])[0]))
-                if side[2] is None
-                else as_arrays(side[2])
-            )
-    else:
-        sides = [side[:2] for side in sides]
-    return call.on(*keras.tree.map_structure(_joined, *sides))
+    training = [as_arrays(call.x), as_arrays(call.y)]
+    held_out = [as_arrays(part) for part in validation[:2]]
+    weights = call.options.get("sample_weight")
+    held_out_weights = validation[2] if len(validation) > 2 else None
+    has_weights = weights is not None or held_out_weights is not None
+    if has_weights and not call.options.get("class_weight"):
+        for data, given in ((training, weights), (held_out, held_out_weights)):
+            data.append(np.ones(n_rows(data)) if given is None else as_arrays(given))
+    return call.with_data(*keras.tree.map_structure(join, training, held_out))
 
 
 def _with_validation_batches(call: Call, validation: Any) -> Call:
-    """For a `tf.data.Dataset`. Where an epoch is so many steps, the validation's batches follow in each epoch."""
+    """The call, with the batches of a `tf.data.Dataset` added to those that it trains on.
+
+    Where an epoch is a number of steps, the validation batches follow in each epoch.
+    """
     import tensorflow as tf
 
-    n_steps, n_validation_steps = (
-        call.options.get("steps_per_epoch"),
-        call.options.get("validation_steps"),
-    )
-    if not n_steps and tf.data.INFINITE_CARDINALITY not in (
-        call.x.cardinality(),
-        validation.cardinality(),
-    ):
-        return call.on(call.x.concatenate(validation), None)
-    n_validation_steps = n_validation_steps or int(validation.cardinality())
+    n_steps = call.options.get("steps_per_epoch")
+    lengths = (call.x.cardinality(), validation.cardinality())
+    if not n_steps and tf.data.INFINITE_CARDINALITY not in lengths:
+        return call.with_data(call.x.concatenate(validation))
+    n_validation_steps = call.options.get("validation_steps") or int(validation.cardinality())
     if not n_steps or n_validation_steps < 1:
         raise ValueError(
-            "refit cannot tell how many batches these datasets have in an epoch. Give it one of all the rows: "
-            "refit(dataset), with its steps_per_epoch if it repeats."
+            "refit cannot tell how many batches these datasets have in an epoch. Give it one of "
+            "all the rows: refit(dataset), with its steps_per_epoch if it repeats."
         )
-    turns = tf.data.Dataset.from_tensor_slices(
-        np.repeat([0, 1], [n_steps, n_validation_steps]).astype("i8")
-    ).repeat()
-    joined = tf.data.Dataset.choose_from_datasets([call.x.repeat(), validation.repeat()], turns)
-    return call.on(joined, None).with_options(steps_per_epoch=n_steps + n_validation_steps)
-
-
-def _with_stand_in_validation(call: Call) -> Call:
-    """For code that expects `validation_data`. Nothing is chosen by it."""
-    data = [as_arrays(call.x), as_arrays(call.y)]
-    rows = np.arange(min(len(keras.tree.flatten(data)[0]), _ROWS_TO_SHOW))
-    return call.with_options(validation_data=tuple(take(data, rows)))
-
-
-def _for_all_rows(
-    arguments: Arguments, has_joined: bool, epochs: Iterator[int], rates: Sequence[float]
-) -> Arguments:
-    """Of `model.fit`, after the user's code has had its say. With `has_joined`, `validation_data` has no new rows."""
-    call = Call((), arguments)
-    if arguments["validation_data"] is None and arguments["validation_split"]:
-        data = [as_arrays(call.x), as_arrays(call.y)]
-        n_rows = len(keras.tree.flatten(data)[0])
-        rows = np.arange(floor(n_rows * (1 - arguments["validation_split"])), n_rows)
-        call = call.with_options(validation_data=tuple(take(data, rows)))
-    elif not has_joined:
-        call = _with_validation_rows(call)
-    callbacks = keras.tree.flatten(arguments["callbacks"] or [])
-    # In the trial, only calls that had our callbacks were followed. Any other is left as it is.
-    n_epochs = (
-        next(epochs, None) if any(isinstance(each, LearningCurve) for each in callbacks) else None
+    sources = np.repeat([0, 1], [n_steps, n_validation_steps]).astype("i8")
+    joined = tf.data.Dataset.choose_from_datasets(
+        [call.x.repeat(), validation.repeat()], tf.data.Dataset.from_tensor_slices(sources).repeat()
     )
-    kept = [
-        each
-        for each in callbacks
-        if not isinstance(each, _WRITING_FILES + (_WATCHING_VALIDATION if n_epochs else ()))
-    ]
-    if (
-        rates
-        and n_epochs
-        and any(isinstance(each, keras.callbacks.ReduceLROnPlateau) for each in callbacks)
-    ):
-        kept.append(
-            keras.callbacks.LearningRateScheduler(
-                lambda epoch, rate: rates[min(epoch, len(rates) - 1)]
-            )
-        )
-    return (
-        arguments
-        | call.options
-        | {"validation_split": 0.0, "callbacks": kept, "epochs": n_epochs or arguments["epochs"]}
-    )
-
-
-def _joined(first: Any, second: Any) -> Any:
-    is_pandas = all(isinstance(each, pd.DataFrame | pd.Series) for each in (first, second))
-    if (
-        is_pandas
-        and type(first) is type(second)
-        and list(getattr(first, "columns", ())) == list(getattr(second, "columns", ()))
-    ):
-        return pd.concat([first, second])
-    return as_keras_takes_it(np.concatenate([first, np.reshape(second, (-1, *first.shape[1:]))]))
+    return call.with_data(joined).with_options(steps_per_epoch=n_steps + n_validation_steps)

@@ -1,4 +1,4 @@
-"""What a finished trial came to, and the order of trials: by one objective, or by NSGA-II."""
+"""Reading what a fit or a trial returned, as metrics and as losses to minimise."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,25 +6,29 @@ from typing import Any, NamedTuple
 import keras
 import keras_tuner as kt
 import numpy as np
-from deap import tools
 from keras_tuner.src.engine import tuner_utils
 from keras_tuner.src.engine.objective import MultiObjective
 
-from mlprga.evolution.individual import Individual
+from mlprga.tuner.configurations import Values
 
-# The tuner's own notes travel among a trial's metrics, which is all that a worker can send to its chief.
+# The tuner's notes on a trial are kept among its metrics, as a worker can send its chief no more.
 NOTE = "tuner/"
-STOPPED, EXPECTED, N_EPOCHS, COMPILED, FOLD = (
-    NOTE + each for each in ("stopped", "expected", "epochs", "compiled", "fold_")
-)
+STOPPED = NOTE + "stopped"  # whether it was stopped for losing
+EXPECTED = NOTE + "expected"  # the score that a stopped trial was expected to reach
+N_EPOCHS = NOTE + "epochs"  # of all its fits
+COMPILED = NOTE + "compiled"  # whether the compiled engine trained it
+FOLD = NOTE + "fold_"  # with a fold's number: the score on that fold
+EPOCHS_TO_REPEAT = NOTE + "epochs_to_repeat_"  # with the number of a call of `fit`: for `refit`
 
-REPEAT = NOTE + "epochs_to_repeat_"  # for each call of `fit`
 
+class TrialResult(NamedTuple):
+    """What the oracle learns from a trial that has ended."""
 
-class Result(NamedTuple):
     trial_id: str
-    losses: tuple[float, ...]  # one for each objective, lower being better; NaN if the trial failed
-    is_stopped: bool  # early; its first loss is then what it was expected to reach
+    values: Values  # of all its hyperparameters
+    read_values: Values  # of the tuned ones that its code read, which alone can have mattered
+    losses: tuple[float, ...]  # one for each objective, lower being better; NaN if it failed
+    is_stopped: bool  # for losing; its first loss is then the one that it was expected to reach
 
     @property
     def has_score(self) -> bool:
@@ -32,90 +36,61 @@ class Result(NamedTuple):
 
 
 def sign_of(objective: kt.Objective) -> int:
-    """What makes a loss of its value, and a value of its loss."""
+    """The factor that turns the objective into a loss, where lower is better, and back again."""
     return 1 if objective.direction == "min" else -1
 
 
 def as_number(value: Any) -> float:
-    """As KerasTuner takes a metric that is an array, such as `F1Score`."""
+    """A metric as one number. An array, such as `F1Score`, gives its mean, as in KerasTuner."""
     return float(np.mean(value))
 
 
 def summed(objectives: Sequence[kt.Objective]) -> kt.Objective | None:
-    """KerasTuner's sum of several objectives, or None where the first alone counts.
+    """KerasTuner's sum of several objectives, or None where the first alone gives the score.
 
-    `n_weights` is in no unit that could be added, and only places a trial on the front.
+    `n_weights` is in no unit that could be added, and only places a trial on the Pareto front.
     """
     measured = [each for each in objectives if each.name != "n_weights"]
     return MultiObjective(measured) if len(measured) > 1 and measured[0] is objectives[0] else None
 
 
+def metric_names(objective: kt.Objective) -> list[str]:
+    """The names of the metrics that an objective is made of: several if it is a sum."""
+    return [each.name for each in getattr(objective, "objectives", [objective])]
+
+
 def metrics_of(results: Any, objective: kt.Objective, source: str) -> dict[str, float]:
-    """From what `source` returned: a number, a dict, a `History` at its best epoch, or the mean of a list of those."""
+    """Check and convert what a fit or a trial returned. `source` names the method, for errors.
+
+    It may be a number, a dict, a `History`, which is read at its best epoch, or a list of those,
+    which gives their mean.
+    """
     if isinstance(results, list):
-        return tuner_utils.average_metrics_dicts(
-            [metrics_of(each, objective, source) for each in results]
-        )
+        parts = [metrics_of(each, objective, source) for each in results]
+        return tuner_utils.average_metrics_dicts(parts)
     if isinstance(results, keras.callbacks.History) and not objective.has_value(results.history):
-        wanted = " and ".join(
-            repr(each.name) for each in getattr(objective, "objectives", [objective])
-        )
+        wanted = " and ".join(map(repr, metric_names(objective)))
         raise kt.errors.FatalValueError(
             f"The trial did not report {wanted}; it reported {list(results.history)}."
         )
     if isinstance(results, dict) and objective.has_value(results):
         results = {objective.name: objective.get_value(results)} | results
     tuner_utils.validate_trial_results(results, objective, source)
-    return {
-        name: as_number(value)
-        for name, value in tuner_utils.convert_to_metrics_dict(results, objective).items()
-    }
+    metrics = tuner_utils.convert_to_metrics_dict(results, objective)
+    return {name: as_number(value) for name, value in metrics.items()}
 
 
-def metric_of(trial: Any, name: str, otherwise: float = np.nan) -> float:
-    return (
-        as_number(trial.metrics.get_last_value(name)) if trial.metrics.exists(name) else otherwise
-    )
+def metric_of(trial: Any, name: str, default: float = np.nan) -> float:
+    """The last value that a trial reported for a metric, or `default` if it reported none."""
+    return as_number(trial.metrics.get_last_value(name)) if trial.metrics.exists(name) else default
 
 
-def result_of(trial: Any, objectives: Sequence[kt.Objective]) -> Result:
+def losses_of(trial: Any, objectives: Sequence[kt.Objective]) -> tuple[float, ...]:
+    """An ended trial's loss for each objective, as in `TrialResult.losses`."""
     if trial.status != "COMPLETED":
-        return Result(trial.trial_id, (np.nan,) * len(objectives), False)
+        return (np.nan,) * len(objectives)
     values = [metric_of(trial, each.name) for each in objectives]
     if not summed(objectives):
         values[0] = metric_of(trial, EXPECTED, trial.score)
-    losses = tuple(
-        float(value) * sign_of(objective)
-        for value, objective in zip(values, objectives, strict=True)
-    )
-    return Result(trial.trial_id, losses, bool(metric_of(trial, STOPPED, 0)))
-
-
-def _individuals(results: Sequence[Result]) -> list[Individual]:
-    """An individual's one gene is its place in `results`."""
-    return [Individual([place], result.losses) for place, result in enumerate(results)]
-
-
-def fronts(results: Sequence[Result]) -> list[list[Result]]:
-    """The results that none dominates, then those that only they do, and so on; each by the first objective."""
-    scored = sorted(
-        (result for result in results if result.has_score), key=lambda result: result.losses
-    )
-    if not scored or len(scored[0].losses) == 1:
-        return [[result] for result in scored]
-    layers = tools.sortLogNondominated(_individuals(scored), len(scored))
-    return [[scored[int(each[0])] for each in sorted(layer)] for layer in layers]
-
-
-def survivors(results: Sequence[Result], count: int) -> list[Result]:
-    """The best `count`, best first. With several objectives: by front, and then the least crowded."""
-    scored = [result for result in results if result.has_score]
-    if not scored or len(scored[0].losses) == 1:
-        return sorted(scored, key=lambda result: result.losses)[:count]
-    chosen = tools.selNSGA2(_individuals(scored), count, nd="log")
-    room = {scored[int(each[0])]: each.fitness.crowding_dist for each in chosen}
-    return [
-        result
-        for layer in fronts(list(room))
-        for result in sorted(layer, key=lambda result: -room[result])
-    ]
+    pairs = zip(values, objectives, strict=True)
+    return tuple(float(value) * sign_of(objective) for value, objective in pairs)

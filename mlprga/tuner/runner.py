@@ -1,4 +1,4 @@
-"""What all the fits of one search share: the choice of engine, the threads, the clock and the progress bar."""
+"""What all the fits of a search have in common: the engine, the threads, the clock and the bar."""
 
 import gc
 import time
@@ -17,27 +17,33 @@ from mlprga.engines.workers import n_cores
 from mlprga.search.progress import Progress
 from mlprga.tuner.compiled.fit import warm_up
 from mlprga.tuner.compiled.guard import Guard
+from mlprga.tuner.oracle import EvolutionOracle
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.05
-# A full collection takes longer than a compiled trial, so their models pile up to this many weights first.
+# Collecting garbage takes longer than a compiled trial, so models pile up to this many weights.
 _MOST_WEIGHTS_UNCOLLECTED = 5_000_000
 
 
 class OutOfTime(BaseException):
-    """Like Ctrl-C, it is no failure of a trial, so it passes `except Exception`."""
+    """The time is up. Like Ctrl-C, that fails no trial, so it passes `except Exception`."""
 
 
 class Runner:
-    """A context manager. `oracle` has the deadline; without one, nothing is cut short."""
+    """Holds the threads and the progress bar of one `search` or `refit`, as a context manager.
+
+    `oracle` keeps the time limit; without one, nothing is cut short. With `warns`, the user is
+    told why a model trains with Keras. `title` is shown before the bar.
+    """
 
     def __init__(
         self,
         engine: str,
         n_jobs: int | None,
+        *,
         shows_bar: bool,
-        oracle: Any = None,
-        explains: bool = True,
+        oracle: EvolutionOracle | None = None,
+        warns: bool = True,
         title: str = "Tuning",
     ) -> None:
         self.engine = engine
@@ -45,21 +51,20 @@ class Runner:
         self.halt = Halt()
         self.guard = Guard()
         self.in_background: list[Any] = []  # the executions whose weights the engine still holds
-        self._trained_variables = WeakValueDictionary[
-            int, Any
-        ]()  # by their ids: a variable has no hash
         self._oracle = oracle
+        self._warns = warns
         self._threads = ThreadPoolExecutor(n_cores(n_jobs))
+        self._progress = Progress(1, shows_bar, title)
+        self._share_shown = 0.0
+        self._status = ""
         self._is_warm = False
-        self._explains = explains
-        self._explained: set[str] = set()
+        self._causes_told: set[str] = set()
+        self._trained_variables = WeakValueDictionary[int, Any]()  # by id: a variable has no hash
         self._n_uncollected = 0.0
-        self._title = title
-        self.status = ""  # of the search, for the bar
 
     def __enter__(self) -> Self:
         self._stack = ExitStack()
-        self.progress = self._stack.enter_context(Progress(1, self.shows_bar, self._title))
+        self._stack.enter_context(self._progress)
         self._stack.callback(self._threads.shutdown, cancel_futures=True)
         self._stack.callback(self.halt.set)
         return self
@@ -68,60 +73,76 @@ class Runner:
         self._stack.__exit__(*error)
 
     def warm_up(self) -> None:
+        """Load the engine, once. If it has to be compiled, that does not count as search time."""
         if not self._is_warm:
-            started, self._is_warm = time.monotonic(), True
+            self._is_warm = True
+            started = time.monotonic()
             warm_up()
-            if (
-                self._oracle and self.progress.has_compiled
-            ):  # that happens once, and is no part of the search
-                self._oracle.deadline += time.monotonic() - started
+            if self._oracle and self._progress.has_compiled:
+                self._oracle.extend_time_limit(time.monotonic() - started)
 
     def submit(self, task: Callable[[], T]) -> Future[T]:
+        """Run a task on one of the engine's threads."""
         return self._threads.submit(task)
 
     def wait_for(self, future: Future[T]) -> T:
+        """Wait for a task's result, or raise `OutOfTime` if the time limit passes first."""
         while not wait([future], _POLL_SECONDS).done:
             self.check_time()
         return future.result()
 
     def check_time(self) -> None:
-        """The first trial may always finish, since there is no result without it."""
-        if self._oracle and time.monotonic() > self._oracle.deadline and self._oracle.has_score:
+        """Raise `OutOfTime` if the time limit has passed."""
+        if self._oracle and self._oracle.is_out_of_time:
             raise OutOfTime
 
+    def show_progress(self, share_done: float, status: str) -> None:
+        """Move the bar to this share of the search, with `status` after it."""
+        self._progress.advance(share_done - self._share_shown, message=status)
+        self._share_shown = share_done
+        self._status = status
+
     def tick(self, n_epochs_run: int) -> None:
-        """From a fit on this thread, which may take long."""
+        """Check the time and show the epoch, during a fit that keeps this thread for long."""
         self.check_time()
-        self.progress.note(", ".join(filter(None, [self.status, f"epoch {n_epochs_run + 1}"])))
+        epoch = f"epoch {n_epochs_run + 1}"
+        self._progress.note(f"{self._status}, {epoch}" if self._status else epoch)
 
     def fall_back(self, *causes: str) -> None:
-        """Say what keeps a model off the compiled engine, unless all of that has been said."""
+        """Warn that a model trains with Keras, unless each of its causes has been told before.
+
+        With engine="cpu", this raises an error instead.
+        """
         listed = "; ".join(causes)
         if self.engine == "cpu":
             raise kt.errors.FatalValueError(
                 f"The cpu engine cannot train this, because of {listed}. Use engine='auto'."
             )
-        if self.engine == "auto" and self._explains and not self._explained.issuperset(causes):
-            self._explained.update(causes)
+        if self.engine == "auto" and self._warns and not self._causes_told.issuperset(causes):
+            self._causes_told.update(causes)
             warnings.warn(
-                f"Training with Keras, and not on the much faster compiled engine, because of {listed}. "
-                "engine='keras' does so without this message.",
+                "Training with Keras, and not on the much faster compiled engine, because of "
+                f"{listed}. engine='keras' does so without this message.",
                 stacklevel=3,
             )
 
     def note_trained(self, model: keras.Model) -> None:
-        self._trained_variables.update(
-            {id(variable): variable for variable in model.trainable_weights}
-        )
+        """Remember a model's variables, to know a later model that uses one of its layers."""
+        self._trained_variables.update({id(each): each for each in model.trainable_weights})
 
     def has_trained_part_of(self, model: keras.Model) -> bool:
-        return any(id(variable) in self._trained_variables for variable in model.trainable_weights)
+        """Whether an earlier fit has trained any of this model's variables."""
+        return any(id(each) in self._trained_variables for each in model.trainable_weights)
 
     def note_garbage(self, n_weights: float) -> None:
-        """Infinity after Keras's own `fit`, whose graphs are large and may be on a GPU."""
+        """Count the weights of a model that will be dropped.
+
+        Give infinity after Keras's own `fit`, whose graphs are large and may be on a GPU.
+        """
         self._n_uncollected += n_weights
 
     def collect_garbage(self) -> None:
+        """Free the dropped models, if enough of them have piled up."""
         if self._n_uncollected > _MOST_WEIGHTS_UNCOLLECTED:
             self._n_uncollected = 0
             gc.collect()

@@ -1,50 +1,42 @@
-"""A drop-in KerasTuner tuner: evolution, cross-validation, early stopping, and training on the compiled engine."""
+"""`EvolutionTuner`: what users call, and the methods of KerasTuner's that it overrides."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from numbers import Real
-from pathlib import Path
 from typing import Any, Literal
 
 import keras
 import keras_tuner as kt
-import numpy as np
 import pandas as pd
-from keras_tuner.src import backend
-from keras_tuner.src.distribute.utils import has_chief_oracle, is_chief_oracle
+from keras_tuner.src.distribute.utils import is_chief_oracle
 from keras_tuner.src.engine.tuner import maybe_compute_model_size
 
 from mlprga.engines.workers import check_n_jobs
 from mlprga.evolution import Algorithm
+from mlprga.tuner import directory
 from mlprga.tuner.calls import Call
-from mlprga.tuner.code_checks import (
-    has_own_fit,
-    hold_model_to_directory,
-    may_call_run_trial,
-    overridden,
-)
-from mlprga.tuner.cross_validation import Folds
-from mlprga.tuner.directory import THE_CUT, describe_cv, locked, write_whole
+from mlprga.tuner.cross_validation import Folds, folds_for
+from mlprga.tuner.descriptions import describe_fits, describe_search
 from mlprga.tuner.execution import Execution
-from mlprga.tuner.loop import NO_CV_IN_OWN_RUN_TRIAL, TrialLoop
+from mlprga.tuner.loop import TrialLoop
 from mlprga.tuner.oracle import EvolutionOracle
+from mlprga.tuner.records import Rivals
 from mlprga.tuner.refitting import NO_REFIT_IN_OWN_RUN_TRIAL, Refit
-from mlprga.tuner.reopening import describe_search, digest
+from mlprga.tuner.reopening import check_hypermodel
 from mlprga.tuner.runner import Runner
+from mlprga.tuner.user_code import UserCode
 
 _ENGINES = ("auto", "cpu", "keras")
-_USUAL_TRIALS = 10
-_KERAS_TUNERS_OWN_OUTPUT = 2  # the `verbose` that asks for it
-# A subclass with any of these may count on one trial ending before the next begins.
-_AROUND_TRIALS = ("pre_create_trial", "on_trial_begin", "run_trial", "on_trial_end")
+_DEFAULT_MAX_TRIALS = 10
+_EVERY_EPOCH = 2  # the `verbose` that asks for KerasTuner's own output in place of a bar
 
 
 class EvolutionTuner(kt.Tuner):
-    """`keras_tuner.RandomSearch`, with evolution in place of random draws, and far faster on plain networks.
+    """A replacement for `keras_tuner.RandomSearch` that chooses trials by evolution.
 
-    The other parameters are those of `EvolutionOracle` and `keras_tuner.Tuner`.
+    It trains plain networks on a compiled engine, far faster than Keras does. The parameters that
+    are not listed here are those of `EvolutionOracle` and `keras_tuner.Tuner`.
 
     Parameters
     ----------
@@ -52,15 +44,15 @@ class EvolutionTuner(kt.Tuner):
         "auto" is 10, or no limit if there is a `time_limit`.
     cv : None, int or splitter
         A trial's score is then the mean over these folds of the data given to `search`, which also
-        takes `groups` and `time`, as `MLPRGAClassifier.fit` does. `get_best_models` gives the network of each
-        trial's last fold, and `refit` one that has learnt from all rows.
+        takes `groups` and `time`, as `MLPRGAClassifier.fit` does. `get_best_models` gives the
+        network of each trial's last fold, and `refit` one that has learnt from all rows.
     prune : bool
         With one objective, stop trials that are clearly losing after their first epochs or folds.
     time_limit : float or None
-        The most seconds for each call of `search`. The first trial to get a score is always let finish.
+        The most seconds for each call of `search`. The first trial to get a score always finishes.
     engine : "auto", "cpu" or "keras"
-        "auto" trains on the compiled engine wherever that does just what Keras would, and otherwise says once why
-        not. "cpu" raises in place of that.
+        "auto" trains on the compiled engine wherever that does just what Keras would. Otherwise it
+        trains with Keras, and says once why. "cpu" raises an error there instead.
     n_jobs : int or None
         Threads for the compiled engine; -1 is every core. It never changes a result.
 
@@ -70,6 +62,10 @@ class EvolutionTuner(kt.Tuner):
     >>> tuner.search(x, y, epochs=30)
     >>> model = tuner.refit()
     """
+
+    _last_search: Call | None = None  # the arguments of the latest `search`, for `refit`
+    _run_fits: Callable[[Call], list[Any]] | None = None  # set during `search` and `refit`
+    _execution: Execution | None = None  # set while the model of a fit is being built
 
     def __init__(
         self,
@@ -93,9 +89,10 @@ class EvolutionTuner(kt.Tuner):
         n_jobs: int | None = -1,
         **kwargs: Any,
     ) -> None:
-        if hypermodel is None and not overridden(self, EvolutionTuner, "run_trial"):
+        if hypermodel is None and not self._user_code.overrides("run_trial"):
             raise ValueError(
-                "Give a hypermodel, or subclass the tuner with a run_trial that defines the search space."
+                "Give a hypermodel, or subclass the tuner with a run_trial that defines the "
+                "search space."
             )
         if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
             raise ValueError(
@@ -107,93 +104,108 @@ class EvolutionTuner(kt.Tuner):
             )
         check_n_jobs(n_jobs)
         if max_trials == "auto":
-            max_trials = None if time_limit else _USUAL_TRIALS
+            max_trials = None if time_limit else _DEFAULT_MAX_TRIALS
         oracle = EvolutionOracle(
-            objective, max_trials, algorithm, population_size, seed, hyperparameters, allow_new_entries,
-            tune_new_entries, max_retries_per_trial, max_consecutive_failed_trials, screen=screen,
-        )  # fmt: skip
-        self.cv, self.time_limit, self.engine, self.n_jobs = cv, time_limit, engine, n_jobs
+            objective=objective,
+            max_trials=max_trials,
+            algorithm=algorithm,
+            population_size=population_size,
+            seed=seed,
+            hyperparameters=hyperparameters,
+            allow_new_entries=allow_new_entries,
+            tune_new_entries=tune_new_entries,
+            max_retries_per_trial=max_retries_per_trial,
+            max_consecutive_failed_trials=max_consecutive_failed_trials,
+            screen=screen,
+        )
+        oracle.pick_epochs_by_sum()
+        self.cv = cv
+        self.time_limit = time_limit
+        self.engine = engine
+        self.n_jobs = n_jobs
         # Not the oracle's seed: workers, and a resumed search, must all cut the same folds.
-        self._fold_seed, self._prunes = seed or 0, prune and len(oracle.objectives) == 1
-        self._n_rivals: dict[str, int] = {}
-        self._searched: Call | None = None
-        self._run_trial: Callable[[Any, Call], Any] | None = None  # during `search` and `refit`
-        self._starting: Execution | None = None  # whose model is being built
-        oracle.objective = (
-            oracle.sum_of_objectives or oracle.objective
-        )  # which then also picks a trial's best epoch
+        self._fold_seed = seed or 0
+        self._rivals = Rivals(prunes=prune and len(oracle.objectives) == 1)
         self._may_overwrite = bool(kwargs.get("overwrite"))
-        if self._may_overwrite:
-            _refuse_if_in_use(kwargs.get("directory"), kwargs.get("project_name"))
+        if self._may_overwrite:  # KerasTuner is about to delete the directory
+            directory.refuse_if_in_use(kwargs.get("directory"), kwargs.get("project_name"))
         super().__init__(oracle, hypermodel, **kwargs)
         self.seed = oracle.seed
         if self.hypermodel is not None and not self._is_worker():
-            hold_model_to_directory(self, oracle)
+            check_hypermodel(self)
 
     @property
     def history_(self) -> pd.DataFrame:
-        """A row per trial, in the form that `mlprga.plots` takes."""
+        """A table with a row for each finished trial, in the form that `mlprga.plots` takes."""
         return self.oracle.history_
 
     @property
     def pareto_front_(self) -> pd.DataFrame:
-        """The rows of `history_` that no other beats in every objective, in the order of `get_best_models`."""
+        """The rows of `history_` that no other row beats in every objective.
+
+        They are in the order of `get_best_models`.
+        """
         front = [trial.trial_id for trial in self.oracle.pareto_front()]
         return self.history_.set_index("trial_id").loc[front].reset_index()
 
     def search(self, *args: Any, **kwargs: Any) -> None:
-        """Takes the arguments of `Model.fit`. `verbose` is 0 for silence, 1 for a bar, or 2 for every epoch."""
-        with nullcontext() if self._is_worker() else self._holding_directory():
-            self._search(*args, **kwargs)
-
-    def _search(self, *args: Any, **kwargs: Any) -> None:
-        started, call = time.monotonic(), Call(args, kwargs)
-        folds = self._folds_for(call)
-        if not self._is_worker():
-            self.oracle.hold_to(describe_search(args, kwargs) | self._settings(folds))
-            self.oracle.deadline = started + (self.time_limit or np.inf)
-        self._searched = call
-        if is_chief_oracle():
-            super().search(*args, **kwargs)
-            self.oracle.raise_if_hopeless()
-            return
-        verbose = kwargs.get("verbose", getattr(self.oracle, "verbose", 1))
-        for note in folds.notes if folds and verbose else ():
-            print(note, file=sys.stderr)
-        shows_bar = verbose not in (0, _KERAS_TUNERS_OWN_OUTPUT) and not self._is_worker()
-        overlaps = not (
-            self._is_worker()
-            or has_own_fit(self)
-            or overridden(self, EvolutionTuner, *_AROUND_TRIALS)
-        )
-        self.on_search_begin()
-        with Runner(
-            self.engine, self.n_jobs, shows_bar, None if self._is_worker() else self.oracle
-        ) as runner:
-            if not may_call_run_trial(self, EvolutionTuner) and (
-                self.hypermodel or self.engine == "cpu"
-            ):
-                runner.fall_back("a run_trial that does not call super().run_trial")
-            loop = TrialLoop(self, runner, folds, self._n_rivals, self._prunes, overlaps)
-            with self._running_trials(loop.run_trial, verbose):
-                loop.run(call)
-        if (
-            self._is_worker()
-            and loop.last_error
-            and self.oracle.get_best_trials()[0].status != "COMPLETED"
-        ):
-            raise RuntimeError(
-                f"No trial has succeeded. This worker's last error:\n{loop.last_error}"
-            )
-        self.on_search_end()
-
-    def refit(self, *args: Any, **kwargs: Any) -> keras.Model:
-        """Train the winner afresh on all rows, held-out ones too, for as many epochs as were best in its trial.
+        """Run trials until `max_trials` or `time_limit` is reached, or the space is used up.
 
         Parameters
         ----------
         *args, **kwargs
-            By default those of the latest `search`. Give other data, or any other of them, to replace it.
+            Those of `Model.fit`. `verbose` is 0 for silence, 1 for a bar, or 2 for every epoch.
+        """
+        call = Call(args, kwargs)
+        # A worker of a distributed search leaves the directory and the clock to its chief.
+        is_worker = self._is_worker()
+        with nullcontext() if is_worker else self._holding_directory():
+            if not is_worker:
+                self.oracle.start_clock(self.time_limit)
+            folds = folds_for(
+                call, self.cv, self._fold_seed, self.oracle.objective, self._user_code
+            )
+            if not is_worker:
+                fits = describe_fits(self.executions_per_trial, folds.splits if folds else None)
+                self.oracle.require_settings(describe_search(call) | fits)
+            self._last_search = call
+            if is_chief_oracle():
+                super().search(*args, **kwargs)  # serves the oracle to the workers
+                self.oracle.raise_if_all_failed()
+            else:
+                self._run_trials(call, folds)
+
+    def _run_trials(self, call: Call, folds: Folds | None) -> None:
+        """Run the trial loop in this process, with the threads and the bar that it needs."""
+        is_worker = self._is_worker()
+        verbose = call.options.get("verbose", getattr(self.oracle, "verbose", 1))
+        if folds and verbose:
+            for note in folds.notes:
+                print(note, file=sys.stderr)
+        self.on_search_begin()
+        with Runner(
+            self.engine,
+            self.n_jobs,
+            shows_bar=verbose not in (0, _EVERY_EPOCH) and not is_worker,
+            oracle=None if is_worker else self.oracle,
+        ) as runner:
+            if self._user_code.skips_our_run_trial and (self.hypermodel or self.engine == "cpu"):
+                runner.fall_back("a run_trial that does not call super().run_trial")
+            loop = TrialLoop(self, runner, call, folds, self._rivals)
+            with self._routing_run_trial(loop.run_fits, verbose):
+                loop.run()
+        self.on_search_end()
+
+    def refit(self, *args: Any, **kwargs: Any) -> keras.Model:
+        """Train the winner afresh on all rows, for as many epochs as were best in its trial.
+
+        The rows that the search held out for validation are trained on too.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            By default those of the latest `search`. Give other data, or any other of its
+            arguments, to replace it.
 
         Returns
         -------
@@ -205,135 +217,131 @@ class EvolutionTuner(kt.Tuner):
         >>> tuner.search(x_train, y_train, validation_split=0.2, epochs=100)
         >>> tuner.refit().evaluate(x_test, y_test)
         """
-        if not may_call_run_trial(self, EvolutionTuner):
+        if self._user_code.skips_our_run_trial:
             raise ValueError(NO_REFIT_IN_OWN_RUN_TRIAL)
-        verbose = kwargs.get(
-            "verbose", self._searched.options.get("verbose", 1) if self._searched else 1
-        )
-        shows_bar = verbose not in (0, _KERAS_TUNERS_OWN_OUTPUT)
+        options = self._last_search.options | kwargs if self._last_search else kwargs
         with Runner(
-            self.engine, self.n_jobs, shows_bar, explains=self._searched is None, title="Training"
+            self.engine,
+            self.n_jobs,
+            shows_bar=options.get("verbose", 1) not in (0, _EVERY_EPOCH),
+            warns=self._last_search is None,  # or else the search has said why Keras trains
+            title="Training",
         ) as runner:
-            refit = Refit(self, runner, self._searched, Call(args, kwargs))
-            with self._running_trials(refit.run_trial, verbose=0):
+            refit = Refit(self, runner, self._last_search, Call(args, kwargs))
+            with self._routing_run_trial(refit.run_fits, verbose=0):
                 return refit.run()
 
     def run_trial(self, trial: Any, *args: Any, **kwargs: Any) -> Any:
-        """What each fit returned, as in KerasTuner; with `cv`, for every fold that was run."""
-        if self._run_trial is None:
+        """Train a trial's models, and return a list of what each fit returned, as in KerasTuner.
+
+        With `cv`, the list covers every fold that was run.
+        """
+        if self._run_fits is None:
             return super().run_trial(trial, *args, **kwargs)
-        return self._run_trial(trial, Call(args, kwargs))
+        return self._run_fits(Call(args, kwargs))
 
     def load_model(self, trial: Any) -> keras.Model:
+        """Build a trial's model, with the weights of its best epoch."""
         if not self._is_worker() and self.oracle.is_directory_replaced():
             raise ValueError(
-                f"Another search has replaced this one's trials in {self.project_dir}, so their weights are gone. "
-                "Give each tuner a project_name of its own."
+                f"Another search has replaced this one's trials in {self.project_dir}, so their "
+                "weights are gone. Give each tuner a project_name of its own."
             )
         return super().load_model(trial)
 
     def get_state(self) -> dict[str, Any]:
-        return {"n_rivals": self._n_rivals}
+        return {"n_rivals": self._rivals.counts}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._n_rivals = state.get("n_rivals", {})
+        self._rivals = Rivals(self._rivals.prunes, state.get("n_rivals", {}))
 
     def save(self) -> None:
         if not self._is_worker() and not self.oracle.is_read_only:
-            write_whole(self.get_state(), self._get_tuner_fname())
+            directory.write_json(self.get_state(), self._get_tuner_fname())
             self.oracle.save()
 
-    def _folds_for(self, call: Call) -> Folds | None:
-        is_plain_fit = self.hypermodel is not None and not overridden(
-            self.hypermodel, kt.HyperModel, "fit"
-        )
-        is_plain = is_plain_fit and not overridden(self, EvolutionTuner, "run_trial")
-        if self.cv is None:
-            if name := next(
-                (name for name in ("groups", "time") if is_plain and name in call.options), None
-            ):
-                raise ValueError(f"{name} needs cv.")
-            return None
-        if not may_call_run_trial(self, EvolutionTuner):
-            raise ValueError(NO_CV_IN_OWN_RUN_TRIAL)
-        scored = getattr(self.oracle.objective, "objectives", [self.oracle.objective])
-        if is_plain and (
-            name := next((each.name for each in scored if not each.name.startswith("val_")), None)
-        ):
-            raise ValueError(
-                f"With cv, the objective must be measured on the held-out fold, such as 'val_loss'; got {name!r}."
-            )
-        brings_own_data = call.x is None and overridden(self, EvolutionTuner, "run_trial")
-        return Folds(self.cv, self._fold_seed, None if brings_own_data else call)
-
-    def _settings(self, folds: Folds | None) -> dict[str, str]:
-        settings = {"executions_per_trial": str(self.executions_per_trial)}
-        if folds is None:
-            return settings | {"cv": describe_cv(None)}
-        if folds.splits:
-            settings["cv"] = describe_cv(len(folds.splits))
-            rows = np.concatenate([np.append(side, -1) for split in folds.splits for side in split])
-            settings[THE_CUT] = digest(rows)
-        return settings
+    @property
+    def _user_code(self) -> UserCode:
+        return UserCode(self, EvolutionTuner)
 
     @contextmanager
     def _holding_directory(self) -> Iterator[None]:
-        with locked(self.project_dir):
+        """Lock the directory, and make sure that the oracle knows every trial in it."""
+        with directory.locked(self.project_dir):
             if self.oracle.has_directory_changed():
                 if self.oracle.trials or not self._may_overwrite:
                     raise ValueError(
-                        f"Another search has written to {self.project_dir} since this tuner was made. Give each tuner "
-                        "a project_name of its own; or, to go on from those trials, make this one again."
+                        f"Another search has written to {self.project_dir} since this tuner was "
+                        "made. Give each tuner a project_name of its own; or, to go on from those "
+                        "trials, make this one again."
                     )
-                for folder in backend.io.glob(f"{self.project_dir}/trial_*"):
-                    backend.io.rmtree(folder)
+                directory.delete_trials(self.project_dir)
             yield
 
     @contextmanager
-    def _running_trials(
-        self, run_trial: Callable[[Any, Call], Any], verbose: Any
+    def _routing_run_trial(
+        self, run_fits: Callable[[Call], list[Any]], verbose: Any
     ) -> Iterator[None]:
-        before, self._run_trial = getattr(self.oracle, "verbose", 1), run_trial
-        self.oracle.verbose = int(verbose == _KERAS_TUNERS_OWN_OUTPUT)
+        """Send calls of `run_trial` to `run_fits`, and let KerasTuner print only if `verbose` asks.
+
+        A subclass's `run_trial` calls ours with nothing but the arguments of `fit`, so the loop
+        that is running cannot be passed along with them.
+        """
+        was_verbose = getattr(self.oracle, "verbose", 1)
+        self.oracle.verbose = int(verbose == _EVERY_EPOCH)
+        self._run_fits = run_fits
         try:
             yield
         finally:
-            self._run_trial, self.oracle.verbose = None, before
+            self._run_fits = None
+            self.oracle.verbose = was_verbose
 
-    def _run_and_update_trial(self, trial: Any, report: Callable[[], None]) -> None:
-        """KerasTuner calls this inside its handling of a trial's errors."""
-        report()
+    def _build_and_start(self, execution: Execution, trial: Any, call: Call) -> Any:
+        """Build a trial's model, and start its fit through `execution`.
+
+        Where none of the user's code takes part, the fit may go on in the background, and this
+        returns None. Otherwise it returns what the user's code did.
+        """
+        self._execution = execution  # `_try_build` hands the model to it
+        try:
+            if self._user_code.has_own_fit:
+                return self._build_and_fit_model(trial, *call.args, **call.options)
+            self._try_build(trial.hyperparameters)
+            return execution.begin_fit(call)
+        finally:
+            self._execution = None
+
+    # The rest override private methods of KerasTuner's.
+
+    def _run_and_update_trial(self, trial: Any, run_and_report: Callable[[], None]) -> None:
+        """Run the loop's own step here, where KerasTuner turns an error into a trial's status."""
+        run_and_report()
 
     def _build_and_fit_model(self, trial: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._starting is None:
+        """Call `HyperModel.fit`. `TrialRun` checks its result, and saves the build config."""
+        if self._execution is None:
             return super()._build_and_fit_model(trial, *args, **kwargs)
-        return self.hypermodel.fit(
-            trial.hyperparameters, self._try_build(trial.hyperparameters), *args, **kwargs
-        )
+        model = self._try_build(trial.hyperparameters)
+        return self.hypermodel.fit(trial.hyperparameters, model, *args, **kwargs)
 
     def _try_build(self, hp: kt.HyperParameters) -> keras.Model:
-        """KerasTuner's, without its two collections of garbage, which take ten times as long as a compiled trial."""
-        if self._starting is None:
+        """Build a model as KerasTuner does, but without collecting garbage.
+
+        Its two collections take ten times as long as a compiled trial.
+        """
+        if self._execution is None:
             return super()._try_build(hp)
-        keras.backend.clear_session(
-            free_memory=False
-        )  # so that a metric is "auc" in every trial, and not "auc_1"
+        # This resets Keras's names, so that a metric is "auc" in every trial, and not "auc_1".
+        keras.backend.clear_session(free_memory=False)
         model = self._build_hypermodel(hp)
         if not isinstance(model, keras.Model):
             raise kt.errors.FatalTypeError(
                 f"The hypermodel must build a Keras model; got {model!r}."
             )
-        if self.max_model_size and (size := maybe_compute_model_size(model)) > self.max_model_size:
+        size = maybe_compute_model_size(model)
+        if self.max_model_size and size > self.max_model_size:
             raise kt.errors.FailedTrialError(
                 f"The model has {size} weights, which is more than max_model_size."
             )
-        self._starting.adopt(model)
+        self._execution.adopt(model)
         return model
-
-
-def _refuse_if_in_use(directory: Any, project_name: str | None) -> None:
-    """Before KerasTuner deletes it. The defaults are KerasTuner's; and its workers share their chief's directory."""
-    project_dir = Path(directory or ".", project_name or "untitled_project")
-    if project_dir.is_dir() and not has_chief_oracle():
-        with locked(project_dir):
-            pass
