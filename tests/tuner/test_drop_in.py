@@ -25,19 +25,15 @@ def build(hp, metrics=()):
     return model
 
 
-def searched(folder, hypermodel, objective="loss", fit=(), **settings):
-    tuner = EvolutionTuner(
-        hypermodel, objective, **{"max_trials": 1, "seed": 0, "directory": folder} | settings
-    )
+def searched(folder, hypermodel, objective="loss", fit=(), max_trials=1, seed=0, **settings):
+    tuner = EvolutionTuner(hypermodel, objective, max_trials, seed, directory=folder, **settings)
     tuner.search(x, y, **{"epochs": 3, "shuffle": False, "verbose": 0} | dict(fit))
     return tuner
 
 
 def assert_as_with_keras(folder, make_hypermodel, **settings):
-    ours, theirs = (
-        searched(folder / each, make_hypermodel(), engine=each, **settings)
-        for each in ("auto", "keras")
-    )
+    ours = searched(folder / "auto", make_hypermodel(), **settings)
+    theirs = searched(folder / "keras", make_hypermodel(), engine="keras", **settings)
     columns = ["score", "n_epochs"]
     pd.testing.assert_frame_equal(ours.history_[columns], theirs.history_[columns], rtol=1e-3)
     return ours
@@ -48,9 +44,8 @@ def test_a_block_that_is_called_with_training_false(tmp_path):
         block = keras.Sequential(
             [keras.Input((4,)), layers.Dense(8, use_bias=False), layers.BatchNormalization()]
         )
-        model = keras.Model(
-            start := keras.Input((4,)), layers.Dense(1)(block(start, training=False))
-        )
+        inputs = keras.Input((4,))
+        model = keras.Model(inputs, layers.Dense(1)(block(inputs, training=False)))
         model.compile(keras.optimizers.Adam(hp.Fixed("rate", 0.02)), "mse")
         return model
 
@@ -72,9 +67,14 @@ def test_trials_that_share_a_layer_carry_its_training_on(tmp_path):
     assert_as_with_keras(tmp_path, sharing, max_trials=3, prune=False)
 
 
-def test_keras_global_limits_on_epochs_and_steps(tmp_path, monkeypatch):
-    monkeypatch.setattr("keras.src.backend.config._MAX_EPOCHS", 2)
-    assert assert_as_with_keras(tmp_path, lambda: build).history_["n_epochs"].tolist() == [2]
+def test_keras_global_limit_on_epochs(tmp_path):
+    before = keras.config.max_epochs()
+    keras.config.set_max_epochs(2)
+    try:
+        tuner = assert_as_with_keras(tmp_path, lambda: build)
+    finally:
+        keras.config.set_max_epochs(before)
+    assert tuner.history_["n_epochs"].tolist() == [2]
 
 
 class OwnFit(kt.HyperModel):
@@ -110,37 +110,26 @@ def test_each_choice_that_fit_defines_is_tried_once(tmp_path, seed):
         def fit(self, hp, model, *args, **options):
             return model.fit(*args, batch_size=hp.Choice("size", [4, 8, 16, 32]), **options)
 
-    assert sorted(searched(tmp_path, Batched(), max_trials=4, seed=seed).history_["size"]) == [
-        4,
-        8,
-        16,
-        32,
-    ]
+    tuner = searched(tmp_path, Batched(), max_trials=4, seed=seed)
+    assert sorted(tuner.history_["size"]) == [4, 8, 16, 32]
 
 
 def test_a_seeded_search_is_the_same_at_any_verbose_and_n_jobs(tmp_path):
-    first, *others = (
-        searched(
-            tmp_path / str(verbose),
-            build,
-            max_trials=12,
-            n_jobs=verbose + 1,
-            fit={"verbose": verbose},
-        ).history_
-        for verbose in range(3)
-    )
-    for other in others:
-        pd.testing.assert_frame_equal(first, other, check_exact=True)
+    def history(verbose, n_jobs):
+        folder = tmp_path / str(verbose)
+        tuner = searched(folder, build, max_trials=12, n_jobs=n_jobs, fit={"verbose": verbose})
+        return tuner.history_
+
+    silent = history(verbose=0, n_jobs=1)
+    pd.testing.assert_frame_equal(silent, history(verbose=1, n_jobs=2), check_exact=True)
+    pd.testing.assert_frame_equal(silent, history(verbose=2, n_jobs=3), check_exact=True)
 
 
 def test_keras_own_seed_settles_a_search(tmp_path):
     def scores(number, seed):
         keras.utils.set_random_seed(seed)
-        return (
-            searched(tmp_path / str(number), build, max_trials=2, seed=None)
-            .history_["score"]
-            .tolist()
-        )
+        tuner = searched(tmp_path / str(number), build, max_trials=2, seed=None)
+        return tuner.history_["score"].tolist()
 
     assert scores(0, 7) == scores(1, 7) != scores(2, 8)
 
@@ -170,11 +159,8 @@ def test_the_winner_of_a_list_of_objectives_and_its_epoch_are_keras_tuners(tmp_p
             for each in tuner.oracle.get_best_trials(2)
         ]
 
-    assert (
-        best_two(EvolutionTuner)
-        == best_two(kt.RandomSearch)
-        == [("balanced", -1.8, 1), ("eager", -1.3, 0)]
-    )
+    expected = [("balanced", -1.8, 1), ("eager", -1.3, 0)]
+    assert best_two(EvolutionTuner) == best_two(kt.RandomSearch) == expected
 
 
 @pytest.mark.parametrize("engine", ["cpu", "keras"])
@@ -195,9 +181,8 @@ def test_a_metric_that_is_an_array_can_be_the_objective(tmp_path):
     tuner = searched(
         tmp_path, with_f1, kt.Objective("val_f1_score", "max"), {"validation_data": (x, y)}
     )
-    assert tuner.history_["score"][0] == pytest.approx(
-        np.mean(tuner.get_best_models()[0].evaluate(x, y, verbose=0)[1])
-    )
+    _, f1 = tuner.get_best_models()[0].evaluate(x, y, verbose=0)
+    assert tuner.history_["score"][0] == pytest.approx(np.mean(f1))
 
 
 def test_a_tensor_of_strings_is_cut_into_folds_and_refitted(tmp_path):
@@ -210,21 +195,18 @@ def test_a_tensor_of_strings_is_cut_into_folds_and_refitted(tmp_path):
         )
         return model
 
-    words, labels = tf.constant(["good fine", "bad poor"] * 16), np.array([1.0, 0.0] * 16)
+    words = tf.constant(["good fine", "bad poor"] * 16)
+    labels = np.array([1.0, 0.0] * 16)
     tuner = EvolutionTuner(of_words, "val_accuracy", 1, cv=2, directory=tmp_path)
     tuner.search(words, labels, verbose=0)
-    assert (
-        tuner.history_["score"].tolist()
-        == [1]
-        == tuner.refit().evaluate(words, labels, verbose=0)[1:]
-    )
+    assert tuner.history_["score"].tolist() == [1]
+    assert tuner.refit().evaluate(words, labels, verbose=0)[1:] == [1]
 
 
 def test_refit_on_a_repeated_dataset_learns_from_the_validation_rows(tmp_path):
     def rows(column):
-        return tf.data.Dataset.from_tensor_slices(
-            (np.eye(4, dtype="f4")[[column] * 16], np.ones(16, "f4"))
-        ).batch(8)
+        one_hot = np.eye(4, dtype="f4")[[column] * 16]
+        return tf.data.Dataset.from_tensor_slices((one_hot, np.ones(16, "f4"))).batch(8)
 
     def from_zero(hp):
         model = keras.Sequential(
@@ -235,6 +217,6 @@ def test_refit_on_a_repeated_dataset_learns_from_the_validation_rows(tmp_path):
 
     tuner = EvolutionTuner(from_zero, "val_loss", 1, directory=tmp_path)
     tuner.search(rows(0).repeat(), steps_per_epoch=2, validation_data=rows(1), epochs=1, verbose=0)
-    np.testing.assert_allclose(
-        tuner.refit().get_weights()[0][:, 0], [0.19, 0.19, 0, 0], rtol=1e-5
-    )  # 1 − 0.9²
+    weights = tuner.refit().get_weights()[0][:, 0]
+    after_two_steps = 1 - 0.9**2
+    np.testing.assert_allclose(weights, [after_two_steps, after_two_steps, 0, 0], rtol=1e-5)

@@ -51,19 +51,13 @@ def search(function, folder, max_trials, objective=None, die_at=None, **settings
 
 def mixed(hp):
     layers = [hp.Int(f"units_{i}", 8, 64, step=8) for i in range(hp.Int("layers", 1, 4))]
-    rate, kind, tied = (
-        hp.Float("rate", 1e-4, 1, sampling="log"),
-        hp.Choice("kind", ["a", "b"]),
-        hp.Boolean("tied"),
-    )
+    rate = hp.Float("rate", 1e-4, 1, sampling="log")
+    kind = hp.Choice("kind", ["a", "b"])
+    tied = hp.Boolean("tied")
     with hp.conditional_scope("kind", ["b"]):
         extra = hp.Float("extra", 0, 1, step=0.25)
-    loss = (
-        (np.log10(rate) + 2) ** 2
-        + abs(sum(layers) - 150) / 50
-        + tied
-        + (1 if extra is None else extra)
-    )
+    penalty = 1 if extra is None else extra
+    loss = (np.log10(rate) + 2) ** 2 + abs(sum(layers) - 150) / 50 + tied + penalty
     return float(loss), (*layers, rate, kind, tied, extra, hp.Fixed("fixed", 7))
 
 
@@ -93,25 +87,21 @@ def test_screening_beats_plain_evolution_and_random_search(tmp_path):
         )
         return np.median([oracle.get_best_trials()[0].score for oracle, _ in runs])
 
-    assert typical("screened") < min(
-        typical("plain", screen=False), typical("random", algorithm="random")
-    )
+    screened = typical("screened")
+    assert screened < typical("plain", screen=False)
+    assert screened < typical("random", algorithm="random")
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.floats(0, 1), min_size=6, max_size=6))
 def test_a_child_inherits_the_very_values_of_its_parent(genes):
     hp = kt.HyperParameters()
-    (
-        hp.Float("tenths", 0, 1, step=0.1),
-        hp.Float("odd", 0.15, 0.9, step=0.05),
-        hp.Float("tens", 1e-5, 1, 10, "log"),
-    )
-    (
-        hp.Int("twos", 2, 512, 2, "log"),
-        hp.Int("any", 3, 900, sampling="log"),
-        hp.Int("stepped", -7, 50, step=3),
-    )
+    hp.Float("tenths", 0, 1, step=0.1)
+    hp.Float("odd", 0.15, 0.9, step=0.05)
+    hp.Float("tens", 1e-5, 1, 10, "log")
+    hp.Int("twos", 2, 512, 2, "log")
+    hp.Int("any", 3, 900, sampling="log")
+    hp.Int("stepped", -7, 50, step=3)
     values = decode(hp, genes)
     assert decode(hp, encode(hp, values)) == values
 
@@ -153,12 +143,12 @@ def test_one_name_in_two_scopes(tmp_path):
 
 def test_names_that_clash_all_keep_a_column(tmp_path):
     def function(hp):
-        score, loss = hp.Int("score", 1, 3), hp.Fixed("loss", "huber")
+        score = hp.Int("score", 1, 3)
+        loss = hp.Fixed("loss", "huber")
         return {"score": 10.0 * score, "loss": 0.25, "hp_score": -1}, loss
 
-    history = search(function, tmp_path, 3, kt.Objective("score", "min"))[0].history_.sort_values(
-        "score"
-    )
+    oracle, _ = search(function, tmp_path, 3, kt.Objective("score", "min"))
+    history = oracle.history_.sort_values("score")
     expected = {
         "score": -10,
         "hp_score": 1,
@@ -166,10 +156,8 @@ def test_names_that_clash_all_keep_a_column(tmp_path):
         "loss": "huber",
         "metric_loss": 0.25,
     }
-    assert (
-        history.iloc[-1][list(expected)].to_dict() == expected
-        and (history["metric_hp_score"] == -1).all()
-    )
+    assert history.iloc[-1][list(expected)].to_dict() == expected
+    assert (history["metric_hp_score"] == -1).all()
 
 
 @pytest.mark.parametrize("algorithm", ["rga", "pso"])
@@ -184,12 +172,11 @@ def test_a_small_space_is_used_up_without_a_repeat(tmp_path, algorithm):
 def test_resumes_and_continues_as_if_never_stopped(tmp_path, algorithm, screen):
     settings = {"algorithm": algorithm, "population_size": 5, "screen": screen}
     _, unbroken = search(mixed, tmp_path / "whole", 40, **settings)
-    stages = [(25, 7), (25, 9), (25, None), (40, 3), (40, None)]
-    assert [
-        seen
-        for limit, die_at in stages
-        for seen in search(mixed, tmp_path, limit, die_at=die_at, **settings)[1]
-    ] == unbroken
+    resumed = []
+    for max_trials, die_at in [(25, 7), (25, 9), (25, None), (40, 3), (40, None)]:
+        _, calls = search(mixed, tmp_path, max_trials, die_at=die_at, **settings)
+        resumed += calls
+    assert resumed == unbroken
 
 
 def test_failures_rank_last_and_the_search_goes_on(tmp_path):
@@ -236,19 +223,20 @@ def test_a_retry_that_succeeds_is_no_failure(tmp_path, first_attempt):
     seen = set()
 
     def flaky(hp):
-        is_retry = (x := hp.Float("x", 0, 1)) in seen
+        x = hp.Float("x", 0, 1)
+        is_retry = x in seen
         seen.add(x)
         return x if is_retry else first_attempt(), x
 
     oracle, _ = search(flaky, tmp_path, 10, max_retries_per_trial=1)
-    assert sorted(-oracle.history_["score"]) == sorted(seen) and not any(
-        t.message for t in oracle.trials.values()
-    )
+    assert sorted(-oracle.history_["score"]) == sorted(seen)
+    assert not any(trial.message for trial in oracle.trials.values())
 
 
 def test_several_objectives_give_a_front_in_the_order_of_their_sum(tmp_path):
     def trade(hp):
-        x, waste = hp.Float("x", 0, 1), hp.Float("waste", 0, 1)
+        x = hp.Float("x", 0, 1)
+        waste = hp.Float("waste", 0, 1)
         return {"error": 1 - x + waste, "size": 1000 * x}, x
 
     oracle, _ = search(
@@ -259,9 +247,8 @@ def test_several_objectives_give_a_front_in_the_order_of_their_sum(tmp_path):
     undominated = history[
         [not ((points <= point).all(1) & (points < point).any(1)).any() for point in points]
     ]
-    assert [trial.trial_id for trial in oracle.pareto_front()] == list(
-        (undominated["error"] + undominated["size"]).sort_values().index
-    )
+    sums = undominated["error"] + undominated["size"]
+    assert [trial.trial_id for trial in oracle.pareto_front()] == list(sums.sort_values().index)
     assert np.ptp(undominated["x"]) > 0.6 and undominated["waste"].median() < 0.15
 
 

@@ -1,5 +1,6 @@
 """A directory goes on only if its trials can be compared with new ones."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -12,7 +13,8 @@ import tensorflow as tf
 from mlprga.tuner import EvolutionTuner
 
 pytestmark = pytest.mark.filterwarnings("ignore:Training with Keras")
-x, y = np.random.default_rng(0).normal(size=(40, 2)), np.arange(40) % 2
+x = np.random.default_rng(0).normal(size=(40, 2))
+y = np.arange(40) % 2
 
 
 def search(
@@ -33,7 +35,8 @@ def search(
         def build(self, hp):
             units = hp.Int("units", 1, most)
             if hp.Boolean("is_deep"):
-                hp.Int("late", 1, most_late), hp.Int("narrower", 1, units)
+                hp.Int("late", 1, most_late)
+                hp.Int("narrower", 1, units)
             if extra:
                 hp.Boolean("extra")
             model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(units, activation)])
@@ -41,9 +44,8 @@ def search(
             return model
 
         def fit(self, hp, model, *args, **options):
-            value = (
-                hp["units"] + hp.Float("in_fit", 0, most_in_fit) + hp.Float("below", 0, hp["units"])
-            )
+            units = hp["units"]
+            value = units + hp.Float("in_fit", 0, most_in_fit) + hp.Float("below", 0, units)
             return {"val_loss": value, "val_accuracy": 1 / value}
 
     tuner = EvolutionTuner(
@@ -59,7 +61,8 @@ def contents(folder):
 
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory):
-    search(folder := tmp_path_factory.mktemp("searched"), 6)
+    folder = tmp_path_factory.mktemp("searched")
+    search(folder, 6)
     return folder
 
 
@@ -94,19 +97,9 @@ def test_a_change_is_refused_by_name_and_nothing_is_written(searched, cause):
 
 def test_unchanged_it_goes_on_though_some_ranges_hang_on_other_values(searched, tmp_path):
     shutil.copytree(searched, tmp_path, dirs_exist_ok=True)
-    assert (
-        search(
-            tmp_path,
-            14,
-            loss=keras.losses.MeanSquaredError(),
-            algorithm="pso",
-            screen=False,
-            prune=False,
-        )
-        .history_["score"]
-        .count()
-        == 14
-    )
+    same_loss = keras.losses.MeanSquaredError()
+    tuner = search(tmp_path, 14, loss=same_loss, algorithm="pso", screen=False, prune=False)
+    assert tuner.history_["score"].count() == 14
     assert len(search(tmp_path, 3, most=20, overwrite=True).history_) == 3
 
 
@@ -138,10 +131,8 @@ def from_the_release(folder, highest=1, **settings):
 
 
 def test_a_directory_that_the_release_wrote_goes_on(tmp_path):
-    screened, plain = (
-        from_the_release(tmp_path / "a"),
-        from_the_release(tmp_path / "b", screen=False),
-    )
+    screened = from_the_release(tmp_path / "a")
+    plain = from_the_release(tmp_path / "b", screen=False)
     assert screened[:6] == plain[:6] and len(set(screened)) == 9
     assert plain[5:7] == pytest.approx([0.83600383, 0.93066967])  # as the release went on
 
@@ -179,9 +170,34 @@ def test_a_directory_of_format_2_goes_on_and_its_objectives_are_summed(tmp_path)
     assert tuner.get_best_hyperparameters()[0]["share"] == pytest.approx(0.453318, abs=1e-6)
     tuner.search(tf.data.Dataset.from_tensor_slices(np.arange(4.0)), verbose=0)
     history = tuner.history_
-    assert len(history) == 7 and history["score"].tolist() == pytest.approx(
-        list(history["precision"] + history["recall"])
-    )
+    sums = history["precision"] + history["recall"]
+    assert len(history) == 7
+    assert history["score"].tolist() == pytest.approx(list(sums))
+
+
+def test_a_trial_of_format_1_that_ran_fewer_folds_counts_as_stopped(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("directory-1.zip"), tmp_path)
+    n_folds = [5, 5, 5, 5, 2, 5]
+    for number, count in enumerate(n_folds):
+        path = tmp_path / f"p/trial_{number}/trial.json"
+        trial = json.loads(path.read_text())
+        observations = [{"value": [count], "step": 0}]
+        trial["metrics"]["metrics"]["n_folds"] = {"direction": "min", "observations": observations}
+        path.write_text(json.dumps(trial))
+    tuner = Scored(directory=tmp_path, project_name="p")
+    assert tuner.history_["stopped"].tolist() == [count < 5 for count in n_folds]
+    with pytest.raises(ValueError, match=r"cv has changed.*5 folds"):
+        tuner.search()
+
+
+def test_a_directory_of_a_later_format_is_refused(tmp_path):
+    Scored(max_trials=1, directory=tmp_path, **BOTH).search(verbose=0)
+    path = tmp_path / "p/oracle.json"
+    state = json.loads(path.read_text())
+    state["evolution"]["format"] += 1
+    path.write_text(json.dumps(state))
+    with pytest.raises(ValueError, match="later version"):
+        Scored(directory=tmp_path, **BOTH)
 
 
 class Batches(keras.utils.PyDataset):
@@ -211,7 +227,9 @@ def test_two_searches_cannot_share_a_directory(tmp_path):
                     start()
             return super().run_trial(trial)
 
-    overwriting, second, first = made(overwrite=True), made(), made(Interrupted)
+    overwriting = made(overwrite=True)
+    second = made()
+    first = made(Interrupted)
     first.search(verbose=0)
     before = contents(tmp_path)
     with pytest.raises(ValueError, match="Another search has written"):

@@ -1,3 +1,5 @@
+"""`EvolutionTuner`: its arguments, its folds, and subclasses of it."""
+
 from typing import ClassVar
 
 import keras
@@ -67,7 +69,8 @@ def test_the_documented_use(tmp_path):
     tuner.search(
         x, y, epochs=2, callbacks=[Counting(), keras.callbacks.EarlyStopping(patience=3)], verbose=0
     )
-    units, history = tuner.get_best_hyperparameters()[0]["units"], tuner.history_
+    units = tuner.get_best_hyperparameters()[0]["units"]
+    history = tuner.history_
     assert Counting.epochs_seen == [2] * 4
     assert tuner.get_best_models()[0].count_params() == 4 * units + 1
     assert history["n_weights"].tolist() == (4 * history["units"] + 1).tolist()
@@ -87,7 +90,8 @@ def test_tf_data_executions_two_objectives_and_summaries(tmp_path, capsys):
         overwrite=True,
     )
     tuner.search(data, validation_data=data, verbose=0)
-    tuner.search_space_summary(), tuner.results_summary()
+    tuner.search_space_summary()
+    tuner.results_summary()
     assert "units (Int)" in capsys.readouterr().out
     assert tuner.pareto_front_["n_weights"].iloc[-1] == tuner.history_["n_weights"].min()
 
@@ -99,25 +103,21 @@ def test_folds_are_stratified_shuffled_and_carry_every_input_and_weight(tmp_path
     held_out = []
     for inputs, labels, options in recording.calls:
         test_inputs, test_labels, test_weights = options["validation_data"]
-        assert labels.sum(axis=0).tolist() == [30, 15] and test_labels.sum(axis=0).tolist() == [
-            10,
-            5,
-        ]
+        assert labels.sum(axis=0).tolist() == [30, 15]
+        assert test_labels.sum(axis=0).tolist() == [10, 5]
         assert (options["sample_weight"] == 100 - inputs["b"][:, 0]).all()
         assert (test_weights == 100 + test_inputs["a"][:, 0]).all()
         held_out += test_inputs["a"][:, 0].tolist()
     assert sorted(held_out) == list(range(60)) != held_out
-    assert tuner.oracle.get_best_trials()[0].score == pytest.approx(
-        abs(tuner.history_["units"][0] - 20) + 29.5
-    )
+    expected = abs(tuner.history_["units"][0] - 20) + 29.5
+    assert tuner.oracle.get_best_trials()[0].score == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("cv", [3, GroupKFold(3)])
 def test_groups(tmp_path, cv):
     recording = Recording()
-    EvolutionTuner(recording, max_trials=1, cv=cv, directory=tmp_path).search(
-        x, y, groups=x[:, 0] % 6, verbose=0
-    )
+    tuner = EvolutionTuner(recording, max_trials=1, cv=cv, directory=tmp_path)
+    tuner.search(x, y, groups=x[:, 0] % 6, verbose=0)
     assert len(recording.calls) == 3
     for inputs, _, options in recording.calls:
         assert not set(inputs[:, 0] % 6) & set(options["validation_data"][0][:, 0] % 6)
@@ -125,22 +125,21 @@ def test_groups(tmp_path, cv):
 
 @pytest.mark.parametrize("shape", [(2,), (20, 20)], ids=["table", "images"])
 def test_copies_stay_on_one_side(tmp_path, shape):
-    recording, rows = Recording(), np.tile(np.arange(60), 2)
+    recording = Recording()
+    rows = np.tile(np.arange(60), 2)
     inputs = np.random.default_rng(0).normal(size=(60, *shape))
-    EvolutionTuner(recording, max_trials=1, cv=3, directory=tmp_path).search(
-        inputs[rows], y[rows], verbose=0
-    )
+    tuner = EvolutionTuner(recording, max_trials=1, cv=3, directory=tmp_path)
+    tuner.search(inputs[rows], y[rows], verbose=0)
+    assert len(recording.calls) == 3
     for trained_on, _, options in recording.calls:
-        assert (
-            len(trained_on) == 80 and not np.isin(options["validation_data"][0], trained_on).any()
-        )
+        assert len(trained_on) == 80
+        assert not np.isin(options["validation_data"][0], trained_on).any()
 
 
 def test_neighbours_in_time_stay_together(tmp_path):
     recording = Recording()
-    EvolutionTuner(recording, max_trials=1, cv=3, directory=tmp_path).search(
-        x, y, time=x[:, 0], verbose=0
-    )
+    tuner = EvolutionTuner(recording, max_trials=1, cv=3, directory=tmp_path)
+    tuner.search(x, y, time=x[:, 0], verbose=0)
     held_out = [options["validation_data"][0][:, 0].tolist() for _, _, options in recording.calls]
     assert held_out == [list(range(start, start + 20)) for start in (40, 20, 0)]
 
@@ -171,6 +170,33 @@ def test_where_cv_cannot_apply_it_says_why_before_training(tmp_path, objective, 
     assert not tuner.oracle.trials
 
 
+@pytest.mark.parametrize("name", ["groups", "time"])
+def test_groups_and_time_need_cv_unless_the_users_fit_may_take_them(tmp_path, name):
+    options = {name: x[:, 0], "validation_data": (x, y), "verbose": 0}
+    with pytest.raises(ValueError, match=f"{name} needs cv"):
+        EvolutionTuner(build, "val_loss", directory=tmp_path / "plain").search(x, y, **options)
+    recording = Recording()
+    EvolutionTuner(recording, max_trials=1, directory=tmp_path / "own").search(x, y, **options)
+    assert name in recording.calls[0][2]
+
+
+def test_a_subclass_may_catch_the_error_of_a_trial_and_score_it_itself(tmp_path):
+    class Failing(Recording):
+        def fit(self, hp, model, *args, **options):
+            raise MemoryError
+
+    class Forgiving(EvolutionTuner):
+        def run_trial(self, trial, *args, **options):
+            try:
+                return super().run_trial(trial, *args, **options)
+            except MemoryError:
+                return 99.0
+
+    tuner = Forgiving(Failing(), max_trials=2, directory=tmp_path)
+    tuner.search(x, y, verbose=0)
+    assert tuner.history_["score"].tolist() == [-99, -99]
+
+
 def test_a_broken_build_function_raises_its_own_error_at_once(tmp_path):
     with pytest.raises(ZeroDivisionError):
         EvolutionTuner(lambda hp: 1 / 0, "val_loss", directory=tmp_path)
@@ -182,10 +208,9 @@ def test_without_a_hypermodel_or_a_run_trial_it_is_refused(tmp_path):
 
 
 def test_an_objective_that_is_not_reported_is_named_after_one_trial(tmp_path):
+    tuner = EvolutionTuner(build, "val_mae", directory=tmp_path)
     with pytest.raises(ValueError, match=r"val_mae.*val_accuracy"):
-        EvolutionTuner(build, "val_mae", directory=tmp_path).search(
-            x, y, validation_split=0.5, verbose=0
-        )
+        tuner.search(x, y, validation_split=0.5, verbose=0)
 
 
 def test_what_a_subclass_sets_reaches_every_fold(tmp_path):
@@ -200,16 +225,12 @@ def test_what_a_subclass_sets_reaches_every_fold(tmp_path):
     recording = Recording()
     tuner = Mine(recording, max_trials=2, cv=3, directory=tmp_path)
     tuner.search(x, y, verbose=0)
-    for (inputs, _, options), size in zip(
-        recording.calls, tuner.history_["batch_size"].repeat(3), strict=True
-    ):
-        assert (
-            options["batch_size"] == size
-            and (inputs[:, 0] == size * options["sample_weight"]).all()
-        )
-    assert (
-        tuner.history_["score"].tolist() == tuner.history_.filter(like="fold_").min(axis=1).tolist()
-    )
+    history = tuner.history_
+    sizes = history["batch_size"].repeat(3)
+    for (inputs, _, options), size in zip(recording.calls, sizes, strict=True):
+        assert options["batch_size"] == size
+        assert (inputs[:, 0] == size * options["sample_weight"]).all()
+    assert history["score"].tolist() == history.filter(like="fold_").min(axis=1).tolist()
 
 
 def test_a_subclass_may_bring_its_own_rows_and_their_copies_stay_together(tmp_path):
@@ -249,7 +270,8 @@ def test_a_subclass_that_cv_cannot_serve_is_refused_by_name(tmp_path, kind, caus
 
 def test_each_fold_has_a_tensorboard_run_and_logging_is_no_read(tmp_path):
     def with_unread(hp):
-        hp.Choice("second", [1, 2, 3]) if hp.Boolean("is_deep", default=True) else None
+        if hp.Boolean("is_deep", default=True):
+            hp.Choice("second", [1, 2, 3])
         return keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
 
     class Logged(kt.HyperModel):
@@ -259,7 +281,8 @@ def test_each_fold_has_a_tensorboard_run_and_logging_is_no_read(tmp_path):
             folders.append(callbacks[0].log_dir)
             return 1.0
 
-    folders, tuner = [], EvolutionTuner(Logged(), max_trials=20, cv=2, seed=0, directory=tmp_path)
+    folders = []
+    tuner = EvolutionTuner(Logged(), max_trials=20, cv=2, seed=0, directory=tmp_path)
     tuner.search(x, y, callbacks=[keras.callbacks.TensorBoard(tmp_path / "logs")], verbose=0)
     assert len(set(folders)) == len(folders) == 2 * (1 + 3)
 
