@@ -21,7 +21,8 @@ def data_folder():
 @pytest.fixture
 def people():
     """Every kind of column, sorted by class. The label follows `height` and `town`."""
-    random, n = np.random.default_rng(0), 150
+    random = np.random.default_rng(0)
+    n = 150
     X = pd.DataFrame(
         {
             "height": random.normal(170, 10, n).round(1),

@@ -59,10 +59,8 @@ def test_reports_on_unseen_rows_and_saves_a_model_of_all_rows(table, people, cap
         "Accuracy on 30 rows that the search never saw",
     ):
         assert line in printed
-    assert (
-        not rows["fit"] & rows["predict_proba"]
-        and rows["refit"] == rows["fit"] | rows["predict_proba"]
-    )
+    assert not rows["fit"] & rows["predict_proba"]
+    assert rows["refit"] == rows["fit"] | rows["predict_proba"]
     assert mlprga.load("run/model.mlprga").score(*people) > 0.9
     assert set(keras.models.load_model("run/model.keras").input) == {
         "height",
@@ -108,11 +106,9 @@ def test_evaluate(table, capsys):
         == 0
     )
     printed = capsys.readouterr().out
-    assert (
-        "gradient boosting" in printed
-        and "for the class 'tall'" in printed
-        and "own log loss: 0." in printed
-    )
+    assert "gradient boosting" in printed
+    assert "for the class 'tall'" in printed
+    assert "own log loss: 0." in printed
 
 
 @pytest.mark.parametrize(

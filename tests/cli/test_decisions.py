@@ -21,7 +21,8 @@ SHORT = ["--population", "2", "--generations", "0", "--cv", "3", "--quiet", "--o
 def customers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(TableEstimator, "export_keras", lambda *arguments: {})
-    random, n = np.random.default_rng(0), 400
+    random = np.random.default_rng(0)
+    n = 400
     tenure = random.normal(size=n).round(2)
     frame = pd.DataFrame(
         {
@@ -83,9 +84,8 @@ def test_the_threshold_is_about_the_rarer_class_and_the_result_says_what_is_miss
     missed, total = map(
         int, re.search(r"It misses \d+% of the 'churn' rows \((\d+) of (\d+)\)", text).groups()
     )
-    assert f"Always answering 'stay' gets {1 - total / 80:.1%}" in text and text.index(
-        "Accuracy"
-    ) < text.index("Winner")
+    assert f"Always answering 'stay' gets {1 - total / 80:.1%}" in text
+    assert text.index("Accuracy") < text.index("Winner")
     marked = re.search(
         r'<tr class="chosen">(.*?)</tr>', Path("run/report.html").read_text("utf-8")
     )[1]
@@ -100,21 +100,18 @@ def test_weights_count_in_training_and_in_the_score(customers, capsys):
         "t.csv", index=False
     )
     text = printed(capsys, "fit", "t.csv", "--target", "status", "--weight", "w", *SHORT)
-    assert (
-        "weight: w" in text
-        and "Always answering 'churn'" in text
-        and answers(capsys)["p(churn)"].mean() > 0.5
-    )
+    assert "weight: w" in text
+    assert "Always answering 'churn'" in text
+    assert answers(capsys)["p(churn)"].mean() > 0.5
 
 
 def test_intervals_and_reasons_are_the_models_own(customers, capsys):
     assert "90% intervals hold" in printed(capsys, "fit", "t.csv", "--target", "spend", *SHORT)
-    table, model = (
-        answers(capsys, "--interval", "0.8", "--explain", "2"),
-        mlprga.load("run/model.mlprga"),
-    )
+    table = answers(capsys, "--interval", "0.8", "--explain", "2")
+    model = mlprga.load("run/model.mlprga")
     np.testing.assert_allclose(table[["low", "high"]], model.predict_interval(customers, 0.8))
-    reasons, row = model.explain(customers[:20]), customers[:20]["tenure"].idxmax()
+    reasons = model.explain(customers[:20])
+    row = customers[:20]["tenure"].idxmax()
     assert table["reason_1"][row] == f"tenure = {customers['tenure'][row]}"
     np.testing.assert_allclose(table["effect_1"][:20].abs(), reasons.abs().max(axis=1), rtol=1e-3)
     assert main(["predict", "run", "t.csv", "--threshold", "0.3"]) == 1
@@ -132,9 +129,8 @@ def test_several_targets(customers, capsys):
     )
     printed(capsys, "fit", "t.csv", "--target", "new", "--target", "big", "--overwrite", *SHORT)
     table = answers(capsys)
-    assert ((table["prediction(big)"] == "ja") == flags["big"]).mean() > 0.9 and table["p(big=ja)"][
-        flags["big"]
-    ].mean() > 0.7
+    assert ((table["prediction(big)"] == "ja") == flags["big"]).mean() > 0.9
+    assert table["p(big=ja)"][flags["big"]].mean() > 0.7
     assert main(["fit", "t.csv", "--target", "spend", "--target", "status"]) == 1
 
 
@@ -160,9 +156,8 @@ def test_export_names_the_inputs_that_it_chose(people, tmp_path, capsys):
     assert "height__cm_ (for 'height (cm)')" in printed(
         capsys, "export", str(tmp_path), "--portable"
     )
-    assert (tmp_path / "portable.json").exists() and main(
-        ["export", str(tmp_path), "--portable"]
-    ) == 1
+    assert (tmp_path / "portable.json").exists()
+    assert main(["export", str(tmp_path), "--portable"]) == 1
 
 
 def test_a_log_gets_no_redraws_and_a_loss_has_its_own_name_and_sign(capsys):

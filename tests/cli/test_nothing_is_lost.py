@@ -52,7 +52,8 @@ def test_the_folder_is_locked_until_the_last_file_is_written(monkeypatch, capsys
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: b"x" * 5000])
 def test_overwrite_clears_a_damaged_checkpoint_and_drafts(damage, capsys):
     assert fit() == 0
-    files, checkpoint = set(Path("run").iterdir()), Path("run/search.checkpoint")
+    files = set(Path("run").iterdir())
+    checkpoint = Path("run/search.checkpoint")
     checkpoint.write_bytes(damage(checkpoint.read_bytes()))
     Path("run/.draft-x").mkdir()
     Path("run/.draft-x/model.mlprga").write_text("half")
@@ -106,10 +107,8 @@ def test_na_among_yes_and_no_is_a_missing_label(capsys):
 @pytest.mark.parametrize("gap", ["", "null", "N/A"])
 def test_a_gap_is_no_group(gap, capsys):
     X.assign(y=CLASS, site=["EU", "NA", "US"] * 29 + ["EU", "NA", gap]).to_csv("t.csv", index=False)
-    assert (
-        fit("t.csv", "--groups", "site") == 1
-        and "in 1 of its rows, first in line 91" in capsys.readouterr().err
-    )
+    assert fit("t.csv", "--groups", "site") == 1
+    assert "in 1 of its rows, first in line 91" in capsys.readouterr().err
 
 
 def test_a_column_of_lists_can_be_dropped(capsys):
@@ -149,21 +148,15 @@ def test_predict_answers_every_row_and_marks_the_unusual_ones_last(capsys):
     frame = X.assign(brand=["Shell", "BP", "Total"] * 30, y=X["a"] + X["b"])
     frame.to_csv("t.csv", index=False)
     Path("new.csv").write_text("brand,a,b\nBP,1,1\nEsso,9999,1\nBP,,1\nTotal,0.5,3\n")
-    assert (
-        fit() == 0
-        and main(["predict", "run", "new.csv", "--interval", "0.8", "--out", "o.csv"]) == 0
-    )
+    assert fit() == 0
+    assert main(["predict", "run", "new.csv", "--interval", "0.8", "--out", "o.csv"]) == 0
     answers = pd.read_csv("o.csv", keep_default_na=False)
-    assert (
-        answers.iloc[:, -1].name == "note"
-        and capsys.readouterr().err.count("'a' in 25% of the rows") == 2
-    )
+    assert answers.iloc[:, -1].name == "note"
+    assert capsys.readouterr().err.count("'a' in 25% of the rows") == 2
     assert answers["note"].tolist() == ["", "a is far out; brand is new", "a is blank", ""]
     frame.assign(a="").to_csv("new.csv", index=False)
-    assert (
-        main(["predict", "run", "new.csv"]) == 1
-        and "blank in all 90 rows" in capsys.readouterr().err
-    )
+    assert main(["predict", "run", "new.csv"]) == 1
+    assert "blank in all 90 rows" in capsys.readouterr().err
 
 
 def test_ids_come_back_so_that_they_join_to_their_source():
@@ -193,9 +186,8 @@ def test_labels_that_differ_in_a_full_stop_are_named_once(capsys):
 
 def test_one_of_two_groups_is_tested_on(capsys):
     X.assign(y=CLASS, state=["AR", "SC"] * 45).to_csv("t.csv", index=False)
-    assert (
-        fit("t.csv", "--groups", "state") == 0 and "45 rows of 1 group" in capsys.readouterr().out
-    )
+    assert fit("t.csv", "--groups", "state") == 0
+    assert "45 rows of 1 group" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("command", ["fit", "evaluate"])

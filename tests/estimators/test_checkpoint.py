@@ -116,7 +116,8 @@ def test_unusable_paths_are_refused_before_training(estimator, tmp_path, monkeyp
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_after_every_generation_the_file_is_closed_and_whole(estimator, tmp_path, monkeypatch):
-    counts, tell = [], Run.tell
+    counts = []
+    tell = Run.tell
 
     def look(run, *told):
         assert estimator.checkpoint not in {
@@ -138,7 +139,9 @@ def test_after_every_generation_the_file_is_closed_and_whole(estimator, tmp_path
 def test_a_checkpoint_of_format_1_is_replayed(name, tmp_path, monkeypatch):
     search = clone(ESTIMATORS[name]).set_params(n_generations=0, checkpoint=tmp_path / "c")
     shutil.copy(KEPT / f"{name}-1.checkpoint", search.checkpoint)
-    n_records, trained, train = len(records_of(search.checkpoint)), [], engine.train
+    n_records = len(records_of(search.checkpoint))
+    trained = []
+    train = engine.train
     monkeypatch.setattr(engine, "train", lambda *job: trained.append(1) or train(*job))
     assert search.fit(X, y).score(X, y) > 0.9 and not trained
     # Evolved weights are recorded by the weights that they began from, which another processor may
@@ -149,7 +152,8 @@ def test_a_checkpoint_of_format_1_is_replayed(name, tmp_path, monkeypatch):
 def test_one_of_rows_that_are_now_cut_otherwise_keeps_its_records_and_goes_on(tmp_path):
     search = clone(ESTIMATORS["tuned"]).set_params(n_generations=0, checkpoint=tmp_path / "c")
     shutil.copy(KEPT / "tuned-1.checkpoint", search.checkpoint)
-    before, times = records_of(search.checkpoint), np.arange(150) % 50
+    before = records_of(search.checkpoint)
+    times = np.arange(150) % 50
     assert_same(
         search.fit(X, y, time=times),
         clone(search).set_params(checkpoint=None).fit(X, y, time=times),
@@ -186,7 +190,8 @@ def test_checkpoints_of_format_2_are_replayed_or_go_on(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("damage", [bytes(512), b"\x01"], ids=["a zeroed sector", "one byte"])
 def test_a_damaged_file_gives_the_same_model_or_is_refused(estimator, damage):
-    good, whole = clone(estimator).fit(X, y), estimator.checkpoint.read_bytes()
+    good = clone(estimator).fit(X, y)
+    whole = estimator.checkpoint.read_bytes()
     n_resumed = 0
     for start in np.random.default_rng(0).integers(len(whole) // 512, size=8) * 512:
         estimator.checkpoint.write_bytes(whole[:start] + damage + whole[start + len(damage) :])
@@ -247,9 +252,11 @@ def test_twenty_sigkills_change_nothing_and_repeat_only_what_was_in_flight(tmp_p
     )
     kills = [line.split() for line in in_a_process(KILLS, search).stdout.decode().splitlines()]
     assert [killed for killed, _ in kills] == ["True"] * 20
-    started, train = [], engine.train
+    started = []
+    train = engine.train
     monkeypatch.setattr(engine, "train", lambda *job: started.append(1) or train(*job))
-    resumed, n_left = search.fit(X, y), len(started)
+    resumed = search.fit(X, y)
+    n_left = len(started)
     assert_same(resumed, clone(search).set_params(checkpoint=None).fit(X, y))
     n_needed = len(started) - n_left
     assert n_left < n_needed <= n_left + sum(int(count) for _, count in kills)

@@ -161,10 +161,8 @@ def test_a_refit_on_noisier_rows_widens_the_intervals(settings):
 
 
 def test_evaluate_applies_costs_to_the_class_that_it_reports_on():
-    model, options = (
-        MLPRGAClassifier(costs={"false_positive": 1, "false_negative": 9}, **SHORT),
-        {"with_baselines": False},
-    )
+    model = MLPRGAClassifier(costs={"false_positive": 1, "false_negative": 9}, **SHORT)
+    options = {"with_baselines": False}
     for positive, reported in (("leaves", "leaves"), (None, "stays")):
         result = mlprga.evaluate(
             model, *churn(), cv=2, positive=positive, n_jobs=1, verbose=0, **options
@@ -184,8 +182,6 @@ def test_the_model_of_error_sizes_is_a_gamma_regression():
     random = np.random.default_rng(0)
     inputs = random.normal(size=(3000, 2))
     sizes = np.exp(inputs @ [0.5, -0.2] + 1) * random.gamma(4, 1 / 4, 3000)
-    (slopes, intercept, _), peer = (
-        _gamma_ridge(inputs, sizes),
-        GammaRegressor(alpha=0).fit(inputs, sizes),
-    )
+    slopes, intercept, _ = _gamma_ridge(inputs, sizes)
+    peer = GammaRegressor(alpha=0).fit(inputs, sizes)
     np.testing.assert_allclose([*slopes, intercept], [*peer.coef_, peer.intercept_], atol=0.005)

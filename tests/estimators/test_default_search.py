@@ -84,7 +84,8 @@ def test_epochs_are_cut_to_two_fifths_of_the_budget():
 
 
 def test_the_front_is_the_best_at_each_size_and_each_is_a_keras_model(fitted):
-    front, scored = fitted.pareto_front_, fitted.history_.query("n_folds == 5")
+    front = fitted.pareto_front_
+    scored = fitted.history_.query("n_folds == 5")
     assert front["score"].tolist() == [
         scored.query(f"n_weights <= {size}")["score"].max() for size in front["n_weights"]
     ]
@@ -169,10 +170,8 @@ def test_it_stops_on_a_noisy_table_and_grows_its_best_on_a_clean_one():
     clean = MLPRGARegressor(**QUIET).fit(table, np.sin(6 * table[:, 0] * table[:, 1]) * table[:, 2])
     first, later = (clean.history_.query(f"generation {sign} 0") for sign in ("==", ">"))
     best = first.loc[first["score"].idxmax()]
-    assert (
-        later["max_iter"].iloc[0] > best["max_iter"]
-        and later["n_weights"].iloc[0] > best["n_weights"]
-    )
+    assert later["max_iter"].iloc[0] > best["max_iter"]
+    assert later["n_weights"].iloc[0] > best["n_weights"]
     assert clean.best_score_ > 0.9 * best["score"]  # both are negative
 
 
@@ -193,7 +192,8 @@ def test_a_screened_algorithm_is_saved(tmp_path):
 
 
 def test_the_networks_kept_do_not_grow_with_the_search(monkeypatch):
-    sizes, trim = [], ensemble.Pool.trim
+    sizes = []
+    trim = ensemble.Pool.trim
     monkeypatch.setattr(
         ensemble.Pool,
         "trim",
@@ -227,7 +227,8 @@ def test_predict_serves_the_score(scoring):
 
 def test_running_out_of_time_leaves_a_usable_model(monkeypatch):
     """The clock is replaced by a count of finished jobs; benchmarks/ times the real thing."""
-    run, done = training.Training.run, []
+    run = training.Training.run
+    done = []
 
     def counted(self, jobs):
         for result in run(self, jobs):
@@ -335,7 +336,8 @@ def test_the_default_search_beats_boosted_trees_and_a_linear_model_on_new_rows(i
         if is_regression
         else (values > np.median(values), MLPRGAClassifier)
     )
-    table, ours = pd.DataFrame(table), kind(**QUIET)
+    table = pd.DataFrame(table)
+    ours = kind(**QUIET)
     loss = get_scorer("neg_root_mean_squared_error" if is_regression else "neg_log_loss")
     own, *plain = (
         -loss(model.fit(table[:300], target[:300]), table[300:], target[300:])

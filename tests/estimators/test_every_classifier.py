@@ -128,7 +128,8 @@ def test_a_name_column_is_left_out_and_the_user_told(classifier, people):
 
 
 def test_weights_move_the_answer(classifier):
-    X, y = np.tile([[0.0], [0.0], [1.0], [1.0]], (30, 1)), np.tile([0, 1], 60)
+    X = np.tile([[0.0], [0.0], [1.0], [1.0]], (30, 1))
+    y = np.tile([0, 1], 60)
     if "scoring" in classifier.get_params():
         classifier.set_params(
             scoring="neg_log_loss"

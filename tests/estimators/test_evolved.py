@@ -52,9 +52,8 @@ def test_the_printed_formula_leaves_the_smallest_network():
 def test_finds_the_columns_that_matter_and_needs_no_others(people):
     table, labels = people
     fitted = EvolvedMLPClassifier(random_state=0, verbose=0).fit(table, labels)
-    assert (
-        fitted.selected_features_[:2] == ["height", "town"] and len(fitted.selected_features_) <= 3
-    )
+    assert fitted.selected_features_[:2] == ["height", "town"]
+    assert len(fitted.selected_features_) <= 3
     importances = pd.Series(fitted.selection_frequencies_, table.columns)
     assert (
         importances[["height", "town"]].min()
@@ -104,7 +103,8 @@ def test_a_cap_does_not_favour_the_first_columns():
     [("blocks", [45, 45, 44, 44], 12), ("out_of_fold", [133, 133, 134, 134], 3)],
 )
 def test_what_each_network_of_the_stack_learns_from(monkeypatch, mode, sizes, n_predictions):
-    seen, evolve = [], stacking.evolve_network
+    seen = []
+    evolve = stacking.evolve_network
     monkeypatch.setattr(
         stacking, "evolve_network", lambda *job: seen.append(job[1].examples.inputs) or evolve(*job)
     )
@@ -115,7 +115,8 @@ def test_what_each_network_of_the_stack_learns_from(monkeypatch, mode, sizes, n_
 
 
 def test_out_of_fold_predictions_know_nothing_of_their_rows(monkeypatch):
-    seen, evolve = [], stacking.evolve_network
+    seen = []
+    evolve = stacking.evolve_network
     monkeypatch.setattr(
         stacking, "evolve_network", lambda *job: seen.append(job[1].examples) or evolve(*job)
     )
@@ -160,10 +161,8 @@ def test_a_bad_parameter_is_named(name, value):
 
 @pytest.mark.parametrize(("n_classes", "polish"), [(2, 0), (3, 0), (3, 5)])
 def test_the_zero_one_loss_is_the_share_of_wrong_decisions(n_classes, polish):
-    labels, settings = (
-        y if n_classes == 3 else y == y[0],
-        {"loss": "zero_one", "alpha": 0.0, "complexity_weight": 0.0},
-    )
+    labels = y if n_classes == 3 else y == y[0]
+    settings = {"loss": "zero_one", "alpha": 0.0, "complexity_weight": 0.0}
     fitted = EvolvedMLPClassifier(polish=polish, **settings, **SHORT).fit(X, labels)
     assert -fitted.history_["score"].iloc[-1] == pytest.approx(
         1 - fitted.score(X, labels), abs=1e-6

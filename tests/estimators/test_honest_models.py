@@ -59,7 +59,8 @@ def test_a_stack_learns_a_class_that_only_the_newest_rows_have(cv):
 
 
 def test_a_table_in_date_order_is_searched_by_spans_of_time_and_says_so(capsys):
-    dated, walk = X.assign(day=pd.date_range("2020", periods=600)), random.normal(size=600).cumsum()
+    dated = X.assign(day=pd.date_range("2020", periods=600))
+    walk = random.normal(size=600).cumsum()
     search = MLPRGARegressor(**FEW | {"population_size": 2, "cv": 4, "verbose": 1})
     by_time = search.fit(dated, walk).best_score_
     assert "in order of time, by 'day'" in capsys.readouterr().err
@@ -173,7 +174,9 @@ def test_a_function_is_handed_the_users_rows_and_an_estimator_of_them(table):
     "space", ["default", {"hidden_layer_sizes": (32,)}], ids=["default", "own"]
 )
 def test_a_tight_time_limit_gives_a_network_that_has_learnt_from_all_rows(space, monkeypatch):
-    table, folds, training_set = random.normal(size=(5000, 10)), [], EncodedDataset.training_set
+    table = random.normal(size=(5000, 10))
+    folds = []
+    training_set = EncodedDataset.training_set
     monkeypatch.setattr(
         EncodedDataset,
         "training_set",
@@ -196,14 +199,14 @@ def test_where_none_can_learn_in_time_the_error_says_how_long_one_needs(monkeypa
     search = MLPRGARegressor(CHEAP, time_limit=0.1, n_jobs=1, **FEW)
     with pytest.raises(TimeLimitError, match=r"needs about \d+ seconds") as caught:
         search.fit(X, VALUES)
-    assert int(re.search(r"about (\d+)", str(caught.value))[1]) >= 1 and not hasattr(
-        search, "history_"
-    )
+    assert int(re.search(r"about (\d+)", str(caught.value))[1]) >= 1
+    assert not hasattr(search, "history_")
 
 
 def test_a_slower_machine_than_was_reckoned_with_gets_cheaper_candidates(monkeypatch):
     """This one takes a millisecond for each epoch, far longer than is assumed."""
-    epochs, train = [], engine.train
+    epochs = []
+    train = engine.train
 
     def slow(network, spec, training_set, seed, halt):
         epochs.append(spec.max_iter)

@@ -34,7 +34,9 @@ def test_candidates_are_ranked_on_a_subsample_and_the_chosen_learn_from_every_ro
     kind, monkeypatch
 ):
     make = make_friedman1 if kind is MLPRGARegressor else make_classification
-    (X, y), learnt, training_set = make(4000, 10, random_state=0), {}, EncodedDataset.training_set
+    X, y = make(4000, 10, random_state=0)
+    learnt = {}
+    training_set = EncodedDataset.training_set
 
     def spy(dataset, fold, spec):
         learnt[fold, spec.learning_rate_init] = len(dataset.fold(fold).train)
@@ -92,11 +94,10 @@ def test_a_subsample_thins_each_fold_and_keeps_a_rare_class(seed, n_rare):
 
 
 def test_a_job_copies_neither_its_fold_nor_its_bins():
-    random, rows = np.random.default_rng(0), np.arange(100_000)
-    matrix, spec = (
-        random.normal(size=(len(rows), 40)).astype("f4"),
-        NetworkSpec((4,), max_iter=1, n_bins=12),
-    )
+    random = np.random.default_rng(0)
+    rows = np.arange(100_000)
+    matrix = random.normal(size=(len(rows), 40)).astype("f4")
+    spec = NetworkSpec((4,), max_iter=1, n_bins=12)
     dataset = EncodedDataset(
         matrix, rows % 2, np.ones(len(rows)), 2, [Fold(rows[100:], rows[:100])]
     )

@@ -44,10 +44,8 @@ def regressor():
 @given(st.sampled_from(["area", "lot"]), st.floats(allow_nan=False, allow_infinity=False))
 def test_no_value_carries_an_answer_far(regressor, column, value):
     answers = regressor.predict(X[:20].assign(**{column: value}))
-    assert (
-        answers.min() > PRICES.min() - np.ptp(PRICES) / 2
-        and answers.max() < PRICES.max() + np.ptp(PRICES) / 2
-    )
+    assert answers.min() > PRICES.min() - np.ptp(PRICES) / 2
+    assert answers.max() < PRICES.max() + np.ptp(PRICES) / 2
 
 
 def test_nor_do_many_together_in_any_keras_model(tmp_path):
@@ -90,11 +88,9 @@ def test_far_values_that_training_had_are_learnt():
 @pytest.mark.slow
 def test_peaks_before_christmas_and_on_each_first_are_forecast():
     days = pd.date_range("2019-01-01", "2022-12-31")
-    is_christmas, is_first, is_old = (
-        (days.month == 12) & days.day.isin(range(20, 25)),
-        days.day == 1,
-        days.year < 2022,
-    )
+    is_christmas = (days.month == 12) & days.day.isin(range(20, 25))
+    is_first = days.day == 1
+    is_old = days.year < 2022
     y = 100 + 100 * (is_christmas | is_first) + np.random.default_rng(0).normal(0, 5, len(days))
     table = pd.DataFrame({"day": days})
     answers = (
@@ -176,15 +172,15 @@ def patients(count, random):
 
 def test_where_networks_lose_to_the_mean_it_joins_the_ensemble_and_stays(tmp_path):
     random = np.random.default_rng(0)
-    (rows, y, who), (new, truth, _) = patients(100, random), patients(200, random)
+    rows, y, who = patients(100, random)
+    new, truth, _ = patients(200, random)
     with pytest.warns(NothingLearntWarning, match="always answering the mean"):
         model = MLPRGARegressor({"solver": "lbfgs", "alpha": 0}, ensemble_size=4, **FEW).fit(
             rows, y, groups=who
         )
     constant = model.ensemble_.iloc[-1]
-    assert constant["hidden_layer_sizes"] == () and model.ensemble_["share"].sum() == pytest.approx(
-        1
-    )
+    assert constant["hidden_layer_sizes"] == ()
+    assert model.ensemble_["share"].sum() == pytest.approx(1)
     assert np.std(model.predict(new) - truth) < 1.05 * np.sqrt(np.mean((truth - y.mean()) ** 2))
     mlprga.save(model, tmp_path / "model")
     again = mlprga.load(tmp_path / "model").refit(rows, y + 100, groups=who)
@@ -198,7 +194,8 @@ def test_where_networks_lose_to_the_mean_it_joins_the_ensemble_and_stays(tmp_pat
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_networks_that_learn_only_noise_give_way_to_the_priors(n_classes):
     random = np.random.default_rng(0)
-    rows, y = random.normal(size=(300, 10)), random.choice([0, 0, 0, 1, n_classes - 1], 300)
+    rows = random.normal(size=(300, 10))
+    y = random.choice([0, 0, 0, 1, n_classes - 1], 300)
     with pytest.warns(NothingLearntWarning):
         model = MLPRGAClassifier({"solver": "lbfgs", "alpha": 0}, ensemble_size=4, **FEW).fit(
             rows, y

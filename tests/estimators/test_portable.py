@@ -85,10 +85,8 @@ def test_the_json_file_has_the_codes_that_portable_inputs_gives(people, tmp_path
     X, y = people
     model = MLPRGAClassifier("paper", **SHORT).fit(X, y)
     names = model.export_keras(tmp_path / "model.keras", portable=True)
-    inputs, rows = (
-        json.loads((tmp_path / "model.json").read_text("utf-8"))["inputs"],
-        model.portable_inputs(X),
-    )
+    inputs = json.loads((tmp_path / "model.json").read_text("utf-8"))["inputs"]
+    rows = model.portable_inputs(X)
     assert list(inputs) == list(rows) == list(names.values())
     np.testing.assert_array_equal(rows["town"], X["town"].map(inputs["town"]["codes"]))
     assert all(

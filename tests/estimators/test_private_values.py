@@ -86,8 +86,6 @@ def test_the_portable_export_lists_them_and_says_so(tmp_path, capsys):
     export = ["export", str(tmp_path), "--portable", "--overwrite"]
     assert main(export) == 0 and "only by their hashes" in capsys.readouterr().err
     assert [listed()["hashed_codes"][str(hash_of(text))] for text in X["email"]] == codes
-    assert (
-        main([*export, "--data", str(tmp_path / "t.csv")]) == 0
-        and "in the clear" in capsys.readouterr().err
-    )
+    assert main([*export, "--data", str(tmp_path / "t.csv")]) == 0
+    assert "in the clear" in capsys.readouterr().err
     assert X["email"].map(listed()["codes"]).tolist() == codes

@@ -62,7 +62,8 @@ def by_shap(model, rows, background):
 def test_on_a_small_table_the_values_are_shaps_exact_ones(kind):
     X, y = table(300, 2)
     model = fitted(kind, X, y)
-    ours, theirs = model.explain(X[:3], background=X[50:70]), by_shap(model, X[:3], X[50:70])
+    ours = model.explain(X[:3], background=X[50:70])
+    theirs = by_shap(model, X[:3], X[50:70])
     np.testing.assert_allclose(ours, theirs.values, atol=1e-5)
     assert ours.attrs["base_value"] == pytest.approx(theirs.base_values[0])
 
@@ -70,7 +71,8 @@ def test_on_a_small_table_the_values_are_shaps_exact_ones(kind):
 def test_on_a_wider_table_they_are_close():
     X, y = table(300, 7)
     model = fitted(MLPRGAClassifier, X, y)
-    ours, theirs = model.explain(X[:2], background=X[50:60]), by_shap(model, X[:2], X[50:60]).values
+    ours = model.explain(X[:2], background=X[50:60])
+    theirs = by_shap(model, X[:2], X[50:60]).values
     assert np.abs(ours.to_numpy() - theirs).max() < 0.03 * np.abs(theirs).max()
 
 
@@ -83,11 +85,9 @@ def test_reasons_add_up_to_the_prediction_also_after_loading(kind, people, tmp_p
     model = kind(**SHORT).fit(X, X["height"] * 1000 if kind is MLPRGARegressor else y)
     mlprga.save(model, tmp_path / "model")
     reasons = mlprga.load(tmp_path / "model").explain(X[::30])
-    assert (
-        list(reasons) == list(X)
-        and reasons.index.equals(X.index[::30])
-        and not reasons["planet"].any()
-    )
+    assert list(reasons) == list(X)
+    assert reasons.index.equals(X.index[::30])
+    assert not reasons["planet"].any()
     np.testing.assert_allclose(
         reasons.sum(axis=1) + reasons.attrs["base_value"], answers(model, X[::30]), rtol=1e-9
     )
@@ -103,7 +103,8 @@ def test_reasons_add_up_to_the_prediction_also_after_loading(kind, people, tmp_p
 def test_with_more_classes_each_row_is_explained_for_its_own(people):
     X = people[0]
     model = MLPRGAClassifier(**SHORT).fit(X, X["town"])
-    reasons, probabilities = model.explain(X[:6]), model.predict_proba(X[:6])
+    reasons = model.explain(X[:6])
+    probabilities = model.predict_proba(X[:6])
     bases = pd.Series(model.predict(X[:6])).map(reasons.attrs["base_value"])
     np.testing.assert_allclose(reasons.sum(axis=1) + bases, probabilities.max(axis=1))
     for_ayr = model.explain(X[:6], "Ayr")
@@ -123,7 +124,8 @@ def test_a_model_file_holds_none_of_its_training_rows(tmp_path):
 
 
 def test_a_model_of_the_first_release_gives_reasons_too(people):
-    model, X = mlprga.load(Path(__file__).parent / "saved" / "default-1.mlprga"), people[0][:3]
+    model = mlprga.load(Path(__file__).parent / "saved" / "default-1.mlprga")
+    X = people[0][:3]
     reasons = model.explain(X)
     np.testing.assert_allclose(reasons.sum(axis=1) + reasons.attrs["base_value"], answers(model, X))
 

@@ -26,7 +26,8 @@ FEW = {"population_size": 4, "n_generations": 0, "cv": 3, "random_state": 0, "ve
 def shops(n_rows, n_shops, strength=1.5):
     """The rows, their labels, and the true logits."""
     random = np.random.default_rng(0)
-    codes, other = random.integers(n_shops, size=n_rows), random.normal(size=n_rows)
+    codes = random.integers(n_shops, size=n_rows)
+    other = random.normal(size=n_rows)
     logits = strength * random.normal(size=n_shops)[codes] + 0.5 * other
     X = pd.DataFrame({"shop": [f"S{code}" for code in codes], "other": other})
     return (
@@ -39,7 +40,8 @@ def shops(n_rows, n_shops, strength=1.5):
 def messages(n_rows, n_classes=2):
     """Each class favours some of the rarer among 3,000 words."""
     random = np.random.default_rng(0)
-    labels, usual = random.integers(n_classes, size=n_rows), 1 / np.arange(1, 3001)
+    labels = random.integers(n_classes, size=n_rows)
+    usual = 1 / np.arange(1, 3001)
     favoured = usual * np.exp(1.2 * random.normal(size=(n_classes, 3000)) * (np.arange(3000) > 100))
     words = [
         random.choice(3000, random.integers(5, 30), p=favoured[label] / favoured[label].sum())
@@ -71,7 +73,8 @@ def test_where_there_is_nothing_to_learn_no_target_leaks(rows):
     }.get(rows, shops(1500, 500)[0][["shop"]])
     y = np.random.default_rng(1).integers(2, size=1500)
     if rows == "doubled":
-        X, y = pd.concat([X.assign(tag=np.arange(1500) / 7)] * 2), np.tile(y, 2)
+        X = pd.concat([X.assign(tag=np.arange(1500) / 7)] * 2)
+        y = np.tile(y, 2)
     search = MLPRGAClassifier(**FEW).fit(X, y)
     assert search.best_score_ == pytest.approx(np.log(0.5), abs=0.02)
     assert (
@@ -91,11 +94,9 @@ def test_text_comes_within_three_points_of_logistic_regression(n_classes, form):
 
 def test_ridge_is_scikit_learns():
     random = np.random.default_rng(0)
-    inputs, targets, weights = (
-        sparse.random(80, 30, 0.2, "csr", random_state=0),
-        random.normal(size=(80, 3)),
-        random.random(80),
-    )
+    inputs = sparse.random(80, 30, 0.2, "csr", random_state=0)
+    targets = random.normal(size=(80, 3))
+    weights = random.random(80)
     theirs = Ridge(0.7, fit_intercept=False).fit(inputs.toarray(), targets, weights).coef_.T
     np.testing.assert_allclose(
         _ridge(sparse.csr_array(inputs), targets, weights), theirs, atol=5e-3
@@ -155,10 +156,8 @@ def test_all_of_it_is_saved_and_exported(estimator, tmp_path):
     mlprga.save(search, tmp_path / "model")
     expected = getattr(search, answer)(new)
     np.testing.assert_array_equal(getattr(mlprga.load(tmp_path / "model"), answer)(new), expected)
-    names, model = (
-        search.export_keras(tmp_path / "model.keras"),
-        keras.models.load_model(tmp_path / "model.keras"),
-    )
+    names = search.export_keras(tmp_path / "model.keras")
+    model = keras.models.load_model(tmp_path / "model.keras")
     rows = {
         name: tf.constant(
             new[column] if column == "other" else new[column].fillna("").tolist(),
@@ -170,7 +169,8 @@ def test_all_of_it_is_saved_and_exported(estimator, tmp_path):
 
 
 def test_a_sparse_matrix_and_its_dense_form_are_read_alike(tmp_path):
-    X, y = sparse.random(300, 1200, 0.01, "csr", random_state=0), np.arange(300) / 9
+    X = sparse.random(300, 1200, 0.01, "csr", random_state=0)
+    y = np.arange(300) / 9
     for given in (X.tocoo(), X.toarray()):  # noqa: F402
         search = MLPRGARegressor({"hidden_layer_sizes": (4,), "max_iter": 2}, **FEW).fit(given, y)
         np.testing.assert_allclose(search.predict(X), search.predict(X.toarray()), rtol=1e-5)

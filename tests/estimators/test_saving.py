@@ -51,7 +51,8 @@ def outputs(model, X):
 
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_everything_comes_back(people, tmp_path, name):
-    X, fitted = people[0], fit(name, *people)
+    X = people[0]
+    fitted = fit(name, *people)
     mlprga.save(fitted, tmp_path / "model")
     loaded = mlprga.load(tmp_path / "model")
     np.testing.assert_array_equal(outputs(loaded, X), outputs(fitted, X))
@@ -67,10 +68,8 @@ def test_everything_comes_back(people, tmp_path, name):
 @pytest.mark.parametrize("name", ["default", "paper", "regressor", "network", "stack"])
 def test_files_of_format_1_still_open_and_can_be_saved_again(people, name, tmp_path):
     """They and their answers were written by commit 926acde."""
-    expected, loaded = (
-        json.loads((KEPT / "answers.json").read_text())[name],
-        mlprga.load(KEPT / f"{name}-1.mlprga"),
-    )
+    expected = json.loads((KEPT / "answers.json").read_text())[name]
+    loaded = mlprga.load(KEPT / f"{name}-1.mlprga")
     mlprga.save(loaded, tmp_path / "again")
     for model in (loaded, again := mlprga.load(tmp_path / "again")):
         np.testing.assert_allclose(outputs(model, people[0][::30]), expected, atol=1e-6)
@@ -84,10 +83,8 @@ def test_files_of_format_1_still_open_and_can_be_saved_again(people, name, tmp_p
 @pytest.mark.parametrize("name", ["regressor", "network"])
 def test_files_of_format_2_answer_as_they_did(name, tmp_path):
     """Commit 8600b93 wrote them and their answers. To it, 50:09 was hours and 1.5K had a unit."""
-    expected, loaded = (
-        json.loads((KEPT / "answers-2.json").read_text())[name],
-        mlprga.load(KEPT / f"{name}-2.mlprga"),
-    )
+    expected = json.loads((KEPT / "answers-2.json").read_text())[name]
+    loaded = mlprga.load(KEPT / f"{name}-2.mlprga")
     X = runpy.run_path(str(KEPT.with_name("released_rows.py")))["released_rows"]()[0][:12]
     X = X.assign(shop=X["shop"].mask(X.index == 9, "SHOP-9"))
     mlprga.save(loaded, tmp_path / "again")
@@ -129,11 +126,9 @@ def test_refit_needs_no_algorithm_that_could_not_be_saved(people, tmp_path):
 def test_the_settings_in_a_file_of_format_1_come_back():
     regressor, paper = (mlprga.load(KEPT / f"{name}-1.mlprga") for name in ("regressor", "paper"))
     assert regressor.space["hidden_layer_sizes"] == [mlprga.Integer(2, 6), mlprga.Integer(-2, 4)]
-    assert (
-        regressor.algorithm == ODMA(noise=0.1)
-        and "KFold" in regressor.cv.was
-        and "make_scorer" in regressor.scoring_.was
-    )
+    assert regressor.algorithm == ODMA(noise=0.1)
+    assert "KFold" in regressor.cv.was
+    assert "make_scorer" in regressor.scoring_.was
     assert len(regressor.logbook_) == 2 and regressor.pareto_model(0).built
     assert paper.space == PAPER_SPACE and preset_of(paper.space).name == "paper"
 
@@ -183,7 +178,8 @@ def test_a_failed_save_leaves_the_old_file(people, tmp_path, monkeypatch):
 
 @given(st.floats(0, 0.999))
 def test_a_cut_off_file(tmp_path_factory, share):
-    whole, path = (KEPT / "stack-1.mlprga").read_bytes(), tmp_path_factory.mktemp("cut") / "model"
+    whole = (KEPT / "stack-1.mlprga").read_bytes()
+    path = tmp_path_factory.mktemp("cut") / "model"
     path.write_bytes(whole[: int(share * len(whole))])
     with pytest.raises(ValueError, match="cut off"):
         mlprga.load(path)
@@ -251,7 +247,8 @@ def test_the_export_takes_raw_columns_with_only_tensorflow_and_as_a_saved_model(
         height=X["height"].mask(X.index % 2 == 0),
         joined=X["joined"] + pd.Timedelta(days=4000),
     )
-    new.loc[5, "joined"], new.loc[10, "shop/é $"] = pd.NaT, "new shop"
+    new.loc[5, "joined"] = pd.NaT
+    new.loc[10, "shop/é $"] = "new shop"
     raw = new.assign(
         joined=(new["joined"] - pd.Timestamp(0)).dt.total_seconds(),
         size=new["size"].astype(str),

@@ -40,7 +40,8 @@ def test_the_engine_takes_the_same_steps_as_keras(n_classes, loss, solver):
     from mlprga.engines import keras_engine
 
     random = np.random.default_rng(0)
-    inputs, targets = random.normal(size=(300, 5)), random.normal(size=(300, 3))
+    inputs = random.normal(size=(300, 5))
+    targets = random.normal(size=(300, 3))
     rows = Examples(
         *(
             each.astype("f4")
@@ -59,12 +60,13 @@ def test_values_in_very_different_units_are_learnt_alike(tmp_path):
     mlprga.save(
         MLPRGARegressor(**SHORT).fit(X[:600], y[:600]).refit(X[:800], y[:800]), tmp_path / "model"
     )
-    model, X, y = mlprga.load(tmp_path / "model"), X[800:], y[800:].to_numpy()
-    predictions, ends = model.predict(X), model.predict_interval(X)
-    assert (
-        r2_score(y, predictions, multioutput="raw_values").min() > 0.9
-        and predictions[:, 0].min() >= 0
-    )
+    model = mlprga.load(tmp_path / "model")
+    X = X[800:]
+    y = y[800:].to_numpy()
+    predictions = model.predict(X)
+    ends = model.predict_interval(X)
+    assert r2_score(y, predictions, multioutput="raw_values").min() > 0.9
+    assert predictions[:, 0].min() >= 0
     np.testing.assert_allclose(
         ((ends[..., 0] <= y) & (y <= ends[..., 1])).mean(axis=0), 0.9, atol=0.07
     )
@@ -86,7 +88,8 @@ def test_labels_are_answered_as_by_mlp_classifier_and_as_well():
         log_loss(y[500:].ravel(), each.predict_proba(X[500:]).ravel()) for each in (ours, theirs)
     ]
     assert losses[0] < 1.05 * losses[1] and ours.classes_.tolist() == theirs.classes_.tolist()
-    probabilities, thresholds = ours.predict_proba(X), [0.1, 0.5, 0.5, 0.9]
+    probabilities = ours.predict_proba(X)
+    thresholds = [0.1, 0.5, 0.5, 0.9]
     np.testing.assert_array_equal(ours.predict(X), probabilities > 0.5)
     np.testing.assert_array_equal(
         ours.set_params(threshold=thresholds).predict(X), probabilities >= thresholds
@@ -106,29 +109,25 @@ def test_labels_in_words_with_scikit_learns_scores(scoring):
 def test_the_positive_value_can_be_chosen_and_targets_are_found_by_name():
     X, y = labels()
     words = pd.DataFrame(np.where(y[:, :2], "ja", "nein"), columns=["Fieber", "Husten"])
-    model, turned = (
-        MLPRGAClassifier(pos_label="ja", **SHORT).fit(X, words),
-        words[["Husten", "Fieber"]],
-    )
+    model = MLPRGAClassifier(pos_label="ja", **SHORT).fit(X, words)
+    turned = words[["Husten", "Fieber"]]
     np.testing.assert_allclose(
         model.predict_proba(X).mean(axis=0), y[:, :2].mean(axis=0), atol=0.05
     )
-    assert model.score(X, turned) == model.score(X, words) and model.refit(
-        X, turned
-    ).target_names_ == list(words)
+    assert model.score(X, turned) == model.score(X, words)
+    assert model.refit(X, turned).target_names_ == list(words)
     result = evaluate(MLPRGAClassifier(**SHORT), X, words, cv=2, positive="ja", n_jobs=1, verbose=0)
     assert result.summary["auc"].drop("majority class").min() > 0.7
 
 
 def test_evaluate_gives_the_mean_over_the_labels():
-    (X, y), folds = labels(), KFold(2)
+    X, y = labels()
+    folds = KFold(2)
     model = MLPRGAClassifier(**SHORT)
     result = evaluate(model, X, y, cv=folds, n_jobs=1, verbose=0)
     expected = f1_score(y, cross_val_predict(model, X, y, cv=folds), average="macro")
-    assert (
-        result.summary.loc["mlprga", "f1"] == pytest.approx(expected, abs=0.01)
-        and len(result.summary) == 4
-    )
+    assert result.summary.loc["mlprga", "f1"] == pytest.approx(expected, abs=0.01)
+    assert len(result.summary) == 4
 
 
 def test_what_does_not_take_several_says_so():

@@ -35,7 +35,8 @@ def search(space="paper", **settings):
 @pytest.fixture
 def trainings(monkeypatch):
     """The examples of every network that gets trained."""
-    seen, train = [], engine.train
+    seen = []
+    train = engine.train
     monkeypatch.setattr(
         engine, "train", lambda *job: seen.append(job[2].examples(job[2].rows)) or train(*job)
     )
@@ -68,7 +69,8 @@ def test_equal_networks_are_trained_once_and_the_winner_on_all_rows(trainings):
 
 @pytest.mark.parametrize("scaling", [{}, {"scaling": "robust", "n_bins": 4}])
 def test_held_out_rows_have_no_part_in_filling_or_scaling(trainings, scaling):
-    train, test = np.arange(0, 150, 2), np.arange(1, 150, 2)
+    train = np.arange(0, 150, 2)
+    test = np.arange(1, 150, 2)
     gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
     shifted = gappy.copy()
     shifted[test] = shifted[test] * 7 + 3
@@ -93,10 +95,8 @@ def test_any_splitter(cv):
 @pytest.mark.parametrize("cv", [4, GroupKFold(4)])
 def test_groups_keep_twins_from_scoring_each_other(cv):
     random = np.random.default_rng(0)
-    noise, labels = (
-        random.normal(size=(60, 20)).repeat(4, axis=0),
-        random.integers(2, size=60).repeat(4),
-    )
+    noise = random.normal(size=(60, 20)).repeat(4, axis=0)
+    labels = random.integers(2, size=60).repeat(4)
     noise += random.normal(0, 0.01, noise.shape)  # exact copies would be found without groups
     space = {**FIXED, "hidden_layer_sizes": (20,)}
     assert search(space).fit(noise, labels).best_score_ > 0.95

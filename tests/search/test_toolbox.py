@@ -12,7 +12,8 @@ QUIET = {"cv": 3, "random_state": 0, "verbose": 0}
 
 
 def test_fit_runs_through_the_registered_functions(monkeypatch):
-    calls, register = set(), base.Toolbox.register
+    calls = set()
+    register = base.Toolbox.register
 
     def watched(toolbox, alias, function, /, *arguments, **options):
         register(
@@ -32,7 +33,8 @@ def test_evaluate_gives_the_scores_of_fit_one_at_a_time_or_all_at_once():
     search = MLPRGAClassifier(
         "paper", population_size=5, n_generations=0, scoring="neg_log_loss", **QUIET
     )
-    one_by_one, at_once = search.toolbox(X, y), search.toolbox(X, y)
+    one_by_one = search.toolbox(X, y)
+    at_once = search.toolbox(X, y)
     expected = [(score,) for score in search.fit(X, y).history_["score"]]
     assert list(map(one_by_one.evaluate, one_by_one.population(5))) == expected
     assert at_once.map(at_once.evaluate, at_once.population(5)) == expected
@@ -42,7 +44,8 @@ def test_evaluate_gives_the_scores_of_fit_one_at_a_time_or_all_at_once():
 def test_decode_gives_the_sequential_that_the_genes_describe():
     toolbox = MLPRGAClassifier("paper", **QUIET).toolbox(X, y)
     genes = [0.3, 0.6, 0.5, 1.0, 0.5, 1.0, 0.0, 0.34]  # 8 and 4 units of ReLU, by L-BFGS
-    untrained, trained = toolbox.decode(genes), toolbox.decode(genes, trained=True)
+    untrained = toolbox.decode(genes)
+    trained = toolbox.decode(genes, trained=True)
     dense = [
         layer.get_config() for layer in untrained.layers if isinstance(layer, keras.layers.Dense)
     ]
@@ -76,14 +79,11 @@ def test_deaps_own_loop_runs_on_it_and_a_diverging_network_never_wins(monkeypatc
         "alpha": Real(0.5, 1),
         "learning_rate_init": Choice(0.1, 1e9),
     }
-    toolbox, best = (
-        MLPRGAClassifier(space, algorithm="pso", **QUIET).toolbox(X, y),
-        tools.HallOfFame(1),
-    )
+    toolbox = MLPRGAClassifier(space, algorithm="pso", **QUIET).toolbox(X, y)
+    best = tools.HallOfFame(1)
     algorithms.eaSimple(
         toolbox.population(8), toolbox, 0.9, 0.5, ngen=2, halloffame=best, verbose=False
     )
-    assert toolbox.describe(best[0])["learning_rate_init"] == 0.1 and toolbox.evaluate(
-        [0.5, 1.0]
-    ) == (-np.inf,)
+    assert toolbox.describe(best[0])["learning_rate_init"] == 0.1
+    assert toolbox.evaluate([0.5, 1.0]) == (-np.inf,)
     assert best[0].fitness.values == pytest.approx(toolbox.evaluate(best[0]))
