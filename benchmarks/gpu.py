@@ -20,7 +20,7 @@ from mlprga.engines.jobs import Job, untrained
 from mlprga.evolution import RandomSearch
 from mlprga.networks.network import from_logits
 from mlprga.networks.spec import NetworkSpec
-from mlprga.search.budget import Budget, share_of_one
+from mlprga.search.budget import Budget, work_per_candidate
 from mlprga.search.space import Space, TargetKind
 from mlprga.tables.folds.dependence import Dependence
 from mlprga.tables.folds.splitting import k_folds
@@ -39,7 +39,7 @@ def first_generation():
     """The jobs of a default search with a population of 30."""
     space = Space("default", TargetKind())
     dataset = new_problem()
-    budget = Budget(dataset, per_candidate=share_of_one(dataset))
+    budget = Budget(dataset, per_candidate=work_per_candidate(dataset))
     genes = RandomSearch().start(space.bounds, 30, 0, space.starts).ask()
     specs = [NetworkSpec(**budget.fit_in(space.decode(row))).canonical() for row in genes.tolist()]
     return [

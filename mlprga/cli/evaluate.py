@@ -3,14 +3,14 @@
 from argparse import Namespace
 from dataclasses import replace
 
-from mlprga.cli.inputs import read_inputs
+from mlprga.cli.inputs import read_problem
 from mlprga.evaluation.nested import ON_TIME, evaluate
 from mlprga.search.deadlines import TimeLimitError
 
 
 def run(options: Namespace) -> None:
     """Print the scores, with notes that name the command's options rather than Python's."""
-    data = read_inputs(options)
+    data = read_problem(options)
     data.describe()
     try:
         result = evaluate(

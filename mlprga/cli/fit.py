@@ -15,7 +15,7 @@ from mlprga.atomic import replacing
 from mlprga.cli import folder as files
 from mlprga.cli.arguments import MODEL, PORTABLE
 from mlprga.cli.export import write_keras
-from mlprga.cli.inputs import Inputs, read_inputs
+from mlprga.cli.inputs import Problem, read_problem
 from mlprga.estimators.fitting import ColumnLeftOutWarning
 from mlprga.estimators.saving import as_trained_on_file, save
 from mlprga.evaluation import findings, markup, report
@@ -44,7 +44,7 @@ _ON_TIME = (
 
 def run(options: Namespace) -> None:
     """Train a model on the file `options.data`, and write it and its report to a folder."""
-    data = read_inputs(options)
+    data = read_problem(options)
     folder = options.out or Path(f"{Path(options.data.removesuffix('.gz')).stem}-run")
     with files.taken_over(folder, Path(options.data), options.overwrite):
         data.describe()
@@ -64,7 +64,7 @@ def run(options: Namespace) -> None:
 
 
 def _test_and_train(
-    data: Inputs, options: Namespace, notes: list[str], folder: Path
+    data: Problem, options: Namespace, notes: list[str], folder: Path
 ) -> list[Holdout]:
     """Search, test and print the result, and then train on all rows. Return each target's test."""
     estimator = data.estimator
@@ -89,7 +89,7 @@ def _test_and_train(
     return held_out
 
 
-def _split(data: Inputs, seed: int) -> Split:
+def _split(data: Problem, seed: int) -> Split:
     """Return the rows to search on and to hold back. In an order of time, those are the latest."""
     order = data.dependence.order
     if order:
@@ -99,7 +99,7 @@ def _split(data: Inputs, seed: int) -> Split:
 
 def _learn(
     method: Callable[..., Any],
-    data: Inputs,
+    data: Problem,
     rows: np.ndarray,
     checkpoint: Path,
     seconds: float | None,
@@ -130,7 +130,7 @@ def _learn(
 
 
 @contextmanager
-def _saved_if_stopped(data: Inputs, folder: Path) -> Iterator[None]:
+def _saved_if_stopped(data: Problem, folder: Path) -> Iterator[None]:
     """After Ctrl-C, save any model that the estimator has so far, and say how to go on."""
     try:
         yield
@@ -160,7 +160,7 @@ def _describe_model(model: Any) -> None:
 
 
 def _write_report(
-    model: Any, data: Inputs, held_out: list[Holdout], notes: list[str], title: str, folder: Path
+    model: Any, data: Problem, held_out: list[Holdout], notes: list[str], title: str, folder: Path
 ) -> None:
     model_path = (folder / MODEL).as_posix()
     page = report.page(title, data.summary, data.columns, model, held_out, notes, model_path)

@@ -36,7 +36,7 @@ _CLASSIFIERS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class Problem:
     """Everything that `mlprga fit` and `mlprga evaluate` work from, read and checked."""
 
     X: pd.DataFrame  # the features, already parsed into numbers, dates and categories
@@ -71,7 +71,7 @@ class Inputs:
         ]
 
 
-def read_inputs(options: Namespace) -> Inputs:
+def read_problem(options: Namespace) -> Problem:
     """Read the table that the options name, give each column its role, and make the estimator."""
     cells, targets, usual_positive = _read_table(options)
     frame = cells.frame
@@ -109,7 +109,7 @@ def read_inputs(options: Namespace) -> Inputs:
     parsed = {name: each for name, each in set_aside.items() if isinstance(each, Inferred)}
     order = _time_order(options, cells, X, parsed)
     dependence = replace(Dependence.of(X, task.targets, schema, groups, None), order=order)
-    return Inputs(
+    return Problem(
         X=X,
         y=target.y,
         weights=weights,

@@ -15,7 +15,7 @@ from mlprga.tables.files.reading import Cells, read_cells
 class SavedModel:
     """The `estimator` of a model file, and the `layout` of the file that it was trained on.
 
-    The layout is `Inputs.reading`. It is empty for a model that was trained in Python.
+    The layout is `Problem.reading`. It is empty for a model that was trained in Python.
     """
 
     def __init__(self, path: Path) -> None:

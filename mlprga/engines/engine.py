@@ -1,4 +1,4 @@
-"""An engine takes (description, fold, seed) jobs and returns trained models with held-out predictions."""
+"""An engine takes jobs, and returns trained models with their held-out predictions."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -20,14 +20,18 @@ from mlprga.networks.spec import NetworkSpec
 
 
 class Engine:
-    """Trains a network per job, "cpu" or "keras". Its workers last for the outermost `with` block."""
+    """Trains one network for each job, with the `train` of `cpu/cpu_engine` or `keras_engine`.
+
+    Its workers last for the outermost `with` block.
+    """
 
     def __init__(self, name: str, dataset: EncodedDataset, n_jobs: int | None) -> None:
-        self.name, self.dataset = name, dataset
-        self._trainer = import_module(
-            f"mlprga.engines.{'keras_engine' if name == 'keras' else 'cpu.cpu_engine'}"
-        ).train
-        self._n_jobs, self._depth = n_jobs, 0
+        self.name = name
+        self.dataset = dataset
+        module = "keras_engine" if name == "keras" else "cpu.cpu_engine"
+        self._train = import_module(f"mlprga.engines.{module}").train  # Keras is slow to import
+        self._n_jobs = n_jobs
+        self._depth = 0  # of `with` blocks
 
     def __enter__(self) -> Self:
         if not self._depth:
@@ -48,27 +52,30 @@ class Engine:
         if self.name == "keras" and not workers.is_cluster:
             workers = Workers(self.dataset, 1, "threading")  # Keras has threads of its own
         self.workers = stack.enter_context(workers)
-        self.halt = workers.new_halt()
+        self.renew_halt()
         stack.callback(lambda: self.halt.set())
 
     def __str__(self) -> str:
-        return f"{self.name} engine" + (
-            f", {self.workers.count} Dask threads" if self.workers.is_cluster else ""
-        )
+        threads = f", {self.workers.count} Dask threads" if self.workers.is_cluster else ""
+        return f"{self.name} engine{threads}"
+
+    def renew_halt(self) -> Halt:
+        """Make and return a new flag that stops the jobs that are run from now on."""
+        self.halt = self.workers.new_halt()
+        return self.halt
 
     def warm_up(self, solvers: set[str]) -> None:
-        """Compile or load the solvers now, since that cannot be halted."""
-        training_set = TrainingSet.of(
-            Examples(np.zeros((2, 1), "f4"), np.zeros(2, "f4"), np.ones(2, "f4"))
-        )
-        for spec in (NetworkSpec((1,), solver=solver, max_iter=1) for solver in solvers):
-            self._trainer(initial_network(spec, 1, 2, 0), spec, training_set, 0, Halt())
+        """Train a tiny network with each solver, which loads the code. That cannot be halted."""
+        examples = Examples(np.zeros((2, 1), "f4"), np.zeros(2, "f4"), np.ones(2, "f4"))
+        for solver in solvers:
+            spec = NetworkSpec((1,), solver=solver, max_iter=1)
+            self._train(initial_network(spec, 1, 2, 0), spec, TrainingSet.of(examples), 0, Halt())
 
     def run(
         self, jobs: Sequence[Job], known: Known = lambda job: None
     ) -> Iterator[tuple[Job, Trained]]:
-        """Results as they come."""
-        tasks = [partial(run_job, self._trainer, job, known(job), self.halt) for job in jobs]
+        """Run the jobs side by side, and yield each with its result as it ends."""
+        tasks = [partial(run_job, self._train, job, known(job), self.halt) for job in jobs]
         for job, trained in self.workers.run(tasks):
             scaler = self.dataset.scaler(job.fold, job.spec, made=trained.model.scaler)
             yield job, trained._replace(model=Model(scaler, trained.model.network))

@@ -1,7 +1,6 @@
 """The `keras` engine: the definition of what training means, and the slow path."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import keras
@@ -10,8 +9,8 @@ from keras import ops
 from scipy.optimize import minimize
 
 from mlprga.engines.backend import result_and_gradient
-from mlprga.engines.cpu.maths import shuffle
-from mlprga.engines.schedule import after_epoch, rate_at, schedule_for
+from mlprga.engines.cpu.driver import shuffle
+from mlprga.engines.schedule import after_epoch, before_first_epoch, rate_at, schedule_for
 from mlprga.engines.training_set import Halt, TrainingSet
 from mlprga.networks.keras_layers import layers_to_logits
 from mlprga.networks.keras_settings import stock_settings
@@ -25,36 +24,35 @@ from mlprga.networks.spec import (
     NetworkSpec,
 )
 
-Objective = Callable[[Any, Any], Any]
+Objective = Callable[[Any, Any], Any]  # of a batch's truth (see `_batch`) and its logits
 
 
 @stock_settings()
 def train(
     network: Network, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt
 ) -> int:
-    """Train `network.weights` in place and return the iterations run."""
-    layers = layers_to_logits(
-        network, dropout_seed=seed
-    )  # no output function: losses are exact only from logits
+    """Train `network.weights` in place, and return the iterations run."""
+    # There is no output function, since losses are exact only from logits.
+    layers = layers_to_logits(network, dropout_seed=seed)
     model = keras.Sequential([keras.Input((network.n_inputs,)), *layers])
     objective = _objective(model, network, spec, len(training_set.rows))
     if spec.solver == "lbfgs":
         check_for_lbfgs(network)
-        iterations = _minimise(
-            model, objective, spec, _batch(training_set, training_set.rows), halt
-        )
+        iterations = _minimise(model, objective, spec, training_set, halt)
     else:
         model.compile(_optimizer(spec), objective, jit_compile=keras.backend.backend() == "jax")
         iterations = _descend(model, spec, training_set, seed, halt)
-    statistics = [weight for layer in layers for weight in layer.non_trainable_weights]
-    network.weights[:] = _flat([*model.trainable_weights, *statistics])
+    network.weights[:] = _flat([*model.trainable_weights, *model.non_trainable_weights])
     return iterations
 
 
 def _batch(training_set: TrainingSet, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weights ride with the targets: Keras's `sample_weight` would multiply the penalty too."""
-    inputs, *truth = training_set.examples(rows)
-    return inputs, np.column_stack(truth)
+    """The rows' inputs and their truth: the targets, and then a column of row weights.
+
+    Given as `sample_weight`, those would multiply the penalty too.
+    """
+    inputs, targets, weights = training_set.examples(rows)
+    return inputs, np.column_stack([targets, weights])
 
 
 def _flat(arrays: list[Any]) -> np.ndarray:
@@ -62,25 +60,28 @@ def _flat(arrays: list[Any]) -> np.ndarray:
 
 
 def _row_losses(targets: Any, logits: Any, network: Network, spec: NetworkSpec) -> Any:
-    """`targets` has a column for each target."""
-    binary = network.output != "softmax"
-    wanted = (
-        targets if binary else ops.one_hot(ops.cast(targets[:, 0], "int32"), network.widths[-1])
-    )
+    """Each row's loss. `targets` has a column for each target, or one of class numbers."""
+    is_softmax = network.output == "softmax"
+    if is_softmax:
+        targets = ops.one_hot(ops.cast(targets[:, 0], "int32"), network.widths[-1])
     activation = {"identity": "linear", "multilabel": "sigmoid"}.get(network.output, network.output)
-    errors = keras.activations.get(activation)(logits) - wanted
-    if spec.loss == "squared_error":  # Eq. 11
+    errors = keras.activations.get(activation)(logits) - targets
+    if spec.loss == "squared_error":  # Eq. 11 of the first paper
         return 0.5 * ops.sum(ops.square(errors), axis=1)
     if spec.loss == "absolute_error":
-        return ops.sum(ops.abs(errors), axis=1) / (1 if binary else 2)
-    if binary:  # summed over the labels, as in `MLPClassifier`
-        return ops.sum(ops.binary_crossentropy(wanted, logits, from_logits=True), axis=1)
-    return keras.losses.categorical_crossentropy(wanted, logits, from_logits=True)
+        return ops.sum(ops.abs(errors), axis=1) / (2 if is_softmax else 1)
+    if spec.loss != "log_loss":
+        raise ValueError(f"The keras engine does not know the loss {spec.loss!r}.")
+    if is_softmax:
+        return keras.losses.categorical_crossentropy(targets, logits, from_logits=True)
+    # It is summed over the labels, as in `MLPClassifier`.
+    return ops.sum(ops.binary_crossentropy(targets, logits, from_logits=True), axis=1)
 
 
 def _objective(
     model: keras.Sequential, network: Network, spec: NetworkSpec, n_rows: int
 ) -> Objective:
+    """The weighted mean loss of a batch, with the L2 penalty and the group lasso."""
     kernels = [layer.kernel for layer in model.layers if isinstance(layer, keras.layers.Dense)]
 
     def objective(truth: Any, logits: Any) -> Any:
@@ -94,27 +95,29 @@ def _objective(
 
 
 def _optimizer(spec: NetworkSpec) -> keras.optimizers.Optimizer:
-    """`_descend` sets its learning rate."""
-    decay = float(spec.weight_decay) or None
+    """The Keras optimizer for a solver. `_descend` sets its learning rate at each step."""
+    shared = {"learning_rate": 0.0, "weight_decay": float(spec.weight_decay) or None}
     if spec.solver == "adam":
-        return keras.optimizers.Adam(
-            0.0, ADAM_BETA_1, float(spec.beta_2), ADAM_EPSILON, weight_decay=decay
-        )
+        betas = {"beta_1": ADAM_BETA_1, "beta_2": float(spec.beta_2)}
+        return keras.optimizers.Adam(epsilon=ADAM_EPSILON, **betas, **shared)
     if spec.solver == "rmsprop":
-        return keras.optimizers.RMSprop(
-            0.0, RMSPROP_RHO, epsilon=RMSPROP_EPSILON, weight_decay=decay
-        )
+        return keras.optimizers.RMSprop(rho=RMSPROP_RHO, epsilon=RMSPROP_EPSILON, **shared)
     if spec.solver == "sgd":
-        return keras.optimizers.SGD(0.0, float(spec.momentum), nesterov=True, weight_decay=decay)
+        return keras.optimizers.SGD(momentum=float(spec.momentum), nesterov=True, **shared)
     raise ValueError(f"The keras engine does not know the solver {spec.solver!r}.")
 
 
 def _descend(
     model: keras.Model, spec: NetworkSpec, training_set: TrainingSet, seed: int, halt: Halt
 ) -> int:
-    order, stream = training_set.rows.astype(np.int64), np.array([seed], np.uint64)
-    (schedule, standing), epoch, step = schedule_for(spec, len(order)), 0, 0
-    while not standing.is_over:
+    """Train on mini-batches, the same ones as the cpu engine takes. Return the epochs run."""
+    order = training_set.rows.astype(np.int64)
+    stream = np.array([seed], np.int64)
+    schedule = schedule_for(spec, len(order))
+    state = before_first_epoch(schedule)
+    epoch = 0
+    step = 0
+    while not state.is_over:
         epoch += 1
         shuffle(order, stream)
         loss = 0.0
@@ -122,15 +125,14 @@ def _descend(
             if halt:
                 return epoch
             step += 1
-            model.optimizer.learning_rate = rate_at(schedule, standing, step)
+            model.optimizer.learning_rate = rate_at(schedule, state, step)
             model.reset_metrics()
-            loss += (
-                float(model.train_on_batch(*_batch(training_set, rows))) * len(rows) / len(order)
-            )
+            batch_loss = float(model.train_on_batch(*_batch(training_set, rows)))
+            loss += batch_loss * len(rows) / len(order)
         if not np.isfinite(loss):
             model.set_weights([array * np.nan for array in model.get_weights()])
             return epoch
-        standing = after_epoch(schedule, standing, epoch, loss)
+        state = after_epoch(schedule, state, epoch, loss)
     return epoch
 
 
@@ -138,25 +140,21 @@ def _minimise(
     model: keras.Model,
     objective: Objective,
     spec: NetworkSpec,
-    data: tuple[np.ndarray, np.ndarray],
+    training_set: TrainingSet,
     halt: Halt,
 ) -> int:
-    """Keras has no L-BFGS, so SciPy's runs over the model's gradients."""
-    inputs, truth = map(ops.convert_to_tensor, data)
+    """Run SciPy's L-BFGS over the model's gradients, as Keras has none. Return its iterations."""
+    inputs, truth = map(ops.convert_to_tensor, _batch(training_set, training_set.rows))
     initial = model.get_weights()
-    spans = list(pairwise(np.cumsum([0, *(array.size for array in initial)])))
+    ends = np.cumsum([array.size for array in initial])[:-1]
 
     def as_layers(flat: np.ndarray) -> list[np.ndarray]:
-        return [
-            flat[a:b].reshape(like.shape).astype("f4")
-            for (a, b), like in zip(spans, initial, strict=True)
-        ]
+        parts = zip(np.split(flat.astype("f4"), ends), initial, strict=True)
+        return [part.reshape(like.shape) for part, like in parts]
 
     def loss_at(weights: list[Any]) -> Any:
         with keras.StatelessScope(list(zip(model.trainable_weights, weights, strict=True))):
-            loss = objective(truth, model(inputs)) + sum(
-                model.losses
-            )  # with the layers' own penalties
+            loss = objective(truth, model(inputs))
         return loss, loss
 
     def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -167,13 +165,12 @@ def _minimise(
         if halt:
             raise StopIteration
 
-    options = {"maxiter": spec.max_iter, "gtol": spec.tol}
     result = minimize(
         loss_and_gradient,
         _flat(initial),
         method="L-BFGS-B",
         jac=True,
-        options=options,
+        options={"maxiter": spec.max_iter, "gtol": spec.tol},
         callback=stop_if_halted,
     )
     model.set_weights(as_layers(result.x))

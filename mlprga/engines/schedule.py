@@ -1,17 +1,19 @@
 """The learning rate at each step, and when training stops: once, for all engines.
 
-The functions are plain enough for Numba, so that the cpu engine compiles these very lines.
+The cpu engine compiles these very lines, and the others run them in Python.
 """
 
 import math
 from enum import IntEnum
 from typing import NamedTuple
 
+from mlprga.kernels.declarations import subroutine
 from mlprga.networks.spec import NetworkSpec
 
 WARM_UP = 0.1  # the share of steps over which the cosine schedule first rises
-# As in scikit-learn: the adaptive schedule divides the rate on a plateau, and gives up below the lowest.
-_DIVISOR, _LOWEST_RATE = 5, 1e-6
+# As in scikit-learn, the adaptive schedule divides the rate on a plateau, down to the lowest.
+_DIVISOR = 5
+_LOWEST_RATE = 1e-6
 
 
 class ScheduleKind(IntEnum):
@@ -22,17 +24,19 @@ class ScheduleKind(IntEnum):
 
 
 class Schedule(NamedTuple):
-    kind: int
+    """All that settles the batches, the learning rates and the end of one network's training."""
+
     initial_rate: float
     n_rows: int
     batch_size: int
-    n_epochs: int
-    n_steps: int
-    tol: float
-    patience: int
+    n_steps: int  # in all epochs
+    n_epochs: int = 1  # at most
+    kind: int = ScheduleKind.CONSTANT.value
+    tol: float = 0.0
+    patience: int = 1
 
 
-class Standing(NamedTuple):
+class ScheduleState(NamedTuple):
     """Where training stands between two epochs."""
 
     rate: float
@@ -41,45 +45,51 @@ class Standing(NamedTuple):
     is_over: bool
 
 
-def schedule_for(spec: NetworkSpec, n_rows: int) -> tuple[Schedule, Standing]:
-    """The schedule, and the standing before the first epoch."""
-    rate, batch_size, n_epochs = (
-        float(spec.learning_rate_init),
-        int(spec.rows_per_batch(n_rows)),
-        int(spec.max_iter),
-    )
-    schedule = Schedule(
-        kind=ScheduleKind[spec.learning_rate.upper()].value,
-        initial_rate=rate,
+def schedule_for(spec: NetworkSpec, n_rows: int) -> Schedule:
+    """The schedule that the hyperparameters describe, for this many training rows."""
+    batch_size = int(spec.rows_per_batch(n_rows))
+    return Schedule(
+        initial_rate=float(spec.learning_rate_init),
         n_rows=n_rows,
         batch_size=batch_size,
-        n_epochs=n_epochs,
-        n_steps=n_epochs * math.ceil(n_rows / batch_size),
+        n_steps=int(spec.max_iter) * math.ceil(n_rows / batch_size),
+        n_epochs=int(spec.max_iter),
+        kind=ScheduleKind[spec.learning_rate.upper()].value,
         tol=float(spec.tol),
         patience=int(spec.n_iter_no_change),
     )
-    return schedule, Standing(rate, best_loss=math.inf, n_stalled=0, is_over=False)
 
 
-def rate_at(schedule: Schedule, standing: Standing, step: int) -> float:
-    """Steps count from 1. The cosine is read at the middle of each, so that none has a rate of zero."""
+@subroutine
+def before_first_epoch(schedule: Schedule) -> ScheduleState:
+    return ScheduleState(schedule.initial_rate, math.inf, 0, False)
+
+
+@subroutine
+def rate_at(schedule: Schedule, state: ScheduleState, step: int) -> float:
+    """The learning rate of a step, counted from 1."""
     if schedule.kind != ScheduleKind.COSINE:
-        return standing.rate
-    progress = (step - 0.5) / schedule.n_steps
+        return state.rate
+    progress = (step - 0.5) / schedule.n_steps  # at the step's middle, so that no rate is zero
     if progress < WARM_UP:
         return schedule.initial_rate * (progress / WARM_UP)
-    return schedule.initial_rate * (
-        0.5 + 0.5 * math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))
-    )
+    angle = math.pi * (progress - WARM_UP) / (1 - WARM_UP)
+    return schedule.initial_rate * (0.5 + 0.5 * math.cos(angle))
 
 
-def after_epoch(schedule: Schedule, standing: Standing, epoch: int, loss: float) -> Standing:
-    """Epochs count from 1, and `loss` is the mean over the epoch's rows. The cosine schedule never stops early."""
-    rate, is_over = standing.rate, epoch == schedule.n_epochs
-    n_stalled = standing.n_stalled + 1 if loss > standing.best_loss - schedule.tol else 0
+@subroutine
+def after_epoch(schedule: Schedule, state: ScheduleState, epoch: int, loss: float) -> ScheduleState:
+    """The state after an epoch, counted from 1, with this mean loss.
+
+    The cosine schedule never stops early.
+    """
+    rate = state.rate
+    is_over = epoch == schedule.n_epochs
+    n_stalled = state.n_stalled + 1 if loss > state.best_loss - schedule.tol else 0
     if schedule.kind == ScheduleKind.INVSCALING:
         rate = schedule.initial_rate / math.sqrt(epoch * schedule.n_rows + 1.0)
     if n_stalled > schedule.patience and schedule.kind != ScheduleKind.COSINE:
         is_over = is_over or schedule.kind != ScheduleKind.ADAPTIVE or rate <= _LOWEST_RATE
-        rate, n_stalled = rate / _DIVISOR, 0
-    return Standing(rate, min(standing.best_loss, loss), n_stalled, is_over)
+        rate /= _DIVISOR
+        n_stalled = 0
+    return ScheduleState(rate, min(state.best_loss, loss), n_stalled, is_over)

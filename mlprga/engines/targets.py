@@ -98,7 +98,8 @@ class TargetScale(NamedTuple):
         on these rows, makes up for that.
         """
         if self.origin is not None and np.isfinite(network.weights).all():
-            predicted = self.last_layers[0].predict(network.logits(inputs)[:, 0], ()) - self.origin
+            logarithms = network.logits(inputs)[:, 0]
+            predicted = self.last_layers[0].predict([logarithms], ()) - self.origin
             with np.errstate(all="ignore"):
                 factor = weights @ (targets - self.origin) / (weights @ predicted)
                 network.dense_weights()[-1][1] += np.log(factor)

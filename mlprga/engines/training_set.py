@@ -11,11 +11,11 @@ from mlprga.tables.encodings.scaling import Scaler
 
 
 class Examples(NamedTuple):
-    """All float32: scaled inputs (rows × inputs), class numbers or values, and row weights that average one."""
+    """Rows that are ready to learn from, all in float32."""
 
-    inputs: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray
+    inputs: np.ndarray  # rows × inputs, scaled
+    targets: np.ndarray  # class numbers or values
+    weights: np.ndarray  # of the rows; they average one
 
 
 class TrainingSet(NamedTuple):
@@ -32,23 +32,20 @@ class TrainingSet(NamedTuple):
 
     @staticmethod
     def of(examples: Examples) -> "TrainingSet":
-        (n_rows, n_inputs), zeros = examples.inputs.shape, np.zeros(examples.inputs.shape[1], "f4")
-        as_they_are = Scaler(zeros, zeros, np.ones(n_inputs, "f4"))
-        return TrainingSet(
-            widened(examples.inputs),
-            np.arange(n_rows),
-            examples.targets,
-            examples.weights,
-            as_they_are,
-        )
+        """The training set of rows that need no more scaling."""
+        inputs, targets, weights = examples
+        zeros = np.zeros(inputs.shape[1], "f4")
+        as_they_are = Scaler(fill=zeros, centre=zeros, scale=zeros + 1)
+        return TrainingSet(widened(inputs), np.arange(len(inputs)), targets, weights, as_they_are)
 
     def examples(self, rows: np.ndarray) -> Examples:
+        """Scale some of the table's rows."""
         inputs = self.scaler.transform(self.matrix[rows, : len(self.scaler.scale)])
         return Examples(inputs, self.targets[rows], self.weights[rows])
 
 
 def widened(matrix: np.ndarray) -> np.ndarray:
-    """With spare columns up to a multiple of 8, so that a row can be read as whole vectors."""
+    """Copy a matrix with spare columns up to a multiple of 8, for rows to be read 8 at a time."""
     return np.ascontiguousarray(np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % 8))))
 
 
@@ -67,4 +64,4 @@ class Halt:
 
 # Trains a network's weights in place from a seed, and returns the iterations run.
 # Weights that are not all finite afterwards mean that training diverged.
-Trainer = Callable[[Network, NetworkSpec, TrainingSet, int, Halt], int]
+TrainFunction = Callable[[Network, NetworkSpec, TrainingSet, int, Halt], int]

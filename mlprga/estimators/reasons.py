@@ -15,7 +15,12 @@ _ROWS_WORTH_A_BAR = 20
 
 
 def shapley_table(
-    fitted: Fitted, encoded: np.ndarray, background: np.ndarray | None, outputs: Any, verbose: int
+    fitted: Fitted,
+    encoded: np.ndarray,
+    background: np.ndarray | None,
+    outputs: Any,
+    verbose: int,
+    n_threads: int,
 ) -> tuple[pd.DataFrame, list[float]]:
     """Return the Shapley values of these rows, and the base value of each of the model's outputs.
 
@@ -30,7 +35,8 @@ def shapley_table(
     progress = Progress(len(encoded), verbose and len(encoded) > _ROWS_WORTH_A_BAR, "Explaining")
     values = []
     with one_blas_thread, closing(progress):
-        for of_row, output in zip(explainer.each_row(encoded), output_of_row, strict=True):
+        each_row = explainer.each_row(encoded, n_threads)
+        for of_row, output in zip(each_row, output_of_row, strict=True):
             values.append(of_row[:, output])
             progress.advance(1)
     mean, spread = fitted.target_units or (0.0, 1.0)

@@ -13,7 +13,7 @@ from mlprga.estimators.classifier import DecisionRule
 from mlprga.estimators.fitting import FitResult
 from mlprga.estimators.preparation import make_scorer, open_training, prepare_search
 from mlprga.evolution import RealCodedGA
-from mlprga.inspection.held_out import HeldOut, measure_held_out
+from mlprga.inspection.held_out import OutOfFoldMeasures, measure_held_out
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.spec import check_size
 from mlprga.search.budget import budget_for
@@ -51,7 +51,7 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: A
             fitting.say_how_rows_depend(search.fold_dependence, time, progress)
             chosen, history, logbook, is_interrupted = tune(plan, training, scorer, progress)
 
-    held_out = HeldOut()
+    held_out = OutOfFoldMeasures()
     if not is_interrupted:
         held_out = measure_held_out(table, training.dataset, chosen.of_folds, chosen.ensemble)
     attributes = _attributes(table, chosen, held_out) | {
@@ -131,7 +131,7 @@ def pareto_model(fitted: Fitted, row: int) -> "keras.Sequential":
     return from_model(fitted.front[row], fitted.target_units, fitted.ensemble.limits)
 
 
-def _measured_before(estimator: Any, before: Fitted, table: Table) -> HeldOut:
+def _measured_before(estimator: Any, before: Fitted, table: Table) -> OutOfFoldMeasures:
     """Return what still holds of the search's measurements, for a refit that held no rows out."""
     by_name = zip(before.schema.names, getattr(estimator, "feature_importances_", ()), strict=False)
     kept = {name: importance for name, importance in by_name if name in table.schema.names}
@@ -144,10 +144,10 @@ def _measured_before(estimator: Any, before: Fitted, table: Table) -> HeldOut:
             "The time left no room to measure the intervals again, so they are the search's.",
             stacklevel=4,
         )
-    return HeldOut(importances, intervals)
+    return OutOfFoldMeasures(importances, intervals)
 
 
-def _attributes(table: Table, chosen: ChosenModels, held_out: HeldOut) -> dict[str, Any]:
+def _attributes(table: Table, chosen: ChosenModels, held_out: OutOfFoldMeasures) -> dict[str, Any]:
     """Return the attributes that both `fit` and `refit` set."""
     return fitting.table_attributes(table, held_out.importances) | {
         "n_weights_": chosen.front_models[-1].network.n_weights,
@@ -158,7 +158,7 @@ def _attributes(table: Table, chosen: ChosenModels, held_out: HeldOut) -> dict[s
 
 
 def _as_fitted(
-    table: Table, dataset: EncodedDataset, chosen: ChosenModels, held_out: HeldOut
+    table: Table, dataset: EncodedDataset, chosen: ChosenModels, held_out: OutOfFoldMeasures
 ) -> Fitted:
     """Put the chosen models together as what an estimator predicts with.
 

@@ -13,13 +13,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from mlprga.engines.threads import one_blas_thread
+from mlprga.engines.workers import n_cores
 from mlprga.estimators.classifier import DecisionRule
 from mlprga.estimators.fitting import FitResult
 from mlprga.estimators.new_rows import ParsedRows, parse_rows
 from mlprga.estimators.reasons import shapley_table
 from mlprga.networks.stack import Stack
 from mlprga.storage.fitted import Fitted
-from mlprga.storage.portable import Answers, inputs_of, with_codes_from
+from mlprga.storage.portable import OutputMeaning, inputs_of, with_codes_from
 from mlprga.tables.columns.frames import as_frame
 from mlprga.tables.folds.leakage import TargetLeakWarning
 
@@ -119,7 +121,9 @@ class TableEstimator(BaseEstimator):
             outputs = self._position_of_target(output)
         else:
             outputs = rule.classes_to_explain(output, lambda: fitted.ensemble.predict(encoded))
-        reasons, bases = shapley_table(fitted, encoded, others, outputs, self.verbose)
+        reasons, bases = shapley_table(
+            fitted, encoded, others, outputs, self.verbose, n_cores(self.n_jobs)
+        )
         reasons.index = parsed.rows.frame.index
         if rule and np.ndim(outputs):
             reasons.attrs["base_value"] = dict(zip(rule.classes.tolist(), bases, strict=True))
@@ -180,9 +184,9 @@ class TableEstimator(BaseEstimator):
         if X is not None:
             frame = fitted.schema.named(as_frame(X), type(self).__name__)
             fitted = replace(fitted, schema=with_codes_from(fitted.schema, frame))
-        answers = Answers(target_names=self._target_names)
+        answers = OutputMeaning(target_names=self._target_names)
         if rule := self._decision_rule():
-            answers = Answers(rule.classes, rule.class_factors(), self._target_names)
+            answers = OutputMeaning(rule.classes, rule.class_factors(), self._target_names)
         return export_keras(fitted, self.model_, answers, path, portable)
 
     def portable_inputs(self, X: Any) -> dict[str, np.ndarray]:
@@ -264,7 +268,9 @@ class TableEstimator(BaseEstimator):
 
     def _outputs(self, X: Any) -> np.ndarray:
         """Return the model's probabilities, or its standardised values."""
-        return self._fitted.ensemble.predict(self.encode(X))
+        encoded = self.encode(X)
+        with one_blas_thread:
+            return self._fitted.ensemble.predict(encoded, n_cores(self.n_jobs))
 
     def _in_training_order(self, y: Any) -> Any:
         """Put several targets in training's order. They are found by name, as X's columns are."""

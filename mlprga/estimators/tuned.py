@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,11 +12,13 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from mlprga.engines.threads import one_blas_thread
+from mlprga.engines.workers import n_cores
 from mlprga.estimators import searching
 from mlprga.estimators.classifier import DecisionRule
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.evolution import Algorithm
-from mlprga.inspection.intervals import Doubt, spread_over
+from mlprga.inspection.intervals import Uncertainty, spread_from_unknown_cells
 from mlprga.search.scoring import Scoring
 
 if TYPE_CHECKING:
@@ -444,18 +446,21 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         fitted = self._fitted
         if fitted.intervals is None or fitted.target_units is None:
             raise ValueError(
-                "This model has kept no out-of-fold errors to build intervals from: it is of the "
-                "first release, or its search was stopped. Run fit again."
+                "This model has kept no out-of-fold errors to build intervals from: its file "
+                "has none, or its search was stopped. Run fit again."
             )
         encoded = fitted.encoder.transform(rows.matrix)
-        values, disagreement = fitted.ensemble.mean_and_spread(encoded)
-        of_cells = np.zeros_like(values)
-        if rows.unknown and fitted.background is not None:
-            spans = fitted.schema.spans
-            unknown = [(spans[column], in_rows) for column, in_rows in rows.unknown.items()]
-            of_cells = spread_over(fitted.ensemble, encoded, unknown, fitted.background)
+        n_threads = n_cores(self.n_jobs)
+        with one_blas_thread:
+            values, disagreement = fitted.ensemble.mean_and_spread(encoded, n_threads)
+            of_cells = np.zeros_like(values)
+            if rows.unknown and fitted.background is not None:
+                spans = fitted.schema.spans
+                unknown = [(spans[column], in_rows) for column, in_rows in rows.unknown.items()]
+                predict = partial(fitted.ensemble.predict, n_threads=n_threads)
+                of_cells = spread_from_unknown_cells(predict, encoded, unknown, fitted.background)
         _, spread = fitted.target_units
-        doubt = Doubt(disagreement * spread, of_cells * spread)
+        doubt = Uncertainty(disagreement * spread, of_cells * spread)
         matrix = rows.matrix
         schema = fitted.intervals.schema
         if schema is not fitted.schema:  # a refit had no time to measure the intervals again

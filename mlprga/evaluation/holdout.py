@@ -14,7 +14,7 @@ from mlprga.evaluation import baselines
 from mlprga.evaluation.metrics import Classification, ModelAnswers, Regression, SeveralTargets, Task
 from mlprga.evaluation.routing import fit_with
 from mlprga.evaluation.summary import OURS
-from mlprga.tables.encodings.novelty import answering_blank_columns
+from mlprga.tables.encodings.novelty import allowing_blank_columns
 from mlprga.tables.folds.dependence import Dependence
 
 _COVERAGES = (0.5, 0.8, 0.9, 0.95)  # of the prediction intervals that a regressor is tested on
@@ -104,7 +104,7 @@ def hold_out(
     """
     models = {OURS: fitted} | _fit_baselines(fitted, X, task, train, seconds)
     intervals = {}
-    with answering_blank_columns():
+    with allowing_blank_columns():
         answers = {name: task.answers(model, X.iloc[test]) for name, model in models.items()}
         for coverage in _COVERAGES if task.classes is None else ():
             with suppress(ValueError):  # too few rows for so high a coverage

@@ -14,7 +14,7 @@ from sklearn.base import is_regressor
 from mlprga.evaluation.routing import final_step
 from mlprga.search.scoring import Scorer
 from mlprga.tables.columns.labels import read_sample_weight
-from mlprga.tables.columns.targets import read_targets, strata_of_any, with_both_classes
+from mlprga.tables.columns.targets import read_targets, strata_of_targets, with_both_classes
 
 _LOWEST_PROBABILITY = 1e-6  # so that one row of a class unseen in training cannot swamp the mean
 
@@ -42,9 +42,6 @@ class ModelAnswers(NamedTuple):
 
     def of_target(self, index: int) -> "ModelAnswers":
         return ModelAnswers(self.predictions[:, index], self.probabilities[:, index])
-
-
-Answers = ModelAnswers  # for nested.py
 
 
 class Classification:
@@ -150,7 +147,7 @@ class Regression:
     def __init__(self, values: np.ndarray, weights: np.ndarray) -> None:
         self.truth = self.targets = values
         self.weights = weights
-        self.strata = strata_of_any(values, has_classes=False)
+        self.strata = strata_of_targets(values, has_classes=False)
 
     def answers(self, model: Any, X: pd.DataFrame) -> ModelAnswers:
         return ModelAnswers(model.predict(X), np.empty((len(X), 0)))
@@ -184,7 +181,7 @@ class SeveralTargets:
         self.weights = weights
         self.names = names
         self.truth = targets if classes is None else classes[targets]
-        self.strata = strata_of_any(targets, classes is not None)
+        self.strata = strata_of_targets(targets, classes is not None)
         self.positive = None if classes is None else classes.tolist()[1]
         self.parts = [_one_target(classes, each, weights, self.positive) for each in targets.T]
 

@@ -24,7 +24,7 @@ from mlprga.evaluation.routing import (
     set_everywhere,
     transformed,
 )
-from mlprga.evaluation.summary import OURS, Evaluation, Outcome, gather
+from mlprga.evaluation.summary import OURS, Evaluation, FoldOutcome, summarise_folds
 from mlprga.evolution.base import check_count
 from mlprga.search.deadlines import TimeLimitError
 from mlprga.search.progress import Progress
@@ -35,7 +35,7 @@ from mlprga.tables.columns.inference import LeftOut
 from mlprga.tables.columns.labels import similar_labels
 from mlprga.tables.columns.targets import each_target, read_targets
 from mlprga.tables.columns.totals import refuse_totals
-from mlprga.tables.encodings.novelty import answering_blank_columns
+from mlprga.tables.encodings.novelty import allowing_blank_columns
 from mlprga.tables.encodings.schema import Schema, typed_table
 from mlprga.tables.folds.dependence import Dependence
 from mlprga.tables.folds.leakage import find_leaks
@@ -196,7 +196,7 @@ def evaluate(
     notes = outer.notes(f"{ON_TIME} time=None shuffles them.")
     notes += _notes_on_table(frame, schema, task, found, is_ours)
     test_to_train = fmean(len(fold.test) / len(fold.train) for fold in folds)
-    result = gather(outcomes, task, test_to_train, outer.order is not None, notes)
+    result = summarise_folds(outcomes, task, test_to_train, outer.order is not None, notes)
     return replace(result, too_slow=tuple(name for name in plain if name not in models))
 
 
@@ -297,7 +297,7 @@ def _run(
     can_spread: bool,
     n_jobs: int | None,
     verbose: int,
-) -> list[Outcome]:
+) -> list[FoldOutcome]:
     """Run the tasks, here or on workers, and return their outcomes in the same order.
 
     They are by model, repeat and fold, and the first `n_folds` are the searches. A search that
@@ -323,7 +323,7 @@ def _run(
 
 def _fit_and_test(
     name: str, model: Any, fold: _OuterFold, task: metrics.Task, describe: Any, data: _NestedRows
-) -> Outcome:
+) -> FoldOutcome:
     """Fit a clone of the model on one outer fold, and return its answers for the held-out rows."""
     model = clone(model)
     set_everywhere(model, "verbose", False)
@@ -337,18 +337,22 @@ def _fit_and_test(
         per_row["time"] = dependence.order and dependence.order.times
     X = data.X if name == OURS else data.typed
     # The warnings would come once for each fold.
-    with warnings.catch_warnings(action="ignore", category=UserWarning), answering_blank_columns():
+    with warnings.catch_warnings(action="ignore", category=UserWarning), allowing_blank_columns():
         fit_with(model, X.iloc[fold.train], data.y[fold.train], **per_row)
         answers = task.answers(model, X.iloc[fold.test])
         facts = _own_scores(model, fold, task, answers, data) if name == OURS else {}
         if name == OURS and describe:
             facts |= describe(model)
     score_name = ScoreName.of(getattr(final_step(model), "scoring_", None))
-    return Outcome(name, fold.repeat, fold.fold, fold.test, answers, facts, score_name)
+    return FoldOutcome(name, fold.repeat, fold.fold, fold.test, answers, facts, score_name)
 
 
 def _own_scores(
-    model: Any, fold: _OuterFold, task: metrics.Task, answers: metrics.Answers, data: _NestedRows
+    model: Any,
+    fold: _OuterFold,
+    task: metrics.Task,
+    answers: metrics.ModelAnswers,
+    data: _NestedRows,
 ) -> dict[str, float]:
     """Return the score that the search went by, and the same measure on the held-out rows."""
     search = final_step(model)

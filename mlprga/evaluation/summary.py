@@ -76,7 +76,7 @@ class Evaluation:
         return "\n".join(lines + [f"note: {note}" for note in self.notes])
 
 
-class Outcome(NamedTuple):
+class FoldOutcome(NamedTuple):
     """What one model answered on one outer fold."""
 
     model: str
@@ -88,8 +88,8 @@ class Outcome(NamedTuple):
     score_name: ScoreName  # of a search's own score
 
 
-def gather(
-    outcomes: list[Outcome], task: Task, test_to_train: float, by_time: bool, notes: list[str]
+def summarise_folds(
+    outcomes: list[FoldOutcome], task: Task, test_to_train: float, by_time: bool, notes: list[str]
 ) -> Evaluation:
     """Score the outcomes of every model and fold, and put them together.
 
@@ -128,7 +128,7 @@ def gather(
     )
 
 
-def _concatenated(outcomes: list[Outcome]) -> tuple[np.ndarray, ModelAnswers]:
+def _concatenated(outcomes: list[FoldOutcome]) -> tuple[np.ndarray, ModelAnswers]:
     """Join the held-out rows of several folds, and the answers for them."""
     answers = ModelAnswers(
         np.concatenate([each.answers.predictions for each in outcomes]),

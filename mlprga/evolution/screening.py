@@ -74,7 +74,7 @@ class Screened(Algorithm):
         run.tell(np.arange(size))
         return run.offspring(self.n_children)
 
-    def promise(
+    def acquisition(
         self,
         surrogates: list[Surrogate],
         known: np.ndarray,
@@ -129,7 +129,7 @@ class _ScreenedRun(Run):
         chosen = children[:0]
         size = self._settings.generation_size or len(self.population) // 2
         while len(children) and len(chosen) < size and len(self.bounds):
-            best = self._settings.promise(
+            best = self._settings.acquisition(
                 self._surrogates, self._known, self._known_losses[:, :1], chosen, children, random
             ).argmax()
             chosen = np.vstack([chosen, children[best]])

@@ -1,61 +1,51 @@
-"""Importances for evolved weights, whose search holds no rows out. `inputs` has just the columns that are read."""
+"""Importances for evolved weights, whose search holds no rows out.
 
-from collections.abc import Sequence
+In both functions, `inputs` has just the columns that the model reads.
+"""
 
 import numpy as np
 
+from mlprga.engines.cpu.cpu_engine import train
 from mlprga.engines.dataset import EncodedDataset, Fold
 from mlprga.engines.threads import one_blas_thread
-from mlprga.engines.training_set import Halt
+from mlprga.engines.training_set import Halt, TrainingSet
 from mlprga.inspection.importances import permutation_importances
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network, initial_network
 from mlprga.networks.spec import NetworkSpec
 from mlprga.networks.stack import Stack
-from mlprga.networks.supernet import SubNetworks, Supernet
 from mlprga.search.evolved_weights import ScaledColumns
 
 _FEWEST_UNITS = 8  # from a random start, a layer of one or two ReLU units often learns nothing
-_LEAST_ALPHA, _N_ITERATIONS = 1.0, 50
+_LEAST_ALPHA = 1.0
+_N_ITERATIONS = 50
 
 
 def importances_of_twins(
     inputs: ScaledColumns, network: Network, folds: list[Fold], alpha: float
 ) -> np.ndarray:
-    """Of networks with this one's columns and depth, each trained by L-BFGS without one fold."""
-    from mlprga.engines.cpu.subnetworks import (
-        PopulationScorer,
-    )  # which the search has compiled; predicting needs no Numba
-
-    sizes = (max(*network.widths[1:-1], _FEWEST_UNITS),) * (len(network.widths) - 2)
+    """Measure networks of this one's columns and depth, each trained by L-BFGS on one fold."""
+    hidden = network.widths[1:-1]
+    sizes = (max(*hidden, _FEWEST_UNITS),) * len(hidden)
     spec = NetworkSpec(
         sizes, solver="lbfgs", alpha=max(alpha, _LEAST_ALPHA), max_iter=_N_ITERATIONS
     )
-    twins = [
-        initial_network(spec, network.n_inputs, inputs.n_classes, seed)
-        for seed in range(len(folds))
-    ]
-    for twin, fold in zip(twins, folds, strict=True):
+    twins = []
+    for seed, fold in enumerate(folds):
+        twins.append(initial_network(spec, network.n_inputs, inputs.n_classes, seed))
         examples = inputs.only(np.ones_like(inputs.always_on), fold.train).examples
-        whole = SubNetworks(
-            np.ones((1, twin.n_inputs), bool), np.array([sizes], np.int64), twin.weights[None]
-        )
-        scorer = PopulationScorer(Supernet(twin.widths, twin.output), examples, spec, limit=np.inf)
-        scorer.score(whole, np.arange(1), Halt(), np.empty((2, 1)))
-    return _measured(inputs, folds, [Model(None, twin) for twin in twins])
+        train(twins[-1], spec, TrainingSet.of(examples), seed, Halt())
+    return _measured(inputs, folds, twins)
 
 
 def importances_of_bases(inputs: ScaledColumns, stack: Stack, folds: list[Fold]) -> np.ndarray:
-    """Each fold holds out the rows that its base network did not learn from."""
-    return _measured(
-        inputs, folds, [Model(None, base.over_all(stack.n_inputs)) for base in stack.bases]
-    )
+    """Measure a stack's base networks. Each fold holds out the rows that its own did not see."""
+    return _measured(inputs, folds, [base.over_all(stack.n_inputs) for base in stack.bases])
 
 
-def _measured(inputs: ScaledColumns, folds: list[Fold], models: Sequence[Model]) -> np.ndarray:
+def _measured(inputs: ScaledColumns, folds: list[Fold], networks: list[Network]) -> np.ndarray:
     matrix, targets, weights = inputs.examples
     dataset = EncodedDataset(matrix, targets.astype(int), weights, inputs.n_classes, folds)
+    ensembles = [Ensemble((Model(None, network),), (1.0,)) for network in networks]
     with one_blas_thread:
-        return permutation_importances(
-            dataset, [Ensemble((each,), (1.0,)) for each in models], inputs.owners
-        )
+        return permutation_importances(dataset, ensembles, inputs.owners)

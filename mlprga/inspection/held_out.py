@@ -11,7 +11,7 @@ from mlprga.networks.model import Ensemble
 from mlprga.tables.encodings.table import Table
 
 
-class HeldOut(NamedTuple):
+class OutOfFoldMeasures(NamedTuple):
     """What a fitted model keeps of its out-of-fold predictions. Either part may be missing."""
 
     importances: dict[Any, float] | None = None  # by column name
@@ -20,7 +20,7 @@ class HeldOut(NamedTuple):
 
 def measure_held_out(
     table: Table, dataset: EncodedDataset, of_folds: Sequence[Ensemble], final: Ensemble
-) -> HeldOut:
+) -> OutOfFoldMeasures:
     """Measure the columns' importances and, for a regression, fit the prediction intervals.
 
     `of_folds` has an ensemble for each of the dataset's folds, of networks that were trained on
@@ -31,4 +31,4 @@ def measure_held_out(
     with one_blas_thread:
         importances = permutation_importances(dataset, of_folds, table.schema.owners())
         intervals = fit_intervals(table, dataset, of_folds, final) if is_regression else None
-    return HeldOut(dict(zip(names, importances.tolist(), strict=True)), intervals)
+    return OutOfFoldMeasures(dict(zip(names, importances.tolist(), strict=True)), intervals)

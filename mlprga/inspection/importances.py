@@ -11,7 +11,7 @@ import numpy as np
 from mlprga.engines.dataset import EncodedDataset
 from mlprga.inspection.by_column import SplitModel
 from mlprga.networks.model import Ensemble
-from mlprga.tables.columns.targets import on_the_truth
+from mlprga.tables.columns.targets import true_probability_or_error
 
 # Each cell that is shuffled, of rows × columns, costs a prediction. These three keep the cost to a
 # few percent of a search.
@@ -79,7 +79,7 @@ def _losses(predictions: np.ndarray, targets: np.ndarray, has_classes: bool) -> 
     """Return the loss of each version of each row, from predictions (rows, versions, outputs)."""
     n_rows, n_versions, n_outputs = predictions.shape
     # The probability of the true class, or the error of the value.
-    fit = on_the_truth(
+    fit = true_probability_or_error(
         predictions.reshape(-1, n_outputs), targets.repeat(n_versions, axis=0), has_classes
     )
     losses = -np.log(np.maximum(fit, _LOWEST_PROBABILITY)) if has_classes else np.square(fit)

@@ -5,7 +5,7 @@ large a row's error is likely to be. Each out-of-fold error is divided by that s
 of those ratios, times a new row's size, are the distances from its prediction to its two ends.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
@@ -33,14 +33,14 @@ _ROWS_FOR_DISAGREEMENT = 200
 _USUAL_DISAGREEMENT_QUANTILE = 0.95
 
 
-class Doubt(NamedTuple):
+class Uncertainty(NamedTuple):
     """Uncertainty about new rows that the out-of-fold errors do not show.
 
     Both parts are standard deviations, for each row and target.
     """
 
     disagreement: np.ndarray  # among the ensemble's networks
-    of_cells: np.ndarray  # from cells that the model had to guess: see `spread_over`
+    of_cells: np.ndarray  # from cells that the model had to guess: see `spread_from_unknown_cells`
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class ErrorModel:
     lowest: float  # that the target can be
 
     def interval(
-        self, matrix: np.ndarray, predictions: np.ndarray, doubt: Doubt, coverage: float
+        self, matrix: np.ndarray, predictions: np.ndarray, doubt: Uncertainty, coverage: float
     ) -> np.ndarray:
         """Return the low and the high end for each row of the schema's `matrix`, as (rows, 2)."""
         n_needed = ceil(round(2 / (1 - coverage), 6)) - 1
@@ -90,7 +90,7 @@ class Intervals:
     of_targets: tuple[ErrorModel, ...]
 
     def predict(
-        self, matrix: np.ndarray, predictions: np.ndarray, doubt: Doubt, coverage: float
+        self, matrix: np.ndarray, predictions: np.ndarray, doubt: Uncertainty, coverage: float
     ) -> np.ndarray:
         """Return the intervals' ends, as (rows, targets, 2).
 
@@ -99,7 +99,7 @@ class Intervals:
         """
         mean, spread = np.atleast_1d(*self.units)
         standardised = ((predictions - mean) / spread).T
-        doubts = map(Doubt, (doubt.disagreement / spread).T, (doubt.of_cells / spread).T)
+        doubts = map(Uncertainty, (doubt.disagreement / spread).T, (doubt.of_cells / spread).T)
         by_target = [
             model.interval(matrix, values, its_doubt, coverage)
             for model, values, its_doubt in zip(self.of_targets, standardised, doubts, strict=True)
@@ -110,8 +110,8 @@ class Intervals:
         return np.where(has_floor, ends.clip(min=0), ends)
 
 
-def spread_over(
-    ensemble: Ensemble,
+def spread_from_unknown_cells(
+    predict: Callable[[np.ndarray], np.ndarray],
     encoded: np.ndarray,
     unknown: list[tuple[slice, np.ndarray]],
     background: np.ndarray,
@@ -127,10 +127,9 @@ def spread_over(
     is_replaced = np.zeros(own.shape, bool)
     for inputs, is_unknown in unknown:
         is_replaced[is_unknown[rows], inputs] = True
-    predictions = ensemble.predict(own)
+    predictions = predict(own)
     squares = sum(
-        np.square(ensemble.predict(np.where(is_replaced, other, own)) - predictions)
-        for other in background
+        np.square(predict(np.where(is_replaced, other, own)) - predictions) for other in background
     )
     spread = np.zeros((len(encoded), predictions.shape[1]))
     spread[rows] = np.sqrt(squares / len(background))

@@ -16,7 +16,7 @@ _MANY_ROWS = 1000
 
 def to_format_3(document: Data) -> Data:
     """Return the document with what format 3 has added, as far as the file tells it."""
-    fitted = document["fitted"]
+    fitted = _without_penalties(document["fitted"])
     # Only in the default space does the lack of a flag show that a column had no gaps.
     seen = _training_range(fitted, flags_all_gaps=document["parameters"].get("space") == "default")
     intervals = fitted.get("intervals")
@@ -25,6 +25,17 @@ def to_format_3(document: Data) -> Data:
     may_be_absent = dict.fromkeys(["background", "label_classes", "answer_limits"])
     fitted = may_be_absent | _schema(fitted) | {"intervals": intervals, "training_range": seen}
     return document | {"fitted": fitted}
+
+
+def _without_penalties(part: Any) -> Any:
+    """Drop the `l1` and `l2` of every dense layer. They were always zero."""
+    if isinstance(part, list):
+        return list(map(_without_penalties, part))
+    if not isinstance(part, dict):
+        return part
+    if part.get("kind") == "dense":
+        return {"kind": "dense", "units": part["units"]}
+    return {key: _without_penalties(value) for key, value in part.items()}
 
 
 def _schema(schema: Data) -> Data:

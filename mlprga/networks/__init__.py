@@ -1,1 +1,1 @@
-"""What a network is: its layers, training settings and weights, its forward pass, and its Keras model."""
+"""What a network is: its layers, training settings and weights, and how it predicts."""

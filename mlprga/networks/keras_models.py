@@ -1,132 +1,23 @@
-"""Networks as Keras models of stock layers. Importing this module imports Keras, which takes seconds."""
+"""Models as Keras models of stock layers. Importing this imports Keras, which takes seconds."""
 
 from typing import Any, cast
 
 import keras
 import numpy as np
+from keras import layers
 
-from mlprga.networks.keras_layers import fixed_product, holding, layers_to_logits
+from mlprga.networks.keras_layers import fixed_product, layers_to_logits, with_weights
 from mlprga.networks.keras_settings import stock_settings
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.networks.spec import Output
-from mlprga.networks.stack import Reader, Stack
+from mlprga.networks.stack import Stack, SubsetNetwork
 from mlprga.tables.columns.targets import Units
 from mlprga.tables.encodings.scaling import Scaler
 
-_FARTHEST_MEAN, _WIDEST_SPREAD = (
-    1000,
-    1e30,
-)  # of a target in float32; the mean is counted in spreads
-
-
-def _squash(output: Output, prefix: str = "") -> list[keras.Layer]:
-    activation = "sigmoid" if output == "multilabel" else output
-    return (
-        []
-        if output == "identity"
-        else [keras.layers.Activation(activation, name=prefix + activation)]
-    )
-
-
-def per_column(name: str, scale: np.ndarray, offset: np.ndarray | float = 0.0) -> list[keras.Layer]:
-    """Layers for values × scale + offset, without weights.
-
-    Under "channels_first", `Rescaling` takes a vector for an image's channels whenever it is called, also in
-    another program. It leaves a scale of three axes as it is.
-    """
-    return [
-        keras.layers.Reshape((1, len(scale)), name=f"{name}_in"),
-        keras.layers.Rescaling([[scale.tolist()]], np.asarray(offset).tolist(), name=name),
-        keras.layers.Reshape((len(scale),), name=f"{name}_out"),
-    ]
-
-
-def _finish(output: Output, units: Units | None, needs_float32: bool = False) -> list[keras.Layer]:
-    if (
-        output == "sigmoid"
-    ):  # p -> (1 − p, p): a column per class, as in predict_proba, without further weights
-        return [
-            keras.layers.RepeatVector(2, name="twice"),
-            *per_column("both_classes", np.array([-1.0, 1.0]), np.array([1.0, 0.0])),
-        ]
-    return (
-        [_to_target_units(np.atleast_1d(units[0]), np.atleast_1d(units[1]), needs_float32)]
-        if units
-        else []
-    )
-
-
-def fits_float32(units: Units) -> bool:
-    """Whether a target's values can be told apart in it, as Unix times cannot."""
-    mean, spread = units
-    return bool(
-        np.all(
-            (np.abs(mean) < _FARTHEST_MEAN * spread)
-            & (spread > 1 / _WIDEST_SPREAD)
-            & (spread < _WIDEST_SPREAD)
-        )
-    )
-
-
-def _to_target_units(mean: np.ndarray, spread: np.ndarray, needs_float32: bool) -> keras.Layer:
-    """In float64 where float32 would blur the answers. JAX has no float64 by default."""
-    dtype = (
-        "float32"
-        if needs_float32 or fits_float32((mean, spread)) or keras.backend.backend() == "jax"
-        else "float64"
-    )
-    if dtype == "float32" and len(mean) == 1:
-        return keras.layers.Rescaling(float(spread[0]), float(mean[0]), name="target_units")
-    # Not `Rescaling`, which takes its numbers through float32 whatever its dtype.
-    layer = keras.layers.Dense(
-        len(mean), kernel_initializer="zeros", name="target_units", dtype=dtype, trainable=False
-    )
-    return holding(layer, len(mean), [np.diag(spread), mean])
-
-
-def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
-    """The same float32 steps as `Scaler.transform`, since a steep piece would magnify any other rounding."""
-    if scaler is None:
-        return []
-    layers = [
-        keras.layers.Rescaling(1.0, (-scaler.centre).tolist(), name=f"{prefix}centre"),
-        *per_column(f"{prefix}scale", scaler.scale),
-    ]
-    if pieces := scaler.pieces:
-        picks = np.zeros((len(scaler.scale), len(pieces.source)), np.float32)
-        picks[pieces.source, np.arange(len(pieces.source))] = pieces.slope
-        layers += [
-            keras.layers.Activation("softsign", name=f"{prefix}smooth_clip"),
-            fixed_product(picks, f"{prefix}bin_slopes"),
-            keras.layers.Rescaling(1.0, pieces.start.tolist(), name=f"{prefix}bin_starts"),
-            keras.layers.ReLU(max_value=1.0, name=f"{prefix}bins"),
-            *per_column(f"{prefix}bins_centred", pieces.gain, pieces.shift),
-        ]
-    return layers
-
-
-def through(layers: list[keras.Layer], tensor: Any) -> Any:
-    for layer in layers:
-        tensor = layer(tensor)
-    return tensor
-
-
-def _input_of(model: Model) -> Any:
-    width = len(model.scaler.scale) if model.scaler else cast(Network, model.network).widths[0]
-    return keras.Input((width,), name="encoded")
-
-
-def _within(limits: tuple[float, float] | None) -> list[keras.Layer]:
-    """With a slope of one, a `ReLU` only cuts off the top, and rounds nothing below. It is used from each side."""
-    if limits is None:
-        return []
-    return [
-        keras.layers.ReLU(max_value=limits[1], negative_slope=1.0, name="highest_answer"),
-        keras.layers.Rescaling(-1.0, name="turned"),
-        keras.layers.ReLU(max_value=-limits[0], negative_slope=1.0, name="lowest_answer"),
-        keras.layers.Rescaling(-1.0, name="turned_back"),
-    ]
+# Beyond these, a target does not fit float32.
+_FARTHEST_MEAN = 1000  # in standard deviations from zero
+_WIDEST_SPREAD = 1e30
 
 
 @stock_settings()
@@ -136,75 +27,167 @@ def from_model(
     limits: tuple[float, float] | None = None,
     needs_float32: bool = False,
 ) -> keras.Model:
-    """Encoded inputs -> a probability per class, or a value. A network gives a `Sequential`."""
+    """Make the Keras model from encoded inputs to a probability for each class, or to values.
+
+    A network gives a `Sequential`, and a stack a functional model. Values are held within `limits`
+    and then turned into the target's `units`.
+    """
     network = model.network
     if isinstance(network, Stack):
-        return _stacked(network)
-    layers = [
+        return _from_stack(network)
+    chain = [
+        _input_of(model),
         *_scaling(model.scaler),
         *layers_to_logits(network),
-        *_squash(network.output),
+        *_output_function(network.output),
         *_within(limits),
+        *_as_predicted(network.output, units, needs_float32),
     ]
-    return keras.Sequential(
-        [_input_of(model), *layers, *_finish(network.output, units, needs_float32)], name="mlp"
-    )
+    return keras.Sequential(chain, name="mlp")
 
 
 @stock_settings()
 def from_ensemble(
     ensemble: Ensemble, units: Units | None, needs_float32: bool = False
 ) -> keras.Model:
+    """As `from_model`, for the weighted mean of several."""
     if len(ensemble.members) == 1:
         return from_model(ensemble.members[0], units, ensemble.limits, needs_float32)
-    networks = [cast(Network, member.network) for member in ensemble.members]
-    scalers = dict.fromkeys(member.scaler for member in ensemble.members)
     inputs = _input_of(ensemble.members[0])
+    scalers = dict.fromkeys(member.scaler for member in ensemble.members)
     scaled = {
-        scaler: through(_scaling(scaler, f"inputs_{i}_"), inputs)
-        for i, scaler in enumerate(scalers, 1)
+        scaler: through(_scaling(scaler, f"inputs_{number}_"), inputs)
+        for number, scaler in enumerate(scalers, 1)
     }
     parts = []
-    for i, (member, network, share) in enumerate(
-        zip(ensemble.members, networks, ensemble.shares, strict=True), 1
-    ):
-        layers = [
-            *layers_to_logits(network, f"member_{i}_"),
-            *_squash(network.output, f"member_{i}_"),
+    for number, member in enumerate(ensemble.members, 1):
+        network = cast(Network, member.network)
+        prefix = f"member_{number}_"
+        chain = [
+            *layers_to_logits(network, prefix),
+            *_output_function(network.output, prefix),
+            layers.Rescaling(ensemble.shares[number - 1], name=f"{prefix}share"),
         ]
-        layers.append(keras.layers.Rescaling(share, name=f"member_{i}_share"))
-        parts.append(through(layers, scaled[member.scaler]))
-    mean = through(_within(ensemble.limits), keras.layers.Add(name="weighted_mean")(parts))
-    return keras.Model(
-        inputs, through(_finish(networks[0].output, units, needs_float32), mean), name="ensemble"
-    )
+        parts.append(through(chain, scaled[member.scaler]))
+    mean = layers.Add(name="weighted_mean")(parts)
+    last = _within(ensemble.limits) + _as_predicted(network.output, units, needs_float32)
+    return keras.Model(inputs, through(last, mean), name="ensemble")
 
 
-def _read(reader: Reader, tensor: Any, prefix: str) -> Any:
-    picks = np.eye(tensor.shape[1], dtype=np.float32)[:, reader.inputs]
-    return through(
-        [fixed_product(picks, f"{prefix}features"), *layers_to_logits(reader.network, prefix)],
-        tensor,
-    )
+def _from_stack(stack: Stack) -> keras.Model:
+    inputs = keras.Input((stack.n_inputs,), name="encoded")
+    output = stack.meta.network.output
+    predictions = []
+    for number, base in enumerate(stack.bases, 1):
+        predictions.append(_logits_of(base, inputs, f"base_{number}_"))
+        if not stack.averaged:
+            predictions[-1] = layers.Activation(output, name=f"base_{number}_says")(predictions[-1])
+    if stack.averaged and len(predictions) > 1:
+        predictions = [layers.Average(name="mean_logits")(predictions)]
+    joined = layers.Concatenate(name="features_and_predictions")([inputs, *predictions])
+    last = _output_function(output) + _as_predicted(output, None)
+    return keras.Model(inputs, through(last, _logits_of(stack.meta, joined, "meta_")), name="stack")
 
 
-def _stacked(stack: Stack) -> keras.Model:
-    inputs, output = keras.Input((stack.n_inputs,), name="encoded"), stack.meta.network.output
-    logits = [_read(base, inputs, f"base_{i}_") for i, base in enumerate(stack.bases, 1)]
-    if not stack.averaged:
-        predictions = [
-            keras.layers.Activation(output, name=f"base_{i}_says")(each)
-            for i, each in enumerate(logits, 1)
-        ]
-    else:
-        predictions = (
-            [keras.layers.Average(name="mean_logits")(logits)] if len(logits) > 1 else logits
-        )
-    meta = _read(
-        stack.meta,
-        keras.layers.Concatenate(name="features_and_predictions")([inputs, *predictions]),
-        "meta_",
+def _logits_of(network: SubsetNetwork, tensor: Any, prefix: str) -> Any:
+    picks = np.eye(tensor.shape[1], dtype=np.float32)[:, network.inputs]
+    selection = fixed_product(picks, f"{prefix}features")
+    return through([selection, *layers_to_logits(network.network, prefix)], tensor)
+
+
+def through(chain: list[keras.Layer], tensor: Any) -> Any:
+    """Call the layers one after another, starting on `tensor`."""
+    for layer in chain:
+        tensor = layer(tensor)
+    return tensor
+
+
+def per_column(name: str, scale: np.ndarray, offset: np.ndarray | float = 0.0) -> list[keras.Layer]:
+    """Layers for values × scale + offset, without weights.
+
+    Under "channels_first", `Rescaling` takes a vector for an image's channels whenever it is
+    called, also in another program. It leaves a scale of three axes as it is.
+    """
+    return [
+        layers.Reshape((1, len(scale)), name=f"{name}_in"),
+        layers.Rescaling([[scale.tolist()]], np.asarray(offset).tolist(), name=name),
+        layers.Reshape((len(scale),), name=f"{name}_out"),
+    ]
+
+
+def fits_float32(units: Units) -> bool:
+    """Whether a target's values can be told apart in float32, as Unix times cannot."""
+    mean, spread = units
+    is_in_range = (spread > 1 / _WIDEST_SPREAD) & (spread < _WIDEST_SPREAD)
+    return bool(np.all(is_in_range & (np.abs(mean) < _FARTHEST_MEAN * spread)))
+
+
+def _input_of(model: Model) -> Any:
+    width = len(model.scaler.scale) if model.scaler else model.network.n_inputs
+    return keras.Input((width,), name="encoded")
+
+
+def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
+    """The steps of `Scaler.transform`, in its order: a steep piece magnifies any rounding."""
+    if scaler is None:
+        return []
+    chain = [
+        layers.Rescaling(1.0, (-scaler.centre).tolist(), name=f"{prefix}centre"),
+        *per_column(f"{prefix}scale", scaler.scale),
+    ]
+    pieces = scaler.pieces
+    if not pieces:
+        return chain
+    picks = np.zeros((len(scaler.scale), len(pieces.source)), np.float32)
+    picks[pieces.source, np.arange(len(pieces.source))] = pieces.slope
+    return [
+        *chain,
+        layers.Activation("softsign", name=f"{prefix}smooth_clip"),
+        fixed_product(picks, f"{prefix}bin_slopes"),
+        layers.Rescaling(1.0, pieces.start.tolist(), name=f"{prefix}bin_starts"),
+        layers.ReLU(max_value=1.0, name=f"{prefix}bins"),
+        *per_column(f"{prefix}bins_centred", pieces.gain, pieces.shift),
+    ]
+
+
+def _output_function(output: Output, prefix: str = "") -> list[keras.Layer]:
+    activation = "sigmoid" if output == "multilabel" else output
+    return [] if output == "identity" else [layers.Activation(activation, name=prefix + activation)]
+
+
+def _within(limits: tuple[float, float] | None) -> list[keras.Layer]:
+    """Layers that clip. With a slope of one, a `ReLU` only cuts off the top, and rounds nothing."""
+    if limits is None:
+        return []
+    lowest, highest = limits
+    return [
+        layers.ReLU(max_value=highest, negative_slope=1.0, name="highest_answer"),
+        layers.Rescaling(-1.0, name="turned"),
+        layers.ReLU(max_value=-lowest, negative_slope=1.0, name="lowest_answer"),
+        layers.Rescaling(-1.0, name="turned_back"),
+    ]
+
+
+def _as_predicted(
+    output: Output, units: Units | None, needs_float32: bool = False
+) -> list[keras.Layer]:
+    """The last layers: to a column for each of two classes, or to the target's own units."""
+    if output == "sigmoid":  # from p to (1 − p, p), without further weights
+        both = per_column("both_classes", np.array([-1.0, 1.0]), np.array([1.0, 0.0]))
+        return [layers.RepeatVector(2, name="twice"), *both]
+    if not units:
+        return []
+    mean, spread = np.atleast_1d(*units)
+    # Float64 is for where float32 would blur the answers. JAX has none by default.
+    is_float32 = needs_float32 or fits_float32(units) or keras.backend.backend() == "jax"
+    if is_float32 and len(mean) == 1:
+        return [layers.Rescaling(float(spread[0]), float(mean[0]), name="target_units")]
+    # It is not a `Rescaling`, which takes its numbers through float32 whatever its dtype.
+    layer = layers.Dense(
+        len(mean),
+        kernel_initializer="zeros",
+        name="target_units",
+        dtype="float32" if is_float32 else "float64",
+        trainable=False,
     )
-    return keras.Model(
-        inputs, through([*_squash(output), *_finish(output, None)], meta), name="stack"
-    )
+    return [with_weights(layer, mean.shape, [np.diag(spread), mean])]

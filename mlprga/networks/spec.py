@@ -7,7 +7,7 @@ from math import inf, log2
 from numbers import Integral, Real
 from typing import Any, Literal
 
-from mlprga.networks.activations import ACTIVATIONS
+from mlprga.networks.layers import ACTIVATIONS
 
 SOLVERS = ("sgd", "adam", "rmsprop", "lbfgs")
 SCHEDULES = ("constant", "invscaling", "adaptive", "cosine")
@@ -15,19 +15,23 @@ LOSSES = ("log_loss", "squared_error", "absolute_error")
 INITS = ("glorot", "uniform01", "he")
 SCALINGS = ("standard", "robust")
 
-ADAM_BETA_1, ADAM_EPSILON = 0.9, 1e-8
-RMSPROP_RHO, RMSPROP_EPSILON = 0.9, 1e-7  # Keras's
+ADAM_BETA_1 = 0.9
+ADAM_EPSILON = 1e-8
+RMSPROP_RHO = 0.9  # these two are Keras's
+RMSPROP_EPSILON = 1e-7
 LEAST_SQUARED_NORM = 1e-8  # rounds off the corner that the sparsity penalty has at zero
 MOST_WEIGHTS = 50_000_000
 
-Output = Literal[
-    "sigmoid", "softmax", "identity", "multilabel"
-]  # the last is a sigmoid for each of several labels
+# The function after a network's logits. The last is a sigmoid for each of several labels.
+Output = Literal["sigmoid", "softmax", "identity", "multilabel"]
 
 
 @dataclass(frozen=True)
 class NetworkSpec:
-    """Names, meanings and defaults are those of scikit-learn's `MLPClassifier`, where it has them."""
+    """The hyperparameters of one network.
+
+    Names, meanings and defaults are those of scikit-learn's `MLPClassifier`, where it has them.
+    """
 
     hidden_layer_sizes: tuple[int, ...] = (100,)
     activation: str = "relu"
@@ -59,7 +63,7 @@ class NetworkSpec:
         return replace(self, **{name: DEFAULTS[name] for name in ignored})
 
     def rows_per_batch(self, n_rows: int) -> int:
-        """The size for "auto" is the power of two from 32 to 512 that is nearest to twice the root of the rows."""
+        """The batch size. "auto" is the power of two nearest to 2 √rows, from 32 to 512."""
         if isinstance(self.batch_size, str):
             return min(n_rows, 2 ** min(max(round(log2(2 * n_rows**0.5)), 5), 9))
         return min(n_rows, self.batch_size)
@@ -87,7 +91,7 @@ _IGNORED_BY: dict[str, tuple[str, ...]] = {
     ),
 }
 
-Rule = tuple[str, Callable[[Any], bool]]
+Rule = tuple[str, Callable[[Any], bool]]  # what a value must be, in words and as a test
 
 
 def _one_of(options: tuple[str, ...]) -> Rule:
@@ -141,6 +145,7 @@ _RULES: dict[str, Rule] = {
 
 
 def check_setting(name: str, value: Any) -> None:
+    """Raise a ValueError if this is no value for the hyperparameter of that name."""
     rule, holds = _RULES[name]
     if not holds(value):
         is_rate = name == "learning_rate" and isinstance(value, Real)
@@ -154,9 +159,11 @@ def count_weights(widths: tuple[int, ...]) -> int:
 
 
 def check_size(widths: tuple[int, ...]) -> None:
-    if count_weights(widths) > MOST_WEIGHTS:
+    """Raise a ValueError if a dense network of these widths has too many weights."""
+    count = count_weights(widths)
+    if count > MOST_WEIGHTS:
         raise ValueError(
-            f"A network of {count_weights(widths):,} weights is more than the limit of {MOST_WEIGHTS:,}."
+            f"A network of {count:,} weights is more than the limit of {MOST_WEIGHTS:,}."
         )
 
 

@@ -39,7 +39,7 @@ def default_work(dataset: EncodedDataset) -> float:
     return 0.75e9 * min(max(passes, 4), 9) * min(max(n_rows, _FEWEST_ROWS), _MOST_ROWS) ** 0.7
 
 
-def share_of_one(dataset: EncodedDataset) -> float:
+def work_per_candidate(dataset: EncodedDataset) -> float:
     """Return the most work that one candidate of the default search may do, on all its folds."""
     return default_work(dataset) / _FEWEST_CANDIDATES
 
@@ -139,7 +139,7 @@ def budget_for(plan: Plan, dataset: EncodedDataset, affordable: float | None) ->
     return Budget(
         dataset,
         total=total if plan.n_generations is None else inf,
-        per_candidate=share_of_one(dataset) if limits_candidates else inf,
+        per_candidate=work_per_candidate(dataset) if limits_candidates else inf,
         max_weights=plan.max_weights,
         expected=default,
     )

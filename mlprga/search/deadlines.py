@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from numbers import Real
-from threading import Timer
-from time import monotonic
+from threading import Event, Thread
 
 from mlprga.engines.dataset import EncodedDataset
 from mlprga.engines.engine import Engine
+from mlprga.engines.training_set import Halt
+from mlprga.kernels import clock
 from mlprga.search.plan import Plan
-from mlprga.search.progress import Progress
 
 # Floating-point operations in a second. Candidates are sized by this until a speed is measured.
 ASSUMED_SPEED = 60e9
@@ -51,6 +51,8 @@ class TimeLimitError(RuntimeError):
 class Deadlines:
     """The clock of one `fit` or `refit`, which starts when this object is made.
 
+    Time spent compiling, which happens once on a machine, does not count.
+
     All training takes place in a stage: a `with` block that halts the engine when the stage's time
     is up, or else on leaving. The stage's first result has a deadline of its own, since there is no
     model without it. `first_is_done` then switches to the deadline of the rest. Without a
@@ -63,23 +65,17 @@ class Deadlines:
                 f"time_limit must be None or a number of seconds above 0; got {time_limit!r}."
             )
         self.time_limit = time_limit
-        self._started = monotonic()
-        self._timer: Timer | None = None
+        self._started = clock.now()
+        self._cancelled: Event | None = None  # of the timer, while one runs
 
     @property
     def elapsed(self) -> float:
-        return monotonic() - self._started
+        return clock.now() - self._started
 
-    def warm_up(self, engine: Engine, plan: Plan, progress: Progress) -> None:
-        """Load the engine's code before any stage, since that cannot be halted.
-
-        If it has to be compiled, which happens once on a machine, the clock leaves that time out.
-        """
+    def warm_up(self, engine: Engine, plan: Plan) -> None:
+        """Load the engine's code before any stage, since that cannot be halted."""
         if self.time_limit:
-            before = monotonic()
             engine.warm_up(plan.space.solvers())
-            if progress.has_compiled:
-                self._started += monotonic() - before
 
     def search_stage(
         self, engine: Engine, plan: Plan, is_second_try: bool
@@ -106,7 +102,7 @@ class Deadlines:
 
     def first_is_done(self) -> None:
         """Note that the stage has its first result, so that the deadline of the rest applies."""
-        if self._timer:
+        if self._cancelled:
             self._halt_at(self._rest_by)
 
     def too_short_for_winner(self, share_done: float) -> TimeLimitError:
@@ -119,7 +115,7 @@ class Deadlines:
         self, engine: Engine, first_by: float, rest_by: float, least_seconds: float = _LEAST_SECONDS
     ) -> Iterator[None]:
         """Halt the engine at these shares of the limit, but the first result not too soon."""
-        self._halt = engine.halt = engine.workers.new_halt()
+        self._halt = engine.renew_halt()
         self._rest_by = rest_by
         self._halt_at(first_by, least_seconds)
         try:
@@ -132,13 +128,22 @@ class Deadlines:
         self._cancel_timer()
         if self.time_limit:
             seconds = max(share * self.time_limit - self.elapsed, least_seconds)
-            self._timer = Timer(seconds, self._halt.set)
-            self._timer.start()
+            self._cancelled = Event()
+            arguments = (self._halt, clock.now() + seconds, self._cancelled)
+            Thread(target=_halt_when_due, args=arguments, daemon=True).start()
 
     def _cancel_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer = None
+        if self._cancelled:
+            self._cancelled.set()
+        self._cancelled = None
+
+
+def _halt_when_due(halt: Halt, due: float, cancelled: Event) -> None:
+    """Wait until `due`, for longer if the clock stands still meanwhile, and then set `halt`."""
+    while not cancelled.wait(max(due - clock.now(), 0.001)):
+        if clock.now() >= due:
+            halt.set()
+            return
 
 
 def share_of_limit_per_candidate(dataset: EncodedDataset) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.search.scoring import Scorer, wants_median
-from mlprga.tables.columns.targets import on_the_truth
+from mlprga.tables.columns.targets import true_probability_or_error
 
 _BEST_KEPT = 12
 _QUICK_SIZE = 8  # of an ensemble that is chosen only to judge candidates by
@@ -176,7 +176,7 @@ class Pool:
 
     def _on_the_truth(self, predictions: np.ndarray) -> np.ndarray:
         targets = self._scorer.targets[: len(predictions)]
-        return on_the_truth(predictions, targets, self._scorer.classes is not None)
+        return true_probability_or_error(predictions, targets, self._scorer.classes is not None)
 
     def _loss(self, variant: np.ndarray) -> float:
         """Return the log loss, or the absolute or root squared error, on the rows that it has."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_selection import f_classif
 
+from mlprga.engines.cpu.subnetworks import PopulationScorer
 from mlprga.engines.dataset import digest
 from mlprga.engines.training_set import Examples, Halt
 from mlprga.engines.workers import n_cores
@@ -161,8 +162,6 @@ class Fitness:
         settings: EvolutionSettings,
         checkpoint: SearchCheckpoint,
     ) -> None:
-        from mlprga.engines.cpu.subnetworks import PopulationScorer  # predicting needs no Numba
-
         self._genome = genome
         self._settings = settings
         self._checkpoint = checkpoint
@@ -173,12 +172,14 @@ class Fitness:
             solver="lbfgs", loss=loss, alpha=settings.alpha, max_iter=settings.polish
         )
         self._is_large = examples.inputs.size * (1 + settings.polish) > _WORTH_THREADS
+        self._halt = Halt()
         self._scorers = [
-            PopulationScorer(genome.supernet, examples, spec, genome.weight_limit, counts_errors)
+            PopulationScorer(
+                genome.supernet, examples, spec, genome.weight_limit, self._halt, counts_errors
+            )
             for _ in range(n_cores(settings.n_jobs) if self._is_large else 1)
         ]
         self._threads = ThreadPoolExecutor(len(self._scorers))
-        self._halt = Halt()
         self._key_prefix = digest(*examples) if checkpoint else ""
         if counts_errors:  # the same checkpoint may hold scores by another loss
             self._key_prefix += ZERO_ONE
@@ -236,7 +237,7 @@ class Fitness:
 
         def score_part(thread: int) -> None:
             rows = np.arange(thread, len(networks.sizes), n_threads)
-            self._scorers[thread].score(networks, rows, self._halt, results)
+            self._scorers[thread].score(networks, rows, results)
 
         run_each = self._threads.map if self._is_large else map
         list(run_each(score_part, range(n_threads)))

@@ -63,7 +63,7 @@ class SearchResult(NamedTuple):
 def tune(plan: Plan, training: Training, scorer: Scorer, progress: Progress) -> SearchResult:
     """Search for hyperparameters, and return the best networks, trained for use."""
     deadlines = training.deadlines
-    deadlines.warm_up(training.engine, plan, progress)
+    deadlines.warm_up(training.engine, plan)
     limit = deadlines.time_limit
     search = Search(plan, training, scorer, progress, affordable=limit and limit * ASSUMED_SPEED)
     search.evolve(is_second_try=False)

@@ -16,13 +16,14 @@ with warnings.catch_warnings(action="ignore"):
 _SHARE_BETWEEN_LINES = 0.1
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_OF_SILENCE = 120
+_COMPILING = "Compiling the engine for this machine (once; a few seconds) ..."
 
 
 class Progress:
     """Shows on stderr how many of `n_steps` are done, such as generations, and the best score.
 
-    A step may be done in parts. Inside a `with` block it also says when Numba has to compile, and
-    `has_compiled` tells afterwards whether it had to. With `verbose=0` it shows nothing.
+    A step may be done in parts. Inside a `with` block it also says when Numba has to compile.
+    With `verbose=0` it shows nothing.
     """
 
     def __init__(
@@ -36,7 +37,6 @@ class Progress:
         self._status = ""
         self._started = self._logged_at = time.monotonic()
         self._logged_share = -inf
-        self.has_compiled = False
         is_terminal = bool(sys.stderr and sys.stderr.isatty())
         is_notebook = "ipykernel" in type(sys.stderr).__module__ or "google.colab" in sys.modules
         self._is_log = not is_terminal and not is_notebook
@@ -50,9 +50,9 @@ class Progress:
         )
 
     def __enter__(self) -> Self:
-        from mlprga.engines.cpu.compiling import announcing_compilation  # predicting needs no Numba
+        from mlprga.kernels.compiler import on_compiling  # predicting needs no Numba
 
-        self._announcing = announcing_compilation(self._say_compiling)
+        self._announcing = on_compiling(lambda: self.say(_COMPILING))
         self._announcing.__enter__()
         return self
 
@@ -100,7 +100,3 @@ class Progress:
             elapsed = tqdm.format_interval(self._logged_at - self._started)
             line = f"{self._title} {self._logged_share:.0%} after {elapsed}"
             self.say(f"{line}, {self._status}" if self._status else line)
-
-    def _say_compiling(self, message: str) -> None:
-        self.has_compiled = True
-        self.say(message)

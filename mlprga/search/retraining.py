@@ -42,7 +42,7 @@ def retrain(
             weights[Member(spec, sharpness)] += weight
 
     final = FinalNetworks(front_specs, weights, of_members={})
-    training.deadlines.warm_up(training.engine, plan, progress)
+    training.deadlines.warm_up(training.engine, plan)
     final.train(plan, training, progress, steps=1)
     if front_specs[-1] not in final.on_all_rows:
         raise RuntimeError("Training diverged on the new rows. Use fit() to search on them.")

@@ -16,7 +16,7 @@ from mlprga.search.held_out import (
     StandInRegressor,
 )
 from mlprga.search.score_names import ScoreName
-from mlprga.tables.columns.targets import Units, on_the_truth
+from mlprga.tables.columns.targets import Units, true_probability_or_error
 
 LOWEST_PROBABILITY = 1e-15
 Scoring = str | Callable[..., float]
@@ -155,7 +155,7 @@ class Scorer:
         if self.classes is None:
             return self._score_values(predictions, predict)
         if self.scoring == "neg_log_loss":
-            given = on_the_truth(predictions, self.targets, has_classes=True)
+            given = true_probability_or_error(predictions, self.targets, has_classes=True)
             logarithms = np.log(np.maximum(given, LOWEST_PROBABILITY))
             return self._mean(logarithms.reshape(len(given), -1).mean(axis=1))
         class_factors = self.class_factors if class_factors is None else class_factors

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlprga.engines.dataset import Fold
 from mlprga.engines.training_set import Examples
-from mlprga.networks.stack import Reader, Stack, opinions
+from mlprga.networks.stack import Stack, SubsetNetwork, base_predictions
 from mlprga.search.checkpoint import SearchCheckpoint
 from mlprga.search.evolved_weights import EvolutionSettings, Evolved, ScaledColumns, evolve_network
 from mlprga.search.progress import Progress
@@ -69,12 +69,12 @@ def evolve_stack(
     columns = np.any(read, axis=0)
     used = inputs.only(columns)
     networks = tuple(
-        Reader(np.flatnonzero(its_columns[columns][used.owners]), base.network)
+        SubsetNetwork(np.flatnonzero(its_columns[columns][used.owners]), base.network)
         for base, its_columns in zip(bases, read, strict=True)
     )
     meta_inputs = _with_predictions(used, networks, folds, out_of_fold)
     meta = evolve(replace(meta_settings, max_features=None), meta_inputs, len(bases))
-    meta_network = Reader(meta.live_inputs, meta.network)
+    meta_network = SubsetNetwork(meta.live_inputs, meta.network)
     return EvolvedStack(
         stack=Stack(len(used.owners), networks, meta_network, averaged=out_of_fold),
         columns=columns,
@@ -93,7 +93,7 @@ def _among_all(allowed: np.ndarray, taken: np.ndarray) -> np.ndarray:
 
 
 def _with_predictions(
-    used: ScaledColumns, bases: tuple[Reader, ...], folds: list[Fold], out_of_fold: bool
+    used: ScaledColumns, bases: tuple[SubsetNetwork, ...], folds: list[Fold], out_of_fold: bool
 ) -> ScaledColumns:
     """Add the base networks' predictions as one more column, which the meta-learner must read."""
     features, targets, weights = used.examples
@@ -103,7 +103,7 @@ def _with_predictions(
         predictions = np.vstack([base.logits(features[fold.test]) for base, fold in pairs])
         features, targets, weights = (part[rows] for part in used.examples)
     else:
-        predictions = opinions(bases, features, averaged=False)
+        predictions = base_predictions(bases, features, averaged=False)
     return used._replace(
         examples=Examples(np.hstack([features, predictions], dtype=np.float32), targets, weights),
         owners=np.append(used.owners, [len(used.always_on)] * predictions.shape[1]),

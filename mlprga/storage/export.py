@@ -14,13 +14,13 @@ import numpy as np
 from keras import layers, ops
 
 from mlprga.atomic import replacing
-from mlprga.networks.keras_layers import fixed_product, holding
+from mlprga.networks.keras_layers import fixed_product, with_weights
 from mlprga.networks.keras_models import fits_float32, from_ensemble, per_column, through
 from mlprga.networks.keras_settings import stock_settings
 from mlprga.storage.fitted import Fitted
 from mlprga.storage.portable import (
     FIRST_CODE,
-    Answers,
+    OutputMeaning,
     coded_values,
     description,
     input_names,
@@ -48,7 +48,7 @@ _FARTHEST_ORIGIN = 1e5
 def export_keras(
     fitted: Fitted,
     model: keras.Model,
-    answers: Answers,
+    answers: OutputMeaning,
     path: str | os.PathLike[str],
     portable: bool,
 ) -> dict[Any, str]:
@@ -225,7 +225,7 @@ def _encoded_text(column: TextColumn, values: Any) -> Any:
 def _embedded(codes: Any, rows: np.ndarray) -> Any:
     """Replace each code by that row of a fixed table."""
     embedding = layers.Embedding(*rows.shape, embeddings_initializer="zeros", trainable=False)
-    return holding(embedding, 1, [rows])(codes)
+    return with_weights(embedding, (1,), [rows])(codes)
 
 
 def _date_parts(column: DateColumn, values: Any) -> list[Any]:
@@ -266,7 +266,7 @@ def _remainder(whole: Any, divisor: int) -> Any:
     return whole - divisor * _quotient(whole, divisor)
 
 
-def _label(probabilities: Any, answers: Answers, portable: bool) -> Any:
+def _label(probabilities: Any, answers: OutputMeaning, portable: bool) -> Any:
     """Return the chosen class: its name, or in a portable model its place among the classes."""
     assert answers.classes is not None
     factors = answers.class_factors

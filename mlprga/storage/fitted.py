@@ -13,7 +13,7 @@ from mlprga.inspection.intervals import ErrorModel, Intervals
 from mlprga.networks.layers import LAYERS
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
-from mlprga.networks.stack import Reader, Stack
+from mlprga.networks.stack import Stack, SubsetNetwork
 from mlprga.tables.columns.categories import CategoryColumn, ManyCategoriesColumn
 from mlprga.tables.columns.dates import DateSpelling
 from mlprga.tables.columns.kinds import Column, DateColumn, NumberColumn
@@ -245,7 +245,7 @@ def _read_network_or_stack(entry: Data) -> Network | Stack:
     if "bases" not in entry:
         return _read_network(entry)
     *bases, meta = (
-        Reader(part["reads"], _read_network(part["network"]))
+        SubsetNetwork(part["reads"], _read_network(part["network"]))
         for part in (*entry["bases"], entry["meta"])
     )
     return Stack(entry["n_inputs"], tuple(bases), meta, entry["averages_logits"])

@@ -43,7 +43,7 @@ _RESERVED_NAMES = (
 )
 
 
-class Answers(NamedTuple):
+class OutputMeaning(NamedTuple):
     """What an exported model's outputs stand for. A regressor has no classes."""
 
     classes: np.ndarray | None = None
@@ -153,7 +153,7 @@ def _term_codes(column: TextColumn, texts: Texts) -> np.ndarray:
     return padded[texts.codes]
 
 
-def description(schema: Schema, answers: Answers) -> dict[str, Any]:
+def description(schema: Schema, answers: OutputMeaning) -> dict[str, Any]:
     """Return the content of the JSON file that goes beside a portable model."""
     names = input_names(schema)
     return {

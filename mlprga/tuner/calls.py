@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 
-class Call(NamedTuple):
+class FitCall(NamedTuple):
     """The positional arguments and keyword `options` of a call. Each change returns a new one.
 
     `x` and `y` stay as they were given, by position or by name, because a user's own `fit` or

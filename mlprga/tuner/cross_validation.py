@@ -17,13 +17,13 @@ from mlprga.tables.columns.labels import strata_of
 from mlprga.tables.folds.dependence import FOLDS_ON_TIME, Dependence
 from mlprga.tables.folds.splitting import Split, checked_splits, k_folds
 from mlprga.tuner.arrays import as_arrays, take
-from mlprga.tuner.calls import Call
+from mlprga.tuner.calls import FitCall
 from mlprga.tuner.results import metric_names
 from mlprga.tuner.user_code import UserCode
 
 NO_CV_IN_OWN_RUN_TRIAL = (
     "cv cannot apply, because this tuner's run_trial does not call "
-    "super().run_trial(trial, *args, **kwargs), which cuts the folds. Call that, or move the "
+    "super().run_trial(trial, *args, **kwargs), which cuts the folds. FitCall that, or move the "
     "training into HyperModel.fit, or leave out cv."
 )
 _MOST_CLASSES = 100  # with more values than this, a target is taken for a quantity
@@ -37,7 +37,7 @@ class Folds:
     kept together. Both are empty without a `call`: a subclass's `run_trial` then brings the data.
     """
 
-    def __init__(self, cv: Any, seed: int, call: Call | None) -> None:
+    def __init__(self, cv: Any, seed: int, call: FitCall | None) -> None:
         self._cv = cv
         self._seed = seed
         self._identity: list[Any] = []
@@ -47,7 +47,7 @@ class Folds:
             self._identity = _identity_of_rows(call)
             self.splits, self.notes = _cut(cv, seed, call)
 
-    def suited_to(self, call: Call) -> "Folds":
+    def suited_to(self, call: FitCall) -> "Folds":
         """These folds, or new ones if a subclass's `run_trial` has changed the rows.
 
         It may change the inputs' columns freely.
@@ -59,7 +59,7 @@ class Folds:
         )
         return self if is_same else Folds(self._cv, self._seed, call)
 
-    def call_for(self, fold: int, call: Call) -> Call:
+    def call_for(self, fold: int, call: FitCall) -> FitCall:
         """The call on a fold's training rows, with its held-out rows as `validation_data`."""
         data = _data_of(call)
         training, held_out = self.splits[fold]
@@ -68,7 +68,7 @@ class Folds:
 
 
 def folds_for(
-    call: Call, cv: Any, seed: int, objective: kt.Objective, code: UserCode
+    call: FitCall, cv: Any, seed: int, objective: kt.Objective, code: UserCode
 ) -> Folds | None:
     """The folds of a search with these arguments, or None without `cv`.
 
@@ -93,7 +93,7 @@ def folds_for(
     return Folds(cv, seed, None if brings_own_data else call)
 
 
-def _cut(cv: Any, seed: int, call: Call) -> tuple[list[Split], list[str]]:
+def _cut(cv: Any, seed: int, call: FitCall) -> tuple[list[Split], list[str]]:
     """Cut a call's rows into folds. Returns them, and notes on the rows that were kept together."""
     x, y, *_ = _data_of(call)
     inputs = keras.tree.flatten(x)
@@ -121,7 +121,7 @@ def _cut(cv: Any, seed: int, call: Call) -> tuple[list[Split], list[str]]:
     return splits, list(dependence.notes(FOLDS_ON_TIME))
 
 
-def _data_of(call: Call) -> list[Any]:
+def _data_of(call: FitCall) -> list[Any]:
     """A call's x, y, and sample_weight if it has one, checked to be arrays that can be cut."""
     if call.options.get("validation_data") is not None or call.options.get("validation_split"):
         raise FatalValueError(
@@ -143,7 +143,7 @@ def _data_of(call: Call) -> list[Any]:
     return data
 
 
-def _identity_of_rows(call: Call) -> list[Any]:
+def _identity_of_rows(call: FitCall) -> list[Any]:
     """What two calls on the same rows have in common: the targets, `groups` and `time`."""
     targets = keras.tree.flatten(_data_of(call)[1])
     return [*targets, call.options.get("groups"), call.options.get("time", "auto")]

@@ -16,7 +16,7 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from mlprga.tables.folds.splitting import Split
-from mlprga.tuner.calls import Call
+from mlprga.tuner.calls import FitCall
 from mlprga.tuner.compiled.fit import FIT, USUAL_BATCH_SIZE
 from mlprga.tuner.compiled.strictness import config_of, name_of
 
@@ -107,7 +107,7 @@ def _as_call(name: str, settings: Mapping[str, Any]) -> str:
     return f"{name}({listed})" if listed else name
 
 
-def describe_search(call: Call) -> dict[str, str]:
+def describe_search(call: FitCall) -> dict[str, str]:
     """Describe the data of a `search`, and each of its other arguments that can change a score."""
     ignored = ("self", "verbose", "callbacks", "validation_batch_size")
     given = {name: each.default for name, each in FIT.parameters.items() if name not in ignored}

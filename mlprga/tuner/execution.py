@@ -1,4 +1,4 @@
-"""One model of a trial, from building it to its result. Its `fit` goes to the compiled engine where it can."""
+"""One model of a trial, from building it to its result. Its `fit` is compiled where it can be."""
 
 import random
 from collections.abc import Callable
@@ -10,23 +10,28 @@ from typing import Any
 import keras
 from keras_tuner.src.engine.tuner_utils import TunerCallback
 
-from mlprga.tuner.callbacks import BestWeights, Checkpoint, LearningCurve
-from mlprga.tuner.calls import Call
+from mlprga.networks.layers.base import Unsupported
+from mlprga.tuner.callbacks import BestEpochCheckpoint, BestWeights, LearningCurve
+from mlprga.tuner.calls import FitCall
 from mlprga.tuner.compiled.fit import FIT, CompiledFit
-from mlprga.tuner.compiled.strictness import Causes, Unsupported
+from mlprga.tuner.compiled.strictness import Causes
 from mlprga.tuner.runner import Runner
 
 Arguments = dict[str, Any]
 
 
 class Execution:
-    """`obstacles` keep every model of this tuner off the engine. `adjust` has the last word on `fit`'s arguments."""
+    """Trains one model, on the compiled engine or with Keras.
+
+    `obstacles` name what keeps every model of this tuner off the engine. `adjust` may change the
+    arguments of each call of `fit`, as `refit` does.
+    """
 
     def __init__(
         self,
         runner: Runner,
         curve: LearningCurve,
-        checkpoint: Checkpoint | None,
+        checkpoint: BestEpochCheckpoint | None,
         obstacles: list[str],
         adjust: Callable[[Arguments], Arguments],
     ) -> None:
@@ -39,9 +44,8 @@ class Execution:
         self._adjust = adjust
         self._has_fitted = False
         self._result: Any = None
-        self._training: Future[keras.callbacks.History] | None = (
-            None  # while the engine has the model
-        )
+        # While the engine has the model.
+        self._training: Future[keras.callbacks.History] | None = None
 
     @property
     def is_in_background(self) -> bool:
@@ -52,7 +56,10 @@ class Execution:
         return sum(prod(weight.shape) for weight in self.model.trainable_weights)
 
     def start(self, build_and_fit: Callable[[], Any], seed: str) -> None:
-        """Keras draws its seeds from Python's `random`, so `seed` settles the weights that the model starts from."""
+        """Run the user's code, which builds the model and calls its `fit`.
+
+        Keras draws its seeds from Python's `random`, so `seed` settles the model's first weights.
+        """
         state = random.getstate()
         random.seed(seed)
         try:
@@ -66,7 +73,7 @@ class Execution:
             self._runner.fall_back("a HyperModel.fit that does not call model.fit")
 
     def adopt(self, model: keras.Model) -> None:
-        """Take the place of its `fit`, until `start` returns."""
+        """Take the place of a newly built model's `fit`, until `start` returns."""
         if self.model is not None:
             self._restore_fit()
         self.model = model
@@ -75,45 +82,43 @@ class Execution:
         self.curve.set_model(model)
         vars(model)["fit"] = self._fit
 
-    def begin_fit(self, call: Call) -> Any:
-        """Fit the adopted model. On the engine that goes on in the background, and this returns None."""
-        is_first_fit, self._has_fitted = not self._has_fitted, True
+    def begin_fit(self, call: FitCall) -> Any:
+        """Fit the adopted model. A compiled fit goes on in the background, and gives None here."""
+        is_first_fit = not self._has_fitted
+        self._has_fitted = True
         if self._own_fit or type(self.model).fit is not keras.Model.fit:  # its arguments may be any
             self._runner.fall_back(f"the fit method of {type(self.model).__name__}")
             return self._fit_with_keras(call)
         arguments = self._all_arguments(call)
         if self._runner.engine == "keras":
-            return self._fit_with_keras(Call((), arguments))
+            return self._fit_with_keras(FitCall((), arguments))
         try:
             self._compiled = self._read(arguments, is_first_fit)
         except Unsupported as refusal:
             self._runner.fall_back(*refusal.args)
-            return self._fit_with_keras(Call((), arguments))
+            return self._fit_with_keras(FitCall((), arguments))
         self.is_compiled = True
-        self._training = self._runner.submit(
-            partial(self._compiled.run, random.getrandbits(31), self._runner.halt)
-        )
-        self._runner.in_background.append(self)
-        # Lines of progress would be mixed; and a schedule is the user's code, which may read what the next build sets.
-        has_schedule = any(
-            type(each) is keras.callbacks.LearningRateScheduler for each in arguments["callbacks"]
-        )
+        train = partial(self._compiled.run, random.getrandbits(31), self._runner.halt)
+        self._training = self._runner.submit(train, self)
+        # Lines of progress would be mixed. And a schedule is the user's code, which may read what
+        # the next model's building sets.
+        has_schedule = keras.callbacks.LearningRateScheduler in map(type, arguments["callbacks"])
         if arguments["verbose"] or has_schedule:
             self._runner.wait_for(self._training)
         return None
 
     def result(self, is_used_further: bool = False) -> Any:
-        """What `HyperModel.fit` returned. It waits for training to end."""
+        """Wait for training to end, and give what `HyperModel.fit` returned."""
         if self._training:
             self._result = self._finish(is_used_further)
         return self._result
 
     def _fit(self, *args: Any, **kwargs: Any) -> Any:
         """`model.fit`, as the user's code calls it: it returns when the model is trained."""
-        result = self.begin_fit(Call(args, kwargs))
+        result = self.begin_fit(FitCall(args, kwargs))
         return self._finish(is_used_further=True) if self._training else result
 
-    def _all_arguments(self, call: Call) -> Arguments:
+    def _all_arguments(self, call: FitCall) -> Arguments:
         bound = FIT.bind(self.model, *call.args, **call.options)
         bound.apply_defaults()
         arguments = self._adjust(
@@ -124,37 +129,30 @@ class Execution:
             arguments["verbose"] = 0
         return arguments
 
-    def _fit_with_keras(self, call: Call) -> Any:
+    def _fit_with_keras(self, call: FitCall) -> Any:
         self._runner.note_garbage(inf)
         history = self._keras_fit(*call.args, **call.options)
         self._runner.note_trained(self.model)
         return history
 
     def _read(self, arguments: Arguments, is_first_fit: bool) -> CompiledFit:
-        """Raises `Unsupported`, with every cause."""
+        """Make the call ready for the engine, or raise `Unsupported` with every cause."""
         checkpoint = self.checkpoint
-        self._best = (
-            BestWeights(checkpoint.objective)
-            if checkpoint and checkpoint in arguments["callbacks"]
-            else None
-        )
-        given = (each for each in arguments["callbacks"] if type(each) is not TunerCallback)
-        arguments = arguments | {
-            "callbacks": [self._best if each is checkpoint else each for each in given]
-        }
+        callbacks = [each for each in arguments["callbacks"] if type(each) is not TunerCallback]
+        self._best = None
+        if checkpoint and checkpoint in callbacks:
+            self._best = BestWeights(checkpoint.objective)
+            callbacks[callbacks.index(checkpoint)] = self._best
+        arguments = arguments | {"callbacks": callbacks}
         causes = Causes(self._obstacles)
         if is_first_fit and self._runner.has_trained_part_of(self.model):
-            for earlier in list(
-                self._runner.in_background
-            ):  # Keras must go on from what they have learnt
-                earlier.result(is_used_further=True)
+            self._runner.finish_all()  # Keras must go on from what they have learnt
             causes.add("a layer that is made outside the function that builds the model")
         self._restore_fit()  # or ours would count as a replaced method
         try:
             with causes.collecting():
                 compiled = CompiledFit(self.model, arguments, [self.curve, self._best])
             causes.raise_if_any()
-            self._runner.warm_up()
             self._runner.guard.check(self.model, arguments, compiled)
         finally:
             vars(self.model)["fit"] = self._fit
@@ -165,9 +163,8 @@ class Execution:
         assert self._training
         history = self._runner.wait_for(self._training)
         self._training = None
-        self._runner.in_background.remove(self)
         if self.checkpoint and self._best:
-            self.checkpoint.offer(self._best, self.model, self._compiled.chain)
+            self.checkpoint.consider(self._best, self.model, self._compiled.model)
             if is_used_further:  # the user's code may yet change the model
                 self.checkpoint.flush()
         self._compiled.put_back(history, with_optimizer=is_used_further)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import keras_tuner as kt
 from keras_tuner.src.engine import tuner_utils
 
-from mlprga.tuner.calls import Call
+from mlprga.tuner.calls import FitCall
 from mlprga.tuner.cross_validation import NO_CV_IN_OWN_RUN_TRIAL, Folds
 from mlprga.tuner.records import Rivals, TrialRecord
 from mlprga.tuner.results import metrics_of
@@ -41,7 +41,7 @@ class TrialLoop:
     """
 
     def __init__(
-        self, tuner: Any, runner: Runner, call: Call, folds: Folds | None, rivals: Rivals
+        self, tuner: Any, runner: Runner, call: FitCall, folds: Folds | None, rivals: Rivals
     ) -> None:
         self._tuner = tuner
         self._oracle = tuner.oracle
@@ -140,11 +140,11 @@ class TrialLoop:
         if len(opened.runs) == 1:
             self._rivals.add(trial_id, record)
 
-    def run_fits(self, call: Call) -> list[Any]:
+    def run_fits(self, call: FitCall) -> list[Any]:
         """Do the work of `EvolutionTuner.run_trial`: run the open trial's fits to their end."""
         return self._start_run(self._open[0], call).finish()
 
-    def _start_run(self, opened: _OpenTrial, call: Call) -> TrialRun:
+    def _start_run(self, opened: _OpenTrial, call: FitCall) -> TrialRun:
         trial_id = opened.trial.trial_id
         run = TrialRun(
             self._tuner,

@@ -21,6 +21,7 @@ from mlprga.engines.threads import one_blas_thread
 from mlprga.evolution import Algorithm, RandomSearch, RealCodedGA, Screened, as_algorithm
 from mlprga.evolution.base import check_count
 from mlprga.evolution.screening import BOLD_GA
+from mlprga.kernels import clock
 from mlprga.migrations import tuner_directory
 from mlprga.tuner import directory
 from mlprga.tuner.configurations import TriedConfigurations, Values, decode, is_active
@@ -249,15 +250,12 @@ class EvolutionOracle(kt.Oracle):
 
     def start_clock(self, time_limit: float | None) -> None:
         """Allow the search so many seconds from now. None is no limit."""
-        self._started = time.monotonic()
+        self._started = clock.now()
         self._time_limit = time_limit or inf
-
-    def extend_time_limit(self, seconds: float) -> None:
-        self._time_limit += seconds
 
     @property
     def share_of_time_used(self) -> float:
-        return (time.monotonic() - self._started) / self._time_limit
+        return (clock.now() - self._started) / self._time_limit
 
     @property
     def is_out_of_time(self) -> bool:

@@ -19,7 +19,7 @@ from keras_tuner.src.engine.trial import Trial
 
 from mlprga.tuner.arrays import as_arrays, join, n_rows, take
 from mlprga.tuner.callbacks import LearningCurve
-from mlprga.tuner.calls import Call
+from mlprga.tuner.calls import FitCall
 from mlprga.tuner.descriptions import describe_search
 from mlprga.tuner.execution import Arguments, Execution
 from mlprga.tuner.records import read_record
@@ -40,10 +40,12 @@ class Refit:
     the user's code may expect that, but nothing is chosen by them.
     """
 
-    def __init__(self, tuner: Any, runner: Runner, searched: Call | None, given: Call) -> None:
+    def __init__(
+        self, tuner: Any, runner: Runner, searched: FitCall | None, given: FitCall
+    ) -> None:
         best = next(iter(tuner.oracle.get_best_trials()), None)
         if best is None or best.status != "COMPLETED":
-            raise ValueError("refit needs a trial that has a score. Call search first.")
+            raise ValueError("refit needs a trial that has a score. FitCall search first.")
         self._tuner = tuner
         self._runner = runner
         self._trial = Trial(best.hyperparameters.copy(), f"{best.trial_id}_refit")
@@ -73,7 +75,7 @@ class Refit:
             history.history = {name: each for name, each in logs if not name.startswith("val_")}
         return model
 
-    def run_fits(self, call: Call) -> list[Any]:
+    def run_fits(self, call: FitCall) -> list[Any]:
         """Do the work of `EvolutionTuner.run_trial`: one fit on all rows."""
         if self._tuner.cv is not None:
             call = call.without("groups", "time")
@@ -105,7 +107,7 @@ class Refit:
         Unless it `has_all_rows` already, that code may have held some out. `epochs` gives the
         number for each call in turn.
         """
-        call = Call((), arguments)
+        call = FitCall((), arguments)
         if arguments["validation_data"] is not None:
             if not has_all_rows:
                 call = _with_validation_rows(call)
@@ -137,7 +139,7 @@ def _epochs_to_repeat(trial: Trial) -> list[int]:
     return [round(best_epoch)] if best_epoch else []
 
 
-def _check_complete(given: Call, settings: dict[str, str]) -> None:
+def _check_complete(given: FitCall, settings: dict[str, str]) -> None:
     """Raise if `refit` on a reopened directory lacks arguments that the stored search had."""
     if given.x is None:
         raise ValueError(
@@ -150,7 +152,7 @@ def _check_complete(given: Call, settings: dict[str, str]) -> None:
             raise ValueError(f"The search had {name}={settings[key]}. Give refit its {name} too.")
 
 
-def _combined(searched: Call, given: Call) -> Call:
+def _combined(searched: FitCall, given: FitCall) -> FitCall:
     """The arguments of the search, with those given to `refit` in their place."""
     if given.x is None:
         return searched.with_options(**given.options)
@@ -158,7 +160,7 @@ def _combined(searched: Call, given: Call) -> Call:
     if len(args) >= 2:
         args += searched.args[len(args) :]
     kept = searched.without("x", "y", "sample_weight", "validation_data")
-    return Call(args, kept.options | given.options)
+    return FitCall(args, kept.options | given.options)
 
 
 def _without_validation(callbacks: list[Any], rates: list[float]) -> list[Any]:
@@ -172,7 +174,7 @@ def _without_validation(callbacks: list[Any], rates: list[float]) -> list[Any]:
     return kept
 
 
-def _with_validation_rows(call: Call) -> Call:
+def _with_validation_rows(call: FitCall) -> FitCall:
     """The call, with its `validation_data` added to the rows that it trains on."""
     validation = call.options["validation_data"]
     if call.y is None and hasattr(call.x, "concatenate") and hasattr(validation, "concatenate"):
@@ -193,7 +195,7 @@ def _with_validation_rows(call: Call) -> Call:
     return call.with_data(*keras.tree.map_structure(join, training, held_out))
 
 
-def _with_validation_batches(call: Call, validation: Any) -> Call:
+def _with_validation_batches(call: FitCall, validation: Any) -> FitCall:
     """The call, with the batches of a `tf.data.Dataset` added to those that it trains on.
 
     Where an epoch is a number of steps, the validation batches follow in each epoch.

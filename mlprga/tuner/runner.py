@@ -1,13 +1,12 @@
 """What all the fits of a search have in common: the engine, the threads, the clock and the bar."""
 
 import gc
-import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import keras
 import keras_tuner as kt
@@ -15,7 +14,6 @@ import keras_tuner as kt
 from mlprga.engines.training_set import Halt
 from mlprga.engines.workers import n_cores
 from mlprga.search.progress import Progress
-from mlprga.tuner.compiled.fit import warm_up
 from mlprga.tuner.compiled.guard import Guard
 from mlprga.tuner.oracle import EvolutionOracle
 
@@ -50,14 +48,13 @@ class Runner:
         self.shows_bar = shows_bar
         self.halt = Halt()
         self.guard = Guard()
-        self.in_background: list[Any] = []  # the executions whose weights the engine still holds
+        self._submitted = WeakSet[Any]()
         self._oracle = oracle
         self._warns = warns
         self._threads = ThreadPoolExecutor(n_cores(n_jobs))
         self._progress = Progress(1, shows_bar, title)
         self._share_shown = 0.0
         self._status = ""
-        self._is_warm = False
         self._causes_told: set[str] = set()
         self._trained_variables = WeakValueDictionary[int, Any]()  # by id: a variable has no hash
         self._n_uncollected = 0.0
@@ -72,18 +69,15 @@ class Runner:
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
 
-    def warm_up(self) -> None:
-        """Load the engine, once. If it has to be compiled, that does not count as search time."""
-        if not self._is_warm:
-            self._is_warm = True
-            started = time.monotonic()
-            warm_up()
-            if self._oracle and self._progress.has_compiled:
-                self._oracle.extend_time_limit(time.monotonic() - started)
-
-    def submit(self, task: Callable[[], T]) -> Future[T]:
-        """Run a task on one of the engine's threads."""
+    def submit(self, task: Callable[[], T], execution: Any) -> Future[T]:
+        """Run an execution's training on one of the engine's threads."""
+        self._submitted.add(execution)
         return self._threads.submit(task)
+
+    def finish_all(self) -> None:
+        """Wait for every compiled fit, and give its weights back to its Keras model."""
+        for execution in list(self._submitted):
+            execution.result(is_used_further=True)
 
     def wait_for(self, future: Future[T]) -> T:
         """Wait for a task's result, or raise `OutOfTime` if the time limit passes first."""

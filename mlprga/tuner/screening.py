@@ -56,10 +56,10 @@ class ScreeningProposer:
             return random.random((1, n_genes))
         losses = np.array([result.losses for result in results])
         losses[~np.isfinite(losses).all(axis=1)] = np.nan
-        promise = self._screened.promise(
+        scores = self._screened.acquisition(
             self._surrogates, features.of(known, is_read), losses, of_running, of_children, random
         )
-        return children[np.argsort(-promise, kind="stable")]
+        return children[np.argsort(-scores, kind="stable")]
 
     def assign(self, trial_id: str, genes: list[float]) -> int:
         """Return a new trial's generation, which here only counts populations of trials."""

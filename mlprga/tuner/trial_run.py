@@ -9,8 +9,8 @@ import numpy as np
 from keras_tuner.src import utils
 from keras_tuner.src.engine.tuner_utils import TunerCallback
 
-from mlprga.tuner.callbacks import Checkpoint, LearningCurve
-from mlprga.tuner.calls import Call
+from mlprga.tuner.callbacks import BestEpochCheckpoint, LearningCurve
+from mlprga.tuner.calls import FitCall
 from mlprga.tuner.cross_validation import Folds
 from mlprga.tuner.execution import Arguments, Execution
 from mlprga.tuner.records import Curves, TrialRecord
@@ -33,12 +33,12 @@ def start_fit(
     tuner: Any,
     runner: Runner,
     trial: Any,
-    call: Call,
+    call: FitCall,
     *,
     name: str,
     seed: str,
     rivals: Sequence[Curves] = (),
-    checkpoint: Checkpoint | None = None,
+    checkpoint: BestEpochCheckpoint | None = None,
     adjust: Callable[[Arguments], Arguments] = lambda arguments: arguments,
 ) -> Execution:
     """Build one model of a trial, and start to fit it with the callbacks that KerasTuner would add.
@@ -67,18 +67,18 @@ class TrialRun:
     """The fits of one trial, numbered by fold and, within a fold, by execution.
 
     They run in stages. The fits of a stage may train side by side, and between stages the trial
-    is stopped if it is losing to its `rivals`. Without rivals, there is one stage. Call
+    is stopped if it is losing to its `rivals`. Without rivals, there is one stage. FitCall
     `start_stage`, then `finish`, and then `report`.
     """
 
-    _checkpoint: Checkpoint  # keeps the best epoch among the executions of the latest fold
+    _checkpoint: BestEpochCheckpoint  # keeps the best epoch among the executions of the latest fold
 
     def __init__(
         self,
         tuner: Any,
         runner: Runner,
         trial: Any,
-        call: Call,
+        call: FitCall,
         *,
         folds: Folds | None,
         rivals: Sequence[TrialRecord],
@@ -116,7 +116,9 @@ class TrialRun:
         trial_id = self._trial.trial_id
         fold, repeat = divmod(number, tuner.executions_per_trial)
         if repeat == 0:
-            self._checkpoint = Checkpoint(self._objective, tuner._get_checkpoint_fname(trial_id))
+            self._checkpoint = BestEpochCheckpoint(
+                self._objective, tuner._get_checkpoint_fname(trial_id)
+            )
         execution = start_fit(
             tuner,
             self._runner,

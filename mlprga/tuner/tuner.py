@@ -15,7 +15,7 @@ from keras_tuner.src.engine.tuner import maybe_compute_model_size
 from mlprga.engines.workers import check_n_jobs
 from mlprga.evolution import Algorithm
 from mlprga.tuner import directory
-from mlprga.tuner.calls import Call
+from mlprga.tuner.calls import FitCall
 from mlprga.tuner.cross_validation import Folds, folds_for
 from mlprga.tuner.descriptions import describe_fits, describe_search
 from mlprga.tuner.execution import Execution
@@ -63,8 +63,8 @@ class EvolutionTuner(kt.Tuner):
     >>> model = tuner.refit()
     """
 
-    _last_search: Call | None = None  # the arguments of the latest `search`, for `refit`
-    _run_fits: Callable[[Call], list[Any]] | None = None  # set during `search` and `refit`
+    _last_search: FitCall | None = None  # the arguments of the latest `search`, for `refit`
+    _run_fits: Callable[[FitCall], list[Any]] | None = None  # set during `search` and `refit`
     _execution: Execution | None = None  # set while the model of a fit is being built
 
     def __init__(
@@ -156,7 +156,7 @@ class EvolutionTuner(kt.Tuner):
         *args, **kwargs
             Those of `Model.fit`. `verbose` is 0 for silence, 1 for a bar, or 2 for every epoch.
         """
-        call = Call(args, kwargs)
+        call = FitCall(args, kwargs)
         # A worker of a distributed search leaves the directory and the clock to its chief.
         is_worker = self._is_worker()
         with nullcontext() if is_worker else self._holding_directory():
@@ -175,7 +175,7 @@ class EvolutionTuner(kt.Tuner):
             else:
                 self._run_trials(call, folds)
 
-    def _run_trials(self, call: Call, folds: Folds | None) -> None:
+    def _run_trials(self, call: FitCall, folds: Folds | None) -> None:
         """Run the trial loop in this process, with the threads and the bar that it needs."""
         is_worker = self._is_worker()
         verbose = call.options.get("verbose", getattr(self.oracle, "verbose", 1))
@@ -227,7 +227,7 @@ class EvolutionTuner(kt.Tuner):
             warns=self._last_search is None,  # or else the search has said why Keras trains
             title="Training",
         ) as runner:
-            refit = Refit(self, runner, self._last_search, Call(args, kwargs))
+            refit = Refit(self, runner, self._last_search, FitCall(args, kwargs))
             with self._routing_run_trial(refit.run_fits, verbose=0):
                 return refit.run()
 
@@ -238,7 +238,7 @@ class EvolutionTuner(kt.Tuner):
         """
         if self._run_fits is None:
             return super().run_trial(trial, *args, **kwargs)
-        return self._run_fits(Call(args, kwargs))
+        return self._run_fits(FitCall(args, kwargs))
 
     def load_model(self, trial: Any) -> keras.Model:
         """Build a trial's model, with the weights of its best epoch."""
@@ -280,7 +280,7 @@ class EvolutionTuner(kt.Tuner):
 
     @contextmanager
     def _routing_run_trial(
-        self, run_fits: Callable[[Call], list[Any]], verbose: Any
+        self, run_fits: Callable[[FitCall], list[Any]], verbose: Any
     ) -> Iterator[None]:
         """Send calls of `run_trial` to `run_fits`, and let KerasTuner print only if `verbose` asks.
 
@@ -296,7 +296,7 @@ class EvolutionTuner(kt.Tuner):
             self._run_fits = None
             self.oracle.verbose = was_verbose
 
-    def _build_and_start(self, execution: Execution, trial: Any, call: Call) -> Any:
+    def _build_and_start(self, execution: Execution, trial: Any, call: FitCall) -> Any:
         """Build a trial's model, and start its fit through `execution`.
 
         Where none of the user's code takes part, the fit may go on in the background, and this

@@ -23,8 +23,14 @@ from mlprga.engines.batched.shapes import MOST_BYTES, LaneSize, ProgramShape, Wo
 from mlprga.engines.choice import engine_named
 from mlprga.engines.dataset import ALL_ROWS, EncodedDataset, Fold
 from mlprga.engines.jobs import Job, untrained
-from mlprga.networks.activations import ACTIVATIONS
-from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer
+from mlprga.networks.layers import (
+    ACTIVATIONS,
+    Activation,
+    BatchNormalization,
+    Dense,
+    Dropout,
+    Layer,
+)
 from mlprga.networks.spec import NetworkSpec
 from mlprga.search.space import Space
 
@@ -108,7 +114,7 @@ UNKNOWN_LAYERS = {
     "layer 3 is Doubling": (Dense(7), RELU, Doubling(), Dense(1)),
     "layer 4 is Doubling": (Dense(7), RELU, Dense(1), Doubling()),
     "layer 1 is NoisyDense": (NoisyDense(7), RELU, Dense(1)),
-    "layer 1 is Dense.*l2=0.1": (Dense(7, l2=0.1), RELU, Dense(1)),
+    "layer 1 is Dense.*use_bias=False": (Dense(7, use_bias=False), RELU, Dense(1)),
     "layer 2 is BatchNormalization": (Dense(7), BatchNormalization(), RELU, Dense(1)),
     "layer 2 is Activation.*tanh": (Dense(7), Activation("tanh"), Dense(1)),
     "layer 2 is Dense": (Dense(7), Dense(1)),

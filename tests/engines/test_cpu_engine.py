@@ -7,6 +7,7 @@ import pytest
 from engines.cases import CASES, STOPPING, examples
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.neural_network import MLPClassifier
@@ -15,11 +16,11 @@ from sklearn.preprocessing import StandardScaler
 
 from mlprga import MLPRGAClassifier
 from mlprga.engines.cpu import cpu_engine as cpu
-from mlprga.engines.cpu.binned_dense import binned_dense
+from mlprga.engines.cpu.binned_dense import BinnedDense, looking_bins_up
 from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
 from mlprga.engines.training_set import Halt, TrainingSet
-from mlprga.networks.activations import ACTIVATIONS
-from mlprga.networks.network import initial_network
+from mlprga.networks.layers import ACTIVATIONS
+from mlprga.networks.network import from_logits, initial_network
 from mlprga.networks.spec import LOSSES, NetworkSpec
 
 pytestmark = pytest.mark.slow
@@ -41,7 +42,7 @@ def test_takes_the_same_steps_as_keras(spec, n_classes):
             trained(e, replace(spec, max_iter=steps), rows, n_classes) for e in (cpu, keras_engine)
         )
         assert ours[1] == theirs[1] == steps
-        # A line search divides differences of float32 losses, so its rounding grows from step to step.
+        # A line search divides differences of float32 losses, so its rounding grows.
         drifts = spec.solver == "lbfgs" and steps > 2
         np.testing.assert_allclose(ours[0], theirs[0], atol=5e-3 if drifts else 5e-5)
 
@@ -61,9 +62,20 @@ def test_stops_where_scikit_learn_and_keras_do(schedule, epochs):
     )
 
 
+IN_FLOAT64 = {name: each.apply for name, each in ACTIVATIONS.items()} | {
+    "tanh": np.tanh,
+    "logistic": expit,
+    "silu": lambda values: values * expit(values),
+}
+
+
 def objective(network, spec, rows):
-    """The loss, from the NumPy forward pass in float64."""
-    probabilities = network.predict(rows.inputs)
+    """The loss, from a forward pass in float64."""
+    *hidden, last = network.dense_weights()
+    values = rows.inputs.astype(float)
+    for kernel, biases in hidden:
+        values = IN_FLOAT64[spec.activation](values @ kernel + biases)
+    probabilities = from_logits(values @ last[0] + last[1], network.output)
     truth = np.eye(probabilities.shape[1])[rows.targets.astype(int)]
     if spec.loss == "log_loss":
         losses = -np.log((probabilities * truth).sum(axis=1))
@@ -78,9 +90,13 @@ def objective(network, spec, rows):
 
 
 @given(
-    st.lists(st.integers(1, 19), min_size=1, max_size=3), st.sampled_from(list(ACTIVATIONS)), st.sampled_from(LOSSES),
-    st.integers(1, 70), st.integers(1, 20), st.integers(2, 8),
-)  # fmt: skip
+    st.lists(st.integers(1, 19), min_size=1, max_size=3),
+    st.sampled_from(list(ACTIVATIONS)),
+    st.sampled_from(LOSSES),
+    st.integers(1, 70),
+    st.integers(1, 20),
+    st.integers(2, 8),
+)
 def test_gradient_matches_finite_differences_at_any_shape(
     sizes, activation, loss, n_rows, n_inputs, n_classes
 ):
@@ -151,10 +167,10 @@ def test_looking_bins_up_takes_the_same_steps_as_keras(n_units, batch_size):
     training_set = EncodedDataset(inputs, targets.astype(int), weights, 3, []).training_set(
         ALL_ROWS, spec
     )
-    assert len(binned_dense(training_set.scaler, n_units, batch_size).knots.columns) == 5
     ours, theirs = (
         initial_network(spec, training_set.scaler.n_outputs, 3, seed=3) for _ in range(2)
     )
+    assert isinstance(looking_bins_up(ours, training_set.scaler).layers[0], BinnedDense)
     cpu.train(ours, spec, training_set, 3, Halt())
     keras_engine.train(theirs, spec, training_set, 3, Halt())
     np.testing.assert_allclose(ours.weights, theirs.weights, atol=5e-5)

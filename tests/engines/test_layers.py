@@ -1,9 +1,8 @@
-"""Any list of layers: the cpu engine against Keras step by step, and the tiles against NumPy."""
+"""Any chain of layers: the cpu engine against Keras step by step, and the tiles against NumPy."""
 
 from dataclasses import dataclass, replace
 
 import keras
-import numba
 import numpy as np
 import pytest
 from engines.cases import SMALL, examples
@@ -11,14 +10,24 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlprga.engines import keras_engine
-from mlprga.engines.cpu import cpu_engine, dropout
-from mlprga.engines.cpu.products import TILES, Matrix, products_with
-from mlprga.engines.cpu.simd import BLOCK, Blocks
-from mlprga.engines.schedule import WARM_UP, rate_at, schedule_for
-from mlprga.engines.training_set import Halt, TrainingSet
-from mlprga.networks.activations import ACTIVATIONS, ActivationFunction
+from mlprga.engines.cpu import cpu_engine
+from mlprga.engines.cpu.driver import Loop, row_order
+from mlprga.engines.schedule import WARM_UP, Schedule, before_first_epoch, rate_at, schedule_for
+from mlprga.engines.training_set import Examples, Halt, TrainingSet
+from mlprga.kernels import products
+from mlprga.kernels.calls import Memory
+from mlprga.kernels.declarations import BLOCK
+from mlprga.kernels.elementwise import copy
+from mlprga.kernels.tensors import Weights, new_tensor
 from mlprga.networks.keras_layers import layers_to_logits
-from mlprga.networks.layers import Activation, BatchNormalization, Dense, Dropout, Layer
+from mlprga.networks.layers import (
+    Activation,
+    BatchNormalization,
+    Dense,
+    Dropout,
+    Layer,
+    LayerNormalization,
+)
 from mlprga.networks.network import initialised
 
 SGD = replace(SMALL, solver="sgd")
@@ -43,12 +52,11 @@ LAYERS = {
         BatchNormalization(),
         Dense(3),
     ),
-    "own penalties": (
-        Dense(7, l1=0.01),
+    "normalised rows": (
+        Dense(7, use_bias=False),
+        LayerNormalization(),
         Activation("gelu"),
-        Dense(5, 0.02, 0.1),
-        Activation("selu"),
-        Dense(3, l2=0.3),
+        Dense(3),
     ),
     "two activations in a row": (
         Activation("tanh"),
@@ -81,114 +89,92 @@ def test_takes_the_same_steps_as_keras_and_predicts_as_it_does(layers):
 
 @pytest.mark.parametrize("solver", ["adam", "rmsprop", "lbfgs"])
 def test_and_under_the_other_solvers(solver):
-    layers = LAYERS["own penalties"] if solver == "lbfgs" else LAYERS["normalised inputs"]
+    layers = (
+        LAYERS["two activations in a row"][1:] if solver == "lbfgs" else LAYERS["normalised inputs"]
+    )
     spec = replace(SMALL, solver=solver, max_iter=2, learning_rate_init=0.003)
     ours, theirs = (trained(engine, layers, spec) for engine in (cpu_engine, keras_engine))
     np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-4)
 
 
-def test_dropout_takes_the_same_step_as_keras_given_the_same_masks(monkeypatch):
-    """Keras is handed the very cells that the cpu engine dropped."""
-    layers = (
-        Dropout(0.25),
-        Dense(7),
-        Activation("tanh"),
-        Dropout(0.5),
-        Dense(5),
-        Dropout(0.125),
-        Dense(3),
-    )
-    spec, made, make = (
-        replace(SGD, max_iter=1, batch_size=47, learning_rate_init=1.0),
-        [],
-        cpu_engine.workspace,
-    )
-    monkeypatch.setattr(
-        cpu_engine, "workspace", lambda *given: made.append(make(*given)) or made[0]
-    )
-    ours, masks = trained(cpu_engine, layers, spec), {}
-    # A block of the 9 inputs has room for 16 units, and one of any other layer for one more than its own.
-    for place, n_units, room in ((0, 9, 16), (3, 7, 8), (5, 5, 6)):
-        cells = made[0].masks[made[0].layers[place]["row"], made[0].layers[place]["mask_place"] :]
-        by_row = (
-            cells[: 3 * room * BLOCK].reshape(3, room, BLOCK).transpose(0, 2, 1).reshape(-1, room)
-        )
-        masks[layers[place].rate] = by_row[:47, :n_units]
-    monkeypatch.setattr(
-        keras.layers.Dropout, "call", lambda self, inputs, training=False: inputs * masks[self.rate]
-    )
-    np.testing.assert_allclose(ours.weights, trained(keras_engine, layers, spec).weights, atol=1e-5)
-
-
-def test_a_mask_drops_its_share_and_keeps_the_mean():
-    for rate, mask in zip((0.1, 0.5), dropout.masks_for([0.1, 0.5], 100_000, seed=0), strict=True):
-        assert (mask == 0).mean() == pytest.approx(rate, abs=0.005) and mask.max() == pytest.approx(
-            1 / (1 - rate)
-        )
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_takes_the_step_that_is_worked_out_by_hand(rate):
+    """With one row, the units whose outgoing weights stay as they were are the dropped ones."""
+    spec = replace(SGD, max_iter=1, momentum=0.0, alpha=0.0, loss="squared_error")
+    network = initialised(3, (Dense(20_000), Dropout(rate), Dense(1)), "identity", spec, seed=0)
+    row = Examples(np.array([[1, -2, 3]], "f4"), np.array([50], "f4"), np.ones(1, "f4"))
+    (first, biases), (second, bias) = ([*map(np.float64, each)] for each in network.dense_weights())
+    cpu_engine.train(network, spec, TrainingSet.of(row), 0, Halt())
+    (new_first, _), (new_second, _) = network.dense_weights()
+    is_kept = new_second != second
+    assert 1 - is_kept.mean() == pytest.approx(rate, abs=0.01)
+    mask = is_kept.T / (1 - rate)
+    hidden = (row.inputs @ first + biases) * mask
+    step = spec.learning_rate_init * (hidden @ second + bias - 50)
+    np.testing.assert_allclose(new_second, second - step * hidden.T, atol=1e-6)
+    np.testing.assert_allclose(new_first, first - step * row.inputs.T * second.T * mask, atol=1e-6)
 
 
 def test_the_cosine_schedule_is_keras_s():
-    schedule, standing = schedule_for(
-        replace(SMALL, learning_rate="cosine", max_iter=20), n_rows=100
-    )
+    schedule = schedule_for(replace(SMALL, learning_rate="cosine", max_iter=20), n_rows=100)
     theirs = keras.optimizers.schedules.CosineDecay(
         0.0, 90, warmup_target=0.02, warmup_steps=WARM_UP * 100
     )
     for step in range(1, 101):
-        assert rate_at(schedule, standing, step) == pytest.approx(
-            float(theirs(step - 0.5)), abs=1e-8
-        )
+        ours = rate_at(schedule, before_first_epoch(schedule), step)
+        assert ours == pytest.approx(float(theirs(step - 0.5)), abs=1e-8)
 
 
-@dataclass(frozen=True)
-class Noise(Layer):
-    kind = "noise"
+def test_an_engine_refuses_what_it_does_not_know():
+    @dataclass(frozen=True)
+    class Noise(Layer):
+        kind = "noise"
 
-
-def test_an_engine_refuses_what_it_does_not_know(monkeypatch):
-    monkeypatch.setitem(
-        ACTIVATIONS, "softplus", ActivationFunction("softplus", lambda sums: np.logaddexp(0, sums))
-    )
     spec = replace(SMALL, max_iter=1)
-    for engine, layer, message in (
-        (cpu_engine, Activation("softplus"), "does not know 'softplus'"),
-        (cpu_engine, Noise(), "does not know 'noise'"),
-        (keras_engine, Noise(), "no layer here for Noise"),
-    ):
-        with pytest.raises(ValueError, match=message):
-            trained(engine, (Dense(4), layer, Dense(3)), spec)
+    with pytest.raises(ValueError, match="does not know 'noise'"):
+        trained(cpu_engine, (Dense(4), Noise(), Dense(3)), spec)
+    with pytest.raises(ValueError, match=r"no layer here for .*Noise"):
+        trained(keras_engine, (Dense(4), Noise(), Dense(3)), spec)
     for engine in (cpu_engine, keras_engine):
         with pytest.raises(ValueError, match="L-BFGS trains only"):
             trained(engine, LAYERS["normalised after it"], replace(spec, solver="lbfgs"))
+        with pytest.raises(ValueError, match="does not know the loss 'hinge'"):
+            trained(engine, (Dense(3),), replace(spec, loss="hinge"))
 
 
-@pytest.fixture(scope="module", params=TILES)
-def both_products(request):
-    combine, correlate = products_with(TILES[request.param])
-
-    @numba.njit(_nrt=False)
-    def both(below, n_in, above, n_out, matrix, gradient, n_blocks):
-        combine(above, n_out, below, n_in, matrix, n_blocks)
-        correlate(gradient, below, n_in, above, n_out, n_blocks)
-
-    return both
-
-
+@pytest.mark.parametrize("tiles", [products.AVX2_TILES, products.AVX512_TILES])
 @settings(max_examples=150)
 @given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 9))
-def test_tiles_of_every_size_multiply_as_numpy_does(both_products, n_in, n_out, n_blocks):
+def test_tiles_of_every_size_multiply_as_numpy_does(tiles, n_in, n_out, n_blocks):
     random = np.random.default_rng(0)
-    inputs, kernel = (
-        random.random((n_blocks, n_in, BLOCK), "f4"),
-        random.random((n_in, n_out), "f4"),
+    inputs, outputs = new_tensor(n_blocks, n_in), new_tensor(n_blocks, n_out)
+    inputs.values[:] = random.random(inputs.values.shape)
+    outputs.gradient[:] = random.random(outputs.values.shape)
+    kernel = Weights(*random.random((2, n_in, n_out), "f4"), n_in * n_out)
+    biases = Weights(*random.random((2, n_out), "f4"), n_out)
+    zeros = Weights(*np.zeros((2, n_in), "f4"), n_in)
+    calls = [
+        products.matmul_kernel(tiles)(inputs, outputs, kernel, biases, False),
+        products.matmul_kernel(tiles)(inputs, outputs, kernel, zeros, True),
+        products.weights_gradient_kernel(tiles)(inputs, outputs, kernel),
+        products.biases_gradient(outputs, biases),
+    ]
+    n_rows = n_blocks * BLOCK
+    Loop(Memory(), calls, row_order(np.arange(n_rows)), True).run(
+        Schedule(0.0, n_rows, n_rows, 1), Halt()
     )
-    outputs, gradient = np.empty((n_blocks, n_out, BLOCK), "f4"), np.empty_like(kernel)
-    below, above = (
-        Blocks(inputs.ravel(), BLOCK, n_in * BLOCK),
-        Blocks(outputs.ravel(), BLOCK, n_out * BLOCK),
-    )
-    both_products(
-        below, n_in, above, n_out, Matrix(kernel.ravel(), 1, n_out), gradient.ravel(), n_blocks
-    )
-    np.testing.assert_allclose(outputs, np.einsum("bir,io->bor", inputs, kernel), rtol=1e-5)
-    np.testing.assert_allclose(gradient, np.einsum("bir,bor->io", inputs, outputs), rtol=1e-5)
+
+    def by_row(vectors):
+        return vectors.reshape(n_blocks, -1, BLOCK).transpose(0, 2, 1).reshape(n_rows, -1)
+
+    x, errors = by_row(inputs.values), by_row(outputs.gradient)
+    np.testing.assert_allclose(by_row(outputs.values), x @ kernel.values + biases.values, rtol=1e-5)
+    np.testing.assert_allclose(by_row(inputs.gradient), errors @ kernel.values.T, rtol=1e-5)
+    np.testing.assert_allclose(kernel.gradient, x.T @ errors, rtol=1e-5)
+    np.testing.assert_allclose(biases.gradient, errors.sum(axis=0), rtol=1e-5)
+
+
+@pytest.mark.parametrize("array", [np.zeros((2, 16)), np.zeros((2, 32), "f4")[:, ::2]])
+def test_a_kernel_is_never_given_an_array_that_it_would_misread(array):
+    with pytest.raises(TypeError, match="contiguous array of float32"):
+        Memory().table([copy(array, array, 1)])

@@ -30,7 +30,7 @@ def family(seed, n_rows, n_classes):
 def test_mean_absolute_error_and_connections(seed, n_rows, n_classes):
     supernet, networks, examples = family(seed, n_rows, n_classes)
     spec, results = NetworkSpec(loss="absolute_error", alpha=0, max_iter=0), np.empty((2, 6))
-    PopulationScorer(supernet, examples, spec, 1).score(networks, np.arange(6), Halt(), results)
+    PopulationScorer(supernet, examples, spec, 1, Halt()).score(networks, np.arange(6), results)
     for row, (loss, count) in enumerate(results.T):
         network = supernet.network(*(part[row] for part in networks))
         right = network.predict(examples.inputs[:, networks.inputs[row]])[
@@ -44,8 +44,8 @@ def test_a_polish_is_the_engines_own_lbfgs_and_touches_only_live_slots():
     supernet, networks, examples = family(0, 300, 3)
     spec, before = NetworkSpec(solver="lbfgs", alpha=1, max_iter=4), networks.weights.copy()
     expected = [supernet.network(*(part[row] for part in networks)) for row in range(6)]
-    PopulationScorer(supernet, examples, spec, 99).score(
-        networks, np.arange(6), Halt(), np.empty((2, 6))
+    PopulationScorer(supernet, examples, spec, 99, Halt()).score(
+        networks, np.arange(6), np.empty((2, 6))
     )
     for row, network in enumerate(expected):
         engine.train(

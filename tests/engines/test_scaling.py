@@ -9,7 +9,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mlprga.engines.cpu.batches import whole_batch
+from mlprga.engines.cpu.full_batch import FullBatch
 from mlprga.engines.training_set import TrainingSet, widened
 from mlprga.tables.encodings.cuts import find_cuts
 from mlprga.tables.encodings.statistics import ColumnStatistics
@@ -36,7 +36,8 @@ def test_a_column_that_never_varied_in_training_has_no_say():
 
 
 def test_robust_scaling_and_bins_worked_by_hand():
-    # Median 2 and interquartile range 2, so 5 is 1.5, which the smooth clip takes to 1.5 / (1 + 1.5 / 3) = 1.
+    # Median 2 and interquartile range 2, so 5 is 1.5. The smooth clip takes that to
+    # 1.5 / (1 + 1.5 / 3) = 1.
     scaler = fit_scaler(np.array([[0], [1], [2], [3], [1000]], "f4"), "robust", n_bins=2)
     outputs = scaler.transform(np.array([[2], [5], [-50], [1e9]], "f4"))
     np.testing.assert_allclose(outputs[1:, 0] - outputs[0, 0], [1, -3 * 26 / 29, 3], atol=1e-4)
@@ -109,9 +110,11 @@ def test_the_cpu_engine_scales_a_batch_as_the_saved_model_will(seed, scaling, n_
     matrix = random.standard_cauchy((50, 1 + seed % 17)).astype("f4")
     matrix[random.random(matrix.shape) < 0.2] = np.nan
     scaler, rows = fit_scaler(matrix[:30], scaling, n_bins), random.permutation(50)[:n_rows]
-    batch = whole_batch(TrainingSet(widened(matrix), rows, *np.ones((2, 50), "f4"), scaler))
-    blocks = batch.inputs.reshape(-1, batch.block_step)
-    inputs = blocks.reshape(len(blocks), -1, 16).transpose(0, 2, 1).reshape(len(blocks) * 16, -1)
+    training_set = TrainingSet(widened(matrix), rows, *np.ones((2, 50), "f4"), scaler)
+    vectors = FullBatch.of(training_set, 1).inputs.values[: -(-n_rows // 16) * scaler.n_outputs]
+    inputs = (
+        vectors.reshape(-1, scaler.n_outputs, 16).transpose(0, 2, 1).reshape(-1, scaler.n_outputs)
+    )
     rounding = 2e-5 if scaler.pieces else 0
     np.testing.assert_allclose(
         inputs[:n_rows, : scaler.n_outputs], scaler.transform(matrix[rows]), 0, rounding

@@ -17,7 +17,7 @@ import mlprga
 from mlprga import DEFAULT_SPACE, EvolvedMLPClassifier, MLPRGAClassifier, MLPRGARegressor
 from mlprga.tables.columns.texts import terms_of
 from mlprga.tables.encodings.schema import infer_schema
-from mlprga.tables.encodings.target_encoding import _ridge
+from mlprga.tables.encodings.target_encoding import ridge_slopes
 
 pytestmark = pytest.mark.slow
 FEW = {"population_size": 4, "n_generations": 0, "cv": 3, "random_state": 0, "verbose": 0}
@@ -99,7 +99,7 @@ def test_ridge_is_scikit_learns():
     weights = random.random(80)
     theirs = Ridge(0.7, fit_intercept=False).fit(inputs.toarray(), targets, weights).coef_.T
     np.testing.assert_allclose(
-        _ridge(sparse.csr_array(inputs), targets, weights), theirs, atol=5e-3
+        ridge_slopes(sparse.csr_array(inputs), targets, weights), theirs, atol=5e-3
     )
 
 

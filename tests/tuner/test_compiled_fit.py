@@ -1,32 +1,16 @@
 """The compiled engine against Keras's own `fit`, epoch by epoch."""
 
-import copy
-
 import keras
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
 from keras import layers, losses, metrics, optimizers, regularizers
+from tuner.both_engines import assert_trains_as_under_keras, compiled_fit
 
-from mlprga.engines.training_set import Halt
-from mlprga.tuner.compiled.fit import FIT, CompiledFit
-from mlprga.tuner.compiled.guard import Guard
-from mlprga.tuner.compiled.strictness import Unsupported
+from mlprga.networks.layers.base import Unsupported
 
 N_ROWS, N_RANDOM_MODELS = 90, 22
-
-
-def compiled_fit(model, is_guarded=False, **given):
-    bound = FIT.bind(model, **{"verbose": 0, **given})
-    bound.apply_defaults()
-    arguments = {name: value for name, value in bound.arguments.items() if name != "self"}
-    fit = CompiledFit(model, arguments)
-    if is_guarded:
-        Guard().check(model, arguments, fit)
-    history = fit.run(0, Halt())
-    fit.put_back(history, with_optimizer=True)
-    return history
 
 
 def tasks(random):
@@ -83,7 +67,7 @@ def tasks(random):
 
 
 def random_case(seed):
-    """A model, and the arguments of its `fit`. The task and the optimizer go round, so that each comes up."""
+    """A model, and the arguments of its `fit`. The task and the optimizer go round in turn."""
     keras.utils.set_random_seed(seed)
     keras.backend.clear_session(free_memory=False)
     keras.utils.set_random_seed(seed)
@@ -102,7 +86,7 @@ def random_case(seed):
             "relu", "tanh", "sigmoid", "swish", "gelu", "elu", "selu", "leaky_relu", None
         )
         is_normalised = pick(False, False, True)
-        # Before batch normalisation a bias has no gradient but rounding errors, which Adam would magnify.
+        # Before batch normalisation a bias's gradient is all rounding, which Adam would magnify.
         own = (
             {"use_bias": False}
             if is_normalised
@@ -170,22 +154,7 @@ def random_case(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(N_RANDOM_MODELS))
 def test_a_random_model_trains_as_under_keras(seed):
-    (model, arguments), (twin, _) = random_case(seed), random_case(seed)
-    for each in (model, twin):
-        if not each.built:
-            each.build((None, *arguments["x"].shape[1:]))
-    twin.set_weights(model.get_weights())
-    theirs = twin.fit(**arguments | {"callbacks": copy.deepcopy(arguments["callbacks"])})
-    ours = compiled_fit(model, is_guarded=True, **arguments)
-    assert list(ours.history) == list(theirs.history) and ours.epoch == theirs.epoch
-    for name, values in theirs.history.items():
-        np.testing.assert_allclose(ours.history[name], values, rtol=2e-4, atol=1e-5, err_msg=name)
-    for mine, kerass in zip(
-        model.weights + model.optimizer.variables,
-        twin.weights + twin.optimizer.variables,
-        strict=True,
-    ):
-        np.testing.assert_allclose(mine.numpy(), kerass.numpy(), atol=2e-4, err_msg=mine.path)
+    assert_trains_as_under_keras(lambda: random_case(seed))
 
 
 def plain(*hidden, last=None, optimizer="adam", loss="mse", **settings):
@@ -222,7 +191,19 @@ class OwnStopping(keras.callbacks.EarlyStopping):
 X, Y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 2
 REFUSED = {
     "OwnDense": lambda: (plain(OwnDense(2)), {}),
-    "LayerNormalization": lambda: (plain(layers.LayerNormalization()), {}),
+    "UnitNormalization": lambda: (plain(layers.UnitNormalization()), {}),
+    "rms_scaling": lambda: (plain(layers.LayerNormalization(rms_scaling=True)), {}),
+    "mask_zero": lambda: (plain(layers.Embedding(2, 2, mask_zero=True), layers.Flatten()), {}),
+    "from 0 to 1": lambda: (plain(layers.Embedding(2, 2), layers.Flatten()), {}),
+    "anything but an input": lambda: (
+        plain(layers.ReLU(), layers.Embedding(9, 2), layers.Flatten()),
+        {},
+    ),
+    "clipvalue with": lambda: (
+        plain(layers.Embedding(2, 2), layers.Flatten(), optimizer=optimizers.SGD(clipvalue=1)),
+        {"x": X > 0},
+    ),
+    "several shapes": lambda: (functional(lambda x: layers.Add()([x, layers.Dense(1)(x)])), {}),
     "constraint": lambda: (plain(layers.Dense(2, kernel_constraint="non_neg")), {}),
     "activity_regularizer": lambda: (plain(layers.Dense(2, activity_regularizer="l2")), {}),
     "Orthogonal": lambda: (
@@ -233,18 +214,14 @@ REFUSED = {
     "lora_rank": lambda: (plain(layers.Dense(2, lora_rank=1)), {}),
     "softplus": lambda: (plain(layers.Dense(2, "softplus")), {}),
     "lambda": lambda: (plain(layers.Dense(2, lambda values: values)), {}),
-    "softmax before": lambda: (plain(layers.Dense(2, "softmax")), {}),
     "max_value": lambda: (plain(layers.ReLU(6)), {}),
     "alpha": lambda: (plain(layers.ELU(0.5)), {}),
     "noise_shape": lambda: (plain(layers.Dropout(0.1, noise_shape=(1, 3))), {}),
     "scale": lambda: (plain(layers.BatchNormalization(scale=False)), {}),
     "invert": lambda: (plain(layers.Normalization(mean=1, variance=2, invert=True)), {}),
-    "at the front": lambda: (plain(layers.Dense(2), layers.Rescaling(2)), {}),
-    "end in a Dense": lambda: (plain(layers.Dense(1), last=layers.BatchNormalization()), {}),
     "float64": lambda: (plain(layers.Dense(2, dtype="float64")), {}),
     "mixed_bfloat16": lambda: (plain(layers.Dense(2, dtype="mixed_bfloat16")), {}),
-    "Multiply": lambda: (functional(lambda inputs: inputs * 2), {}),
-    "Add": lambda: (functional(lambda inputs: layers.Add()([inputs, layers.Dense(3)(inputs)])), {}),
+    "operation Multiply": lambda: (functional(lambda inputs: inputs * 2), {}),
     "called with": lambda: (
         functional(lambda inputs: layers.Dropout(0.5)(inputs, training=True)),
         {},
@@ -264,8 +241,8 @@ REFUSED = {
     "exclude_from": lambda: (plain(optimizer=without_decay()), {}),
     "reduction": lambda: (plain(loss=losses.MeanSquaredError(reduction="sum")), {}),
     "log_cosh": lambda: (plain(loss="log_cosh"), {}),
-    "identity output": lambda: (plain(loss="binary_crossentropy"), {}),
-    "loss_weights": lambda: (plain(loss_weights=[2.0]), {}),
+    "neither logits": lambda: (plain(loss="binary_crossentropy"), {}),
+    "loss_weights": lambda: (plain(loss_weights=[0.0]), {}),
     "R2Score": lambda: (plain(metrics=[metrics.R2Score()]), {}),
     "summation_method": lambda: (plain(metrics=[metrics.AUC(summation_method="minoring")]), {}),
     "columns of y": lambda: (plain(last=layers.Dense(2)), {}),
@@ -317,7 +294,7 @@ def test_dropout_is_as_strong_as_in_keras_and_only_in_training(make):
 
 def test_every_cause_is_named_in_the_users_words():
     model = plain(
-        layers.LayerNormalization(),
+        layers.UnitNormalization(),
         layers.Dense(2, lambda values: values),
         layers.ReLU(6),
         optimizer=optimizers.Adam(optimizers.schedules.CosineDecay(0.1, 9), use_ema=True),
@@ -334,7 +311,7 @@ def test_every_cause_is_named_in_the_users_words():
         "a learning-rate schedule in the optimizer",
         "the activation given as a lambda",
         "the callback OwnStopping",
-        "the layer LayerNormalization",
+        "the layer UnitNormalization",
         "the loss log_cosh",
         "the metric R2Score",
         "x given as a tf.data.Dataset",

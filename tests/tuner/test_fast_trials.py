@@ -165,7 +165,7 @@ def test_a_tuners_own_hooks_are_called(tmp_path):
 
 
 class Curves(kt.HyperModel):
-    """A loop of the user's. The slower a network starts, the better it ends, unless it is of the poor kind."""
+    """A user's loop. The slower a network starts, the better it ends, unless it is a poor one."""
 
     def build(self, hp):
         return keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])

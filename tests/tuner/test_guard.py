@@ -1,12 +1,13 @@
-"""With the reader broken on purpose, the check against Keras still keeps a wrong model off the engine."""
+"""With a reader broken on purpose, the check against Keras keeps the model off the engine."""
 
 import keras
 import numpy as np
 import pandas as pd
 import pytest
 
+from mlprga.networks.layers import Dropout
 from mlprga.tuner import EvolutionTuner
-from mlprga.tuner.compiled import chain, fit, guard, losses, metrics
+from mlprga.tuner.compiled import fit, guard, losses
 
 x = np.random.default_rng(0).normal(size=(120, 4)).astype("f4")
 y = 20 * x[:, 0]
@@ -32,19 +33,22 @@ def searched(folder, max_trials=1, **settings):
 
 
 def without_momentum(optimizer, read=fit.read_optimizer):
-    settings, *rest = read(optimizer)
-    return settings._replace(momentum=0.0), *rest
+    settings = read(optimizer)
+    return settings._replace(of_rule=settings.of_rule._replace(momentum=0.0))
 
 
-def without_dropout(layer, read=chain._read_layer):
-    return ([], []) if isinstance(layer, keras.layers.Dropout) else read(layer)
+def with_squared_errors(*arguments, read=fit.read_metrics):
+    def squared_error(y, predicted, weights):
+        return np.square(y - predicted).mean()
+
+    return [each._replace(formula=squared_error) for each in read(*arguments)]
 
 
 BREAKS = {
     "loss": (losses, "settings_of", lambda *arguments: {}),
-    "mae": (metrics, "_formula", lambda metric: metrics._squared_error),
+    "mae": (fit, "read_metrics", with_squared_errors),
     "the new": (fit, "read_optimizer", without_momentum),
-    "dropout": (chain, "_read_layer", without_dropout),
+    "dropout": (Dropout, "from_keras", lambda layer: None),
 }
 
 
@@ -59,10 +63,8 @@ def test_what_the_reader_gets_wrong_trains_with_keras(tmp_path, monkeypatch, wha
 
 
 def test_each_kind_is_checked_once_and_the_check_changes_no_trial(tmp_path, monkeypatch):
-    checked, difference = [], guard._difference
-    monkeypatch.setattr(
-        guard, "_difference", lambda model, *rest: checked.append(1) or difference(model, *rest)
-    )
+    checked, keras_fit = [], keras.Model.fit
+    monkeypatch.setattr(keras.Model, "fit", lambda *a, **k: checked.append(1) or keras_fit(*a, **k))
     guarded = searched(tmp_path / "guarded", 8, engine="cpu")
     assert len(checked) == guarded["activation"].nunique() == 2
     monkeypatch.setattr(guard.Guard, "check", lambda *arguments: None)

@@ -8,7 +8,7 @@ from keras import ops
 
 from mlprga.engines.batched.padding import LaneSettings, LaneWeights
 from mlprga.engines.batched.supported import code_of
-from mlprga.networks.activations import ACTIVATIONS
+from mlprga.networks.layers import ACTIVATIONS
 from mlprga.networks.spec import Output
 from mlprga.tables.encodings.scaling import FARTHEST
 

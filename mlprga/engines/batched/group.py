@@ -103,7 +103,7 @@ class LaneGroup:
         if is_finished and np.isfinite(weights).all():
             predictions = from_logits(self._held_out_logits(prepared), prepared.network.output)
             for layer in prepared.target_scale.last_layers:
-                predictions = layer.predict(predictions, ())
+                predictions = layer.predict([predictions], ())
         model = Model(prepared.scaler, prepared.target_scale.finished(prepared.network))
         return Trained(model, weights, predictions, prepared.state.epochs_run)
 

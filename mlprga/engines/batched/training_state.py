@@ -7,8 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlprga.engines.cpu.maths import shuffle
-from mlprga.engines.schedule import ScheduleKind, after_epoch, rate_at, schedule_for
+from mlprga.engines.cpu.driver import shuffle
+from mlprga.engines.schedule import (
+    ScheduleKind,
+    after_epoch,
+    before_first_epoch,
+    rate_at,
+    schedule_for,
+)
 from mlprga.networks.spec import ADAM_BETA_1, NetworkSpec
 
 NO_ROW = -1  # fills up a batch that is shorter than its lane's
@@ -29,7 +35,8 @@ class TrainingState:
     def __init__(self, spec: NetworkSpec, rows: np.ndarray, seed: int) -> None:
         self._beta_2 = spec.beta_2
         self._rows = rows
-        self._schedule, self._schedule_state = schedule_for(spec, len(rows))
+        self._schedule = schedule_for(spec, len(rows))
+        self._schedule_state = before_first_epoch(self._schedule)
         self._shuffling = np.array([seed], np.uint64)  # the same stream as in the other engines
         self._dropout_keys = np.random.default_rng([seed, 1])
         self.batch_size = self._schedule.batch_size

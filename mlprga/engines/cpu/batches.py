@@ -1,109 +1,120 @@
-"""Batches of training rows, scaled as they are read, in the block layout of `simd`."""
-
-from typing import NamedTuple
+"""Reading a batch's rows from the table into tensors, and writing its outputs back."""
 
 import numpy as np
-from numpy import float32 as f32
 
-from mlprga.engines.cpu.compiling import kernel, piece
-from mlprga.engines.cpu.maths import ONE, ZERO
-from mlprga.engines.cpu.simd import BLOCK, LANES, gather_tile, piecewise_block, scale_block
+from mlprga.engines.cpu.planner import input_tensor
 from mlprga.engines.training_set import TrainingSet
-from mlprga.tables.encodings.scaling import PiecewiseLinear
+from mlprga.kernels.declarations import BLOCK, Batch, Call, Floats, Integers, kernel
+from mlprga.kernels.tensors import Tensor
+from mlprga.kernels.vectors import absolute, first_rows, maximum, minimum, take, take_all, where
+from mlprga.tables.encodings.scaling import FARTHEST
 
 
-class Source(NamedTuple):
-    """A `TrainingSet` as plain arrays, with room for one block of unscaled rows."""
+def read_training_set(
+    training_set: TrainingSet, inputs: Tensor, targets: Tensor, row_weights: Tensor
+) -> list[Call]:
+    """The calls that fill these tensors, scaling the inputs as `Scaler.transform` does.
 
-    matrix: np.ndarray
-    targets: np.ndarray  # rows × targets
-    weights: np.ndarray
-    centre: np.ndarray
-    fill: np.ndarray
-    scale: np.ndarray
-    pieces: PiecewiseLinear
-    scratch: np.ndarray
-
-
-class Batch(NamedTuple):
-    """Whole blocks: the rows that only fill up the last one have a share of zero."""
-
-    inputs: np.ndarray  # one block after another
-    block_step: int  # cells from one to the next
-    targets: np.ndarray  # one row's after another's
-    shares: np.ndarray  # each row's part in the loss
-
-
-def whole(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
+    If `inputs` has fewer units than the scaler gives, it gets the first ones.
+    """
+    matrix = training_set.matrix
+    scaler = training_set.scaler
+    columns = inputs
+    if scaler.pieces:
+        columns = input_tensor(len(row_weights.values), len(scaler.scale))
+    calls = [
+        read_inputs(columns, matrix, matrix.shape[1]),
+        _scale(columns, scaler.fill, scaler.centre, scaler.scale, FARTHEST, bool(scaler.pieces)),
+        read_targets(targets, training_set.targets),
+        read_row_weights(row_weights, training_set.weights),
+    ]
+    if scaler.pieces:
+        source, *numbers = scaler.pieces
+        calls.append(_piecewise(inputs, columns, source.astype(np.int64), *numbers))
+    return calls
 
 
-def aligned_zeros(*shape: int) -> np.ndarray:
-    """Float32, starting on a cache line, so that no vector load straddles two."""
-    size = shape[0] * shape[1]
-    memory = np.zeros(size + BLOCK, f32)
-    start = -memory.ctypes.data // 4 % BLOCK
-    return memory[start : start + size].reshape(shape)
-
-
-def source_of(training_set: TrainingSet) -> Source:
-    scaler, scratch = training_set.scaler, aligned_zeros(1, training_set.matrix.shape[1] * BLOCK)[0]
-    pieces = scaler.pieces or PiecewiseLinear(np.empty(0, np.int64), *np.empty((4, 0), f32))
-    pieces = pieces._replace(
-        source=pieces.source.astype(np.int64)
-    )  # before NumPy 2, Windows's integers have 32 bits
-    numbers = scaler.centre, scaler.fill, scaler.scale
-    targets = np.ascontiguousarray(training_set.targets.reshape(len(training_set.targets), -1))
-    return Source(training_set.matrix, targets, training_set.weights, *numbers, pieces, scratch)
-
-
-def empty_batch(n_inputs: int, n_rows: int, n_targets: int = 1) -> Batch:
-    """With room for the ones that the biases multiply, and on to a whole number of vectors."""
-    size, block_step = whole(n_rows, BLOCK), whole(n_inputs + 1, LANES) * BLOCK
-    inputs = aligned_zeros(1, size // BLOCK * block_step)[0]
-    return Batch(inputs, block_step, np.zeros(size * n_targets, f32), np.zeros(size, f32))
-
-
-def whole_batch(training_set: TrainingSet) -> Batch:
-    source = source_of(training_set)
-    batch = empty_batch(
-        training_set.scaler.n_outputs, len(training_set.rows), source.targets.shape[1]
-    )
-    gather(batch, source, row_order(training_set.rows), len(training_set.rows))
-    return batch
-
-
-def row_order(rows: np.ndarray) -> np.ndarray:
-    """The rows, then spare entries for `gather` to fill the last block from."""
-    return np.resize(rows, len(rows) + BLOCK).astype(np.int64)
-
-
-@piece
-def _scale(out: np.ndarray, source: Source) -> None:
-    block, n_columns, n_pieces = source.scratch, len(source.scale), len(source.pieces.source)
-    scale_block(
-        (block if n_pieces else out, block, n_columns, source.centre, source.fill, source.scale)
-    )
-    if n_pieces:
-        for i in range(n_columns * BLOCK):
-            block[i] /= ONE + abs(block[i])
-        piecewise_block((out, block, n_pieces, source.pieces))
+def read_targets(targets: Tensor, table: np.ndarray) -> Call:
+    """The call that reads a column for each unit, or else makes class numbers one-hot."""
+    is_class_numbers = table.size < len(table) * targets.n_units
+    read = _read_classes if is_class_numbers else _read_columns
+    return read(targets, np.ascontiguousarray(table))
 
 
 @kernel
-def gather(batch: Batch, source: Source, rows: np.ndarray, n_rows: int) -> None:
-    """Fill `batch` from the first `n_rows` of `rows`."""
-    n_blocks, width, share = -(-n_rows // BLOCK), source.matrix.shape[1], f32(1 / n_rows)
-    for block in range(n_blocks):
-        for start in range(0, BLOCK, LANES):
-            gather_tile((source.scratch, start, source.matrix, width, rows, block * BLOCK + start))
-        _scale(batch.inputs[block * batch.block_step :], source)
-    n_targets = source.targets.shape[1]
-    for target in range(n_targets):
-        for i in range(n_blocks * BLOCK):
-            batch.targets[np.uint64(i * n_targets + target)] = source.targets[
-                np.uint64(rows[i]), target
-            ]
-    for i in range(n_blocks * BLOCK):
-        row = np.uint64(rows[i])
-        batch.shares[i] = source.weights[row] * share if i < n_rows else ZERO
+def read_inputs(batch: Batch, inputs: Tensor, table: Floats, width: int) -> None:
+    """`table` is `widened`. Its spare columns spill into the next block, which is read later."""
+    for block in range(batch.n_blocks):
+        take_all(inputs.values[block * inputs.n_units :], table, width, batch.rows[block * BLOCK :])
+
+
+@kernel
+def _scale(
+    batch: Batch,
+    columns: Tensor,
+    fill: Floats,
+    centre: Floats,
+    scale: Floats,
+    limit: float,
+    has_softsign: bool,
+) -> None:
+    for block in range(batch.n_blocks):
+        values = columns.values[block * columns.n_units :]
+        for unit in range(columns.n_units):
+            filled = where(values[unit] != values[unit], fill[unit], values[unit])
+            scaled = minimum(maximum((filled - centre[unit]) * scale[unit], -limit), limit)
+            values[unit] = scaled / (1 + absolute(scaled)) if has_softsign else scaled
+
+
+@kernel
+def _piecewise(
+    batch: Batch,
+    inputs: Tensor,
+    columns: Tensor,
+    source: Integers,
+    slope: Floats,
+    start: Floats,
+    gain: Floats,
+    shift: Floats,
+) -> None:
+    """The same as `PiecewiseLinear.apply`."""
+    for block in range(batch.n_blocks):
+        for unit in range(inputs.n_units):
+            column = columns.values[block * columns.n_units + source[unit]]
+            ramp = minimum(maximum(column * slope[unit] + start[unit], 0), 1)
+            inputs.values[block * inputs.n_units + unit] = ramp * gain[unit] + shift[unit]
+
+
+@kernel
+def _read_columns(batch: Batch, targets: Tensor, table: Floats) -> None:
+    width = targets.n_units
+    for block in range(batch.n_blocks):
+        rows = batch.rows[block * BLOCK :]
+        for unit in range(width):
+            targets.values[block * width + unit] = take(table[unit:], width, rows)
+
+
+@kernel
+def _read_classes(batch: Batch, targets: Tensor, classes: Floats) -> None:
+    for block in range(batch.n_blocks):
+        labels = take(classes, 1, batch.rows[block * BLOCK :])
+        for label in range(targets.n_units):
+            targets.values[block * targets.n_units + label] = where(labels == label, 1, 0)
+
+
+@kernel
+def read_row_weights(batch: Batch, row_weights: Tensor, weights: Floats) -> None:
+    """They are divided by the batch's rows, and are zero for those that only fill up a block."""
+    for block in range(batch.n_blocks):
+        given = take(weights, 1, batch.rows[block * BLOCK :])
+        is_real = first_rows(batch.n_rows - block * BLOCK)
+        row_weights.values[block] = where(is_real, given * (1 / batch.n_rows), 0)
+
+
+@kernel
+def write_outputs(batch: Batch, table: Floats, outputs: Floats, n_units: int) -> None:
+    """Copy the values of a tensor to the batch's rows of a table."""
+    for row in range(batch.n_rows):
+        cells = outputs[row // BLOCK * n_units * BLOCK + row % BLOCK :]
+        for unit in range(n_units):
+            table[batch.rows[row] * n_units + unit] = cells[unit * BLOCK]

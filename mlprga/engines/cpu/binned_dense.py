@@ -1,282 +1,199 @@
 """A first dense layer over bins, by looking rows up in place of multiplying them out.
 
-Whatever its weights, what a column's bins and cuts add to a unit is a piecewise-linear function of that column. So
-for each batch it is tabulated at the ends of the bins, the *knots*, and a row interpolates between two of them. That
-is the dense layer's own result, at a cost for each row that does not grow with the number of bins.
+Whatever its weights, what a column's bins and cuts add to a unit is a piecewise-linear function of
+that column. So for each batch it is tabulated at the ends of the bins, the *knots*, and a row
+interpolates between two of them. That is the dense layer's own result, at a cost for each row that
+does not grow with the number of bins.
 
-The table is made for 16 units at a time, which keeps it in the processor's nearest cache.
+The table is made for 16 units at a time, which keeps it in the processor's nearest cache. So here
+a vector holds 16 units of one row or knot, and not 16 rows.
 """
 
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32 as f32
 
-from mlprga.engines.cpu.batches import aligned_zeros, whole
-from mlprga.engines.cpu.compiling import piece
-from mlprga.engines.cpu.maths import ZERO, fill
-from mlprga.engines.cpu.products import Matrix, combine, correlate
-from mlprga.engines.cpu.simd import BLOCK, LANES, Blocks, Emitter, emitted, gather_tile, index
+from mlprga.engines.cpu.knots import Knots, knots_of
+from mlprga.kernels.declarations import (
+    BLOCK,
+    Batch,
+    Floats,
+    Integers,
+    Vectors,
+    intrinsic,
+    kernel,
+    subroutine,
+)
+from mlprga.kernels.tensors import Tensor, Weights, count_blocks, new_vectors
+from mlprga.kernels.vectors import LANES, floor, load, maximum, minimum, store
+from mlprga.networks.layers import Dense
+from mlprga.networks.layers.base import LayerPlan, Shape
+from mlprga.networks.network import Network
 from mlprga.tables.encodings.scaling import Scaler
 
-_ROWS_AT_ONCE = 4  # whose running sums stay in registers
 _FEWEST_BINS = 11  # for each column, on average: with fewer, multiplying them out is as quick
 
 
-class Terms(NamedTuple):
-    """A sparse matrix: row `targets[i]` of the result has `factors[i]` × row `sources[i]`."""
+def looking_bins_up(network: Network, scaler: Scaler) -> Network:
+    """The same function and weights, with a `BinnedDense` first layer if that is quicker.
 
-    targets: np.ndarray
-    sources: np.ndarray
-    factors: np.ndarray
-
-
-class Knots(NamedTuple):
-    """Of all columns that have bins, one column after another."""
-
-    columns: np.ndarray
-    ends: np.ndarray  # where each column's knots begin, and the last one's end
-    values: np.ndarray  # in the units of the column's own input
-    slopes: np.ndarray  # 1 / the distance to the next
-    rises: Terms  # from the layer's weights to the rise at each knot
-    totals: Terms  # from those to their running totals, in place
+    It then takes only the scaler's plain inputs, which come before the bins.
+    """
+    first = network.layers[0]
+    n_plain = len(scaler.scale)
+    if not isinstance(first, Dense) or first.units < BLOCK or scaler.n_outputs == n_plain:
+        return network
+    n_products = (scaler.n_outputs - n_plain) * first.units
+    n_lookups = knots_of(scaler).n_columns * count_blocks(first.units) * BLOCK
+    if n_products < _FEWEST_BINS * n_lookups:
+        return network
+    binned = BinnedDense(first.units, scaler=scaler)
+    return replace(network, n_inputs=n_plain, layers=(binned, *network.layers[1:]))
 
 
-class BinnedDense(NamedTuple):
-    """The knots, and buffers for a batch. Without knots, the layer is multiplied out like any other."""
+@dataclass(frozen=True, kw_only=True)
+class BinnedDense(Dense):
+    """It has the weights of a dense layer over all the scaler's outputs, and is only trained."""
 
-    n_plain: int  # the inputs before the bins
+    scaler: Scaler
+
+    def trainable_shapes(self, input_shapes: Sequence[Shape]) -> list[Shape]:
+        return super().trainable_shapes([(self.scaler.n_outputs,)])
+
+    def plan(self, plan: LayerPlan) -> None:
+        super().plan(plan)  # for the plain inputs, whose weights are the kernel's first rows
+        knots = knots_of(self.scaler)
+        n_vectors = plan.n_blocks * knots.n_columns
+        lookup = _Lookup(
+            knots=knots,
+            knots_below=np.zeros(n_vectors * BLOCK, np.int64),
+            weights_below=new_vectors(n_vectors),
+            weights_above=new_vectors(n_vectors),
+            table=new_vectors(knots.n_knots),
+            by_row=new_vectors(BLOCK),
+            by_unit=new_vectors(BLOCK),
+        )
+        (inputs,) = plan.inputs
+        kernel = plan.weights[0]
+        plan.forward.append(_locate(inputs, lookup, lookup.weights_below, lookup.weights_above))
+        plan.forward.append(_forward(plan.output, kernel, lookup))
+        plan.backward.append(_backward(plan.output, kernel, inputs.n_units, lookup))
+
+
+class _Lookup(NamedTuple):
+    """The knots, and buffers for a batch."""
+
     knots: Knots
-    places: np.ndarray  # for each block, column and row: the knot below it
-    weights_below: np.ndarray  # of that knot, in the interpolation
-    weights_above: np.ndarray  # of the next
-    table: np.ndarray  # knots × 16 units
-    by_row: np.ndarray  # 16 rows × 16 units
-    by_unit: np.ndarray  # the same, turned
-    counting: np.ndarray  # 0 to 15
+    knots_below: Integers  # for each block, column and row
+    weights_below: Floats  # of that knot, in the interpolation
+    weights_above: Floats  # of the next knot
+    table: Vectors  # for each knot, 16 units
+    by_row: Vectors  # for each row of a block, 16 units
+    by_unit: Vectors  # the same, transposed
 
 
-def binned_dense(
-    scaler: Scaler, n_units: int, batch_size: int, may_look_up: bool = True
-) -> BinnedDense:
-    n_plain, knots = len(scaler.scale), _knots_of(scaler)
-    n_products, n_lookups = (
-        (scaler.n_outputs - n_plain) * n_units,
-        len(knots.columns) * whole(n_units, BLOCK),
-    )
-    if not may_look_up or n_units < BLOCK or n_products < _FEWEST_BINS * n_lookups:
-        knots = _knots_of(None)
-    size = whole(batch_size, BLOCK) * len(knots.columns)
-    below, above, table, by_row, by_unit = (
-        aligned_zeros(1, n_cells)[0]
-        for n_cells in (size, size, len(knots.values) * BLOCK, BLOCK**2, BLOCK**2)
-    )
-    places, counting = np.zeros(size, np.int64), np.arange(BLOCK, dtype=np.int64)
-    return BinnedDense(n_plain, knots, places, below, above, table, by_row, by_unit, counting)
+@kernel
+def _locate(batch: Batch, inputs: Tensor, lookup: _Lookup, below: Vectors, above: Vectors) -> None:
+    """Find the two knots around each value, and their weights."""
+    knots = lookup.knots
+    for block in range(batch.n_blocks):
+        for column in range(knots.n_columns):
+            values = inputs.values[block * inputs.n_units + knots.columns[column]]
+            first = knots.starts[column]
+            n_bins = knots.starts[column + 1] - first - 1
+            position = 0.0  # how many bins lie below, and the part of its own
+            for knot in range(first, first + n_bins):
+                part = (values - knots.values[knot]) * knots.slopes[knot]
+                position += minimum(maximum(part, 0), 1)
+            whole_bins = minimum(floor(position), n_bins - 1)
+            vector = block * knots.n_columns + column
+            below[vector] = whole_bins  # for a moment, so that they can be read one by one
+            for cell in range(vector * BLOCK, (vector + 1) * BLOCK):
+                lookup.knots_below[cell] = first + int(lookup.weights_below[cell])
+            above[vector] = position - whole_bins
+            below[vector] = 1 - above[vector]
 
 
-@lru_cache(maxsize=64)  # candidates share their folds' scalers
-def _knots_of(scaler: Scaler | None) -> Knots:
-    columns, ends, values, slopes, rises = [], [0], [], [], []
-    if scaler and (pieces := scaler.pieces):
-        source, slope, start, gain, shift = (
-            pieces.source,
-            *(np.asarray(each, float) for each in pieces[1:]),
-        )
-        inputs = np.arange(len(scaler.scale), len(source))
-        for column in np.unique(source[inputs]):
-            own = inputs[source[inputs] == column]
-            # A bin's upper end is the next one's lower end, but for rounding.
-            at = np.sort(np.concatenate([-start[own], 1 - start[own]]) / np.tile(slope[own], 2))
-            at = at[np.diff(at, prepend=-np.inf) > 1e-5]
-            outputs = (
-                np.clip(at[:, None] * slope[own] + start[own], 0, 1).round(4) * gain[own]
-                + shift[own]
-            )
-            steps = np.diff(outputs, axis=0, prepend=0)
-            knot, piece_number = np.nonzero(steps)
-            rises.append((ends[-1] + knot, own[piece_number], steps[knot, piece_number]))
-            values.append((at * slope[column] + start[column]) * gain[column] + shift[column])
-            slopes.append(np.append(1 / np.diff(values[-1]), 0))
-            columns.append(column)
-            ends.append(ends[-1] + len(at))
-        if columns:  # the biases follow the last input's weights, and are the same at every knot of one column
-            rises.append((np.array([0]), [len(source)], [1.0]))
-    later = np.setdiff1d(np.arange(ends[-1]), ends)
-    # The columns take turns, so that no sum waits for the one just before it.
-    later = later[
-        np.argsort(later - np.array(ends)[np.searchsorted(ends, later) - 1], kind="stable")
-    ]
-    return Knots(
-        np.array(columns, np.int64),
-        np.array(ends, np.int64),
-        _joined(values, f32),
-        _joined(slopes, f32),
-        Terms(
-            *(
-                _joined([each[i] for each in rises], kind)
-                for i, kind in enumerate((np.int64, np.int64, f32))
-            )
-        ),
-        Terms(later.astype(np.int64), later.astype(np.int64) - 1, np.ones(len(later), f32)),
-    )
+@kernel
+def _forward(batch: Batch, output: Tensor, weights: Weights, lookup: _Lookup) -> None:
+    """Add what the bins give to the output."""
+    knots = lookup.knots
+    table = lookup.table
+    for start in range(0, output.n_units, BLOCK):
+        first = min(start, output.n_units - BLOCK)  # the last 16 units overlap those before them
+        for knot in range(knots.n_knots):
+            table[knot] = 0.0
+        rises = knots.rises
+        for term in range(rises.n_terms):
+            of_bin = load(weights.values, rises.columns[term] * output.n_units + first)
+            table[rises.rows[term]] += rises.factors[term] * of_bin
+        for i in range(knots.n_later):
+            table[knots.later[i]] += table[knots.later[i] - 1]
+        for block in range(batch.n_blocks):
+            _interpolate(lookup, block * knots.n_columns * BLOCK)
+            _transpose(lookup.by_unit, lookup.by_row)
+            for unit in range(start - first, BLOCK):
+                output.values[block * output.n_units + first + unit] += lookup.by_unit[unit]
 
 
-def _joined(parts: list[Any], dtype: Any) -> np.ndarray:
-    return np.concatenate([[], *parts]).astype(dtype)
+@subroutine
+def _interpolate(lookup: _Lookup, first_cell: int) -> None:
+    """Fill `by_row` from the table, two rows at a time, so that no sum waits for the last."""
+    for row in range(0, BLOCK, 2):
+        even_below = even_above = odd_below = odd_above = 0.0
+        for column in range(lookup.knots.n_columns):
+            cell = first_cell + column * BLOCK + row
+            even = lookup.table[lookup.knots_below[cell] :]
+            odd = lookup.table[lookup.knots_below[cell + 1] :]
+            even_below += lookup.weights_below[cell] * even[0]
+            even_above += lookup.weights_above[cell] * even[1]
+            odd_below += lookup.weights_below[cell + 1] * odd[0]
+            odd_above += lookup.weights_above[cell + 1] * odd[1]
+        lookup.by_row[row] = even_below + even_above
+        lookup.by_row[row + 1] = odd_below + odd_above
 
 
-@emitted
-def _add_terms(
-    e: Emitter,
-    out: Any,
-    out_step: Any,
-    source: Any,
-    source_step: Any,
-    terms: Any,
-    first: Any,
-    step: Any,
-    count: Any,
+@kernel
+def _backward(
+    batch: Batch, output: Tensor, weights: Weights, n_plain: int, lookup: _Lookup
 ) -> None:
-    """out += terms @ source, for 16 units. It takes `count` terms from the `first`, forwards or backwards."""
-    terms = Terms(*terms)
-    with e.loop(count) as i:
-        term = e.ir.add(first, e.ir.mul(i, step))
-        target = e.at(out, e.ir.load(e.at(terms.targets, term)), out_step)
-        values = e.load(e.at(source, e.ir.load(e.at(terms.sources, term)), source_step), BLOCK)
-        e.add_product_to(target, e.spread(terms.factors, term), values)
-
-
-@emitted
-def _locate(e: Emitter, out: Any, values: Any, knots: Any, slopes: Any, n_bins: Any) -> None:
-    """For a block of one column: how many bins lie below each value, and the part of its own."""
-    total, block = e.zeros(BLOCK), e.load(values, BLOCK)
-    with e.loop(n_bins) as i:
-        part = e.ir.fmul(e.ir.fsub(block, e.spread(knots, i)), e.spread(slopes, i))
-        e.ir.store(e.ir.fadd(e.ir.load(total), e.clipped(part, 0, 1)), total)
-    e.store(e.ir.load(total), out)
-
-
-def _neighbours(e: Emitter, layer: BinnedDense, cell: Any) -> list[tuple[Any, Any]]:
-    """The table's two rows around one value, each with its weight."""
-    below = e.at(layer.table, e.ir.load(e.at(layer.places, cell)), BLOCK)
-    return [
-        (below, e.spread(layer.weights_below, cell)),
-        (e.at(below, BLOCK), e.spread(layer.weights_above, cell)),
-    ]
-
-
-@emitted
-def _interpolate(e: Emitter, layer: Any, first_cell: Any, n_columns: Any) -> None:
-    """From `table` to `by_row`."""
-    layer = BinnedDense(*layer)
-    with e.loop(index(BLOCK // _ROWS_AT_ONCE)) as group:
-        rows = [
-            e.ir.add(e.ir.mul(group, index(_ROWS_AT_ONCE)), index(i)) for i in range(_ROWS_AT_ONCE)
-        ]
-        totals = [e.zeros(BLOCK) for _ in rows]
-        with e.loop(n_columns) as column:
-            cell = e.ir.add(first_cell, e.ir.mul(column, index(BLOCK)))
-            for row, total in zip(rows, totals, strict=True):
-                for values, weight in _neighbours(e, layer, e.ir.add(cell, row)):
-                    e.add_product(total, weight, e.load(values, BLOCK))
-        for row, total in zip(rows, totals, strict=True):
-            e.store(e.ir.load(total), e.at(layer.by_row, row, BLOCK))
-
-
-@emitted
-def _share_out(e: Emitter, layer: Any, first_cell: Any, n_columns: Any) -> None:
-    """The reverse: add the gradient in `by_row` to the `table`."""
-    layer = BinnedDense(*layer)
-    with e.loop(index(BLOCK)) as row:
-        gradient, cell = e.load(e.at(layer.by_row, row, BLOCK), BLOCK), e.ir.add(first_cell, row)
-        with e.loop(n_columns) as column:
-            for values, weight in _neighbours(
-                e, layer, e.ir.add(cell, e.ir.mul(column, index(BLOCK)))
-            ):
-                e.add_product_to(values, weight, gradient)
-
-
-@piece
-def _turn(out: np.ndarray, tile: np.ndarray, counting: np.ndarray) -> None:
-    for start in range(0, BLOCK, LANES):
-        gather_tile((out, start, tile, BLOCK, counting, start))
-
-
-@piece
-def _find_places(layer: BinnedDense, inputs: Blocks, n_blocks: int) -> None:
-    knots, cell = layer.knots, 0
-    for block in range(n_blocks):
-        for i in range(len(knots.columns)):
-            first, n_bins = knots.ends[i], knots.ends[i + 1] - knots.ends[i] - 1
-            values = inputs.cells[block * inputs.block_step + knots.columns[i] * BLOCK :]
-            places, below, above = (
-                layer.places[cell:],
-                layer.weights_below[cell:],
-                layer.weights_above[cell:],
-            )
-            _locate((above, values, knots.values[first:], knots.slopes[first:], n_bins))
+    """Set the gradient of the bins' weights, by each step of `_forward` in reverse."""
+    knots = lookup.knots
+    table = lookup.table
+    for i in range(n_plain * output.n_units, weights.size):
+        weights.gradient[i] = 0
+    for start in range(0, output.n_units, BLOCK):
+        first = min(start, output.n_units - BLOCK)
+        for knot in range(knots.n_knots):
+            table[knot] = 0.0
+        for block in range(batch.n_blocks):
+            errors = output.gradient[block * output.n_units + first :]
+            for unit in range(start - first):
+                errors[unit] = 0.0  # those units are done
+            _transpose(lookup.by_row, errors)
             for row in range(BLOCK):
-                whole_bins = min(np.int64(above[row]), n_bins - 1)
-                places[row] = first + whole_bins
-                above[row] -= f32(whole_bins)
-                below[row] = f32(1) - above[row]
-            cell += BLOCK
+                error = lookup.by_row[row]
+                for column in range(knots.n_columns):
+                    cell = (block * knots.n_columns + column) * BLOCK + row
+                    pair = table[lookup.knots_below[cell] :]
+                    pair[0] += lookup.weights_below[cell] * error
+                    pair[1] += lookup.weights_above[cell] * error
+        for i in range(knots.n_later - 1, -1, -1):
+            table[knots.later[i] - 1] += table[knots.later[i]]
+        rises = knots.rises
+        for term in range(rises.n_terms):
+            cell = rises.columns[term] * output.n_units + first
+            added = rises.factors[term] * table[rises.rows[term]]
+            store(weights.gradient, cell, load(weights.gradient, cell) + added)
 
 
-@piece
-def through_bins(
-    layer: BinnedDense, inputs: Blocks, sums: Blocks, n_out: int, weights: np.ndarray, n_blocks: int
-) -> None:
-    """`inputs` has only the plain ones."""
-    rises, totals, n_columns = layer.knots.rises, layer.knots.totals, len(layer.knots.columns)
-    combine(sums, n_out, inputs, layer.n_plain, Matrix(weights, np.int64(1), n_out), n_blocks)
-    _find_places(layer, inputs, n_blocks)
-    for new in range(0, n_out, BLOCK):
-        first = min(new, n_out - BLOCK)  # the last 16 units overlap those before them
-        fill(layer.table, ZERO)
-        _add_terms((layer.table, BLOCK, weights[first:], n_out, rises, 0, 1, len(rises.factors)))
-        _add_terms((layer.table, BLOCK, layer.table, BLOCK, totals, 0, 1, len(totals.factors)))
-        for block in range(n_blocks):
-            _interpolate((layer, block * n_columns * BLOCK, n_columns))
-            _turn(layer.by_unit, layer.by_row, layer.counting)
-            added, out = (
-                layer.by_unit[(new - first) * BLOCK :],
-                sums.cells[block * sums.block_step + new * BLOCK :],
-            )
-            for i in range(len(added)):
-                out[i] += added[i]
-
-
-@piece
-def bins_gradient(
-    layer: BinnedDense,
-    inputs: Blocks,
-    sums: Blocks,
-    n_out: int,
-    gradient: np.ndarray,
-    n_blocks: int,
-) -> None:
-    """`sums` holds their gradient, and `gradient` is the whole layer's. Each step of `through_bins`, in reverse."""
-    knots, n_columns = layer.knots, len(layer.knots.columns)
-    to_weights = Terms(knots.rises.sources, knots.rises.targets, knots.rises.factors)
-    to_rises, n_totals = (
-        Terms(knots.totals.sources, knots.totals.targets, knots.totals.factors),
-        len(knots.totals[0]),
-    )
-    correlate(gradient, inputs, layer.n_plain, sums, n_out, n_blocks)
-    of_bins = gradient[layer.n_plain * n_out :]
-    fill(of_bins, ZERO)
-    for new in range(0, n_out, BLOCK):
-        first = min(new, n_out - BLOCK)
-        fill(layer.table, ZERO)
-        for block in range(n_blocks):
-            tile = sums.cells[block * sums.block_step + first * BLOCK :]
-            fill(tile[: (new - first) * BLOCK], ZERO)  # those units are done
-            _turn(layer.by_row, tile, layer.counting)
-            _share_out((layer, block * n_columns * BLOCK, n_columns))
-        _add_terms((layer.table, BLOCK, layer.table, BLOCK, to_rises, n_totals - 1, -1, n_totals))
-        _add_terms(
-            (gradient[first:], n_out, layer.table, BLOCK, to_weights, 0, 1, len(to_weights.factors))
-        )
+@intrinsic
+def _transpose(e: Any, out: Vectors, source: Vectors) -> None:
+    """Transpose 16 vectors, as four squares of 8 by 8."""
+    for row in (0, LANES):
+        for lane in (0, LANES):
+            square = [e.load(e.at(source, (row + i) * BLOCK + lane), LANES) for i in range(LANES)]
+            for i, values in enumerate(e.transposed(square)):
+                e.store(values, e.at(out, (lane + i) * BLOCK + row))

@@ -3,149 +3,164 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy import float32 as f32
 
-from mlprga.engines.cpu.backprop import backpropagate, penalise
-from mlprga.engines.cpu.batches import Batch
-from mlprga.engines.cpu.compiling import inlined, kernel, piece
-from mlprga.engines.cpu.line_search import next_step
-from mlprga.engines.cpu.maths import ONE, accumulate, add_scaled, copy, dot
-from mlprga.engines.cpu.simd import BLOCK
-from mlprga.engines.cpu.workspace import Workspace
+from mlprga.engines.cpu.full_batch import FullBatch
+from mlprga.engines.cpu.line_search import Point, next_step
+from mlprga.engines.cpu.planner import Plan
+from mlprga.engines.training_set import Halt
+from mlprga.kernels.calls import CallTable, run_without_batch
+from mlprga.kernels.declarations import Call, Doubles, Flags, Floats, kernel, subroutine
+from mlprga.kernels.maths import add_multiple, dot, scale
+from mlprga.kernels.tensors import Weights
 from mlprga.networks.spec import NetworkSpec
 
-CHUNK = 256  # rows at a time, so that the layers stay in cache
-_MEMORY = 10
-_DECREASE, _CURVATURE, _NARROWEST, _TRIES = 1e-3, 0.9, 0.1, 20
+_MEMORY = 10  # steps that are remembered
+_SUFFICIENT_DECREASE = 1e-3  # these two are the strong Wolfe conditions
+_CURVATURE = 0.9
+_NARROWEST_BRACKET = 0.1
+_MOST_TRIES = 20
 _LOSS_TOLERANCE = 2.2e-9
 
 
-class Lbfgs(NamedTuple):
-    """The training rows, the solver's settings, and its memory of the last steps."""
+class _Lbfgs(NamedTuple):
+    """The solver's buffers. Those with a row for each remembered step are flattened."""
 
-    batch: Batch
-    n_rows: int
-    iterations: int
-    tol: float
-    steps: np.ndarray
-    changes: np.ndarray  # of the gradient, over each step
-    curvatures: np.ndarray
-    projections: np.ndarray
-    direction: np.ndarray
-    origin: np.ndarray
-    origin_gradient: np.ndarray
-    gradient_so_far: np.ndarray
+    evaluation: CallTable  # returns the loss at the present weights, and sets their gradient
+    weights: Weights
+    steps: Floats
+    changes: Floats  # of the gradient, over each step
+    curvatures: Doubles
+    projections: Doubles
+    direction: Floats  # uphill
+    origin: Floats  # the weights at the start of a line search
+    origin_gradient: Floats
 
 
-def lbfgs(spec: NetworkSpec, net: Workspace, batch: Batch, n_rows: int) -> Lbfgs:
-    pairs = np.empty((2, _MEMORY, len(net.weights)), f32)
-    numbers, vectors = np.empty((2, _MEMORY)), np.empty((4, len(net.weights)), f32)
-    return Lbfgs(batch, n_rows, int(spec.max_iter), float(spec.tol), *pairs, *numbers, *vectors)
+def plan_lbfgs(
+    plan: Plan, full_batch: FullBatch, penalties: list[Call], spec: NetworkSpec, halt: Halt
+) -> Call:
+    """The call that trains the plan's weights in place, and returns the iterations run."""
+    evaluation = full_batch.evaluation(plan, plan.forward + plan.loss + plan.backward, penalties)
+    size = plan.trainable.size
+    solver = _Lbfgs(
+        plan.memory.table([evaluation]),
+        plan.trainable,
+        *np.empty((2, _MEMORY * size), np.float32),
+        *np.empty((2, _MEMORY)),
+        *np.empty((3, size), np.float32),
+    )
+    return _minimise(solver, int(spec.max_iter), spec.tol, halt.flag)
 
 
-@piece
-def _evaluate(net: Workspace, solver: Lbfgs) -> float:
-    loss = 0.0
-    for first in range(0, solver.n_rows, CHUNK):
-        if first:
-            copy(solver.gradient_so_far, net.gradient)
-        loss += backpropagate(net, solver.batch, first // BLOCK, min(CHUNK, solver.n_rows - first))
-        if first:
-            accumulate(net.gradient, ONE, solver.gradient_so_far)
-    return loss + penalise(net, solver.n_rows, 0.0)
+@kernel
+def _minimise(solver: _Lbfgs, n_iterations: int, tol: float, halt: Flags) -> float:
+    weights = solver.weights
+    loss = run_without_batch(solver.evaluation)
+    if not np.isfinite(loss):
+        weights.values[0] = np.nan
+        return 0
+    n_stored = 0
+    for iteration in range(n_iterations):
+        if halt[0] or _is_flat(weights, tol):
+            return iteration
+        for i in range(weights.size):
+            solver.origin[i] = weights.values[i]
+            solver.origin_gradient[i] = weights.gradient[i]
+            solver.direction[i] = weights.gradient[i]
+        _apply_inverse_hessian(solver, n_stored)
+        step = 1.0
+        if iteration == 0:
+            step /= np.sqrt(dot(solver.direction, solver.direction, weights.size))
+        before = loss
+        loss = _search_line(solver, loss, step)
+        if before - loss <= _LOSS_TOLERANCE * max(before, 1.0):
+            return iteration + 1
+        n_stored = _remember(solver, n_stored)
+    return n_iterations
 
 
-@piece
-def _choose_direction(gradient: np.ndarray, solver: Lbfgs, stored: int) -> None:
-    """The two-loop recursion. It leaves H × gradient, which points uphill."""
-    direction, oldest = solver.direction, max(0, stored - _MEMORY)
-    copy(direction, gradient)
-    for age in range(stored - 1, oldest - 1, -1):
-        slot = age % _MEMORY
-        solver.projections[slot] = dot(direction, solver.steps[slot]) / solver.curvatures[slot]
-        accumulate(direction, f32(-solver.projections[slot]), solver.changes[slot])
-    if stored:
-        slot = (stored - 1) % _MEMORY
-        change = solver.changes[slot][: len(direction)]
-        scale = f32(solver.curvatures[slot] / dot(change, change))
-        for i in range(len(direction)):
-            direction[i] *= scale
-    for age in range(oldest, stored):
-        slot = age % _MEMORY
-        back = dot(direction, solver.changes[slot]) / solver.curvatures[slot]
-        accumulate(direction, f32(solver.projections[slot] - back), solver.steps[slot])
-
-
-@inlined
-def _search_line(net: Workspace, solver: Lbfgs, loss: float, step: float) -> float:
-    """Move the weights downhill until the strong Wolfe conditions hold; return the loss there."""
-    slope = -dot(net.gradient, solver.direction)
-    best = other = (0.0, loss, slope)
-    bracketed: np.bool_ = np.bool_(0)
-    for _ in range(_TRIES):
-        add_scaled(net.weights, solver.origin, f32(-step), solver.direction)
-        trial = (step, _evaluate(net, solver), -dot(net.gradient, solver.direction))
-        if not np.isfinite(trial[1] + trial[2]):
-            step = (step + best[0]) / 2
-            continue
-        if trial[1] <= loss + _DECREASE * step * slope and abs(trial[2]) <= -_CURVATURE * slope:
-            return trial[1]
-        step = next_step(best, other, trial, bracketed)
-        if trial[1] > best[1]:
-            other, bracketed = trial, np.bool_(1)
-        else:
-            if trial[2] * best[2] < 0:
-                other, bracketed = best, np.bool_(1)
-            best = trial
-        if not step > 0 or (
-            bracketed and abs(other[0] - best[0]) <= _NARROWEST * max(other[0], best[0])
-        ):
-            break
-    add_scaled(net.weights, solver.origin, f32(-best[0]), solver.direction)
-    return _evaluate(net, solver)
-
-
-@piece
-def _remember(net: Workspace, solver: Lbfgs, stored: int) -> int:
-    """Keep the last step if the loss curved upwards along it; return how many have been kept."""
-    curvature = 0.0
-    for i in range(len(net.weights)):
-        curvature += (net.weights[i] - solver.origin[i]) * (
-            net.gradient[i] - solver.origin_gradient[i]
-        )
-    if not curvature > 0:
-        return stored
-    slot, size = stored % _MEMORY, len(net.weights)  # the memory may be a larger network's
-    add_scaled(solver.steps[slot][:size], net.weights, -ONE, solver.origin)
-    add_scaled(solver.changes[slot][:size], net.gradient, -ONE, solver.origin_gradient)
-    solver.curvatures[slot] = f32(curvature)
-    return stored + 1
-
-
-@piece
-def _is_flat(gradient: np.ndarray, tol: float) -> bool:
-    for value in gradient:  # noqa: SIM110  (Numba has no generator expressions)
-        if abs(value) > tol:
+@subroutine
+def _is_flat(weights: Weights, tol: float) -> bool:
+    for i in range(weights.size):  # noqa: SIM110  (Numba has no generator expressions)
+        if abs(weights.gradient[i]) > tol:
             return False
     return True
 
 
-@kernel
-def minimise(net: Workspace, solver: Lbfgs, halt: np.ndarray) -> int:
-    """Train `net.weights` in place and return the iterations run. Setting `halt[0]` ends it within one."""
-    loss, stored = _evaluate(net, solver), np.int64(0)
-    if not np.isfinite(loss):
-        net.weights[0] = np.nan
-        return 0
-    for iteration in range(solver.iterations):
-        if halt[0] or _is_flat(net.gradient, solver.tol):
-            return iteration
-        _choose_direction(net.gradient, solver, stored)
-        copy(solver.origin, net.weights)
-        copy(solver.origin_gradient, net.gradient)
-        step = 1.0 if iteration else 1 / np.sqrt(dot(solver.direction, solver.direction))
-        before, loss = loss, _search_line(net, solver, loss, step)
-        if before - loss <= _LOSS_TOLERANCE * max(before, 1.0):
-            return iteration + 1
-        stored = _remember(net, solver, stored)
-    return solver.iterations
+@subroutine
+def _apply_inverse_hessian(solver: _Lbfgs, n_stored: int) -> None:
+    """Turn `direction` from the gradient into the quasi-Newton step, by the two-loop recursion."""
+    direction = solver.direction
+    size = solver.weights.size
+    oldest = max(0, n_stored - _MEMORY)
+    for age in range(n_stored - 1, oldest - 1, -1):
+        slot = age % _MEMORY
+        projection = dot(direction, solver.steps[slot * size :], size) / solver.curvatures[slot]
+        add_multiple(direction, -projection, solver.changes[slot * size :], size)
+        solver.projections[slot] = projection
+    if n_stored:
+        slot = (n_stored - 1) % _MEMORY
+        change = solver.changes[slot * size :]
+        scale(direction, solver.curvatures[slot] / dot(change, change, size), size)
+    for age in range(oldest, n_stored):
+        slot = age % _MEMORY
+        back = dot(direction, solver.changes[slot * size :], size) / solver.curvatures[slot]
+        add_multiple(direction, solver.projections[slot] - back, solver.steps[slot * size :], size)
+
+
+@subroutine
+def _move(solver: _Lbfgs, step: float) -> Point:
+    """Put the weights this far downhill from the origin, and evaluate them."""
+    weights = solver.weights
+    for i in range(weights.size):
+        weights.values[i] = solver.origin[i] - np.float32(step) * solver.direction[i]
+    loss = run_without_batch(solver.evaluation)
+    return Point(step, loss, -dot(weights.gradient, solver.direction, weights.size))
+
+
+@subroutine
+def _search_line(solver: _Lbfgs, loss: float, step: float) -> float:
+    """Move the weights downhill until the strong Wolfe conditions hold. Return the loss there."""
+    slope = -dot(solver.weights.gradient, solver.direction, solver.weights.size)
+    best = Point(0.0, loss, slope)
+    other = best
+    is_bracketed = False
+    for _ in range(_MOST_TRIES):
+        trial = _move(solver, step)
+        if not np.isfinite(trial.loss + trial.slope):
+            step = (step + best.step) / 2
+            continue
+        has_fallen = trial.loss <= loss + _SUFFICIENT_DECREASE * step * slope
+        if has_fallen and abs(trial.slope) <= -_CURVATURE * slope:
+            return trial.loss
+        step = next_step(best, other, trial, is_bracketed)
+        if trial.loss > best.loss:
+            other = trial
+            is_bracketed = True
+        else:
+            if trial.slope * best.slope < 0:
+                other = best
+                is_bracketed = True
+            best = trial
+        is_narrow = abs(other.step - best.step) <= _NARROWEST_BRACKET * max(other.step, best.step)
+        if not step > 0 or (is_bracketed and is_narrow):
+            break
+    return _move(solver, best.step).loss
+
+
+@subroutine
+def _remember(solver: _Lbfgs, n_stored: int) -> int:
+    """Keep the last step if the loss curved upwards along it. Return how many have been kept."""
+    weights = solver.weights
+    curvature = 0.0
+    for i in range(weights.size):
+        step = weights.values[i] - solver.origin[i]
+        curvature += step * (weights.gradient[i] - solver.origin_gradient[i])
+    if not curvature > 0:
+        return n_stored
+    slot = n_stored % _MEMORY
+    for i in range(weights.size):
+        solver.steps[slot * weights.size + i] = weights.values[i] - solver.origin[i]
+        solver.changes[slot * weights.size + i] = weights.gradient[i] - solver.origin_gradient[i]
+    solver.curvatures[slot] = np.float32(curvature)
+    return n_stored + 1

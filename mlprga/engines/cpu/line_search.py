@@ -1,42 +1,59 @@
-"""The step rule of Moré and Thuente (1994), "Line search algorithms with guaranteed sufficient decrease".
-
-SciPy's L-BFGS-B uses the same rule, so the two engines take the same steps. A point is (step, loss, slope).
+"""The step rule of Moré and Thuente (1994), "Line search algorithms with guaranteed sufficient
+decrease". SciPy's L-BFGS-B uses the same rule, so the two engines take the same steps.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from mlprga.engines.cpu.compiling import piece
-
-Point = tuple[float, float, float]
+from mlprga.kernels.declarations import subroutine
 
 
-@piece
-def _cubic_minimum(a: Point, b: Point) -> float:
-    """Where the cubic through both points is least, as a share of the way from a to b; NaN if nowhere."""
-    theta = 3 * (a[1] - b[1]) / (b[0] - a[0]) + a[2] + b[2]
-    gamma = np.sqrt(theta * theta - a[2] * b[2]) * (1.0 if b[0] > a[0] else -1.0)
-    return (gamma - a[2] + theta) / (2 * gamma - a[2] + b[2])
+class Point(NamedTuple):
+    """A place on the line that is being searched, with the loss and its derivative there."""
+
+    step: float
+    loss: float
+    slope: float
 
 
-@piece
-def next_step(best: Point, other: Point, trial: Point, bracketed: bool) -> float:
-    """The step to try after `trial`, by the paper's four cases (its section 4)."""
-    step, way = trial[0], best[0] - trial[0]
-    farthest = other[0] if bracketed else step - 4 * way
+@subroutine
+def _cubic_minimum(start: Point, end: Point) -> float:
+    """Where the cubic through both points is least, as a share of the way. NaN if nowhere."""
+    theta = 3 * (start.loss - end.loss) / (end.step - start.step) + start.slope + end.slope
+    gamma = np.sqrt(theta * theta - start.slope * end.slope)
+    if not end.step > start.step:
+        gamma = -gamma
+    return (gamma - start.slope + theta) / (2 * gamma - start.slope + end.slope)
+
+
+@subroutine
+def next_step(best: Point, other: Point, trial: Point, is_bracketed: bool) -> float:
+    """The step to try after `trial`, by the four cases of the paper's section 4.
+
+    If it `is_bracketed`, the minimum is known to lie between `best` and `other`.
+    """
+    step = trial.step
+    way = best.step - step
+    farthest = other.step if is_bracketed else step - 4 * way
     share = _cubic_minimum(trial, best)
-    cubic, secant = step + share * way, step + trial[2] / (trial[2] - best[2]) * way
-    if trial[1] > best[1]:
-        quadratic = best[0] - best[2] / ((trial[1] - best[1]) / way + best[2]) / 2 * way
-        return cubic if abs(cubic - best[0]) < abs(quadratic - best[0]) else (cubic + quadratic) / 2
-    if trial[2] * best[2] < 0:
+    cubic = step + share * way
+    secant = step + trial.slope / (trial.slope - best.slope) * way
+    if trial.loss > best.loss:
+        quadratic = best.step - best.slope / ((trial.loss - best.loss) / way + best.slope) / 2 * way
+        is_cubic_nearer = abs(cubic - best.step) < abs(quadratic - best.step)
+        return cubic if is_cubic_nearer else (cubic + quadratic) / 2
+    if trial.slope * best.slope < 0:
         return cubic if abs(cubic - step) > abs(secant - step) else secant
-    if abs(trial[2]) >= abs(best[2]):
-        return step + _cubic_minimum(trial, other) * (other[0] - step) if bracketed else farthest
+    if abs(trial.slope) >= abs(best.slope):
+        if is_bracketed:
+            return step + _cubic_minimum(trial, other) * (other.step - step)
+        return farthest
     if not share < 0:
         cubic = farthest
-    if bracketed:
+    if is_bracketed:
         nearer = cubic if abs(cubic - step) < abs(secant - step) else secant
-        limit = step + 0.66 * (other[0] - step)
+        limit = step + 0.66 * (other.step - step)
         return min(limit, nearer) if way < 0 else max(limit, nearer)
     farther = cubic if abs(cubic - step) > abs(secant - step) else secant
     return max(min(farther, farthest), step - 1.1 * way)

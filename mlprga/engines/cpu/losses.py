@@ -1,186 +1,123 @@
-"""Output functions and losses. Each turns logits (outputs × rows) into their gradient, in place."""
+"""The losses, for the estimators and the tuner alike.
 
-from enum import IntEnum
+Each kernel returns Σ row weight × a row's loss over a batch, and sets the outputs' gradient. A
+row's loss is a sum over its outputs. A loss that treats each output alone is a function of two
+vectors and a setting, which `_each_output` makes into a kernel.
+"""
 
-import numpy as np
-from numpy import float32 as f32
+from collections.abc import Callable
+from typing import NamedTuple
 
-from mlprga.engines.cpu.compiling import piece
-from mlprga.engines.cpu.maths import HALF, ONE, ZERO, copy, exp, fill, log, sigmoid
-
-
-class KnownLoss(IntEnum):
-    """An output function, and the loss after it."""
-
-    SIGMOID_LOG_LOSS = 0
-    SOFTMAX_LOG_LOSS = 1
-    SIGMOID_SQUARED_ERROR = 2
-    SOFTMAX_SQUARED_ERROR = 3
-    SIGMOID_ABSOLUTE_ERROR = 4
-    SOFTMAX_ABSOLUTE_ERROR = 5
-    IDENTITY_SQUARED_ERROR = 6
-    IDENTITY_ABSOLUTE_ERROR = 7
-    ZERO_ONE = 8  # after any output function; it has no gradient
+from mlprga.kernels.declarations import Batch, Doubles, Kernel, Vector, kernel, subroutine
+from mlprga.kernels.maths import exp, log
+from mlprga.kernels.tensors import Tensor
+from mlprga.kernels.vectors import absolute, maximum, minimum, sum_of_rows, where
+from mlprga.networks.layers.softmax import exponentiate
 
 
-@piece
-def loss_and_gradient(
-    loss: int, logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
-) -> f32:
-    if loss == KnownLoss.SIGMOID_LOG_LOSS:
-        return sigmoid_log_loss(logits, targets, shares)
-    if loss == KnownLoss.SOFTMAX_LOG_LOSS:
-        return softmax_log_loss(logits, targets, shares, scratch)
-    if loss == KnownLoss.SIGMOID_SQUARED_ERROR:
-        return sigmoid_squared_error(logits, targets, shares)
-    if loss == KnownLoss.SOFTMAX_SQUARED_ERROR:
-        return softmax_squared_error(logits, targets, shares, scratch)
-    if loss == KnownLoss.SIGMOID_ABSOLUTE_ERROR:
-        return sigmoid_absolute_error(logits, targets, shares)
-    if loss == KnownLoss.SOFTMAX_ABSOLUTE_ERROR:
-        return softmax_absolute_error(logits, targets, shares, scratch)
-    if loss == KnownLoss.ZERO_ONE:
-        return zero_one_loss(logits, targets, shares)
-    return regression_error(logits, targets, shares, loss == KnownLoss.IDENTITY_SQUARED_ERROR)
+class Loss(NamedTuple):
+    """One of the kernels here, with what it is to be multiplied by, and its setting if any."""
+
+    kernel: Kernel
+    scale: float = 1.0
+    setting: float = 0.0
 
 
-@piece
-def sigmoid_log_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> f32:
-    total = 0.0
-    for i in range(len(targets)):
-        z = logits[i]
-        odds = exp(-abs(z))
-        above = z if z > ZERO else ZERO
-        total += shares[i] * (above - z * targets[i] + log(ONE + odds))
-        logits[i] = shares[i] * ((ONE if z > ZERO else odds) / (ONE + odds) - targets[i])
-    return f32(total)
+class Comparison(NamedTuple):
+    """What a loss's kernel is given."""
+
+    outputs: Tensor
+    targets: Tensor  # with one unit for each output: classes are one-hot
+    row_weights: Tensor  # already divided by the rows of the batch
+    scale: float
+    setting: float
+    running_total: Doubles  # of each batch's loss × its rows, for the logs
 
 
-@piece
-def sigmoid_squared_error(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> f32:
-    total = 0.0
-    for i in range(len(targets)):
-        p = sigmoid(logits[i])
-        error = p - targets[i]
-        total += shares[i] * HALF * error * error
-        logits[i] = shares[i] * error * p * (ONE - p)
-    return f32(total)
-
-
-@piece
-def _exponentiate(
-    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, sums: np.ndarray
-) -> f32:
-    """Leave exp(z − max z) in `logits` and its sum over classes in `sums`; return the log loss."""
-    n = len(targets)
-    tops = sums[n : 2 * n]
-    copy(tops, logits)
-    for start in range(n, len(logits), n):
-        z = logits[start:]
-        for i in range(n):
-            tops[i] = z[i] if z[i] > tops[i] else tops[i]
-    fill(sums[:n], ZERO)
-    total = 0.0
-    for label in range(len(logits) // n):
-        z = logits[label * n :]
-        for i in range(n):
-            shifted = z[i] - tops[i]
-            total -= shares[i] * shifted * f32(targets[i] == f32(label))
-            z[i] = exp(shifted)
-            sums[i] += z[i]
-    for i in range(n):
-        total += shares[i] * log(sums[i])
-    return f32(total)
-
-
-@piece
-def softmax_log_loss(
-    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
-) -> f32:
-    n = len(targets)
-    total = _exponentiate(logits, targets, shares, scratch)
-    for label in range(len(logits) // n):
-        odds = logits[label * n :]
-        for i in range(n):
-            odds[i] = shares[i] * (odds[i] / scratch[i] - f32(targets[i] == f32(label)))
-    return f32(total)
-
-
-@piece
-def softmax_squared_error(
-    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
-) -> f32:
-    n = len(targets)
-    _exponentiate(logits, targets, shares, scratch)
-    mean_error = scratch[n : 2 * n]  # Σ p × error, the softmax Jacobian's shared term
-    fill(mean_error, ZERO)
-    total = 0.0
-    for label in range(len(logits) // n):
-        p = logits[label * n :]
-        for i in range(n):
-            p[i] /= scratch[i]
-            error = p[i] - f32(targets[i] == f32(label))
-            total += shares[i] * HALF * error * error
-            mean_error[i] += p[i] * error
-    for label in range(len(logits) // n):
-        p = logits[label * n :]
-        for i in range(n):
-            p[i] *= shares[i] * (p[i] - f32(targets[i] == f32(label)) - mean_error[i])
-    return f32(total)
-
-
-@piece
-def sigmoid_absolute_error(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> f32:
-    total = ZERO
-    for i in range(len(targets)):
-        p, sign = sigmoid(logits[i]), ONE - targets[i] - targets[i]
-        total += shares[i] * sign * (p - targets[i])
-        logits[i] = shares[i] * sign * p * (ONE - p)
+@subroutine
+def _recorded(batch: Batch, comparison: Comparison, losses: Vector) -> float:
+    """Add up a batch's losses, note them in the running total, and return them."""
+    total = sum_of_rows(losses)
+    comparison.running_total[0] += total * batch.n_rows
     return total
 
 
-@piece
-def softmax_absolute_error(
-    logits: np.ndarray, targets: np.ndarray, shares: np.ndarray, scratch: np.ndarray
-) -> f32:
-    """The probability given to wrong classes: with two classes, the same as the sigmoid's error."""
-    n = len(targets)
-    _exponentiate(logits, targets, shares, scratch)
-    right = scratch[n : 2 * n]
+def _each_output(with_slope: Callable[[Vector, Vector, float], tuple[Vector, Vector]]) -> Kernel:
+    """Make a kernel of a function that gives one output's loss and its derivative."""
+    subroutine(with_slope)
+
+    def loss(batch: Batch, comparison: Comparison) -> float:
+        outputs = comparison.outputs
+        total = 0.0
+        for block in range(batch.n_blocks):
+            weight = comparison.row_weights.values[block] * comparison.scale
+            for i in range(block * outputs.n_units, (block + 1) * outputs.n_units):
+                target = comparison.targets.values[i]
+                value, slope = with_slope(outputs.values[i], target, comparison.setting)
+                total += weight * value
+                outputs.gradient[i] = weight * slope
+        return _recorded(batch, comparison, total)
+
+    return Kernel(loss, variant=with_slope.__name__)
+
+
+@_each_output
+def squared_error(output: Vector, target: Vector, setting: float) -> tuple[Vector, Vector]:
+    error = output - target
+    return error * error, 2 * error
+
+
+@_each_output
+def absolute_error(output: Vector, target: Vector, setting: float) -> tuple[Vector, Vector]:
+    error = output - target
+    return absolute(error), where(error > 0, 1, 0) - where(error < 0, 1, 0)
+
+
+@_each_output
+def huber(output: Vector, target: Vector, delta: float) -> tuple[Vector, Vector]:
+    error = output - target
+    slope = minimum(delta, maximum(-delta, error))
+    return slope * (error - 0.5 * slope), slope
+
+
+@_each_output
+def binary_crossentropy(logit: Vector, target: Vector, setting: float) -> tuple[Vector, Vector]:
+    odds = exp(-absolute(logit))
+    value = maximum(logit, 0) - logit * target + log(1 + odds)
+    return value, where(logit > 0, 1, odds) / (1 + odds) - target
+
+
+@kernel
+def categorical_crossentropy(batch: Batch, comparison: Comparison) -> float:
+    """The cross-entropy of the logits' softmax. Each row's targets sum to one."""
+    n_classes = comparison.outputs.n_units
     total = 0.0
-    for i in range(n):
-        right[i] = logits[int(targets[i]) * n + i] / scratch[i]
-        total += shares[i] * (ONE - right[i])
-    for label in range(len(logits) // n):
-        odds = logits[label * n :]
-        for i in range(n):
-            odds[i] = shares[i] * right[i] * (odds[i] / scratch[i] - f32(targets[i] == f32(label)))
-    return f32(total)
+    for block in range(batch.n_blocks):
+        weight = comparison.row_weights.values[block] * comparison.scale
+        logits = comparison.outputs.values[block * n_classes :]
+        gradient = comparison.outputs.gradient[block * n_classes :]
+        targets = comparison.targets.values[block * n_classes :]
+        greatest, denominator = exponentiate(gradient, logits, n_classes)
+        value = log(denominator)
+        for label in range(n_classes):
+            value -= targets[label] * (logits[label] - greatest)
+            gradient[label] = weight * (gradient[label] / denominator - targets[label])
+        total += weight * value
+    return _recorded(batch, comparison, total)
 
 
-@piece
-def zero_one_loss(logits: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> f32:
-    """The share of rows whose likeliest class is wrong."""
-    n, total = len(targets), 0.0
-    if len(logits) == n:
-        for i in range(n):
-            total += shares[i] * f32((logits[i] > ZERO) != (targets[i] > ZERO))
-        return f32(total)
-    for i in range(n):
-        likeliest = 0
-        for label in range(1, len(logits) // n):
-            likeliest = label if logits[label * n + i] > logits[likeliest * n + i] else likeliest
-        total += shares[i] * f32(f32(likeliest) != targets[i])
-    return f32(total)
-
-
-@piece
-def regression_error(
-    values: np.ndarray, targets: np.ndarray, shares: np.ndarray, squared: bool
-) -> f32:
+@kernel
+def zero_one(batch: Batch, comparison: Comparison) -> float:
+    """One for each row whose likeliest class is wrong. It has no gradient, and only scores."""
+    n_outputs = comparison.outputs.n_units
     total = 0.0
-    for i in range(len(targets)):
-        error = values[i] - targets[i]
-        total += shares[i] * (HALF * error * error if squared else abs(error))
-        values[i] = shares[i] * (error if squared else np.sign(error))
-    return f32(total)
+    for block in range(batch.n_blocks):
+        logits = comparison.outputs.values[block * n_outputs :]
+        targets = comparison.targets.values[block * n_outputs :]
+        greatest = logits[0]
+        is_right = targets[0] if n_outputs > 1 else where(greatest > 0, targets[0], 1 - targets[0])
+        for label in range(1, n_outputs):
+            is_right = where(logits[label] > greatest, targets[label], is_right)
+            greatest = maximum(logits[label], greatest)
+        total += comparison.row_weights.values[block] * (1 - is_right)
+    return _recorded(batch, comparison, total)

@@ -1,121 +1,149 @@
-"""SGD, Adam and RMSprop, each step as Keras takes it."""
+"""The optimizers, each step as Keras takes it. To add one, list its `UpdateRule` in `RULES`."""
 
-from enum import IntEnum
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
 
-from mlprga.engines.cpu.compiling import inlined, piece
-from mlprga.engines.cpu.maths import ONE, ZERO, flushed
+from mlprga.kernels.declarations import Batch, Call, Floats, Kernel, kernel
+from mlprga.kernels.maths import flushed
+from mlprga.kernels.tensors import Weights
 
 _OFF_DENORMALS = f32(1e-30)  # added to squared gradients
 
 
-class KnownSolver(IntEnum):
-    SGD = 0
-    ADAM = 1
-    RMSPROP = 2
+class SGD(NamedTuple):
+    """The settings of each optimizer have Keras's names."""
 
-
-class OptimizerSettings(NamedTuple):
-    """By Keras's names. Numbers must be floats, or Numba compiles once more."""
-
-    kind: int
-    weight_decay: float = 0.0
-    momentum: float = 0.0  # Adam's beta_1
-    rho: float = 0.0  # Adam's beta_2
-    epsilon: float = 0.0
+    momentum: float = 0.0
     nesterov: bool = False
-    amsgrad: bool = False
-    centered: bool = False
+    weight_decay: float = 0.0
 
 
-class Optimizer(NamedTuple):
-    settings: OptimizerSettings
-    velocity: np.ndarray
-    variance: np.ndarray
-    third: np.ndarray  # AMSGrad's greatest variance, or centred RMSprop's mean gradient
-
-
-def new_optimizer(settings: OptimizerSettings, n_weights: int) -> Optimizer:
-    n_third = n_weights if settings.amsgrad or settings.centered else 0
-    return Optimizer(
-        settings, np.zeros(n_weights, f32), np.zeros(n_weights, f32), np.zeros(n_third, f32)
-    )
-
-
-@inlined
-def take_step(
-    optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, rate: float, step: int
-) -> None:
-    """Steps count from 1."""
-    if optimizer.settings.kind == KnownSolver.ADAM:
-        _adam_step(optimizer, weights, gradient, rate, step)
-    elif optimizer.settings.kind == KnownSolver.SGD:
-        _sgd_step(optimizer, weights, gradient, rate)
-    elif optimizer.settings.kind == KnownSolver.RMSPROP:
-        _rmsprop_step(optimizer, weights, gradient, rate)
-
-
-@piece
-def _sgd_step(optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, rate: float) -> None:
-    settings, velocity = optimizer.settings, optimizer.velocity
-    momentum, kept = f32(settings.momentum), f32(1 - rate * settings.weight_decay)
-    of_velocity, of_push = (momentum, ONE) if settings.nesterov else (ONE, ZERO)
-    for i in range(len(weights)):
-        push = f32(rate) * gradient[i]
+@kernel
+def _sgd_step(batch: Batch, settings: SGD, weights: Weights, velocity: Floats) -> None:
+    rate = f32(batch.learning_rate)
+    momentum = f32(settings.momentum)
+    kept = f32(1 - batch.learning_rate * settings.weight_decay)
+    of_velocity = momentum if settings.nesterov else f32(1)
+    of_push = f32(1) if settings.nesterov else f32(0)
+    for i in range(weights.size):
+        push = rate * weights.gradient[i]
         velocity[i] = flushed(momentum * velocity[i] - push)
-        weights[i] = flushed(kept * weights[i] + of_velocity * velocity[i] - of_push * push)
+        moved = kept * weights.values[i] + of_velocity * velocity[i] - of_push * push
+        weights.values[i] = flushed(moved)
 
 
-@piece
+class Adam(NamedTuple):
+    """With a `weight_decay`, it is AdamW."""
+
+    beta_1: float
+    beta_2: float
+    epsilon: float
+    amsgrad: bool = False
+    weight_decay: float = 0.0
+
+
+@kernel
 def _adam_step(
-    optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, rate: float, step: int
+    batch: Batch, settings: Adam, weights: Weights, mean: Floats, variance: Floats, greatest: Floats
 ) -> None:
-    settings, mean, variance, greatest = (
-        optimizer.settings,
-        optimizer.velocity,
-        optimizer.variance,
-        optimizer.third,
+    beta_1 = f32(settings.beta_1)
+    beta_2 = f32(settings.beta_2)
+    rest_1 = f32(1 - settings.beta_1)
+    rest_2 = f32(1 - settings.beta_2)
+    step = float(batch.step)
+    rate = f32(
+        batch.learning_rate * np.sqrt(1 - settings.beta_2**step) / (1 - settings.beta_1**step)
     )
-    beta_1, beta_2, epsilon = f32(settings.momentum), f32(settings.rho), f32(settings.epsilon)
-    rest_1, rest_2 = f32(1 - settings.momentum), f32(1 - settings.rho)
-    size = f32(
-        rate * np.sqrt(1 - settings.rho ** float(step)) / (1 - settings.momentum ** float(step))
-    )
-    kept, is_amsgrad = f32(1 - rate * settings.weight_decay), settings.amsgrad
-    for i in range(len(weights)):
-        g = flushed(gradient[i])
-        m = flushed(beta_1 * mean[i] + rest_1 * g)
-        v = beta_2 * variance[i] + rest_2 * (g * g + _OFF_DENORMALS)
-        mean[i], variance[i] = m, v
-        if is_amsgrad:
-            greatest[i] = v = v if v > greatest[i] else greatest[i]
-        weights[i] = flushed(kept * weights[i] - size * m / (np.sqrt(v) + epsilon))
+    kept = f32(1 - batch.learning_rate * settings.weight_decay)
+    for i in range(weights.size):
+        gradient = flushed(weights.gradient[i])
+        square = weights.squares[i] if weights.has_squares else gradient * gradient
+        first = flushed(beta_1 * mean[i] + rest_1 * gradient)
+        second = beta_2 * variance[i] + rest_2 * (square + _OFF_DENORMALS)
+        mean[i] = first
+        variance[i] = second
+        if settings.amsgrad:
+            second = second if second > greatest[i] else greatest[i]
+            greatest[i] = second
+        move = rate * first / (np.sqrt(second) + f32(settings.epsilon))
+        weights.values[i] = flushed(kept * weights.values[i] - move)
 
 
-@piece
+class RMSprop(NamedTuple):
+    """If it is `centered`, it divides by the gradient's variance and not by its mean square."""
+
+    rho: float
+    epsilon: float
+    momentum: float = 0.0
+    centered: bool = False
+    weight_decay: float = 0.0
+
+
+@kernel
 def _rmsprop_step(
-    optimizer: Optimizer, weights: np.ndarray, gradient: np.ndarray, rate: float
+    batch: Batch,
+    settings: RMSprop,
+    weights: Weights,
+    velocity: Floats,
+    variance: Floats,
+    mean: Floats,
 ) -> None:
-    settings, velocity, variance, mean = (
-        optimizer.settings,
-        optimizer.velocity,
-        optimizer.variance,
-        optimizer.third,
-    )
-    rho, rest, epsilon = f32(settings.rho), f32(1 - settings.rho), f32(settings.epsilon)
-    momentum, kept, is_centered = (
-        f32(settings.momentum),
-        f32(1 - rate * settings.weight_decay),
-        settings.centered,
-    )
-    for i in range(len(weights)):
-        g = flushed(gradient[i])
-        variance[i] = v = rho * variance[i] + rest * (g * g + _OFF_DENORMALS)
-        if is_centered:
-            mean[i] = m = flushed(rho * mean[i] + rest * g)
-            v -= m * m
-        velocity[i] = move = flushed(momentum * velocity[i] + f32(rate) * g / np.sqrt(v + epsilon))
-        weights[i] = flushed(kept * weights[i] - move)
+    rho = f32(settings.rho)
+    rest = f32(1 - settings.rho)
+    kept = f32(1 - batch.learning_rate * settings.weight_decay)
+    for i in range(weights.size):
+        gradient = flushed(weights.gradient[i])
+        square = weights.squares[i] if weights.has_squares else gradient * gradient
+        second = rho * variance[i] + rest * (square + _OFF_DENORMALS)
+        variance[i] = second
+        if settings.centered:
+            first = flushed(rho * mean[i] + rest * gradient)
+            mean[i] = first
+            second -= first * first
+        push = f32(batch.learning_rate) * gradient / np.sqrt(second + f32(settings.epsilon))
+        move = flushed(f32(settings.momentum) * velocity[i] + push)
+        velocity[i] = move
+        weights.values[i] = flushed(kept * weights.values[i] - move)
+
+
+class UpdateRule(NamedTuple):
+    """An optimizer's kernel, and how it is known in Keras.
+
+    The kernel takes the settings, the weights, and then its *slots*: arrays of state, with a
+    number for each weight. `keras_slots` names the private lists in which Keras keeps the same.
+    """
+
+    kernel: Kernel
+    keras_classes: tuple[str, ...]
+    keras_slots: tuple[str, ...]
+
+
+RULES: dict[Any, UpdateRule] = {
+    SGD: UpdateRule(_sgd_step, ("SGD",), ("momentums",)),
+    Adam: UpdateRule(
+        _adam_step, ("Adam", "AdamW"), ("_momentums", "_velocities", "_velocity_hats")
+    ),
+    RMSprop: UpdateRule(
+        _rmsprop_step, ("RMSprop",), ("_momentums", "_velocities", "_average_gradients")
+    ),
+}
+
+
+class Optimizer:
+    """An optimizer's state, and the `calls` that take one step.
+
+    `settings` is one of the keys of `RULES`, and `groups` are the trainable weights, in order.
+    """
+
+    def __init__(self, settings: Any, groups: Sequence[Weights]) -> None:
+        self.rule = RULES[type(settings)]
+        n_weights = sum(group.size for group in groups)
+        self.slots = np.zeros((len(self.rule.keras_slots), n_weights), f32)
+        self.calls: list[Call] = []
+        start = 0
+        for group in groups:
+            self.calls.append(self.rule.kernel(settings, group, *self.slots[:, start:]))
+            start += group.size

@@ -103,7 +103,7 @@ def as_one_target(
     return scaled @ (direction * np.sign(largest))
 
 
-def strata_of_any(targets: np.ndarray, has_classes: bool) -> np.ndarray:
+def strata_of_targets(targets: np.ndarray, has_classes: bool) -> np.ndarray:
     """Return each row's stratum, a class or a decile, of which every fold should get its share."""
     one = as_one_target(targets, has_classes)
     return one if has_classes else strata_of(one)
@@ -114,7 +114,9 @@ def with_both_classes(probabilities: np.ndarray) -> np.ndarray:
     return np.stack([1 - probabilities, probabilities], axis=-1)
 
 
-def on_the_truth(predictions: np.ndarray, targets: np.ndarray, has_classes: bool) -> np.ndarray:
+def true_probability_or_error(
+    predictions: np.ndarray, targets: np.ndarray, has_classes: bool
+) -> np.ndarray:
     """Return the probability given to each true class, or the error in each value.
 
     The result has the shape of `targets`.

@@ -127,7 +127,7 @@ def compare_with_training(
 
 
 @contextmanager
-def answering_blank_columns() -> Iterator[None]:
+def allowing_blank_columns() -> Iterator[None]:
     """Within this block, let a column be blank in every row to predict.
 
     It is for rows that are held out of one table to score a model, such as those of a period in

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Beyond this many standard deviations a value says nothing more, and would overflow float32 in a layer.
+# Beyond this many standard deviations a value says nothing more, and would overflow in a layer.
 FARTHEST = 1e6
 SOFT_LIMIT = 3.0  # the smooth clip nears this, in units of the scale
 
@@ -23,13 +23,14 @@ class PiecewiseLinear(NamedTuple):
     shift: np.ndarray
 
     def apply(self, inputs: np.ndarray) -> np.ndarray:
-        outputs = inputs.take(self.source, axis=1)
-        outputs *= self.slope
-        outputs += self.start
+        """Encode (rows, inputs). It works a column at a time, which NumPy does much faster."""
+        outputs = np.ascontiguousarray(inputs.T).take(self.source, axis=0)
+        outputs *= self.slope[:, None]
+        outputs += self.start[:, None]
         outputs.clip(0, 1, out=outputs)
-        outputs *= self.gain
-        outputs += self.shift
-        return outputs
+        outputs *= self.gain[:, None]
+        outputs += self.shift[:, None]
+        return outputs.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +50,23 @@ class Scaler:
         return len(self.pieces.source if self.pieces else self.scale)
 
     def transform(self, matrix: np.ndarray) -> np.ndarray:
+        """Fill, scale and bin (rows, columns)."""
+        scaled = self.before_pieces(matrix)
+        return self.pieces.apply(scaled) if self.pieces else scaled
+
+    def before_pieces(self, matrix: np.ndarray) -> np.ndarray:
+        """All of `transform` but its last step, so with a column for each of the matrix's."""
         scaled = matrix - self.centre
-        np.copyto(scaled, self.fill - self.centre, where=np.isnan(scaled))
+        is_gap = np.isnan(scaled)
+        if is_gap.any():
+            np.copyto(scaled, self.fill - self.centre, where=is_gap)
         with np.errstate(over="ignore"):
             scaled *= self.scale
         scaled.clip(-FARTHEST, FARTHEST, out=scaled)
-        return self.pieces.apply(softsign(scaled)) if self.pieces else scaled
+        return softsign(scaled) if self.pieces else scaled
 
     def only(self, inputs: np.ndarray) -> "Scaler":
+        """The filling and scaling of some of the columns, without any pieces."""
         return Scaler(self.fill[inputs], self.centre[inputs], self.scale[inputs])
 
     def after(self, first: "Scaler") -> "Scaler":

@@ -29,7 +29,7 @@ _CELLS_AT_ONCE = 2**22
 _Ramp = tuple[int, float, float]
 
 
-def in_pieces(matrix: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+def in_chunks(matrix: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
     """Yield matrix[rows], a few megabytes of rows at a time."""
     step = max(_CELLS_AT_ONCE // matrix.shape[1], 1)
     return (matrix[rows[start : start + step]] for start in range(0, max(len(rows), 1), step))
@@ -40,11 +40,11 @@ def standard_scaler(matrix: np.ndarray, rows: np.ndarray) -> Scaler:
 
     `matrix` is float32 with NaN for gaps, which the scaler fills with the mean.
     """
-    sums, counts, least, most = zip(*map(_summarise, in_pieces(matrix, rows)), strict=True)
+    sums, counts, least, most = zip(*map(_summarise, in_chunks(matrix, rows)), strict=True)
     mean = sum(sums) / np.maximum(sum(counts), 1)
     squares = sum(
         np.square(chunk - mean).sum(axis=0, where=~np.isnan(chunk))
-        for chunk in in_pieces(matrix, rows)
+        for chunk in in_chunks(matrix, rows)
     )
     varies = np.fmax.reduce(most) > np.fmin.reduce(least)
     scale = np.divide(1, np.sqrt(squares / len(rows)), out=np.zeros_like(mean), where=varies)

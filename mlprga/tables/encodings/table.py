@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from mlprga.tables.columns.labels import class_weights, read_sample_weight
-from mlprga.tables.columns.targets import Units, each_target, read_targets, strata_of_any, units_of
+from mlprga.tables.columns.targets import (
+    Units,
+    each_target,
+    read_targets,
+    strata_of_targets,
+    units_of,
+)
 from mlprga.tables.columns.totals import refuse_totals
 from mlprga.tables.encodings.schema import Schema, infer_schema
 
@@ -39,7 +45,7 @@ class Table:
     @property
     def strata(self) -> np.ndarray:
         """Each row's class, or its decile of a numeric target."""
-        return strata_of_any(self.targets, self.n_classes > 0)
+        return strata_of_targets(self.targets, self.n_classes > 0)
 
     def rows_from(self, positions: np.ndarray) -> np.ndarray:
         """Return the rows here that stand for these positions in X, as often as each is listed."""

@@ -130,7 +130,7 @@ class _RidgeOnTerms(_Learner):
         # The terms were listed from all rows. One counts only if these rows have it more than once.
         rarity = ((1 + np.log((1 + len(rows)) / (1 + n_texts))) * (n_texts > 1)).astype("f4")
         tf_idf = csr_array(normalised(counts, rarity).multiply(rarity))
-        weights = _ridge(tf_idf, targets.values, targets.weights) * rarity[:, None]
+        weights = ridge_slopes(tf_idf, targets.values, targets.weights) * rarity[:, None]
         return replace(self._column, rarity=rarity, weights=weights, labels=targets.labels)
 
     def apply(self, column: TextColumn, rows: np.ndarray) -> np.ndarray:
@@ -153,7 +153,7 @@ class _RidgeOnMatrix(_Learner):
         usual = np.quantile(largest[largest > 0], 0.9) if largest.any() else 1
         scales = 1 / np.maximum(largest, usual)
         scales /= np.sqrt(np.square(matrix.data * scales[matrix.indices]).sum() / len(rows)) or 1
-        slopes = _ridge(csr_array(matrix.multiply(scales)), targets.values, targets.weights)
+        slopes = ridge_slopes(csr_array(matrix.multiply(scales)), targets.values, targets.weights)
         weights = (slopes * scales[:, None]).astype("f4")
         return replace(self._column, weights=weights, labels=targets.labels)
 
@@ -161,7 +161,7 @@ class _RidgeOnMatrix(_Learner):
         return self._matrix[rows] @ column.weights
 
 
-def _ridge(inputs: csr_array, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def ridge_slopes(inputs: csr_array, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the slopes, inputs × targets, of a weighted ridge regression without an intercept.
 
     Conjugate gradients solve for all targets at once; scikit-learn's solvers take them one by one.

@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 from sklearn.model_selection import StratifiedGroupKFold
 
 from mlprga.tables.columns.labels import per_row
-from mlprga.tables.columns.targets import strata_of_any
+from mlprga.tables.columns.targets import strata_of_targets
 from mlprga.tables.encodings.table import Table
 from mlprga.tables.folds.dependence import Dependence
 from mlprga.tables.folds.time_order import TimeOrder
@@ -31,7 +31,7 @@ def make_folds(
     """
     if isinstance(cv, Integral):
         positions, first = np.unique(table.sources, return_index=True)
-        strata = strata_of_any(table.targets[first], table.n_classes > 0)
+        strata = strata_of_targets(table.targets[first], table.n_classes > 0)
         splits = k_folds(strata, int(cv), seed, dependence.take(positions))
         splits = [(positions[train], positions[test]) for train, test in splits]
     elif hasattr(cv, "split") and not isinstance(cv, str):

@@ -1,1 +1,1 @@
-"""A user's `model.fit(...)` on the compiled engine, where that does just what Keras would."""
+"""Running a call of Keras's `fit` on the compiled engine, where that gives the same result."""

@@ -1,6 +1,7 @@
-"""Holding the engine to Keras as a search goes: two steps of the user's own model on each, for each new kind of model.
+"""Holding the engine to Keras as a search goes: each new kind of model takes two steps on both.
 
-The readers refuse the settings that they do not know. This catches the ones that they misread, or cannot see.
+The readers refuse the settings that they do not know. This catches the ones that they misread, or
+cannot see.
 """
 
 import random
@@ -14,26 +15,35 @@ import numpy as np
 
 from mlprga.engines.training_set import Halt
 from mlprga.networks.layers import Dropout
-from mlprga.tuner.compiled.data import Data
+from mlprga.networks.layers.base import Unsupported
+from mlprga.tuner.compiled.data import Data, like
 from mlprga.tuner.compiled.fit import FIT, CompiledFit
-from mlprga.tuner.compiled.strictness import Unsupported, config_of, defaults_of, name_of
+from mlprga.tuner.compiled.strictness import config_of, defaults_of, name_of
 
-_BATCH_SIZE, _N_BATCHES = 8, 2
+_BATCH_SIZE = 8
+_N_BATCHES = 2
 _NUDGES = (3e-7, -4e-7, 1e-6)  # shares of each weight, about float32's last digit
-_TOLERANCE, _MARGIN, _LEAST = 1e-3, 20, 3e-7
-_NO_PART_OF_A_KIND = ("name", "seed", "units", "learning_rate", "shared_object_id", "batch_shape")
+# The engines may differ by a share of the change, some times what a nudge does, and a trifle.
+_SHARE_OF_CHANGE = 1e-3
+_TIMES_A_NUDGE = 20
+_TRIFLE = 3e-7
+_NOT_TRAITS = ("name", "seed", "units", "learning_rate", "shared_object_id", "batch_shape")
 
 
 class _Outcome(NamedTuple):
+    """The logs and the weights after the short epoch."""
+
     logs: dict[str, float]
     weights: list[np.ndarray]
 
 
 class Guard:
-    """For one search. A kind of model is a set of traits, such as a layer with the settings that it has changed.
+    """The checks of one search.
 
-    A model is checked only if it has a trait that has not passed yet. So the checks grow with the options of a
-    space, and not with their combinations. Once one has failed, a combination may be at fault, and each is checked.
+    A kind of model is a set of traits, such as a layer with the settings that it has changed. A
+    model is checked only if it has a trait that has not passed yet. So the checks grow with the
+    options of a space, and not with their combinations. Once one has failed, a combination may be
+    at fault, and each is checked.
     """
 
     def __init__(self) -> None:
@@ -41,12 +51,13 @@ class Guard:
         self._differences: dict[frozenset[str], str | None] = {}  # of each kind that was checked
 
     def check(self, model: keras.Model, arguments: dict[str, Any], fit: CompiledFit) -> None:
-        """Raises `Unsupported` if the engine trains this kind otherwise than Keras. The model is left as it was."""
-        traits = _traits(model, arguments)
+        """Raise `Unsupported` if the engines train this kind differently. It changes no model."""
+        traits = _traits(model, arguments, fit)
         is_trusted = traits <= self._passed_traits and not any(self._differences.values())
         if traits not in self._differences and not is_trusted:
             self._differences[traits] = _difference(model, arguments, fit)
-        if difference := self._differences.get(traits):
+        difference = self._differences.get(traits)
+        if difference:
             raise Unsupported(
                 f"a check on a few rows, in which the engine and Keras differed in {difference}"
             )
@@ -54,16 +65,19 @@ class Guard:
 
 
 def _difference(model: keras.Model, arguments: dict[str, Any], fit: CompiledFit) -> str | None:
-    has_dropout = any(isinstance(layer, Dropout) for layer in fit.chain.network.layers)
+    """Train the model for a short epoch on each engine, and name what differs, if anything."""
+    has_dropout = any(isinstance(node.layer, Dropout) for node in fit.model.graph.nodes)
     with _restored_afterwards(model):
-        if _drops_out(model, fit.training.x[:_BATCH_SIZE]) != has_dropout:
+        if _drops_out(model, _on_few_rows(arguments, fit, False)["x"]) != has_dropout:
             return "dropout"
     start = model.get_weights()
-    # Unscaled rows can saturate a network, whose gradients are then all rounding. So it gets a second chance.
+    # Unscaled rows can saturate a network, whose gradients are then all rounding. So it gets a
+    # second chance.
     for is_scaled in (False, True):
         few = _on_few_rows(arguments, fit, is_scaled)
         ours, *nudged = (_on_the_engine(model, few, nudge) for nudge in (0, *_NUDGES))
-        if not (difference := _compared(model, start, _on_keras(model, few), ours, nudged)):
+        difference = _compared(model, start, _on_keras(model, few), ours, nudged)
+        if not difference:
             return None
     return difference
 
@@ -75,51 +89,59 @@ def _compared(
     ours: _Outcome,
     nudged: list[_Outcome],
 ) -> str | None:
-    """What differs by more than rounding would. The `nudged` show how much that is: they began a last digit away."""
+    """Name what differs by more than rounding would.
+
+    The `nudged` outcomes show how much that is: their weights began a last digit away.
+    """
     if theirs.logs.keys() != ours.logs.keys():
         return "the names of the metrics"
     for name in sorted(theirs.logs, key=lambda name: name != "loss"):
-        if _differ(
-            theirs.logs[name], ours.logs[name], [each.logs[name] for each in nudged], origin=0.0
-        ):
+        others = [each.logs[name] for each in nudged]
+        if _differ(theirs.logs[name], ours.logs[name], others, origin=0.0):
             return name
     for place, variable in enumerate(model.weights):
-        others = [each.weights[place] for each in nudged]
-        if _differ(theirs.weights[place], ours.weights[place], others, origin=start[place]):
+        arrays = [each.weights[place] for each in nudged]
+        if _differ(theirs.weights[place], ours.weights[place], arrays, origin=start[place]):
             return f"the new {variable.name} of a layer"
     return None
 
 
 def _differ(theirs: Any, ours: Any, nudged: list[Any], origin: Any) -> bool:
-    """Beside the way that ours has come from `origin`. Where that has overflowed, nothing can be told."""
+    """Whether two results lie far apart, for the way that ours has come from `origin`."""
 
     def distance(other: Any) -> float:
         with np.errstate(all="ignore"):
             return float(np.linalg.norm(np.subtract(other, ours, dtype=float)))
 
-    allowed = (
-        _TOLERANCE * distance(origin) + _MARGIN * sum(map(distance, nudged)) / len(nudged) + _LEAST
-    )
-    return bool(np.isfinite(allowed)) and not distance(theirs) <= allowed
+    of_a_nudge = sum(map(distance, nudged)) / len(nudged)
+    allowed = _SHARE_OF_CHANGE * distance(origin) + _TIMES_A_NUDGE * of_a_nudge + _TRIFLE
+    return bool(np.isfinite(allowed)) and not distance(theirs) <= allowed  # overflow tells nothing
 
 
 def _on_few_rows(arguments: dict[str, Any], fit: CompiledFit, is_scaled: bool) -> dict[str, Any]:
-    """The arguments of `fit` for one short epoch, with weights given as the user gave them."""
+    """The arguments of `fit` for one short epoch, in the structures that the user gave."""
 
-    def some(data: Data, count: int) -> Data:
-        rows = np.random.default_rng(int(is_scaled)).choice(
-            len(data.x), min(count, len(data.x)), replace=False
-        )
-        x, y, weights = (each[rows] for each in data)
-        return Data((x - x.mean(axis=0)) / (x.std() or 1) if is_scaled else x, y, weights)
+    def some(data: Data, count: int, given: Any) -> tuple[Any, Any, np.ndarray]:
+        generator = np.random.default_rng(int(is_scaled))
+        x, y, weights = data.take(generator.choice(data.n_rows, min(count, data.n_rows), False))
+        for number, values in enumerate(x):
+            if is_scaled and number not in fit.model.whole_inputs:
+                x[number] = (values - values.mean(axis=0)) / (values.std() or 1)
+        return like(given[0], fit.names.inputs, x), like(given[1], fit.names.outputs, y), weights
 
-    training = some(fit.training, _BATCH_SIZE * _N_BATCHES)
-    return {name: each.default for name, each in FIT.parameters.items() if name != "self"} | {
-        "x": training.x,
-        "y": training.y,
-        "sample_weight": None if arguments["sample_weight"] is None else training.weights,
+    given = (arguments["x"], arguments["y"])
+    x, y, weights = some(fit.training, _BATCH_SIZE * _N_BATCHES, given)
+    validation: Any = None
+    if fit.validation:
+        validation = some(fit.validation, _BATCH_SIZE, arguments["validation_data"] or given)
+        validation = validation[:2] if (fit.validation.weights == 1).all() else validation
+    defaults = {name: each.default for name, each in FIT.parameters.items() if name != "self"}
+    return defaults | {
+        "x": x,
+        "y": y,
+        "sample_weight": None if arguments["sample_weight"] is None else weights,
         "class_weight": arguments["class_weight"],
-        "validation_data": fit.validation and tuple(some(fit.validation, _BATCH_SIZE)),
+        "validation_data": validation,
         "batch_size": _BATCH_SIZE,
         "shuffle": False,
         "verbose": 0,
@@ -129,10 +151,10 @@ def _on_few_rows(arguments: dict[str, Any], fit: CompiledFit, is_scaled: bool) -
 def _on_the_engine(model: keras.Model, arguments: dict[str, Any], nudge: float) -> _Outcome:
     with _without_dropout(model):
         fit = CompiledFit(model, arguments)
-    weights = fit.chain.network.weights
+    weights = fit.model.weights
     weights *= 1 + nudge * np.random.default_rng(0).standard_normal(len(weights), "f4")
     logs = fit.run(0, Halt()).history
-    return _Outcome({name: values[0] for name, values in logs.items()}, fit.chain.get_weights())
+    return _Outcome({name: values[0] for name, values in logs.items()}, fit.model.get_weights())
 
 
 def _on_keras(model: keras.Model, arguments: dict[str, Any]) -> _Outcome:
@@ -140,51 +162,39 @@ def _on_keras(model: keras.Model, arguments: dict[str, Any]) -> _Outcome:
         model.run_eagerly = True  # since tracing a graph would take a second
         model.optimizer = _fresh_copy(model.optimizer)
         try:
-            logs = model.fit(**arguments).history
+            history = model.fit(**arguments).history
         except Exception as error:  # the trial's own `fit` will report it
-            raise Unsupported(
-                f"an error that Keras raises on these rows ({type(error).__name__})"
-            ) from error
-        return _Outcome(
-            {name: float(np.mean(values[0])) for name, values in logs.items()}, model.get_weights()
-        )
+            cause = f"an error that Keras raises on these rows ({type(error).__name__})"
+            raise Unsupported(cause) from error
+        logs = {name: float(np.mean(values[0])) for name, values in history.items()}
+        return _Outcome(logs, model.get_weights())
 
 
-def _drops_out(model: keras.Model, rows: np.ndarray) -> bool:
+def _drops_out(model: keras.Model, x: Any) -> bool:
     """Whether Keras draws random numbers in training, which moves a dropout layer's seed on."""
-    seeds = [
-        layer.seed_generator.state
-        for layer in _all_layers(model)
-        if hasattr(layer, "seed_generator")
-    ]
+    layers = [layer for layer in _all_layers(model) if hasattr(layer, "seed_generator")]
+    seeds = [layer.seed_generator.state for layer in layers]
     before = [seed.numpy().tolist() for seed in seeds]
     if seeds:
-        model(rows, training=True)
+        model(x, training=True)
     return before != [seed.numpy().tolist() for seed in seeds]
 
 
 def _fresh_copy(optimizer: Any) -> Any:
-    """With the plain settings that `get_config` may leave out."""
+    """An untrained copy of an optimizer, with the plain settings that `get_config` may omit."""
     copy = type(optimizer).from_config(optimizer.get_config())
-    vars(copy).update(
-        {
-            name: value
-            for name, value in vars(optimizer).items()
-            if isinstance(value, bool | int | float)
-        }
-    )
+    for name, value in vars(optimizer).items():
+        if isinstance(value, bool | int | float):
+            vars(copy)[name] = value
     return copy
 
 
 @contextmanager
 def _restored_afterwards(model: keras.Model) -> Iterator[None]:
-    """So that a trial is the same whether or not it was the one to be checked."""
+    """Undo what a check does, so that a trial is the same whether or not it was checked."""
     values = [(variable, np.array(variable.numpy())) for variable in model.variables]
-    optimizer, history, eagerly = (
-        model.optimizer,
-        getattr(model, "history", None),
-        model.run_eagerly,
-    )
+    names = ("optimizer", "history", "run_eagerly")
+    attributes = {name: getattr(model, name, None) for name in names}
     state = random.getstate()
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -192,7 +202,8 @@ def _restored_afterwards(model: keras.Model) -> Iterator[None]:
     finally:
         for variable, value in values:
             variable.assign(value)
-        model.optimizer, model.history, model.run_eagerly = optimizer, history, eagerly
+        for name, attribute in attributes.items():
+            setattr(model, name, attribute)
         model.train_function = model.test_function = None
         model.reset_metrics()
         random.setstate(state)
@@ -200,18 +211,15 @@ def _restored_afterwards(model: keras.Model) -> Iterator[None]:
 
 @contextmanager
 def _without_dropout(model: keras.Model) -> Iterator[None]:
-    """The engine draws other random numbers than Keras."""
-    rates = [
-        (layer, layer.rate)
-        for layer in _all_layers(model)
-        if isinstance(layer, keras.layers.Dropout)
-    ]
-    for layer, _ in rates:
+    """Switch dropout off for a while, since the engine draws other random numbers than Keras."""
+    layers = [layer for layer in _all_layers(model) if isinstance(layer, keras.layers.Dropout)]
+    rates = [layer.rate for layer in layers]
+    for layer in layers:
         layer.rate = 0.0
     try:
         yield
     finally:
-        for layer, rate in rates:
+        for layer, rate in zip(layers, rates, strict=True):
             layer.rate = rate
 
 
@@ -222,38 +230,36 @@ def _all_layers(model: keras.Model) -> Iterator[Any]:
             yield from _all_layers(layer)
 
 
-def _traits(model: keras.Model, arguments: dict[str, Any]) -> frozenset[str]:
+def _traits(model: keras.Model, arguments: dict[str, Any], fit: CompiledFit) -> frozenset[str]:
+    """Describe each part of a model and its `fit` by its class and the settings it has changed."""
     layers = list(_all_layers(model))
     metrics = model._compile_metrics.metrics if model._compile_metrics else []
     traits = {_trait(part) for part in (*layers, model.optimizer, *metrics)}
     traits.add(f"{_trait(model.loss)} after {_trait(layers[-1])} in a {name_of(model)}")
+    traits.add(f"loss_weights {_without_numbers(model._compile_loss._user_loss_weights)}")
     traits |= {name for name in ("sample_weight", "class_weight") if arguments[name] is not None}
+    traits |= {node.layer.kind for node in fit.model.graph.nodes if len(node.inputs) > 1}
     return frozenset(traits)
 
 
 def _trait(part: Any) -> str:
-    if isinstance(part, list | tuple):
-        return " ".join(map(_trait, part))
+    if keras.tree.is_nested(part):
+        return " ".join(map(_trait, keras.tree.flatten(part)))
     if not hasattr(part, "get_config") or isinstance(part, keras.Model):
         return name_of(part)
     defaults = defaults_of(part)
-    changed = {
-        name: value for name, value in config_of(part).items() if value != defaults.get(name)
-    }
+    config = config_of(part)
+    changed = {name: value for name, value in config.items() if value != defaults.get(name)}
     return f"{name_of(part)} {_without_numbers(changed)}"
 
 
 def _without_numbers(value: Any) -> Any:
-    """Two rates of dropout are of one kind, but none at all is another."""
+    """Keep of each number only whether it is zero: two rates of dropout are of one kind."""
     if isinstance(value, Mapping):
-        kept = (
-            name
+        return {
+            name: _without_numbers(value[name])
             for name in value
-            if name not in _NO_PART_OF_A_KIND and not name.endswith("_initializer")
-        )
-        return {name: _without_numbers(value[name]) for name in kept}
-    if isinstance(value, int | float | np.number | list | tuple | np.ndarray) and not isinstance(
-        value, bool
-    ):
-        return bool(np.any(value))
-    return value
+            if name not in _NOT_TRAITS and not name.endswith("_initializer")
+        }
+    is_numeric = isinstance(value, int | float | np.number | list | tuple | np.ndarray)
+    return bool(np.any(value)) if is_numeric else value

@@ -1,6 +1,6 @@
-"""Keras's metrics in NumPy, over a whole epoch's predictions, and under the names that Keras gives them."""
+"""Keras's metrics in NumPy, over a whole epoch's predictions, and under Keras's names for them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,69 +8,80 @@ import keras
 import numpy as np
 from scipy.special import expit
 
-from mlprga.tuner.compiled.strictness import (
-    Causes,
-    Unsupported,
-    public_name_of,
-    require_stock,
-    settings_of,
-)
+from mlprga.networks.layers.base import Shape, Unsupported
+from mlprga.tuner.compiled.data import like
+from mlprga.tuner.compiled.strictness import Causes, public_name_of, require_stock, settings_of
 
 # Of targets, predictions and weights, each with a row for each of the data's.
 Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 _stock = keras.metrics
 
 
-class Metric(NamedTuple):
+class LoggedMetric(NamedTuple):
+    """One of a model's metrics, with its name in the logs and the number of its output."""
+
     name: str
+    output: int
     formula: Formula
     is_weighted: bool
 
 
-def read_metrics(model: keras.Model, y_shape: tuple[int, ...], n_outputs: int) -> list[Metric]:
-    """`y_shape` is that of one row of y as it was given, by which Keras chooses what "accuracy" means."""
+def read_metrics(
+    model: keras.Model, names: list[str], y_shapes: list[Shape], widths: list[int]
+) -> list[LoggedMetric]:
+    """Read the metrics of the named outputs, which have so many units.
+
+    `y_shapes` are those of a row of y as it was given, by which Keras chooses what "accuracy" is.
+    """
     compiled = model._compile_metrics
     if compiled is None:
         return []
     if not compiled.built:
+        structure = model.output if len(names) > 1 else None
+        targets = [keras.KerasTensor((None, *shape)) for shape in y_shapes]
+        outputs = [keras.KerasTensor((None, width)) for width in widths]
         try:
-            compiled.build(
-                keras.KerasTensor((None, *y_shape)), keras.KerasTensor((None, n_outputs))
-            )
+            compiled.build(like(structure, names, targets), like(structure, names, outputs))
         except (ValueError, TypeError):
             raise Unsupported("metrics that Keras cannot make") from None
-    weighted = [
-        each for group in compiled._flat_weighted_metrics if group for each in group.metrics
-    ]
-    metrics: dict[str, Metric] = {}
     _require_known(compiled.metrics)
-    for metric in compiled.metrics:
-        is_weighted = any(metric is each for each in weighted)
-        name = f"weighted_{metric.name}" if is_weighted and metric.name in metrics else metric.name
-        if name in metrics or name == "loss":
+    if len(set(map(id, compiled.metrics))) < len(compiled.metrics):
+        raise Unsupported("one metric object given twice")
+    read: dict[str, LoggedMetric] = {}
+    for metric, output, prefix, is_weighted in _each_metric(compiled, names):
+        name = prefix + metric.name
+        if is_weighted and name in read:
+            name = f"{prefix}weighted_{metric.name}"
+        if name in read or metric.name == "loss":
             raise Unsupported(f"two metrics named {name}")
         formula = _formula(metric)
-        n_targets = 1 if formula is _sparse_accuracy else n_outputs
-        if (y_shape or (1,)) != (n_targets,) or (
-            n_outputs == 1 and formula in (_sparse_accuracy, _one_hot_accuracy)
-        ):
+        n_targets = 1 if formula is _sparse_accuracy else widths[output]
+        needs_classes = formula in (_sparse_accuracy, _one_hot_accuracy)
+        if (y_shapes[output] or (1,)) != (n_targets,) or (needs_classes and widths[output] == 1):
             raise Unsupported(f"the metric {name} with y of this shape")
-        metrics[name] = Metric(name, formula, is_weighted)
-    if len({id(each) for each in compiled.metrics}) < len(metrics):
-        raise Unsupported("one metric object given twice")
-    return list(metrics.values())
+        read[name] = LoggedMetric(name, output, formula, is_weighted)
+    return list(read.values())
+
+
+def _each_metric(compiled: Any, names: list[str]) -> Iterator[tuple[Any, int, str, bool]]:
+    """Each Keras metric, its output's number, the start of its name, and whether it is weighted."""
+    for groups in (compiled._flat_metrics, compiled._flat_weighted_metrics):
+        for place, group in enumerate(groups):
+            for metric in group.metrics if group else ():
+                name = group.output_name
+                output = names.index(name) if name in names else place
+                prefix = f"{name}_" if name else ""
+                yield metric, output, prefix, groups is compiled._flat_weighted_metrics
 
 
 def check_given_metrics(model: keras.Model) -> None:
-    """Where the shapes are not known, and so neither is what a name such as "accuracy" means: all the others."""
-    if compiled := model._compile_metrics:
-        given = filter(
-            callable, keras.tree.flatten([compiled._user_metrics, compiled._user_weighted_metrics])
-        )
-        _require_known(
-            each if isinstance(each, _stock.Metric) else _stock.MeanMetricWrapper(each, "m")
-            for each in given
-        )
+    """Check those that were given as objects. What a name means depends on the data's shapes."""
+    compiled = model._compile_metrics
+    given = [compiled._user_metrics, compiled._user_weighted_metrics] if compiled else []
+    _require_known(
+        each if isinstance(each, _stock.Metric) else _stock.MeanMetricWrapper(each, "metric")
+        for each in filter(callable, keras.tree.flatten(given))
+    )
 
 
 def _require_known(metrics: Iterable[Any]) -> None:
@@ -83,17 +94,12 @@ def _require_known(metrics: Iterable[Any]) -> None:
 
 def _formula(metric: Any) -> Formula:
     if type(metric) is _stock.MeanMetricWrapper:  # Keras's wrapping of a plain function
-        found = next(
-            (formula for function, formula in _FUNCTIONS.items() if function is metric._fn), None
-        )
-        if found is None or metric._fn_kwargs:
-            raise Unsupported(f"the metric {public_name_of(metric._fn)}")
-        return found
-    require_stock(
-        metric,
-        (*_PLAIN, _stock.BinaryAccuracy, _stock.Precision, _stock.Recall, _stock.AUC),
-        "metric",
-    )
+        for function, formula in _FUNCTIONS.items():
+            if function is metric._fn and not metric._fn_kwargs:
+                return formula
+        raise Unsupported(f"the metric {public_name_of(metric._fn)}")
+    with_settings = (_stock.BinaryAccuracy, _stock.Precision, _stock.Recall, _stock.AUC)
+    require_stock(metric, (*_PLAIN, *with_settings), "metric")
     if isinstance(metric, _stock.BinaryAccuracy):
         return partial(_binary_accuracy, threshold=settings_of(metric, "threshold")["threshold"])
     if isinstance(metric, _stock.AUC):
@@ -115,7 +121,7 @@ def _formula(metric: Any) -> Formula:
 
 
 def _ratio(above: Any, below: Any) -> Any:
-    """Zero where `below` is."""
+    """above / below, but zero where `below` is zero."""
     return above / np.where(below == 0, np.inf, below)
 
 
@@ -154,7 +160,8 @@ def _root_squared_error(y: np.ndarray, predicted: np.ndarray, weights: np.ndarra
 def _precision_or_recall(
     is_precision: bool, threshold: float, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray
 ) -> float:
-    is_positive, is_chosen = y != 0, predicted > np.float32(threshold)
+    is_positive = y != 0
+    is_chosen = predicted > np.float32(threshold)
     among = is_chosen if is_precision else is_positive
     return float(
         _ratio(
@@ -165,10 +172,14 @@ def _precision_or_recall(
 
 
 def _auc(
-    area: Callable[[np.ndarray, np.ndarray], float], n_thresholds: int, from_logits: bool, y: np.ndarray,
-    predicted: np.ndarray, weights: np.ndarray,
-) -> float:  # fmt: skip
-    """Keras's is no exact area: it counts the rows above each of some evenly spaced thresholds."""
+    area: Callable[[np.ndarray, np.ndarray], float],
+    n_thresholds: int,
+    from_logits: bool,
+    y: np.ndarray,
+    predicted: np.ndarray,
+    weights: np.ndarray,
+) -> float:
+    """Keras's AUC, which is not exact: it counts the rows above some evenly spaced thresholds."""
     probabilities = np.nan_to_num(expit(predicted) if from_logits else predicted).clip(0, 1)
     buckets = (
         np.maximum(np.ceil(probabilities * np.float32(n_thresholds - 1)) - 1, 0).astype(int).ravel()
@@ -181,14 +192,16 @@ def _auc(
 
 
 def _roc_area(true: np.ndarray, false: np.ndarray) -> float:
-    """Both arguments are the positives chosen at each threshold, from the lowest."""
-    recall, fall_out = _ratio(true, true[0]), _ratio(false, false[0])
+    """The area, from the true and the false positives at each threshold, lowest first."""
+    recall = _ratio(true, true[0])
+    fall_out = _ratio(false, false[0])
     return (-np.diff(fall_out) * (recall[:-1] + recall[1:]) / 2).sum()
 
 
 def _precision_recall_area(true: np.ndarray, false: np.ndarray) -> float:
-    """Between two thresholds the counts are interpolated, and not the precision (Davis and Goadrich, 2006)."""
-    chosen, gained = true + false, -np.diff(true)
+    """Between thresholds it interpolates counts, not the precision (Davis and Goadrich, 2006)."""
+    chosen = true + false
+    gained = -np.diff(true)
     slope = _ratio(gained, -np.diff(chosen))
     growth = np.where(chosen[1:] > 0, _ratio(chosen[:-1], chosen[1:]), 1)
     return _ratio(

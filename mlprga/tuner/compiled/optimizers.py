@@ -1,80 +1,66 @@
 """Reading a Keras optimizer's settings, and handing it the state that training left."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 
-from mlprga.engines.cpu.epochs import Clipping
-from mlprga.engines.cpu.optimizers import KnownSolver, Optimizer, OptimizerSettings
-from mlprga.tuner.compiled.chain import Chain
+from mlprga.engines.cpu.optimizers import RULES, Optimizer
+from mlprga.tuner.compiled.model import EngineModel
 from mlprga.tuner.compiled.strictness import Causes, require_stock, settings_of
 
-_stock = keras.optimizers
-_KINDS = {
-    _stock.SGD: KnownSolver.SGD,
-    _stock.Adam: KnownSolver.ADAM,
-    _stock.AdamW: KnownSolver.ADAM,
-    _stock.RMSprop: KnownSolver.RMSPROP,
+_OURS = {
+    getattr(keras.optimizers, name): ours
+    for ours, rule in RULES.items()
+    for name in rule.keras_classes
 }
-_OUR_NAMES = {"beta_1": "momentum", "beta_2": "rho"} | {
-    name: name for name in OptimizerSettings._fields[1:]
-}
-# For each solver, the private lists in which Keras keeps the arrays that ours has.
-_SLOTS = {
-    KnownSolver.SGD: {"momentums": "velocity"},
-    KnownSolver.ADAM: {
-        "_momentums": "velocity",
-        "_velocities": "variance",
-        "_velocity_hats": "third",
-    },
-    KnownSolver.RMSPROP: {
-        "_momentums": "velocity",
-        "_velocities": "variance",
-        "_average_gradients": "third",
-    },
-}
+_CLIPPING = ("clipnorm", "global_clipnorm", "clipvalue")
 
 
-def read_optimizer(optimizer: Any) -> tuple[OptimizerSettings, Clipping, float]:
-    """And its learning rate."""
-    require_stock(optimizer, _KINDS, "optimizer")
+class OptimizerSettings(NamedTuple):
+    """All that a Keras optimizer was made with. A limit of zero on the gradient is none."""
+
+    of_rule: Any  # one of the keys of `RULES`
+    learning_rate: float
+    clipnorm: float
+    global_clipnorm: float
+    clipvalue: float
+
+
+def read_optimizer(optimizer: Any) -> OptimizerSettings:
+    """Read the settings of an optimizer that has not trained yet."""
+    require_stock(optimizer, _OURS, "optimizer")
+    ours = _OURS[type(optimizer)]
     causes = Causes()
     if not isinstance(optimizer._learning_rate, keras.Variable):
         causes.add("a learning-rate schedule in the optimizer")
     if optimizer.built:
         causes.add("an optimizer that has trained before")
-    if any(
-        value
-        for name, value in vars(optimizer).items()
-        if name.startswith("_exclude_from_weight_decay")
-    ):
-        causes.add("exclude_from_weight_decay")
-    with (
-        causes.collecting(),
-        suppress(NotImplementedError),
-    ):  # a schedule of the user's need have no config
-        config = settings_of(optimizer, "learning_rate", *_OUR_NAMES, *Clipping._fields)
+    for name, value in vars(optimizer).items():
+        if name.startswith("_exclude_from_weight_decay") and value:
+            causes.add("exclude_from_weight_decay")
+    # A schedule of the user's own need not have a config.
+    with causes.collecting(), suppress(NotImplementedError):
+        config = settings_of(optimizer, "learning_rate", *ours._fields, *_CLIPPING)
     causes.raise_if_any()
-    usual = OptimizerSettings(_KINDS[type(optimizer)].value)
-    given = {
-        ours: type(getattr(usual, ours))(config[name])
-        for name, ours in _OUR_NAMES.items()
-        if config.get(name)
-    }
-    clipping = Clipping(*(max(float(config[name] or 0), 0.0) for name in Clipping._fields))
-    return usual._replace(**given), clipping, config["learning_rate"]
+    of_rule = ours(*(kind(config[name] or 0) for name, kind in ours.__annotations__.items()))
+    limits = [max(float(config[name] or 0), 0.0) for name in _CLIPPING]
+    return OptimizerSettings(of_rule, config["learning_rate"], *limits)
 
 
-def put_state_back(theirs: Any, ours: Optimizer, chain: Chain, n_steps: int, rate: float) -> None:
-    """So that whatever trains the model further goes on as it would after Keras's own `fit`."""
-    trained = [(variable, place) for variable, place in chain.trainable() if variable is not None]
-    theirs.build([variable for variable, _ in trained])
+def put_state_back(
+    theirs: Any, ours: Optimizer, model: EngineModel, n_steps: int, learning_rate: float
+) -> None:
+    """Set a Keras optimizer so that it would go on as it would after Keras's own `fit`."""
+    arrays = zip(model.variables, model.graph.weight_arrays, strict=True)
+    spans = {id(variable): array.span for variable, array in arrays}
+    theirs.build(model.trainable_variables)
     theirs.iterations.assign(n_steps)
-    theirs.learning_rate = rate
-    for slots, name in _SLOTS[KnownSolver(ours.settings.kind)].items():
-        for slot, (_, place) in zip(
-            getattr(theirs, slots, ()), trained, strict=False
-        ):  # a list not in use is empty
+    theirs.learning_rate = learning_rate
+    for name, state in zip(ours.rule.keras_slots, ours.slots, strict=True):
+        # A list that its settings do not use is empty or missing.
+        for slot, variable in zip(
+            getattr(theirs, name, ()), model.trainable_variables, strict=False
+        ):
             if slot is not None:
-                slot.assign(getattr(ours, name)[place].reshape(slot.shape))
+                slot.assign(state[spans[id(variable)]].reshape(slot.shape))

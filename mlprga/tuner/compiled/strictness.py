@@ -1,4 +1,4 @@
-"""Recognising Keras objects down to each setting. Whatever is not known to be harmless is left to Keras."""
+"""Recognising Keras objects down to each setting. What is not known to be safe is left to Keras."""
 
 import inspect
 from collections.abc import Collection, Iterable, Iterator
@@ -6,16 +6,14 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from mlprga.networks.layers.base import Unsupported
+
 # Keras itself sets these on instances.
 _SET_BY_KERAS = {"build", "quantize", "loss"}
 
 
-class Unsupported(Exception):
-    """Each of its `args` names something that the engine cannot train, as a phrase: "the layer Conv2D"."""
-
-
 class Causes:
-    """Gathers the refusals of checks that do not depend on each other, so that the user hears of all at once."""
+    """Gathers the refusals of independent checks, so that the user hears of all at once."""
 
     def __init__(self, known: Iterable[str] = ()) -> None:
         self._causes = list(known)
@@ -36,18 +34,19 @@ class Causes:
 
 
 def name_of(thing: Any) -> str:
+    """The name of a function or a class, or of an object's class. A text is its own name."""
     return thing if isinstance(thing, str) else getattr(thing, "__name__", type(thing).__name__)
 
 
 def public_name_of(thing: Any) -> str:
-    """As its user knows it: a `tf.data.Dataset`, and not a `_PrefetchDataset`."""
+    """The name that its user knows: `tf.data.Dataset`, and not `_PrefetchDataset`."""
     if hasattr(thing, "element_spec"):
         return "tf.data.Dataset"
     return name_of(thing).lstrip("_").replace("<lambda>", "given as a lambda")
 
 
 def require_stock(thing: Any, classes: Collection[type], what: str) -> None:
-    """One of these very classes: no subclass, and no method replaced on the instance."""
+    """Refuse all but these very classes: a subclass, or a method replaced on the instance."""
     kind: Any = type(thing)
     if kind not in classes:
         raise Unsupported(f"the {what} {public_name_of(thing)}")
@@ -56,21 +55,27 @@ def require_stock(thing: Any, classes: Collection[type], what: str) -> None:
 
 
 def config_of(thing: Any) -> dict[str, Any]:
-    """Its `get_config`, and what that omits in some versions of Keras, such as the `delta` that a `Huber` was given."""
+    """An object's `get_config`, with what some versions of Keras omit, such as Huber's `delta`."""
     given = getattr(thing, "_fn_kwargs", {})
     return {name: given[name] for name in given.keys() & defaults_of(thing)} | thing.get_config()
 
 
 def settings_of(thing: Any, *understood: str) -> dict[str, Any]:
-    """Its config. A setting that the caller has not `understood`, even one of a later Keras, must be at its default."""
-    config, defaults, causes = config_of(thing), defaults_of(thing), Causes()
+    """Return an object's config, if all settings but the `understood` ones are at their defaults.
+
+    So a setting that a later Keras brings sends the model to Keras.
+    """
+    config = config_of(thing)
+    defaults = defaults_of(thing)
+    causes = Causes()
     for name, value in config.items():
         # An initialiser has done its work by now.
         is_harmless = name in ("name", "dtype", *understood) or name.endswith("_initializer")
         if not is_harmless and value != defaults.get(name):
             causes.add(f"{type(thing).__name__}'s {name}")
     policy = getattr(thing, "dtype_policy", None)
-    if (dtype := policy.name if policy else getattr(thing, "dtype", "float32")) != "float32":
+    dtype = policy.name if policy else getattr(thing, "dtype", "float32")
+    if dtype != "float32":
         causes.add(f"{type(thing).__name__}'s dtype {dtype}")
     causes.raise_if_any()
     return config
@@ -82,7 +87,7 @@ def _methods(kind: type) -> set[str]:
 
 
 def defaults_of(thing: Any) -> dict[str, Any]:
-    """Of the arguments that its class is made with."""
+    """The defaults of the arguments that an object's class is made with."""
     kind: Any = type(thing)
     return _defaults(kind)
 

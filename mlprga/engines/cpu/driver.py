@@ -1,0 +1,114 @@
+"""The one mini-batch loop: it runs a list of calls for each batch of each epoch."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mlprga.engines.schedule import Schedule, after_epoch, before_first_epoch, rate_at
+from mlprga.engines.training_set import Halt
+from mlprga.kernels.calls import CallTable, Memory, run_all
+from mlprga.kernels.declarations import (
+    BLOCK,
+    Batch,
+    Call,
+    Doubles,
+    Flags,
+    Integers,
+    kernel,
+    subroutine,
+)
+from mlprga.kernels.maths import draw_below
+from mlprga.kernels.tensors import count_blocks
+
+
+class RowOrder(NamedTuple):
+    """The rows of a table that an epoch goes through, in their present order."""
+
+    rows: Integers  # and then a block of spare ones, to fill up the last batch
+    n_rows: int
+    is_shuffled: bool  # before each epoch
+    stream: Integers  # of random numbers
+
+
+def row_order(rows: np.ndarray, is_shuffled: bool = False, seed: int = 0) -> RowOrder:
+    padded = np.concatenate([rows, np.resize(rows[:BLOCK], BLOCK)], dtype=np.int64)
+    return RowOrder(padded, len(rows), is_shuffled, np.array([seed], np.int64))
+
+
+class Loop:
+    """A list of calls that is ready to be run on batches of some rows.
+
+    The calls read a batch and work out its loss. If it `is_training`, they also take a step.
+    """
+
+    def __init__(
+        self, memory: Memory, calls: Sequence[Call], order: RowOrder, is_training: bool
+    ) -> None:
+        self.n_steps = 0
+        self._memory = memory
+        self._calls = memory.table(calls)
+        self._order = order
+        self._is_training = is_training
+        self._loss = np.zeros(1)
+
+    @property
+    def loss(self) -> float:
+        """The mean over the last epoch's rows. If it is not finite, training has diverged."""
+        return float(self._loss[0])
+
+    def run(self, schedule: Schedule, halt: Halt) -> int:
+        """Run epochs until the schedule ends them, or `halt` is set. Return how many began."""
+        arguments = (self._calls, self._order, schedule, self._is_training, self.n_steps)
+        n_epochs = int(self._memory.run(_run_epochs(*arguments, halt.flag, self._loss)))
+        self.n_steps += n_epochs * (schedule.n_steps // schedule.n_epochs)
+        return n_epochs
+
+
+@kernel
+def _run_epochs(
+    calls: CallTable,
+    order: RowOrder,
+    schedule: Schedule,
+    is_training: bool,
+    step: int,
+    halt: Flags,
+    loss: Doubles,
+) -> float:
+    state = before_first_epoch(schedule)
+    epoch = 0
+    while not state.is_over:
+        epoch += 1
+        if order.is_shuffled:
+            _shuffle(order.rows, order.n_rows, order.stream)
+        loss[0] = 0.0
+        for start in range(0, order.n_rows, schedule.batch_size):
+            if halt[0]:
+                return epoch
+            step += 1
+            n_rows = min(schedule.batch_size, order.n_rows - start)
+            rate = rate_at(schedule, state, step)
+            batch = Batch(order.rows[start:], n_rows, count_blocks(n_rows), is_training, step, rate)
+            loss[0] += run_all(calls, batch) * n_rows / order.n_rows
+        if not np.isfinite(loss[0]):
+            return epoch
+        state = after_epoch(schedule, state, epoch, loss[0])
+    return epoch
+
+
+@subroutine
+def _shuffle(rows: Integers, n_rows: int, stream: Integers) -> None:
+    """Fisher and Yates's shuffle, in place."""
+    for i in range(n_rows - 1, 0, -1):
+        j = draw_below(stream, i + 1)
+        rows[i], rows[j] = rows[j], rows[i]
+
+
+@kernel
+def _shuffle_alone(rows: Integers, n_rows: int, stream: Integers) -> None:
+    _shuffle(rows, n_rows, stream)
+
+
+def shuffle(rows: np.ndarray, stream: np.ndarray) -> None:
+    """Shuffle as an epoch here does, so that the other engines can take the same batches."""
+    Memory().run(_shuffle_alone(rows, len(rows), stream.view(np.int64)))

@@ -1,0 +1,139 @@
+"""Lists of calls: how one compiled loop runs kernels that were compiled apart from it.
+
+Every kernel has one signature in machine code: the address of its packed arguments, and that of
+the `Batch`. So a list of calls is a table of addresses, and running it costs a few nanoseconds for
+each call.
+"""
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from mlprga.kernels.declarations import (
+    Batch,
+    Call,
+    Floats,
+    Integers,
+    Kernel,
+    field_types,
+    intrinsic,
+    subroutine,
+)
+
+WORD = 8  # bytes of each packed argument: an integer, a float64 or an address
+_Entry = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p)
+
+
+class CallTable(NamedTuple):
+    """A list of calls as kernels take it: each one's kernel and arguments, by their addresses."""
+
+    addresses: Integers
+    n_calls: int
+
+
+class Memory:
+    """Packs arguments for compiled code, and keeps alive all that they point to.
+
+    A named tuple is packed once, however many calls it is given to. They read it anew each time
+    that they run, so a kernel that `assign`s one of its fields changes it for all of them.
+    """
+
+    def __init__(self, addresses: dict[int, int] | None = None) -> None:
+        self._addresses = addresses or {}  # by the id of an array or a named tuple
+        self._kept: list[Any] = []
+
+    def table(self, calls: Sequence[Call]) -> CallTable:
+        """Compile the calls' kernels if need be, and list them for `run_all`."""
+        addresses = []
+        for kernel, arguments in calls:
+            addresses.append(_address_of_code(kernel))
+            addresses.append(self._packed(kernel.argument_types, arguments))
+        return CallTable(np.array(addresses, np.int64), len(calls))
+
+    def run(self, call: Call) -> float:
+        """Run a kernel that takes no `Batch`, without the GIL, and return its result."""
+        kernel, arguments = call
+        # What is packed only for this run is forgotten after it.
+        passing = Memory(self._addresses.copy())
+        entry = _Entry(_address_of_code(kernel))
+        return entry(passing._packed(kernel.argument_types, arguments), None)
+
+    def pack(self, record: Any) -> int:
+        """Pack a named tuple for good, if it has not been yet, and return its address."""
+        return self._address_of(type(record), record)
+
+    def field(self, record: Any, name: str) -> int:
+        """The address of a field of a named tuple, for `assign`."""
+        return self.pack(record) + WORD * record._fields.index(name)
+
+    def _packed(self, kinds: tuple[Any, ...], values: Sequence[Any]) -> int:
+        """Write the values as words, and return the address of the first."""
+        words = [
+            value if kind in (int, float, bool) else self._address_of(kind, value)
+            for kind, value in zip(kinds, values, strict=True)
+        ]
+        packed = _packer(kinds)(*words)
+        buffer = (ctypes.c_char * len(packed)).from_buffer_copy(packed)
+        self._kept.append(buffer)
+        return ctypes.addressof(buffer)
+
+    def _address_of(self, kind: Any, value: Any) -> int:
+        if id(value) in self._addresses:
+            return self._addresses[id(value)]
+        if isinstance(kind, type):
+            address = self._packed(field_types(kind), value)
+        elif value.dtype == get_args(kind)[1] and value.flags.c_contiguous:
+            address = value.ctypes.data
+        else:  # the kernel would read other memory than it is meant to
+            raise TypeError(f"A kernel needs a contiguous array of {get_args(kind)[1]}.")
+        self._kept.append(value)
+        self._addresses[id(value)] = address
+        return address
+
+
+@lru_cache
+def _packer(kinds: tuple[Any, ...]) -> Callable[..., bytes]:
+    return struct.Struct("".join("d" if kind is float else "q" for kind in kinds)).pack
+
+
+@cache
+def _address_of_code(kernel: Kernel) -> int:
+    from mlprga.kernels.compiler import compiled
+
+    return compiled(kernel).address
+
+
+@subroutine
+def run_all(table: CallTable, batch: Batch) -> float:
+    """Run the calls in order, and return the sum of their results: the loss, for a network."""
+    total = 0.0
+    for call in range(table.n_calls):
+        total += _call(table.addresses[2 * call], table.addresses[2 * call + 1], batch)
+    return total
+
+
+@subroutine
+def run_without_batch(table: CallTable) -> float:
+    """Run calls that take no `Batch`."""
+    return run_all(table, Batch(table.addresses, 0, 0, 0, 0, 0.0))
+
+
+@intrinsic
+def _call(e: Any, code: int, arguments: int, batch: Batch) -> float:
+    return e.call_address(code, arguments, batch)
+
+
+@intrinsic
+def assign(e: Any, field: int, value: int) -> None:
+    """Change the field of a named tuple whose address `Memory.field` gave."""
+    e.ir.store(value, e.ir.inttoptr(field, e.index.as_pointer()))
+
+
+@intrinsic
+def address(e: Any, array: Floats) -> int:
+    """An array of floats or of vectors, as the value for `assign`."""
+    return e.ir.ptrtoint(array, e.index)
