@@ -1,6 +1,5 @@
-"""Speed and memory of the `cpu` engine and the paper's search: python benchmarks/engine.py [PART ...]"""
+"""Speed and memory of the `cpu` engine: python benchmarks/engine.py [PART ...]"""
 
-import tempfile
 import warnings
 from itertools import pairwise
 
@@ -112,32 +111,22 @@ FIT = """
 import time, tracemalloc, mlprga
 from sklearn.datasets import make_classification
 X, y = make_classification({rows}, 30, random_state=0)
-search = mlprga.MLPRGAClassifier("paper", algorithm="random", n_generations={generations}, random_state=0, verbose=0)
-if {warm}:
-    search.fit(X[:30], y[:30])
-    tracemalloc.start()
+settings = dict(algorithm="random", n_generations={generations}, random_state=0, verbose=0)
+search = mlprga.MLPRGAClassifier("paper", **settings)
+search.fit(X[:30], y[:30])
+tracemalloc.start()
 start = time.perf_counter()
 search.fit(X, y)
 print(time.perf_counter() - start, tracemalloc.get_traced_memory()[1] / 1e6)
 """
 
 
-def compiling():
-    """a first small fit with an empty cache, and the next process's"""
-    with tempfile.TemporaryDirectory() as cache:
-        for name in ("first", "next"):
-            took, _ = in_new_process(
-                FIT.format(rows=100, generations=0, warm=False), NUMBA_CACHE_DIR=cache
-            )
-            print(f"{name}: {took:.1f} s")
-
-
 def growth():
     """time and peak allocation, at ten times the candidates and ten times the rows"""
     for rows, generations in ((1000, 0), (1000, 9), (10_000, 0)):
-        took, peak = in_new_process(FIT.format(rows=rows, generations=generations, warm=True))
+        took, peak = in_new_process(FIT.format(rows=rows, generations=generations))
         print(f"{rows} rows, {30 * (generations + 1)} candidates: {took:.1f} s, {peak:.1f} MB")
 
 
 if __name__ == "__main__":
-    run(against_sgemm, two_cores, against_scikit_learn, against_keras, compiling, growth)
+    run(against_sgemm, two_cores, against_scikit_learn, against_keras, growth)

@@ -1,4 +1,7 @@
-"""The tuner on real Keras models: python benchmarks/tuner.py [PART ...]. Needs the `bench` extra."""
+"""The tuner on real Keras models: python benchmarks/tuner.py [PART ...]
+
+It needs the `bench` extra.
+"""
 
 import os
 import tempfile
@@ -71,9 +74,8 @@ def folds():
                 prune=prune,
             )
         )
-        print(
-            f"prune={prune}: {took:.1f} s; 300 of RandomSearch's fits take {300 * one / took:.0f} times as long"
-        )
+        ratio = 300 * one / took
+        print(f"prune={prune}: {took:.1f} s; RandomSearch's fits take {ratio:.0f} times as long")
 
 
 def cores():
@@ -127,7 +129,7 @@ N_TRIALS, N_EPOCHS = 30, 40
 
 
 class Trials:
-    """The other tuners only propose. Our engine trains their models too, or this would take a day."""
+    """The other tuners only propose. Our engine trains for them too, or this would take a day."""
 
     def __init__(self, table):
         self.data, self.test, n_classes = encoded(table, 2000)
@@ -213,7 +215,7 @@ def one_search(table, method, seed):
 
 
 def quality():
-    """30 trials on tables that no setting was chosen on: the winner's loss over that of random search"""
+    """30 trials on tables that no setting was chosen on: the winner's loss over random search's"""
     index = practice_index().query("not for_tuning and rows > 1500")
     runs = [
         (table, method, seed)

@@ -1,11 +1,18 @@
-"""The matrix products of backpropagation, in tiles whose running sums just fill the registers."""
+"""The matrix products of backpropagation, in tiles whose running sums just fill the registers.
 
-from functools import cache
+Kernels call `matmul` and `outer_product`. Both take arrays of vectors in which each of `n_blocks`
+blocks has one vector for each of the matrix's inputs, or for each of its outputs.
+"""
+
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mlprga.kernels.declarations import BLOCK, Batch, Floats, Kernel, Vectors, intrinsic, kernel
-from mlprga.kernels.tensors import Tensor, Weights
-from mlprga.kernels.vectors import sum_of_rows
+import numpy as np
+
+from mlprga.kernels.declarations import BLOCK, Floats, Vectors, intrinsic, subroutine
+
+_MATMUL_UNITS = 6  # outputs in a tile
+_OUTER_UNITS = 4
 
 
 class Tiles(NamedTuple):
@@ -13,129 +20,120 @@ class Tiles(NamedTuple):
 
     lanes: int  # float32 numbers in a register
     matmul_blocks: tuple[int, ...]  # how many blocks of rows a tile may take, down to one
-    matmul_units: int
-    gradient_inputs: int
-    gradient_units: int
+    outer_inputs: int
 
 
-AVX2_TILES = Tiles(8, (1,), 6, 3, 4)  # also for Arm, whose 32 registers of 4 hold as much
-AVX512_TILES = Tiles(16, (4, 2, 1), 6, 6, 4)
+AVX2_TILES = Tiles(8, (1,), 3)  # also for Arm, whose 32 registers of 4 hold as much
+AVX512_TILES = Tiles(16, (4, 2, 1), 6)
 
 
-@cache
-def native_tiles() -> Tiles:
-    """The tiles for this processor."""
-    from llvmlite.binding import get_host_cpu_features
+class Matrix(NamedTuple):
+    """Weights or their gradient. That of an input and an output is so many steps from the first."""
 
-    return AVX512_TILES if get_host_cpu_features().get("avx512f") else AVX2_TILES
+    cells: Floats
+    n_in: int
+    n_out: int
+    input_step: int
+    output_step: int
 
 
-@cache
-def matmul_kernel(tiles: Tiles) -> Kernel:
-    """Make the kernel for a dense layer's outputs, and for the gradient of its inputs."""
-    most_units = tiles.matmul_units
+@subroutine
+def matrix_of(cells: Floats, n_in: int, n_out: int) -> Matrix:
+    """A kernel as Keras keeps it: inputs × outputs."""
+    return Matrix(cells, n_in, n_out, n_out, int(np.int64(1)))
+
+
+@subroutine
+def transposed(matrix: Matrix) -> Matrix:
+    return Matrix(matrix.cells, matrix.n_out, matrix.n_in, matrix.output_step, matrix.input_step)
+
+
+def matmul_with(tiles: Tiles) -> Callable[..., None]:
+    """Make `matmul` for these sizes of tile."""
     most_blocks = tiles.matmul_blocks[0]
 
     @intrinsic
     def tile(
         e: Any,
         out: Vectors,
-        n_out: int,
         source: Vectors,
-        n_in: int,
-        matrix: Floats,
-        output_step: int,
-        input_step: int,
+        matrix: Matrix,
+        first: int,
         biases: Floats,
+        adds: bool,
         n_blocks: int,
         n_units: int,
     ) -> None:
-        """out[u] = Σ_k matrix[k, u] × source[k] + biases[u], for a few blocks and units u."""
+        """The product for a few blocks, and a few outputs from the `first` on."""
+        cells, n_in, n_out, input_step, output_step = e.fields(matrix)
+        weights = e.at(cells, first, output_step)
         source_step = e.ir.mul(n_in, e.index(BLOCK))
         out_step = e.ir.mul(n_out, e.index(BLOCK))
         for blocks in map(range, e.each_of(n_blocks, tiles.matmul_blocks)):
-            for units in map(range, e.each_of(n_units, range(1, most_units + 1))):
+            for units in map(range, e.each_of(n_units, range(1, _MATMUL_UNITS + 1))):
                 totals = {(unit, block): e.zeros(BLOCK) for unit in units for block in blocks}
                 with e.loop(n_in) as k:
-                    first = e.at(source, k, BLOCK)
-                    values = [e.load(e.at(first, block, source_step), BLOCK) for block in blocks]
+                    start = e.at(source, k, BLOCK)
+                    values = [e.load(e.at(start, block, source_step), BLOCK) for block in blocks]
                     for unit in units:
-                        weight = e.ir.load(e.at(e.at(matrix, k, input_step), unit, output_step))
+                        weight = e.ir.load(e.at(e.at(weights, k, input_step), unit, output_step))
                         for block in blocks:
                             e.add_product(totals[unit, block], e.repeat(weight), values[block])
-                for (unit, block), total in totals.items():
-                    result = e.ir.fadd(e.ir.load(total), e.repeat(e.ir.load(e.at(biases, unit))))
-                    e.store(result, e.at(e.at(out, unit, BLOCK), block, out_step))
+                for is_added in e.each_of(adds, (0, 1)):
+                    for (unit, block), total in totals.items():
+                        target = e.at(e.at(e.at(out, first, BLOCK), unit, BLOCK), block, out_step)
+                        if is_added:
+                            start = e.load(target, BLOCK)
+                        else:
+                            start = e.repeat(e.ir.load(e.at(e.at(biases, first), unit)))
+                        e.store(e.ir.fadd(e.ir.load(total), start), target)
 
+    @subroutine
     def matmul(
-        batch: Batch,
-        inputs: Tensor,
-        outputs: Tensor,
-        weights: Weights,
-        biases: Weights,
-        is_backward: bool,
+        out: Vectors, source: Vectors, matrix: Matrix, n_blocks: int, biases: Floats, adds: bool
     ) -> None:
-        """Set outputs = inputs @ weights + biases. Backward, it is the same by the transpose.
-
-        The two are one kernel so that the tiles are compiled once. Backward, give zero biases.
-        """
-        source = outputs.gradient if is_backward else inputs.values
-        out = inputs.gradient if is_backward else outputs.values
-        n_in = outputs.n_units if is_backward else inputs.n_units
-        n_out = inputs.n_units if is_backward else outputs.n_units
-        output_step = n_in if is_backward else 1
-        input_step = 1 if is_backward else n_out
+        """Set out = source @ matrix + biases. If it `adds`, `out` takes the place of the biases."""
         # Tiles are of even size: one of a single unit would wait on its own running sum.
-        n_tiles = (n_out + most_units - 1) // most_units
-        tile_units = (n_out + n_tiles - 1) // n_tiles
+        n_tiles = (matrix.n_out + _MATMUL_UNITS - 1) // _MATMUL_UNITS
+        tile_units = (matrix.n_out + n_tiles - 1) // n_tiles
         tile_blocks = most_blocks
         block = 0
-        while block < batch.n_blocks:
-            while tile_blocks > batch.n_blocks - block:
+        while block < n_blocks:
+            while tile_blocks > n_blocks - block:
                 tile_blocks //= 2
-            for unit in range(0, n_out, tile_units):
-                tile(
-                    out[block * n_out + unit :],
-                    n_out,
-                    source[block * n_in :],
-                    n_in,
-                    weights.values[unit * output_step :],
-                    output_step,
-                    input_step,
-                    biases.values[unit:],
-                    tile_blocks,
-                    min(tile_units, n_out - unit),
-                )
+            targets = out[block * matrix.n_out :]
+            values = source[block * matrix.n_in :]
+            for first in range(0, matrix.n_out, tile_units):
+                n_units = min(tile_units, matrix.n_out - first)
+                tile(targets, values, matrix, first, biases, adds, tile_blocks, n_units)
             block += tile_blocks
 
-    return Kernel(matmul, variant=str(tiles.lanes))
+    return matmul
 
 
-@cache
-def weights_gradient_kernel(tiles: Tiles) -> Kernel:
-    """Make the kernel for the gradient of a dense layer's weights."""
-    most_inputs = tiles.gradient_inputs
-    most_units = tiles.gradient_units
+def outer_product_with(tiles: Tiles) -> Callable[..., None]:
+    """Make `outer_product` for these sizes of tile."""
+    most_inputs = tiles.outer_inputs
 
     @intrinsic
     def tile(
         e: Any,
         out: Floats,
         inputs: Vectors,
-        n_in: int,
         errors: Vectors,
-        n_out: int,
+        matrix: Matrix,
         n_blocks: int,
+        adds: bool,
         n_inputs: int,
         n_units: int,
     ) -> None:
-        """out[i, u] = Σ_rows inputs[i] × errors[u], for a few inputs i and units u."""
-        # A place past the last input works out the first one again.
-        places = [
-            e.ir.select(e.ir.icmp_signed("<", place, n_inputs), place, e.index(0))
-            for place in map(e.index, range(most_inputs))
-        ]
-        for units in map(range, e.each_of(n_units, range(1, most_units + 1))):
+        """out[i, u] = Σ_rows inputs[i] × errors[u], for a few inputs i and outputs u."""
+        _, n_in, n_out, input_step, _ = e.fields(matrix)
+        # Past the last input, a tile works out the first one again, and does not store it.
+        places = list(map(e.index, range(most_inputs)))
+        is_real = [e.ir.icmp_signed("<", place, n_inputs) for place in places]
+        places = list(map(e.ir.select, is_real, places, [e.index(0)] * most_inputs))
+        for units in map(range, e.each_of(n_units, range(1, _OUTER_UNITS + 1))):
             totals = [[e.zeros(tiles.lanes) for _ in units] for _ in places]
             with e.loop(n_blocks) as block:
                 for lane in range(0, BLOCK, tiles.lanes):
@@ -146,34 +144,35 @@ def weights_gradient_kernel(tiles: Tiles) -> Kernel:
                         error = e.load(e.at(above, unit, BLOCK), tiles.lanes)
                         for value, row in zip(values, totals, strict=True):
                             e.add_product(row[unit], value, error)
-            for place, row in zip(places, totals, strict=True):
-                e.store(e.sums([e.ir.load(total) for total in row]), e.at(out, place, n_out))
+            for place, row in enumerate(totals):
+                with e.ir.if_then(is_real[place], likely=True):
+                    target = e.at(out, place, input_step)
+                    sums = e.sums([e.ir.load(total) for total in row])
+                    for is_added in e.each_of(adds, (0, 1)):
+                        earlier = e.load(target, len(units)) if is_added else None
+                        e.store(e.ir.fadd(sums, earlier) if is_added else sums, target)
 
-    def weights_gradient(batch: Batch, inputs: Tensor, outputs: Tensor, weights: Weights) -> None:
-        """Set the weights' gradient to inputs.T @ the outputs' gradient."""
-        n_in = inputs.n_units
-        n_out = outputs.n_units
-        for first in range(0, n_in, most_inputs):
-            for unit in range(0, n_out, most_units):
-                tile(
-                    weights.gradient[first * n_out + unit :],
-                    inputs.values[first:],
-                    n_in,
-                    outputs.gradient[unit:],
-                    n_out,
-                    batch.n_blocks,
-                    n_in - first,
-                    min(most_units, n_out - unit),
-                )
+    @subroutine
+    def outer_product(
+        out: Matrix, inputs: Vectors, errors: Vectors, n_blocks: int, adds: bool
+    ) -> None:
+        """Set out = inputs.T @ errors, or add that. The cells of an input must lie together."""
+        for first in range(0, out.n_in, most_inputs):
+            for unit in range(0, out.n_out, _OUTER_UNITS):
+                cells = out.cells[first * out.input_step + unit :]
+                n_inputs = out.n_in - first
+                n_units = min(_OUTER_UNITS, out.n_out - unit)
+                tile(cells, inputs[first:], errors[unit:], out, n_blocks, adds, n_inputs, n_units)
 
-    return Kernel(weights_gradient, variant=str(tiles.lanes))
+    return outer_product
 
 
-@kernel
-def biases_gradient(batch: Batch, outputs: Tensor, biases: Weights) -> None:
-    """Set each bias's gradient to the sum of its unit's over the rows."""
-    for unit in range(outputs.n_units):
-        total = 0.0
-        for block in range(batch.n_blocks):
-            total += outputs.gradient[block * outputs.n_units + unit]
-        biases.gradient[unit] = sum_of_rows(total)
+def _has_avx512() -> bool:
+    """Ask NumPy, since asking LLVM would load the compiler."""
+    features = np.show_config(mode="dicts")["SIMD Extensions"]
+    return not {"AVX512F", "X86_V4"}.isdisjoint(features.get("found", []) + features["baseline"])
+
+
+_TILES = AVX512_TILES if _has_avx512() else AVX2_TILES
+matmul = matmul_with(_TILES)
+outer_product = outer_product_with(_TILES)

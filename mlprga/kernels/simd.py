@@ -37,6 +37,10 @@ class Emitter:
             return value
         return self.ir.bitcast(value, ir.FloatType().as_pointer())
 
+    def fields(self, record: Any) -> list[Any]:
+        """The fields of a named tuple."""
+        return cgutils.unpack_tuple(self.ir, record, len(record.type))
+
     def at(self, pointer: Any, count: Any, step: Any = 1) -> Any:
         """The address `count` × `step` cells further on."""
         factors = [self.index(each) if isinstance(each, int) else each for each in (count, step)]

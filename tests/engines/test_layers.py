@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 
 from mlprga.engines import keras_engine
 from mlprga.engines.cpu import cpu_engine
-from mlprga.engines.cpu.driver import Loop, row_order
-from mlprga.engines.schedule import WARM_UP, Schedule, before_first_epoch, rate_at, schedule_for
+from mlprga.engines.schedule import WARM_UP, before_first_epoch, rate_at, schedule_for
 from mlprga.engines.training_set import Examples, Halt, TrainingSet
 from mlprga.kernels import products
 from mlprga.kernels.calls import Memory
-from mlprga.kernels.declarations import BLOCK
+from mlprga.kernels.declarations import BLOCK, Floats, Kernel
 from mlprga.kernels.elementwise import copy
-from mlprga.kernels.tensors import Weights, new_tensor
+from mlprga.kernels.products import matrix_of, transposed
+from mlprga.kernels.tensors import Tensor, Weights, new_tensor
 from mlprga.networks.keras_layers import layers_to_logits
 from mlprga.networks.layers import (
     Activation,
@@ -142,36 +142,42 @@ def test_an_engine_refuses_what_it_does_not_know():
             trained(engine, (Dense(3),), replace(spec, loss="hinge"))
 
 
-@pytest.mark.parametrize("tiles", [products.AVX2_TILES, products.AVX512_TILES])
+@pytest.fixture(scope="module", params=[products.AVX2_TILES, products.AVX512_TILES])
+def all_products(request):
+    matmul = products.matmul_with(request.param)
+    outer_product = products.outer_product_with(request.param)
+
+    def multiply(
+        x: Tensor, y: Tensor, weights: Weights, biases: Floats, n_blocks: int, adds: bool
+    ) -> None:
+        matrix = matrix_of(weights.values, x.n_units, y.n_units)
+        matmul(y.values, x.values, matrix, n_blocks, biases, adds)
+        matmul(x.gradient, y.gradient, transposed(matrix), n_blocks, biases, adds)
+        gradient = matrix_of(weights.gradient, x.n_units, y.n_units)
+        outer_product(gradient, x.values, y.gradient, n_blocks, adds)
+
+    return Kernel(multiply, variant=str(request.param.lanes))
+
+
 @settings(max_examples=150)
-@given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 9))
-def test_tiles_of_every_size_multiply_as_numpy_does(tiles, n_in, n_out, n_blocks):
-    random = np.random.default_rng(0)
-    inputs, outputs = new_tensor(n_blocks, n_in), new_tensor(n_blocks, n_out)
-    inputs.values[:] = random.random(inputs.values.shape)
-    outputs.gradient[:] = random.random(outputs.values.shape)
-    kernel = Weights(*random.random((2, n_in, n_out), "f4"), n_in * n_out)
-    biases = Weights(*random.random((2, n_out), "f4"), n_out)
-    zeros = Weights(*np.zeros((2, n_in), "f4"), n_in)
-    calls = [
-        products.matmul_kernel(tiles)(inputs, outputs, kernel, biases, False),
-        products.matmul_kernel(tiles)(inputs, outputs, kernel, zeros, True),
-        products.weights_gradient_kernel(tiles)(inputs, outputs, kernel),
-        products.biases_gradient(outputs, biases),
-    ]
-    n_rows = n_blocks * BLOCK
-    Loop(Memory(), calls, row_order(np.arange(n_rows)), True).run(
-        Schedule(0.0, n_rows, n_rows, 1), Halt()
-    )
-
+@given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 9), st.booleans())
+def test_tiles_of_every_size_multiply_as_numpy_does(all_products, n_in, n_out, n_blocks, adds):
     def by_row(vectors):
-        return vectors.reshape(n_blocks, -1, BLOCK).transpose(0, 2, 1).reshape(n_rows, -1)
+        return vectors.reshape(n_blocks, -1, BLOCK).transpose(0, 2, 1).reshape(n_blocks * BLOCK, -1)
 
-    x, errors = by_row(inputs.values), by_row(outputs.gradient)
-    np.testing.assert_allclose(by_row(outputs.values), x @ kernel.values + biases.values, rtol=1e-5)
-    np.testing.assert_allclose(by_row(inputs.gradient), errors @ kernel.values.T, rtol=1e-5)
-    np.testing.assert_allclose(kernel.gradient, x.T @ errors, rtol=1e-5)
-    np.testing.assert_allclose(biases.gradient, errors.sum(axis=0), rtol=1e-5)
+    random = np.random.default_rng(0)
+    x, y = new_tensor(n_blocks, n_in), new_tensor(n_blocks, n_out)
+    for vectors in (x.values, x.gradient, y.values, y.gradient):
+        vectors[:] = random.random(vectors.shape)
+    weights = Weights(*random.random((2, n_in, n_out), "f4"), n_in * n_out)
+    biases = random.random(20, "f4")
+    outputs = by_row(x.values) @ weights.values + (by_row(y.values) if adds else biases[:n_out])
+    errors = by_row(y.gradient) @ weights.values.T + (by_row(x.gradient) if adds else biases[:n_in])
+    gradient = by_row(x.values).T @ by_row(y.gradient) + adds * weights.gradient
+    Memory().run(all_products(x, y, weights, biases, n_blocks, adds))
+    np.testing.assert_allclose(by_row(y.values), outputs, rtol=1e-5)
+    np.testing.assert_allclose(by_row(x.gradient), errors, rtol=1e-5)
+    np.testing.assert_allclose(weights.gradient, gradient, rtol=1e-5)
 
 
 @pytest.mark.parametrize("array", [np.zeros((2, 16)), np.zeros((2, 32), "f4")[:, ::2]])

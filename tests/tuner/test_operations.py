@@ -36,6 +36,7 @@ USES = {
         [in_two_rows(x), in_two_rows(dense(x))]
     ),
     "dense": lambda x, _: layers.Dense(21, use_bias=False)(x),
+    "dense on a sequence": lambda x, _: dense(dense(in_two_rows(x), 5), 4),
     "embedding": lambda _, codes: layers.Embedding(5, 3)(codes),
     "embedding with a penalty": lambda _, codes: layers.Embedding(
         7, 17, embeddings_regularizer="l2"

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlprga.engines.cpu.batches import read_training_set
 from mlprga.engines.cpu.driver import Loop, row_order
-from mlprga.engines.cpu.planner import Plan, input_tensor
+from mlprga.engines.cpu.planner import GraphPlan, input_tensor
 from mlprga.engines.schedule import Schedule
 from mlprga.engines.training_set import Halt, TrainingSet
 from mlprga.kernels.calls import CallTable, Memory, address, assign, run_all
@@ -41,7 +41,9 @@ class FullBatch(NamedTuple):
         """The batch size to plan a network for."""
         return min(self.n_rows, _ROWS_IN_A_CHUNK)
 
-    def evaluation(self, plan: Plan, for_each_chunk: list[Call], penalties: list[Call]) -> Call:
+    def evaluation(
+        self, plan: GraphPlan, for_each_chunk: list[Call], penalties: list[Call]
+    ) -> Call:
         """The call that returns the loss over all rows, and adds up the chunks' gradients."""
         memory = plan.memory
         windows = (plan.inputs[0], plan.targets[0], plan.row_weights)

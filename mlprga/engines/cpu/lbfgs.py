@@ -6,7 +6,7 @@ import numpy as np
 
 from mlprga.engines.cpu.full_batch import FullBatch
 from mlprga.engines.cpu.line_search import Point, next_step
-from mlprga.engines.cpu.planner import Plan
+from mlprga.engines.cpu.planner import GraphPlan
 from mlprga.engines.training_set import Halt
 from mlprga.kernels.calls import CallTable, run_without_batch
 from mlprga.kernels.declarations import Call, Doubles, Flags, Floats, kernel, subroutine
@@ -37,7 +37,7 @@ class _Lbfgs(NamedTuple):
 
 
 def plan_lbfgs(
-    plan: Plan, full_batch: FullBatch, penalties: list[Call], spec: NetworkSpec, halt: Halt
+    plan: GraphPlan, full_batch: FullBatch, penalties: list[Call], spec: NetworkSpec, halt: Halt
 ) -> Call:
     """The call that trains the plan's weights in place, and returns the iterations run."""
     evaluation = full_batch.evaluation(plan, plan.forward + plan.loss + plan.backward, penalties)

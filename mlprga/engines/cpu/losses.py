@@ -15,7 +15,7 @@ from mlprga.kernels.vectors import absolute, maximum, minimum, sum_of_rows, wher
 from mlprga.networks.layers.softmax import exponentiate
 
 
-class Loss(NamedTuple):
+class ScaledLoss(NamedTuple):
     """One of the kernels here, with what it is to be multiplied by, and its setting if any."""
 
     kernel: Kernel

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from mlprga.engines.cpu import losses
-from mlprga.engines.cpu.losses import Loss
+from mlprga.engines.cpu.losses import ScaledLoss
 from mlprga.engines.cpu.penalties import group_lasso, l2_penalty
-from mlprga.engines.cpu.planner import Plan
+from mlprga.engines.cpu.planner import GraphPlan
 from mlprga.kernels.declarations import Call
 from mlprga.networks.graph import chain
 from mlprga.networks.layers import Activation, Dense, Layer, Softmax
@@ -20,28 +20,30 @@ _OUTPUT_LAYERS: dict[Output, tuple[Layer, ...]] = {
 }
 
 
-def plan_network(network: Network, spec: NetworkSpec, batch_size: int, seed: int = 0) -> Plan:
+def plan_network(network: Network, spec: NetworkSpec, batch_size: int, seed: int = 0) -> GraphPlan:
     """Plan a network with its loss. Any but the log loss is taken after the output function."""
     layers = network.layers
     if spec.loss != "log_loss":
         layers += _OUTPUT_LAYERS[network.output]
     loss = _loss_named(spec.loss, network.output)
-    return Plan(chain(network.n_inputs, layers), network.weights, [loss], batch_size, seed)
+    return GraphPlan(chain(network.n_inputs, layers), network.weights, [loss], batch_size, seed)
 
 
-def _loss_named(name: str, output: Output) -> Loss:
+def _loss_named(name: str, output: Output) -> ScaledLoss:
     is_softmax = output == "softmax"
     if name == "log_loss" and output != "identity":
-        return Loss(losses.categorical_crossentropy if is_softmax else losses.binary_crossentropy)
+        return ScaledLoss(
+            losses.categorical_crossentropy if is_softmax else losses.binary_crossentropy
+        )
     if name == "squared_error":
-        return Loss(losses.squared_error, scale=0.5)  # Eq. 11 of the first paper
+        return ScaledLoss(losses.squared_error, scale=0.5)  # Eq. 11 of the first paper
     if name == "absolute_error":  # for classes, the probability that is given to wrong ones
-        return Loss(losses.absolute_error, scale=0.5 if is_softmax else 1.0)
+        return ScaledLoss(losses.absolute_error, scale=0.5 if is_softmax else 1.0)
     raise ValueError(f"The cpu engine does not know the loss {name!r} for this output.")
 
 
 def plan_penalties(
-    plan: Plan, layers: Sequence[Layer], alpha: float, sparsity: float = 0.0
+    plan: GraphPlan, layers: Sequence[Layer], alpha: float, sparsity: float = 0.0
 ) -> list[Call]:
     """The L2 penalty of alpha / (2 × rows) on each kernel, and a group lasso on the first."""
     dense = [number for number, layer in enumerate(layers) if isinstance(layer, Dense)]

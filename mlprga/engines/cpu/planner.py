@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from mlprga.engines.cpu.losses import Comparison, Loss
+from mlprga.engines.cpu.losses import Comparison, ScaledLoss
 from mlprga.kernels.calls import Memory
 from mlprga.kernels.declarations import Call
 from mlprga.kernels.elementwise import add, copy
@@ -15,7 +15,7 @@ from mlprga.networks.graph import Graph
 from mlprga.networks.layers.base import LayerPlan
 
 
-class Plan:
+class GraphPlan:
     """A graph's buffers for a batch, and the calls that work out its loss and its gradient.
 
     Fill `inputs`, `targets` and `row_weights`, and run `forward`, `loss` and `backward` in turn.
@@ -37,7 +37,7 @@ class Plan:
         self,
         graph: Graph,
         weights: np.ndarray,
-        losses: Sequence[Loss],
+        losses: Sequence[ScaledLoss],
         batch_size: int,
         seed: int = 0,
     ) -> None:
@@ -116,7 +116,7 @@ class Plan:
         self.backward.insert(0, add(tensor.gradient, tensor.gradient, apart, tensor.n_units))
         return tensor._replace(gradient=apart)
 
-    def _comparison(self, output: int, loss: Loss) -> Comparison:
+    def _comparison(self, output: int, loss: ScaledLoss) -> Comparison:
         outputs = self._use(output)
         targets = new_tensor(self.n_blocks, outputs.n_units)
         return Comparison(outputs, targets, self.row_weights, loss.scale, loss.setting, np.zeros(1))

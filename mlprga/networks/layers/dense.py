@@ -2,18 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from mlprga.kernels import products
-from mlprga.kernels.tensors import NOTHING, Weights
-from mlprga.networks.layers.base import Arrays, Layer, LayerPlan, Shape
+from mlprga.kernels.declarations import Batch, kernel
+from mlprga.kernels.products import matmul, matrix_of, outer_product, transposed
+from mlprga.kernels.tensors import NOTHING, Tensor, Weights
+from mlprga.kernels.vectors import sum_of_rows
+from mlprga.networks.layers.base import Arrays, Layer, LayerPlan, Shape, Unsupported
+
+_VECTORS_IN_CACHE = 2048
 
 
 @dataclass(frozen=True)
 class Dense(Layer):
-    """inputs @ kernel + biases. A Keras layer's activation becomes a layer of its own."""
+    """inputs @ kernel + biases, along the last axis. Keras's activation is a layer of its own.
+
+    Each step of a sequence, or pixel of an image, is a *position*. To the kernels, a block's
+    positions are so many more blocks.
+    """
 
     kind = "dense"
     keras_classes = ("Dense",)
@@ -23,12 +32,13 @@ class Dense(Layer):
     use_bias: bool = True
 
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
-        self._require_flat(input_shapes[0])
-        return (self.units,)
+        if not input_shapes[0]:
+            raise Unsupported("Dense on rows without an axis")
+        return (*input_shapes[0][:-1], self.units)
 
     def trainable_shapes(self, input_shapes: Sequence[Shape]) -> list[Shape]:
-        kernel = (*input_shapes[0], self.units)
-        return [kernel, (self.units,)] if self.use_bias else [kernel]
+        matrix = (input_shapes[0][-1], self.units)
+        return [matrix, (self.units,)] if self.use_bias else [matrix]
 
     def predict(self, inputs: Arrays, weights: Arrays) -> np.ndarray:
         sums = inputs[0] @ weights[0]
@@ -37,19 +47,17 @@ class Dense(Layer):
         return sums
 
     def plan(self, plan: LayerPlan) -> None:
-        matmul = products.matmul_kernel(products.native_tiles())
-        weights_gradient = products.weights_gradient_kernel(products.native_tiles())
-        (inputs,) = plan.inputs
-        kernel = plan.weights[0]
-        width = max(inputs.n_units, self.units)
+        *positions, n_inputs = plan.input_shapes[0]
+        width = max(n_inputs, self.units)
         zeros = Weights(np.zeros(width, np.float32), NOTHING, width)
         biases = plan.weights[1] if self.use_bias else zeros
-        plan.forward.append(matmul(inputs, plan.output, kernel, biases, False))
-        plan.backward.append(weights_gradient(inputs, plan.output, kernel))
+        operands = (plan.inputs[0], plan.output, plan.weights[0], prod(positions))
+        plan.forward.append(_multiply(*operands, biases, False))
+        plan.backward.append(_kernel_gradient(*operands))
         if self.use_bias:
-            plan.backward.append(products.biases_gradient(plan.output, biases))
+            plan.backward.append(biases_gradient(plan.output, biases))
         if plan.needs_gradient:
-            plan.backward.append(matmul(inputs, plan.output, kernel, zeros, True))
+            plan.backward.append(_multiply(*operands, zeros, True))
 
     def to_keras(self, name: str, seed: int, activation: str | None = None) -> list[Any]:
         from keras import layers
@@ -61,3 +69,45 @@ class Dense(Layer):
     @classmethod
     def from_keras(cls, layer: Any) -> Layer:
         return cls(layer.units, bool(layer.use_bias))
+
+
+@kernel
+def _multiply(
+    batch: Batch,
+    inputs: Tensor,
+    outputs: Tensor,
+    weights: Weights,
+    n_positions: int,
+    biases: Weights,
+    is_backward: bool,
+) -> None:
+    """Set the outputs, or backward the inputs' gradient. One kernel does both, to compile once."""
+    matrix = matrix_of(
+        weights.values, inputs.n_units // n_positions, outputs.n_units // n_positions
+    )
+    source = outputs.gradient if is_backward else inputs.values
+    out = inputs.gradient if is_backward else outputs.values
+    matrix = transposed(matrix) if is_backward else matrix
+    matmul(out, source, matrix, batch.n_blocks * n_positions, biases.values, False)
+
+
+@kernel
+def _kernel_gradient(
+    batch: Batch, inputs: Tensor, outputs: Tensor, weights: Weights, n_positions: int
+) -> None:
+    out = matrix_of(weights.gradient, inputs.n_units // n_positions, outputs.n_units // n_positions)
+    outer_product(out, inputs.values, outputs.gradient, batch.n_blocks * n_positions, False)
+
+
+@kernel
+def biases_gradient(batch: Batch, outputs: Tensor, biases: Weights) -> None:
+    """Set the gradient of biases that are added along the last axis."""
+    n_vectors = batch.n_blocks * outputs.n_units
+    # A stretch at a time, which stays in the processor's cache while each unit is added up.
+    stretch = biases.size * max(_VECTORS_IN_CACHE // biases.size, 16)
+    for start in range(0, n_vectors, stretch):
+        for unit in range(biases.size):
+            total = 0.0
+            for i in range(start + unit, min(start + stretch, n_vectors), biases.size):
+                total += outputs.gradient[i]
+            biases.gradient[unit] = sum_of_rows(total) + (biases.gradient[unit] if start else 0)

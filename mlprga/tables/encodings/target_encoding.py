@@ -30,7 +30,7 @@ _MOST_TERMS = 100_000
 _RIDGE_PENALTY = 0.7
 
 
-class _TargetColumns(NamedTuple):
+class _TargetsToLearn(NamedTuple):
     """What the learnt inputs try to predict, for some rows."""
 
     values: np.ndarray  # a column for each target, or for each of the commonest classes
@@ -44,16 +44,16 @@ class _Learner(ABC):
     n_parts = 4  # fewer than `N_PARTS`, since each part takes a ridge regression
     most_targets = _MOST_TARGETS
 
-    def learn(self, rows: np.ndarray, targets: _TargetColumns) -> Column:
+    def learn(self, rows: np.ndarray, targets: _TargetsToLearn) -> Column:
         """Return the column as fitted to these rows. `targets` has all rows of the table."""
         values = targets.values[rows, : self.most_targets]
         weights = targets.weights[rows] / targets.weights[rows].mean()
         labels = targets.labels[: self.most_targets]
         centred = values - weights @ values / len(rows)
-        return self._fit(rows, _TargetColumns(centred, weights, labels))
+        return self._fit(rows, _TargetsToLearn(centred, weights, labels))
 
     @abstractmethod
-    def _fit(self, rows: np.ndarray, targets: _TargetColumns) -> Column:
+    def _fit(self, rows: np.ndarray, targets: _TargetsToLearn) -> Column:
         """Fit the column. `targets` has only these rows, centred, with weights that average 1."""
 
     @abstractmethod
@@ -82,7 +82,7 @@ class _MeansByCategory(_Learner):
         # A gap or a rare value has the last code.
         self._codes = np.where(positions >= 0, positions, n_known)
 
-    def _fit(self, rows: np.ndarray, targets: _TargetColumns) -> Column:
+    def _fit(self, rows: np.ndarray, targets: _TargetsToLearn) -> Column:
         n_codes = self._every.n_categories + 1
         is_known = self._codes[rows] < self._every.n_categories
         codes = self._codes[rows][is_known]
@@ -124,7 +124,7 @@ class _RidgeOnTerms(_Learner):
         self._column = replace(column, terms=terms)
         self._counts, self._lengths = self._column.counts(values)
 
-    def _fit(self, rows: np.ndarray, targets: _TargetColumns) -> Column:
+    def _fit(self, rows: np.ndarray, targets: _TargetsToLearn) -> Column:
         counts = self._counts[rows]
         n_texts = np.bincount(counts.indices, minlength=counts.shape[1])
         # The terms were listed from all rows. One counts only if these rows have it more than once.
@@ -144,7 +144,7 @@ class _RidgeOnMatrix(_Learner):
         self._column = column
         self._matrix = unpacked(values)
 
-    def _fit(self, rows: np.ndarray, targets: _TargetColumns) -> Column:
+    def _fit(self, rows: np.ndarray, targets: _TargetsToLearn) -> Column:
         # The penalty suits rows of length one, as TF-IDF gives them, so these are scaled to that on
         # average. First the largest columns are scaled down, so that none makes up all of it.
         matrix = self._matrix[rows]
@@ -184,7 +184,7 @@ class TargetEncoder:
     """Learns a table's learnt inputs again for each fold, from that fold's training rows."""
 
     learners: dict[int, _Learner]  # by where their columns' inputs end in the matrix
-    targets: _TargetColumns
+    targets: _TargetsToLearn
     parts: np.ndarray  # each row's part for cross-fitting, below `N_PARTS`
 
     def fill(self, matrix: np.ndarray, train: np.ndarray, test: np.ndarray) -> None:
@@ -241,14 +241,14 @@ def with_learnt_inputs(
     return replace(table, schema=schema, matrix=matrix), encoder
 
 
-def _target_columns(table: Table) -> _TargetColumns:
+def _target_columns(table: Table) -> _TargetsToLearn:
     if table.target_names:
         labels = tuple(f"for {name}" for name in table.target_names)
-        return _TargetColumns(table.targets[:, :_MOST_TARGETS], table.weights, labels)
+        return _TargetsToLearn(table.targets[:, :_MOST_TARGETS], table.weights, labels)
     if table.classes is None:
-        return _TargetColumns(table.targets[:, None], table.weights, ("target",))
+        return _TargetsToLearn(table.targets[:, None], table.weights, ("target",))
     commonest = np.argsort(-np.bincount(table.targets), kind="stable")[:_MOST_TARGETS]
     classes = commonest if table.n_classes > 2 else np.array([1])
     one_hot = (table.targets[:, None] == classes).astype("f4")
     labels = tuple(f"for {label}" for label in table.classes[classes])
-    return _TargetColumns(one_hot, table.weights, labels)
+    return _TargetsToLearn(one_hot, table.weights, labels)

@@ -9,7 +9,7 @@ import numpy as np
 from mlprga.engines.cpu import batches, penalties
 from mlprga.engines.cpu.driver import Loop, row_order
 from mlprga.engines.cpu.optimizers import Optimizer
-from mlprga.engines.cpu.planner import Plan
+from mlprga.engines.cpu.planner import GraphPlan
 from mlprga.engines.schedule import Schedule
 from mlprga.engines.training_set import Halt, widened
 from mlprga.kernels.declarations import Call
@@ -47,7 +47,7 @@ class Trainer:
     ) -> None:
         pairs = zip(losses, graph.outputs, strict=True)
         for_engine = [loss.for_engine(*graph.shapes[output]) for loss, output in pairs]
-        self.plan = Plan(graph, model.weights, for_engine, batch_size, seed)
+        self.plan = GraphPlan(graph, model.weights, for_engine, batch_size, seed)
         self.losses = losses
         self.penalties: list[Call] = []
         arrays = []

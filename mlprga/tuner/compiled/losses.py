@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from mlprga.engines.cpu import losses
-from mlprga.engines.cpu.losses import Loss
+from mlprga.engines.cpu.losses import ScaledLoss
 from mlprga.kernels.declarations import Kernel
 from mlprga.networks.graph import Graph
 from mlprga.networks.layers import Activation, Softmax
@@ -61,10 +61,10 @@ class OutputLoss(NamedTuple):
     def is_categorical(self) -> bool:
         return self.kernel is losses.categorical_crossentropy
 
-    def for_engine(self, n_units: int) -> Loss:
+    def for_engine(self, n_units: int) -> ScaledLoss:
         """Keras takes the mean over an output's units, but for the categorical cross-entropy."""
         scale = self.weight if self.is_categorical else self.weight / n_units
-        return Loss(self.kernel, scale, self.setting)
+        return ScaledLoss(self.kernel, scale, self.setting)
 
     def tensor_for(self, graph: Graph, output: int) -> tuple[int, Callable[[Any], np.ndarray]]:
         """The tensor that the loss is taken of, and the function from that to the output."""
