@@ -1,8 +1,9 @@
 """Keras's metrics in NumPy, over a whole epoch's predictions, and under Keras's names for them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
@@ -17,13 +18,19 @@ Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 _stock = keras.metrics
 
 
-class LoggedMetric(NamedTuple):
+@dataclass(frozen=True)
+class LoggedMetric:
     """One of a model's metrics, with its name in the logs and the number of its output."""
 
     name: str
     output: int
     formula: Formula
     is_weighted: bool
+    # If so, `formula` must run on the thread that made the model, and also takes `batch_sizes`.
+    is_users_code: bool = False
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.name, self.output, self.formula, self.is_weighted))
 
 
 def read_metrics(
