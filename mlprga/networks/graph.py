@@ -74,6 +74,14 @@ class Graph:
         return sum(prod(array.shape) for array in self.weight_arrays if array.is_trainable)
 
     @cached_property
+    def n_multiplications(self) -> int:
+        """How many a row's forward pass takes in matrix products."""
+        return sum(
+            layer.n_multiplications([self.shapes[each] for each in inputs])
+            for layer, inputs in self.nodes
+        )
+
+    @cached_property
     def n_uses(self) -> Counter[int]:
         """How often each tensor is read, by a node or as an output."""
         return Counter([*self.outputs, *(each for node in self.nodes for each in node.inputs)])

@@ -55,6 +55,15 @@ class Layer:
     # Whether its backward pass also sets `Weights.squares`.
     has_sparse_gradient: ClassVar[bool] = False
 
+    @property
+    def is_random(self) -> bool:
+        """Whether it draws random numbers in training."""
+        return False
+
+    def n_multiplications(self, input_shapes: Sequence[Shape]) -> int:
+        """How many a row's forward pass takes in matrix products, which the work is judged by."""
+        return 0
+
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         """The shape of its output. Raises `Unsupported` for inputs that it cannot take."""
         return input_shapes[0]

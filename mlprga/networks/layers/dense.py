@@ -40,6 +40,9 @@ class Dense(Layer):
         matrix = (input_shapes[0][-1], self.units)
         return [matrix, (self.units,)] if self.use_bias else [matrix]
 
+    def n_multiplications(self, input_shapes: Sequence[Shape]) -> int:
+        return prod(input_shapes[0]) * self.units
+
     def predict(self, inputs: Arrays, weights: Arrays) -> np.ndarray:
         sums = inputs[0] @ weights[0]
         if self.use_bias:

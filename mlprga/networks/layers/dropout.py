@@ -28,6 +28,10 @@ class Dropout(Layer):
 
     rate: float
 
+    @property
+    def is_random(self) -> bool:
+        return True
+
     def predict(self, inputs: Arrays, weights: Arrays) -> np.ndarray:
         return inputs[0]
 
