@@ -23,7 +23,7 @@ from mlprga.tuner.user_code import UserCode
 
 NO_CV_IN_OWN_RUN_TRIAL = (
     "cv cannot apply, because this tuner's run_trial does not call "
-    "super().run_trial(trial, *args, **kwargs), which cuts the folds. FitCall that, or move the "
+    "super().run_trial(trial, *args, **kwargs), which cuts the folds. Call that, or move the "
     "training into HyperModel.fit, or leave out cv."
 )
 _MOST_CLASSES = 100  # with more values than this, a target is taken for a quantity

@@ -1,6 +1,7 @@
 """Reading, writing and locking a tuner's directory, which may lie in an object store."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,11 @@ from keras_tuner.src import backend
 from keras_tuner.src.distribute.utils import has_chief_oracle
 
 from mlprga.atomic import replacing
+
+
+def join(folder: Any, name: str) -> str:
+    """A path inside a folder, formed as KerasTuner forms it. `Path` would turn gs:// into gs:/."""
+    return os.path.join(str(folder), name)  # noqa: PTH118
 
 
 @contextmanager
@@ -33,13 +39,12 @@ def locked(project_dir: str | Path) -> Iterator[None]:
         yield
 
 
-def refuse_if_in_use(directory: Any, project_name: str | None) -> None:
-    """Raise `OSError` if a search is running in the directory that a tuner's arguments name.
+def refuse_if_in_use(project_dir: str) -> None:
+    """Raise `OSError` if a search is running in a directory.
 
-    The defaults are KerasTuner's. A chief and its workers use one directory, and are let through.
+    A chief and its workers use one directory, and are let through.
     """
-    project_dir = Path(directory or ".", project_name or "untitled_project")
-    if project_dir.is_dir() and not has_chief_oracle():
+    if Path(project_dir).is_dir() and not has_chief_oracle():
         with locked(project_dir):
             pass
 

@@ -2,7 +2,6 @@
 
 from collections import Counter, deque
 from itertools import count
-from math import inf
 from typing import Any, NamedTuple
 
 import keras_tuner as kt
@@ -192,5 +191,4 @@ class TrialLoop:
             status += f" ({n_stopped} stopped early)"
         if oracle.has_score:
             status += f", best {oracle.objective.name} {oracle.get_best_trials()[0].score:.4g}"
-        share_of_trials = len(oracle.results) / (oracle.max_trials or inf)
-        self._runner.show_progress(max(share_of_trials, oracle.share_of_time_used), status)
+        self._runner.show_progress(oracle.share_done, status)

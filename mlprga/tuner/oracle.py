@@ -24,6 +24,7 @@ from mlprga.evolution.screening import BOLD_GA
 from mlprga.kernels import clock
 from mlprga.migrations import tuner_directory
 from mlprga.tuner import directory
+from mlprga.tuner.budget import TrialBudget
 from mlprga.tuner.configurations import TriedConfigurations, Values, decode, is_active
 from mlprga.tuner.descriptions import describe_objectives
 from mlprga.tuner.history import history_table
@@ -60,6 +61,8 @@ class EvolutionOracle(kt.Oracle):
     screen : bool or None
         Breed many children for each trial, and take the one that a model of past trials likes
         best. None does so, except for "random".
+    budget : TrialBudget or None
+        `EvolutionTuner`'s limits other than `max_trials`.
 
     Examples
     --------
@@ -70,6 +73,8 @@ class EvolutionOracle(kt.Oracle):
     objective: kt.Objective
     trials: dict[str, Trial]
     ongoing_trials: dict[str, Trial]
+    start_order: list[str]
+    end_order: list[str]
     _retry_queue: list[str]
 
     def __init__(
@@ -86,6 +91,7 @@ class EvolutionOracle(kt.Oracle):
         max_consecutive_failed_trials: int | None = None,
         *,
         screen: bool | None = None,
+        budget: TrialBudget | None = None,
     ) -> None:
         given = objective if isinstance(objective, list | tuple) else [objective]
         self.objectives = [_as_objective(each) for each in given]
@@ -104,10 +110,12 @@ class EvolutionOracle(kt.Oracle):
             max_consecutive_failed_trials=max_consecutive_failed_trials,
         )
         self.seed = seed
+        self.budget = budget or TrialBudget()
         self.algorithm = _as_algorithm(algorithm, screen)
         if population_size is None:
             most = 10 if isinstance(self.algorithm, Screened) else 30
-            population_size = min(max(round(1.3 * (max_trials or 500) ** 0.5), 4), most)
+            n_trials = max_trials or self.budget.expected_trials or 500
+            population_size = min(max(round(1.3 * n_trials**0.5), 4), most)
         check_count("population_size", population_size, 2)
         self.population_size = population_size
         self._proposer = self._new_proposer()
@@ -117,6 +125,8 @@ class EvolutionOracle(kt.Oracle):
         self._tried = TriedConfigurations()
         self._generations: dict[str, int] = {}  # of each trial
         self._names_read: dict[str, list[str]] = {}  # by each trial's code, where that is known
+        self._n_skipped_ids = 0  # of trials that KerasTuner ran here, and that were not inherited
+        self.unsaved_trials: list[Trial] = []  # inherited ones, until the search is first saved
 
         # What a reopened directory must agree with.
         self.given_space = self.hyperparameters.copy()
@@ -126,6 +136,11 @@ class EvolutionOracle(kt.Oracle):
         self.is_read_only = False
         self._search_id: str | None = uuid4().hex  # tells this search from one that replaces it
         self._stored_text: str | None = None  # of oracle.json, as last read or written
+
+    @property
+    def max_epochs(self) -> int | None:
+        """The most epochs of a trial, if the tuner was given any argument of Hyperband's."""
+        return self.budget.max_epochs
 
     def pick_epochs_by_sum(self) -> None:
         """Have the sum of several objectives pick a trial's best epoch, in place of the first.
@@ -146,31 +161,40 @@ class EvolutionOracle(kt.Oracle):
         """Choose the values of a new trial. KerasTuner calls this from `create_trial`."""
         if self.is_out_of_time or self._should_give_up:
             return {"status": "STOPPED", "values": None}
+        if self.budget.share_of_epochs(self.trials.values()) >= 1:
+            return self._wait_or_stop()  # trials under way may end early, and leave epochs over
         space = self.hyperparameters
         running = self._running_values()
         random = np.random.default_rng([self.seed, len(self.trials)])
         with one_blas_thread:  # the matrices are small, and trials are using the other cores
             candidates = self._proposer.propose(space, list(self.results.values()), running, random)
         genes = self._tried.find_new(space, candidates, running, random)
-        if genes is None and running:  # these may yet reveal new hyperparameters
-            time.sleep(0.2 if is_chief_oracle() else 0)  # a worker asks again without a pause
-            return {"status": "IDLE", "values": None}
         if genes is None:
-            return {"status": "STOPPED", "values": None}
+            return self._wait_or_stop()  # trials under way may reveal new hyperparameters
         self._generations[trial_id] = self._proposer.assign(trial_id, genes)
-        return {"status": "RUNNING", "values": decode(space, genes)}
+        return {"status": "RUNNING", "values": decode(space, genes) | self.budget.hyperband_values}
+
+    def _wait_or_stop(self) -> dict[str, Any]:
+        """Answer that there is no trial to give: for now, if any are under way."""
+        if not self.ongoing_trials:
+            return {"status": "STOPPED", "values": None}
+        time.sleep(0.2 if is_chief_oracle() else 0)  # a worker asks again without a pause
+        return {"status": "IDLE", "values": None}
 
     def _running_values(self) -> list[Values]:
         running = []
+        added = self.budget.hyperband_values
         for trial in sorted(self.ongoing_trials.values(), key=lambda trial: int(trial.trial_id)):
             with unwatched(trial):
-                running.append(dict(trial.hyperparameters.values))
+                values = trial.hyperparameters.values.items()
+                running.append({name: value for name, value in values if name not in added})
         return running
 
     @kt.synchronized
     def create_trial(self, tuner_id: str) -> Trial:
         """Hand out a new trial or a retry, and start to note which values its code reads."""
-        trial = super().create_trial(tuner_id)
+        is_new = tuner_id not in self.ongoing_trials and not self._retry_queue
+        trial = self._new_trial(tuner_id) if is_new else super().create_trial(tuner_id)
         if trial.status == "RUNNING":
             # KerasTuner would keep those of a failed attempt.
             trial.metrics = MetricsTracker()
@@ -185,6 +209,36 @@ class EvolutionOracle(kt.Oracle):
         elif trial.status == "STOPPED" and not is_chief_oracle() and not self.ongoing_trials:
             self.raise_if_all_failed()
         return trial
+
+    def _new_trial(self, tuner_id: str) -> Trial:
+        """Propose a trial and register it, or return an empty one whose status says why not.
+
+        KerasTuner would always stop at `max_trials`, and could reuse an inherited trial's id.
+        """
+        trial_id = str(self.next_number).zfill(len(str(self.max_trials)))
+        answer: dict[str, Any] = {"status": "STOPPED"}
+        if len(self.trials) < self._most_trials:
+            answer = self.populate_space(trial_id)
+        trial = Trial(self.get_space(), trial_id, answer["status"])
+        trial.hyperparameters.values = answer.get("values") or {}
+        if trial.status == "STOPPED":  # a chief serves until every worker has been told so
+            self.tuner_ids.discard(tuner_id)
+        else:
+            self.tuner_ids.add(tuner_id)
+        if trial.status == "RUNNING":
+            self._record_values(trial)
+            self.trials[trial_id] = trial
+            self.ongoing_trials[tuner_id] = trial
+            self.start_order.append(trial_id)
+            self._save_trial(trial)
+            self.save()
+            self._display.on_trial_begin(trial)
+        return trial
+
+    @property
+    def next_number(self) -> int:
+        """The number in the next trial's id."""
+        return len(self.trials) + self._n_skipped_ids
 
     @kt.synchronized
     def end_trial(self, trial: Trial) -> None:
@@ -246,7 +300,42 @@ class EvolutionOracle(kt.Oracle):
             del self.start_order[-1]
         self._proposer.set_state({"generations": self._generations})
 
+    # The trials of an earlier search by KerasTuner
+
+    def inherit_space(self, space: kt.HyperParameters) -> None:
+        """Add the hyperparameters that today's code has not defined yet, with their ranges."""
+        if self.allow_new_entries:
+            self.update_space(space)
+        for entry in self.hyperparameters.space:
+            self.ranges.trust(entry)
+
+    def inherit(self, trials: list[Trial], next_number: int) -> None:
+        """Begin the search from these finished trials alone, and number new ones as told."""
+        self.trials = {trial.trial_id: trial for trial in trials}
+        self.start_order = list(self.trials)
+        self.end_order = list(self.trials)
+        self.unsaved_trials = list(trials)
+        self._n_skipped_ids = next_number - len(trials)
+        self._generations = dict.fromkeys(self.trials, 0)
+        self._proposer.set_state({"generations": self._generations})
+        self._read_results()
+
     # Ending the search
+
+    @property
+    def _most_trials(self) -> float:
+        return self.budget.most_trials(self.max_trials, self.hyperparameters)
+
+    def remaining_trials(self) -> int | None:
+        """How many more trials may begin, or None if no number limits them."""
+        most = self._most_trials
+        return None if most == inf else max(int(most) - len(self.trials), 0)
+
+    @property
+    def share_done(self) -> float:
+        """How near the search is to the first of its limits, from 0 to 1."""
+        epochs = self.budget.share_of_epochs(self.trials[name] for name in self.results)
+        return min(max(len(self.results) / self._most_trials, epochs, self.share_of_time_used), 1)
 
     def start_clock(self, time_limit: float | None) -> None:
         """Allow the search so many seconds from now. None is no limit."""
@@ -346,6 +435,7 @@ class EvolutionOracle(kt.Oracle):
             "population_size": self.population_size,
             "generations": self._generations,
             "read": self._names_read,
+            "skipped_ids": self._n_skipped_ids,
             "settings": self.settings,
             "varying": sorted(self.ranges.varying),
         }
@@ -383,19 +473,27 @@ class EvolutionOracle(kt.Oracle):
         self._names_read = ours["read"]
         self._proposer = self._new_proposer()
         self._proposer.set_state(ours)
+        self._n_skipped_ids = ours.get("skipped_ids", 0)
+        self._read_results()
+        self.requeue_running()
+
+    def _read_results(self) -> None:
+        """Take in every trial that has ended, in place of any results so far."""
         self.results.clear()
+        self._tried = TriedConfigurations()
         for name in self.end_order:
             # A trial's file is never rewritten, and may have a score by the first objective alone.
             if self.sum_of_objectives and self.trials[name].status == "COMPLETED":
                 self.score_trial(self.trials[name])
             self._add_result(self.trials[name])
-        self.requeue_running()
 
     def reload(self) -> None:
         self._stored_text = directory.read(self._get_oracle_fname())
         super().reload()
 
     def save(self) -> None:
+        while self.unsaved_trials:
+            self._save_trial(self.unsaved_trials.pop())
         if not self.is_read_only:
             self._stored_text = directory.write_json(self.get_state(), self._get_oracle_fname())
 

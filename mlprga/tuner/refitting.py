@@ -45,7 +45,7 @@ class Refit:
     ) -> None:
         best = next(iter(tuner.oracle.get_best_trials()), None)
         if best is None or best.status != "COMPLETED":
-            raise ValueError("refit needs a trial that has a score. FitCall search first.")
+            raise ValueError("refit needs a trial that has a score. Call search first.")
         self._tuner = tuner
         self._runner = runner
         self._trial = Trial(best.hyperparameters.copy(), f"{best.trial_id}_refit")
@@ -57,9 +57,7 @@ class Refit:
             self._epochs[-1:] = [given.options["epochs"]]
         if searched is None:
             _check_complete(given, getattr(tuner.oracle, "settings", {}))
-        self._call = _combined(searched, given) if searched else given
-        if len(self._epochs) == 1 and "epochs" in self._call.options:  # for a loop of the user's
-            self._call = self._call.with_options(epochs=self._epochs[0])
+        self._call = self._with_own_epochs(_combined(searched, given) if searched else given)
         had_validation = searched is not None and "validation_data" in searched.options
         self._expects_validation = had_validation or tuner.cv is not None
 
@@ -77,6 +75,8 @@ class Refit:
 
     def run_fits(self, call: FitCall) -> list[Any]:
         """Do the work of `EvolutionTuner.run_trial`: one fit on all rows."""
+        if self._tuner._budget.max_epochs is not None:
+            call = self._with_own_epochs(self._tuner._budget.with_epochs(call))
         if self._tuner.cv is not None:
             call = call.without("groups", "time")
         if call.options.get("validation_data") is not None:
@@ -100,6 +100,12 @@ class Refit:
             adjust=adjust,
         )
         return [self._execution.result(is_used_further=True)]
+
+    def _with_own_epochs(self, call: FitCall) -> FitCall:
+        """The call with the refit's `epochs`, for a loop of the user's, which `_adjust` misses."""
+        if len(self._epochs) == 1 and "epochs" in call.options:
+            return call.with_options(epochs=self._epochs[0])
+        return call
 
     def _adjust(self, arguments: Arguments, has_all_rows: bool, epochs: Iterator[int]) -> Arguments:
         """Change the arguments of one call of `model.fit`, after the user's code has set them.

@@ -46,6 +46,12 @@ class KnownRanges:
             self.check(entry, even_if_varying=True)
             self.varying.add(_key_of(entry))
 
+    def trust(self, entry: Any) -> None:
+        """Take in a range from KerasTuner's directory, which does not tell whether it varies."""
+        if _key_of(entry) not in self._known:
+            self.check(entry)
+            self.varying.add(_key_of(entry))
+
     def check(self, entry: Any, even_if_varying: bool = False) -> None:
         """Take in a hyperparameter as today's code defines it, and raise if its range has changed.
 

@@ -16,6 +16,7 @@ from mlprga.tuner.execution import Arguments, Execution
 from mlprga.tuner.records import Curves, TrialRecord
 from mlprga.tuner.results import (
     COMPILED,
+    EPOCHS_PER_FIT,
     EPOCHS_TO_REPEAT,
     EXPECTED,
     FOLD,
@@ -67,7 +68,7 @@ class TrialRun:
     """The fits of one trial, numbered by fold and, within a fold, by execution.
 
     They run in stages. The fits of a stage may train side by side, and between stages the trial
-    is stopped if it is losing to its `rivals`. Without rivals, there is one stage. FitCall
+    is stopped if it is losing to its `rivals`. Without rivals, there is one stage. Call
     `start_stage`, then `finish`, and then `report`.
     """
 
@@ -87,11 +88,12 @@ class TrialRun:
         self._tuner = tuner
         self._runner = runner
         self._trial = trial
-        self._call = call
+        self._call = tuner._budget.with_epochs(call)
         self._folds = folds
         self._seed = seed
         self._objective = tuner.oracle.objective
         n_folds = len(folds.splits) if folds else 1
+        self._n_fits = n_folds * tuner.executions_per_trial
         self._rule = StoppingRule(rivals, n_folds, tuner.executions_per_trial)
         self._stage_ends = self._rule.stage_ends()
         self._executions: list[Execution] = []
@@ -182,6 +184,7 @@ class TrialRun:
             notes["n_weights"] = self._executions[-1].n_weights
         if n_epochs := sum(each.curve.n_epochs_run for each in self._executions):
             notes[N_EPOCHS] = n_epochs
+            notes[EPOCHS_PER_FIT] = n_epochs / self._n_fits
         # For each fit, the epochs of each call of `model.fit`: the user's code may make several.
         epochs = [each.curve.epochs_to_repeat() for each in self._executions]
         if epochs[0] and len(set(map(len, epochs))) == 1:

@@ -1,47 +1,61 @@
 """`EvolutionTuner`: what users call, and the methods of KerasTuner's that it overrides."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from numbers import Real
 from typing import Any, Literal
 
 import keras
 import keras_tuner as kt
 import pandas as pd
+from keras_tuner.src import backend
 from keras_tuner.src.distribute.utils import is_chief_oracle
 from keras_tuner.src.engine.tuner import maybe_compute_model_size
 
 from mlprga.engines.workers import check_n_jobs
 from mlprga.evolution import Algorithm
 from mlprga.tuner import directory
+from mlprga.tuner.budget import TrialBudget
 from mlprga.tuner.calls import FitCall
 from mlprga.tuner.cross_validation import Folds, folds_for
 from mlprga.tuner.descriptions import describe_fits, describe_search
 from mlprga.tuner.execution import Execution
+from mlprga.tuner.inheritance import OUR_FOLDER, EarlierSearch
 from mlprga.tuner.loop import TrialLoop
 from mlprga.tuner.oracle import EvolutionOracle
 from mlprga.tuner.records import Rivals
 from mlprga.tuner.refitting import NO_REFIT_IN_OWN_RUN_TRIAL, Refit
 from mlprga.tuner.reopening import check_hypermodel
+from mlprga.tuner.results import INHERITED
 from mlprga.tuner.runner import Runner
+from mlprga.tuner.signatures import in_any_tuners_order
 from mlprga.tuner.user_code import UserCode
 
 _ENGINES = ("auto", "cpu", "keras")
-_DEFAULT_MAX_TRIALS = 10
 _EVERY_EPOCH = 2  # the `verbose` that asks for KerasTuner's own output in place of a bar
 
 
 class EvolutionTuner(kt.Tuner):
-    """A replacement for `keras_tuner.RandomSearch` that chooses trials by evolution.
+    """A replacement for KerasTuner's tuners that chooses trials by evolution.
 
+    It takes the arguments of `RandomSearch`, `Hyperband`, `BayesianOptimization` and `GridSearch`.
     It trains plain networks on a compiled engine, far faster than Keras does. The parameters that
     are not listed here are those of `EvolutionOracle` and `keras_tuner.Tuner`.
 
     Parameters
     ----------
     max_trials : int, None or "auto"
-        "auto" is 10, or no limit if there is a `time_limit`.
+        "auto" is 10, or all of a small grid. None is as many as `GridSearch` would run. Neither
+        sets a limit if there is a `time_limit` or an argument of `Hyperband`'s.
+    max_epochs : int or None
+        The most epochs of a trial. As in `Hyperband`, it replaces the `epochs` given to `search`.
+    factor, hyperband_iterations : int
+        Without `max_trials`, the search trains for about as many epochs as `Hyperband` would with
+        these and `max_epochs`. If any of the three is given, the others have its defaults.
+    num_initial_points, alpha, beta
+        `BayesianOptimization`'s. They have no effect.
     cv : None, int or splitter
         A trial's score is then the mean over these folds of the data given to `search`, which also
         takes `groups` and `time`, as `MLPRGAClassifier.fit` does. `get_best_models` gives the
@@ -66,7 +80,9 @@ class EvolutionTuner(kt.Tuner):
     _last_search: FitCall | None = None  # the arguments of the latest `search`, for `refit`
     _run_fits: Callable[[FitCall], list[Any]] | None = None  # set during `search` and `refit`
     _execution: Execution | None = None  # set while the model of a fit is being built
+    _named_by_position: set[str]
 
+    @in_any_tuners_order
     def __init__(
         self,
         hypermodel: Any = None,
@@ -79,6 +95,12 @@ class EvolutionTuner(kt.Tuner):
         max_retries_per_trial: int = 0,
         max_consecutive_failed_trials: int | None = None,
         *,
+        max_epochs: int | None = None,
+        factor: float | None = None,
+        hyperband_iterations: int | Literal["auto"] | None = "auto",
+        num_initial_points: int | None = None,
+        alpha: float | None = None,
+        beta: float | None = None,
         algorithm: str | Algorithm = "rga",
         population_size: int | None = None,
         screen: bool | None = None,
@@ -103,11 +125,12 @@ class EvolutionTuner(kt.Tuner):
                 f"engine must be one of {', '.join(map(repr, _ENGINES))}; got {engine!r}."
             )
         check_n_jobs(n_jobs)
-        if max_trials == "auto":
-            max_trials = None if time_limit else _DEFAULT_MAX_TRIALS
+        self._budget = TrialBudget.of(
+            max_trials, max_epochs, factor, hyperband_iterations, time_limit is not None
+        )
         oracle = EvolutionOracle(
             objective=objective,
-            max_trials=max_trials,
+            max_trials=self._budget.max_trials,
             algorithm=algorithm,
             population_size=population_size,
             seed=seed,
@@ -117,6 +140,7 @@ class EvolutionTuner(kt.Tuner):
             max_retries_per_trial=max_retries_per_trial,
             max_consecutive_failed_trials=max_consecutive_failed_trials,
             screen=screen,
+            budget=self._budget,
         )
         oracle.pick_epochs_by_sum()
         self.cv = cv
@@ -127,12 +151,20 @@ class EvolutionTuner(kt.Tuner):
         self._fold_seed = seed or 0
         self._rivals = Rivals(prunes=prune and len(oracle.objectives) == 1)
         self._may_overwrite = bool(kwargs.get("overwrite"))
+        project_name = kwargs.get("project_name") or "untitled_project"  # KerasTuner's defaults
+        project_dir = directory.join(kwargs.get("directory") or ".", project_name)
         if self._may_overwrite:  # KerasTuner is about to delete the directory
-            directory.refuse_if_in_use(kwargs.get("directory"), kwargs.get("project_name"))
+            directory.refuse_if_in_use(project_dir)
+            directory.refuse_if_in_use(directory.join(project_dir, OUR_FOLDER))
+        self._earlier = None if self._may_overwrite else EarlierSearch.find(project_dir)
+        if self._earlier:
+            kwargs["project_name"] = directory.join(project_name, OUR_FOLDER)
         super().__init__(oracle, hypermodel, **kwargs)
         self.seed = oracle.seed
         if self.hypermodel is not None and not self._is_worker():
             check_hypermodel(self)
+        if self._earlier and not self._is_worker() and not oracle.trials:
+            self._earlier.hand_over(self)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -166,14 +198,32 @@ class EvolutionTuner(kt.Tuner):
                 call, self.cv, self._fold_seed, self.oracle.objective, self._user_code
             )
             if not is_worker:
+                whole_call = self._budget.with_epochs(call)
+                self._check_epochs(whole_call)
                 fits = describe_fits(self.executions_per_trial, folds.splits if folds else None)
-                self.oracle.require_settings(describe_search(call) | fits)
+                self.oracle.require_settings(describe_search(whole_call) | fits)
             self._last_search = call
             if is_chief_oracle():
                 super().search(*args, **kwargs)  # serves the oracle to the workers
                 self.oracle.raise_if_all_failed()
             else:
                 self._run_trials(call, folds)
+
+    def _check_epochs(self, call: FitCall) -> None:
+        """Hold what the constructor had to assume against the `epochs` of a search."""
+        code = self._user_code
+        if code.has_own_fit or code.overrides("run_trial") or len(call.args) > 2:
+            return  # the epochs may be set elsewhere
+        if self._earlier and self.oracle.unsaved_trials:
+            self._earlier.check_epochs(self, call.options.get("epochs", 1))
+        is_number_unnamed = "max_trials" in self._named_by_position
+        if is_number_unnamed and "epochs" not in call.options and self.cv is None:
+            warnings.warn(
+                "Each trial has one epoch, since search has no epochs, and the tuner's third "
+                "argument is taken for max_trials. If it is Hyperband's max_epochs, give it by "
+                "name.",
+                stacklevel=3,
+            )
 
     def _run_trials(self, call: FitCall, folds: Folds | None) -> None:
         """Run the trial loop in this process, with the threads and the bar that it needs."""
@@ -249,6 +299,19 @@ class EvolutionTuner(kt.Tuner):
             )
         return super().load_model(trial)
 
+    def get_trial_dir(self, trial_id: str) -> str:
+        """The folder with a trial's weights. An inherited trial's is where KerasTuner left it."""
+        if self._earlier and str(trial_id).isdigit():
+            with suppress(KeyError):
+                if self.oracle.get_trial(trial_id).metrics.exists(INHERITED):
+                    return self._earlier.folder_of(trial_id)
+        return super().get_trial_dir(trial_id)
+
+    def reload(self) -> None:
+        """Read the directory again, unless all that it has is KerasTuner's, and has been read."""
+        if not self._earlier or backend.io.exists(self._get_tuner_fname()):
+            super().reload()
+
     def get_state(self) -> dict[str, Any]:
         return {"n_rivals": self._rivals.counts}
 
@@ -312,6 +375,13 @@ class EvolutionTuner(kt.Tuner):
             self._execution = None
 
     # The rest override private methods of KerasTuner's.
+
+    def _populate_initial_space(self) -> None:
+        """Also read the oracle's file, which is there alone after a kill in the first trial."""
+        if not self._is_worker() and backend.io.exists(self.oracle._get_oracle_fname()):
+            self.oracle.reload()
+        if not self.oracle.trials:
+            super()._populate_initial_space()
 
     def _run_and_update_trial(self, trial: Any, run_and_report: Callable[[], None]) -> None:
         """Run the loop's own step here, where KerasTuner turns an error into a trial's status."""
