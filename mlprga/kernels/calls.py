@@ -8,7 +8,7 @@ each call.
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -23,6 +23,7 @@ from mlprga.kernels.declarations import (
     intrinsic,
     subroutine,
 )
+from mlprga.kernels.tensors import address_of
 
 WORD = 8  # bytes of each packed argument: an integer, a float64 or an address
 _Entry = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p)
@@ -33,6 +34,27 @@ class CallTable(NamedTuple):
 
     addresses: Integers
     n_calls: int
+
+
+class _Layout(NamedTuple):
+    """How some values are packed. A small network's are packed in about the time that it trains."""
+
+    by_address: list[tuple[int, Any]]  # the place of each array with its dtype, or named tuple
+    pack: Callable[..., bytes]
+    new_buffer: Callable[[bytes], Any]
+
+
+@cache
+def _layout(owner: Any) -> _Layout:
+    """The layout of a kernel's arguments, or of a named tuple's fields."""
+    kinds = owner.argument_types if isinstance(owner, Kernel) else field_types(owner)
+    by_address = [
+        (place, kind if isinstance(kind, type) else np.dtype(get_args(kind)[1]))
+        for place, kind in enumerate(kinds)
+        if kind not in (int, float, bool)
+    ]
+    packer = struct.Struct("".join("d" if kind is float else "q" for kind in kinds))
+    return _Layout(by_address, packer.pack, (ctypes.c_char * packer.size).from_buffer_copy)
 
 
 class Memory:
@@ -51,7 +73,7 @@ class Memory:
         addresses = []
         for kernel, arguments in calls:
             addresses.append(_address_of_code(kernel))
-            addresses.append(self._packed(kernel.argument_types, arguments))
+            addresses.append(self._packed(_layout(kernel), arguments))
         return CallTable(np.array(addresses, np.int64), len(calls))
 
     def run(self, call: Call) -> float:
@@ -60,44 +82,38 @@ class Memory:
         # What is packed only for this run is forgotten after it.
         passing = Memory(self._addresses.copy())
         entry = _Entry(_address_of_code(kernel))
-        return entry(passing._packed(kernel.argument_types, arguments), None)
+        return entry(passing._packed(_layout(kernel), arguments), None)
 
     def pack(self, record: Any) -> int:
         """Pack a named tuple for good, if it has not been yet, and return its address."""
-        return self._address_of(type(record), record)
+        return self._addresses.get(id(record)) or self._new_address(type(record), record)
 
     def field(self, record: Any, name: str) -> int:
         """The address of a field of a named tuple, for `assign`."""
         return self.pack(record) + WORD * record._fields.index(name)
 
-    def _packed(self, kinds: tuple[Any, ...], values: Sequence[Any]) -> int:
+    def _packed(self, layout: _Layout, values: Sequence[Any]) -> int:
         """Write the values as words, and return the address of the first."""
-        words = [
-            value if kind in (int, float, bool) else self._address_of(kind, value)
-            for kind, value in zip(kinds, values, strict=True)
-        ]
-        packed = _packer(kinds)(*words)
-        buffer = (ctypes.c_char * len(packed)).from_buffer_copy(packed)
+        words = list(values)
+        for place, kind in layout.by_address:
+            value = words[place]
+            words[place] = self._addresses.get(id(value)) or self._new_address(kind, value)
+        buffer = layout.new_buffer(layout.pack(*words))
         self._kept.append(buffer)
         return ctypes.addressof(buffer)
 
-    def _address_of(self, kind: Any, value: Any) -> int:
-        if id(value) in self._addresses:
-            return self._addresses[id(value)]
-        if isinstance(kind, type):
-            address = self._packed(field_types(kind), value)
-        elif value.dtype == get_args(kind)[1] and value.flags.c_contiguous:
-            address = value.ctypes.data
-        else:  # the kernel would read other memory than it is meant to
-            raise TypeError(f"A kernel needs a contiguous array of {get_args(kind)[1]}.")
+    def _new_address(self, kind: Any, value: Any) -> int:
+        """A value of another kind is refused, since the kernel would misread memory."""
+        if type(value) is kind:
+            address = self._packed(_layout(kind), value)
+        elif isinstance(value, np.ndarray) and value.dtype == kind and value.flags.c_contiguous:
+            address = address_of(value)
+        else:
+            wanted = kind.__name__ if isinstance(kind, type) else f"contiguous array of {kind}"
+            raise TypeError(f"A kernel needs a {wanted}; it was given a {type(value).__name__}.")
         self._kept.append(value)
         self._addresses[id(value)] = address
         return address
-
-
-@lru_cache
-def _packer(kinds: tuple[Any, ...]) -> Callable[..., bytes]:
-    return struct.Struct("".join("d" if kind is float else "q" for kind in kinds)).pack
 
 
 @cache

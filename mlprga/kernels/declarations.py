@@ -6,6 +6,7 @@ bare pointer: it can be indexed, and sliced as `array[start:]`, but it has no le
 of its bounds.
 """
 
+import inspect
 from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -14,8 +15,8 @@ import numpy as np
 
 BLOCK = 16  # the rows of a batch are processed in blocks of this many
 
-# One float32 for each row of a block. It has Python's arithmetic and comparisons, also with plain
-# numbers, and the functions of `vectors.py`.
+# One float32 for each row of a block. It has +, -, *, / and comparisons, also with plain
+# numbers, and the functions of `vectors.py`. There is no ** or abs.
 Vector = Annotated[Any, "vector"]
 Mask = Annotated[Any, "mask"]  # what comparing vectors gives
 
@@ -24,6 +25,7 @@ Floats = Annotated[np.ndarray, "float32"]
 Doubles = Annotated[np.ndarray, "float64"]
 Integers = Annotated[np.ndarray, "int64"]
 Flags = Annotated[np.ndarray, "bool"]
+_PLAIN_TYPES = (int, float, bool, Vectors, Floats, Doubles, Integers, Flags)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,12 +56,29 @@ class Kernel:
         self.function = function
         self.name = f"{function.__name__}_{variant}"
         annotations = dict(function.__annotations__)
+        self._check(annotations)
         self.returns_number = annotations.pop("return") is not None
         self.parameter_types = tuple(annotations.values())
         self.argument_types = tuple(each for each in self.parameter_types if each is not Batch)
 
+    def _check(self, annotations: dict[str, Any]) -> None:
+        for name in inspect.signature(self.function).parameters:
+            kind = annotations.get(name)
+            if kind not in _PLAIN_TYPES and not hasattr(kind, "_fields"):
+                raise TypeError(
+                    f"In the kernel {self.function.__name__}, {name} must be annotated with int, "
+                    "float, bool, an array type of kernels/declarations.py, or a NamedTuple."
+                )
+        if annotations.get("return", "") not in (None, float):
+            raise TypeError(f"The kernel {self.function.__name__} needs `-> None` or `-> float`.")
+
     def __call__(self, *arguments: Any) -> "Call":
         """Bind the kernel to its arguments, which are all but the `Batch`."""
+        if len(arguments) != len(self.argument_types):
+            raise TypeError(
+                f"The kernel {self.function.__name__} takes {len(self.argument_types)} arguments "
+                f"besides a Batch; it was given {len(arguments)}."
+            )
         return Call(self, arguments)
 
 

@@ -13,6 +13,8 @@ from mlprga.kernels.declarations import BLOCK, Floats, Vectors, intrinsic, subro
 
 _MATMUL_UNITS = 6  # outputs in a tile
 _OUTER_UNITS = 4
+_BLOCKS_IN_A_PANEL = 32
+_FEWEST_UNITS_FOR_A_PANEL = 32  # with fewer outputs, it is not read often enough to be worth making
 
 
 class Tiles(NamedTuple):
@@ -120,6 +122,7 @@ def outer_product_with(tiles: Tiles) -> Callable[..., None]:
         e: Any,
         out: Floats,
         inputs: Vectors,
+        n_in: int,
         errors: Vectors,
         matrix: Matrix,
         n_blocks: int,
@@ -128,7 +131,7 @@ def outer_product_with(tiles: Tiles) -> Callable[..., None]:
         n_units: int,
     ) -> None:
         """out[i, u] = Σ_rows inputs[i] × errors[u], for a few inputs i and outputs u."""
-        _, n_in, n_out, input_step, _ = e.fields(matrix)
+        _, _, n_out, input_step, _ = e.fields(matrix)
         # Past the last input, a tile works out the first one again, and does not store it.
         places = list(map(e.index, range(most_inputs)))
         is_real = [e.ir.icmp_signed("<", place, n_inputs) for place in places]
@@ -152,17 +155,39 @@ def outer_product_with(tiles: Tiles) -> Callable[..., None]:
                         earlier = e.load(target, len(units)) if is_added else None
                         e.store(e.ir.fadd(sums, earlier) if is_added else sums, target)
 
+    @intrinsic
+    def new_panel(e: Any) -> Vectors:
+        return e.on_stack(most_inputs * _BLOCKS_IN_A_PANEL)
+
     @subroutine
     def outer_product(
         out: Matrix, inputs: Vectors, errors: Vectors, n_blocks: int, adds: bool
     ) -> None:
-        """Set out = inputs.T @ errors, or add that. The cells of an input must lie together."""
-        for first in range(0, out.n_in, most_inputs):
-            for unit in range(0, out.n_out, _OUTER_UNITS):
-                cells = out.cells[first * out.input_step + unit :]
-                n_inputs = out.n_in - first
-                n_units = min(_OUTER_UNITS, out.n_out - unit)
-                tile(cells, inputs[first:], errors[unit:], out, n_blocks, adds, n_inputs, n_units)
+        """Set out = inputs.T @ errors, or add that. The cells of an input must lie together.
+
+        A tile's inputs are first copied into a *panel*. Where they are, a power of two apart from
+        block to block, they would push each other out of the processor's nearest cache.
+        """
+        panel = new_panel()
+        has_panel = out.n_out >= _FEWEST_UNITS_FOR_A_PANEL
+        for start in range(0, n_blocks, _BLOCKS_IN_A_PANEL):
+            count = min(_BLOCKS_IN_A_PANEL, n_blocks - start)
+            is_added = adds or start > 0
+            for first in range(0, out.n_in, most_inputs):
+                n_inputs = min(most_inputs, out.n_in - first)
+                own = inputs[start * out.n_in + first :]
+                step = out.n_in
+                if has_panel:
+                    for block in range(count):
+                        for i in range(n_inputs):
+                            panel[block * most_inputs + i] = own[block * step + i]
+                    own = panel
+                    step = most_inputs
+                for unit in range(0, out.n_out, _OUTER_UNITS):
+                    cells = out.cells[first * out.input_step + unit :]
+                    of_units = errors[start * out.n_out + unit :]
+                    n_units = min(_OUTER_UNITS, out.n_out - unit)
+                    tile(cells, own, step, of_units, out, count, is_added, n_inputs, n_units)
 
     return outer_product
 

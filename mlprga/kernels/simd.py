@@ -83,6 +83,10 @@ class Emitter:
         """A variable for a running sum, which LLVM will keep in registers."""
         return cgutils.alloca_once_value(self.ir, ir.Constant(_vector_type(lanes), None))
 
+    def on_stack(self, n_vectors: int) -> Any:
+        """A small array of vectors, which lasts until the kernel returns."""
+        return cgutils.alloca_once(self.ir, _vector_type(BLOCK), self.index(n_vectors))
+
     def add_product(self, total: Any, first: Any, second: Any) -> None:
         """Add first × second to a variable that `zeros` made."""
         product = self.ir.fmul(first, second, flags=_FUSED)

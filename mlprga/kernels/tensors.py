@@ -6,6 +6,7 @@ rows, in which each unit's 16 values lie together as one vector. So vectors are 
 narrow a layer is.
 """
 
+import ctypes
 from typing import NamedTuple
 
 import numpy as np
@@ -47,14 +48,21 @@ def count_blocks(n_rows: int) -> int:
     return (n_rows + BLOCK - 1) // BLOCK
 
 
+def address_of(array: np.ndarray) -> int:
+    """Where an array begins. Where it can, this avoids `array.ctypes`, which is far slower."""
+    if array.size and array.flags.writeable:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return array.ctypes.data
+
+
 def new_vectors(count: int) -> np.ndarray:
     """Make an array of `count` vectors of zeros, each on one of the processor's cache lines."""
     memory = np.zeros((count + 1) * BLOCK, np.float32)
-    start = -memory.ctypes.data // memory.itemsize % BLOCK
+    start = -address_of(memory) // memory.itemsize % BLOCK
     return memory[start : start + count * BLOCK].reshape(count, BLOCK)
 
 
 def new_tensor(n_blocks: int, n_units: int) -> Tensor:
     """Make a tensor of zeros."""
-    values, gradient = new_vectors(2 * n_blocks * n_units).reshape(2, -1, BLOCK)
-    return Tensor(values, gradient, n_units)
+    both = new_vectors(2 * n_blocks * n_units)
+    return Tensor(both[: n_blocks * n_units], both[n_blocks * n_units :], n_units)

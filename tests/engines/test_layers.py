@@ -160,7 +160,7 @@ def all_products(request):
 
 
 @settings(max_examples=150)
-@given(st.integers(1, 20), st.integers(1, 20), st.integers(1, 9), st.booleans())
+@given(st.integers(1, 20), st.integers(1, 40), st.integers(1, 70), st.booleans())
 def test_tiles_of_every_size_multiply_as_numpy_does(all_products, n_in, n_out, n_blocks, adds):
     def by_row(vectors):
         return vectors.reshape(n_blocks, -1, BLOCK).transpose(0, 2, 1).reshape(n_blocks * BLOCK, -1)
@@ -170,7 +170,7 @@ def test_tiles_of_every_size_multiply_as_numpy_does(all_products, n_in, n_out, n
     for vectors in (x.values, x.gradient, y.values, y.gradient):
         vectors[:] = random.random(vectors.shape)
     weights = Weights(*random.random((2, n_in, n_out), "f4"), n_in * n_out)
-    biases = random.random(20, "f4")
+    biases = random.random(40, "f4")
     outputs = by_row(x.values) @ weights.values + (by_row(y.values) if adds else biases[:n_out])
     errors = by_row(y.gradient) @ weights.values.T + (by_row(x.gradient) if adds else biases[:n_in])
     gradient = by_row(x.values).T @ by_row(y.gradient) + adds * weights.gradient

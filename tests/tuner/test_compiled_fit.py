@@ -191,7 +191,7 @@ class OwnStopping(keras.callbacks.EarlyStopping):
 X, Y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 2
 REFUSED = {
     "OwnDense": lambda: (plain(OwnDense(2)), {}),
-    "UnitNormalization": lambda: (plain(layers.UnitNormalization()), {}),
+    "AlphaDropout": lambda: (plain(layers.AlphaDropout(0.1)), {}),
     "rms_scaling": lambda: (plain(layers.LayerNormalization(rms_scaling=True)), {}),
     "mask_zero": lambda: (plain(layers.Embedding(2, 2, mask_zero=True), layers.Flatten()), {}),
     "from 0 to 1": lambda: (plain(layers.Embedding(2, 2), layers.Flatten()), {}),
@@ -294,7 +294,7 @@ def test_dropout_is_as_strong_as_in_keras_and_only_in_training(make):
 
 def test_every_cause_is_named_in_the_users_words():
     model = plain(
-        layers.UnitNormalization(),
+        layers.AlphaDropout(0.1),
         layers.Dense(2, lambda values: values),
         layers.ReLU(6),
         optimizer=optimizers.Adam(optimizers.schedules.CosineDecay(0.1, 9), use_ema=True),
@@ -311,7 +311,7 @@ def test_every_cause_is_named_in_the_users_words():
         "a learning-rate schedule in the optimizer",
         "the activation given as a lambda",
         "the callback OwnStopping",
-        "the layer UnitNormalization",
+        "the layer AlphaDropout",
         "the loss log_cosh",
         "the metric R2Score",
         "x given as a tf.data.Dataset",

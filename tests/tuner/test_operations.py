@@ -35,6 +35,10 @@ USES = {
     "concatenate along the first of two axes": lambda x, _: layers.Concatenate(1)(
         [in_two_rows(x), in_two_rows(dense(x))]
     ),
+    "convolution": lambda x, _: layers.Conv1D(4, 2, padding="causal")(in_two_rows(x)),
+    "max_pooling": lambda x, _: layers.MaxPooling1D(2, 1, "same")(in_two_rows(x)),
+    "average_pooling": lambda x, _: layers.AveragePooling1D(2, 1, "same")(in_two_rows(x)),
+    "global_pooling": lambda x, _: layers.GlobalMaxPooling1D()(in_two_rows(x)),
     "dense": lambda x, _: layers.Dense(21, use_bias=False)(x),
     "dense on a sequence": lambda x, _: dense(dense(in_two_rows(x), 5), 4),
     "embedding": lambda _, codes: layers.Embedding(5, 3)(codes),

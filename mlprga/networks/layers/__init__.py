@@ -5,14 +5,18 @@ docs/guides/extending.md shows how to add one.
 
 from mlprga.networks.layers.activation import ACTIVATIONS, Activation
 from mlprga.networks.layers.add import Add
+from mlprga.networks.layers.average_pooling import AveragePooling
 from mlprga.networks.layers.base import Layer
 from mlprga.networks.layers.batch_normalization import BatchNormalization
 from mlprga.networks.layers.concatenate import Concatenate
+from mlprga.networks.layers.convolution import Convolution
 from mlprga.networks.layers.dense import Dense
 from mlprga.networks.layers.dropout import Dropout
 from mlprga.networks.layers.embedding import Embedding
+from mlprga.networks.layers.global_pooling import GlobalPooling
 from mlprga.networks.layers.layer_normalization import LayerNormalization
 from mlprga.networks.layers.leaky_relu import LeakyReLU
+from mlprga.networks.layers.max_pooling import MaxPooling
 from mlprga.networks.layers.multiply import Multiply
 from mlprga.networks.layers.rescaling import Rescaling
 from mlprga.networks.layers.reshape import Reshape
