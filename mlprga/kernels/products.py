@@ -14,7 +14,8 @@ from mlprga.kernels.declarations import BLOCK, Floats, Vectors, intrinsic, subro
 _MATMUL_UNITS = 6  # outputs in a tile
 _OUTER_UNITS = 4
 _BLOCKS_IN_A_PANEL = 32
-_FEWEST_UNITS_FOR_A_PANEL = 32  # with fewer outputs, it is not read often enough to be worth making
+_UNITS_IN_A_PANEL = 64
+_FEWEST_FOR_PANELS = 32  # inputs and outputs, and a quarter as many blocks, to be worth the copying
 
 
 class Tiles(NamedTuple):
@@ -113,6 +114,24 @@ def matmul_with(tiles: Tiles) -> Callable[..., None]:
     return matmul
 
 
+@subroutine
+def _pack(
+    panels: Vectors, panel_width: int, source: Vectors, step: int, width: int, n_blocks: int
+) -> None:
+    """Copy `width` units of some blocks into panels of `panel_width` units, one after another."""
+    for first in range(0, width, panel_width):
+        for block in range(n_blocks):
+            for unit in range(panel_width):
+                cell = first * n_blocks + block * panel_width + unit
+                panels[cell] = source[block * step + min(first + unit, width - 1)]
+
+
+@intrinsic
+def _room_for_panels(e: Any) -> Vectors:
+    """Room for the errors' panels and then the inputs' one, until the kernel returns."""
+    return e.on_stack((_UNITS_IN_A_PANEL + AVX512_TILES.outer_inputs) * _BLOCKS_IN_A_PANEL)
+
+
 def outer_product_with(tiles: Tiles) -> Callable[..., None]:
     """Make `outer_product` for these sizes of tile."""
     most_inputs = tiles.outer_inputs
@@ -124,14 +143,14 @@ def outer_product_with(tiles: Tiles) -> Callable[..., None]:
         inputs: Vectors,
         n_in: int,
         errors: Vectors,
-        matrix: Matrix,
+        n_out: int,
+        input_step: int,
         n_blocks: int,
         adds: bool,
         n_inputs: int,
         n_units: int,
     ) -> None:
         """out[i, u] = Σ_rows inputs[i] × errors[u], for a few inputs i and outputs u."""
-        _, _, n_out, input_step, _ = e.fields(matrix)
         # Past the last input, a tile works out the first one again, and does not store it.
         places = list(map(e.index, range(most_inputs)))
         is_real = [e.ir.icmp_signed("<", place, n_inputs) for place in places]
@@ -155,39 +174,47 @@ def outer_product_with(tiles: Tiles) -> Callable[..., None]:
                         earlier = e.load(target, len(units)) if is_added else None
                         e.store(e.ir.fadd(sums, earlier) if is_added else sums, target)
 
-    @intrinsic
-    def new_panel(e: Any) -> Vectors:
-        return e.on_stack(most_inputs * _BLOCKS_IN_A_PANEL)
-
     @subroutine
     def outer_product(
         out: Matrix, inputs: Vectors, errors: Vectors, n_blocks: int, adds: bool
     ) -> None:
         """Set out = inputs.T @ errors, or add that. The cells of an input must lie together.
 
-        A tile's inputs are first copied into a *panel*. Where they are, a power of two apart from
-        block to block, they would push each other out of the processor's nearest cache.
+        What a tile reads of a large product is first copied into *panels*. Where it is, often a
+        power of two apart from block to block, it would push itself out of the nearest cache.
         """
-        panel = new_panel()
-        has_panel = out.n_out >= _FEWEST_UNITS_FOR_A_PANEL
+        errors_panels = _room_for_panels()
+        inputs_panel = errors_panels[_UNITS_IN_A_PANEL * _BLOCKS_IN_A_PANEL :]
+        has_panels = min(out.n_in, out.n_out, 4 * n_blocks) >= _FEWEST_FOR_PANELS
+        input_step = most_inputs if has_panels else out.n_in
+        error_step = _OUTER_UNITS if has_panels else out.n_out
         for start in range(0, n_blocks, _BLOCKS_IN_A_PANEL):
             count = min(_BLOCKS_IN_A_PANEL, n_blocks - start)
-            is_added = adds or start > 0
-            for first in range(0, out.n_in, most_inputs):
-                n_inputs = min(most_inputs, out.n_in - first)
-                own = inputs[start * out.n_in + first :]
-                step = out.n_in
-                if has_panel:
-                    for block in range(count):
-                        for i in range(n_inputs):
-                            panel[block * most_inputs + i] = own[block * step + i]
-                    own = panel
-                    step = most_inputs
-                for unit in range(0, out.n_out, _OUTER_UNITS):
-                    cells = out.cells[first * out.input_step + unit :]
-                    of_units = errors[start * out.n_out + unit :]
-                    n_units = min(_OUTER_UNITS, out.n_out - unit)
-                    tile(cells, own, step, of_units, out, count, is_added, n_inputs, n_units)
+            for first_unit in range(0, out.n_out, _UNITS_IN_A_PANEL):
+                width = min(_UNITS_IN_A_PANEL, out.n_out - first_unit)
+                above = errors[start * out.n_out + first_unit :]
+                if has_panels:
+                    _pack(errors_panels, _OUTER_UNITS, above, out.n_out, width, count)
+                    above = errors_panels
+                for first in range(0, out.n_in, most_inputs):
+                    n_inputs = min(most_inputs, out.n_in - first)
+                    below = inputs[start * out.n_in + first :]
+                    if has_panels:
+                        _pack(inputs_panel, most_inputs, below, out.n_in, n_inputs, count)
+                        below = inputs_panel
+                    for unit in range(0, width, _OUTER_UNITS):
+                        tile(
+                            out.cells[first * out.input_step + first_unit + unit :],
+                            below,
+                            input_step,
+                            above[unit * count if has_panels else unit :],
+                            error_step,
+                            out.input_step,
+                            count,
+                            adds or start > 0,
+                            n_inputs,
+                            min(_OUTER_UNITS, width - unit),
+                        )
 
     return outer_product
 
