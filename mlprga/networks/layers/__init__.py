@@ -8,6 +8,7 @@ from mlprga.networks.layers.add import Add
 from mlprga.networks.layers.average_pooling import AveragePooling
 from mlprga.networks.layers.base import Layer
 from mlprga.networks.layers.batch_normalization import BatchNormalization
+from mlprga.networks.layers.bidirectional import Bidirectional
 from mlprga.networks.layers.concatenate import Concatenate
 from mlprga.networks.layers.convolution import Convolution
 from mlprga.networks.layers.dense import Dense
@@ -18,9 +19,12 @@ from mlprga.networks.layers.layer_normalization import LayerNormalization
 from mlprga.networks.layers.leaky_relu import LeakyReLU
 from mlprga.networks.layers.max_pooling import MaxPooling
 from mlprga.networks.layers.multiply import Multiply
+from mlprga.networks.layers.recurrent import Recurrent
+from mlprga.networks.layers.repeat_vector import RepeatVector
 from mlprga.networks.layers.rescaling import Rescaling
 from mlprga.networks.layers.reshape import Reshape
 from mlprga.networks.layers.softmax import Softmax
+from mlprga.networks.layers.spatial_dropout import SpatialDropout
 from mlprga.networks.layers.target_bounds import Exponential, Floor
 
 # Every class that is imported above, by its name in a model file.
