@@ -59,13 +59,12 @@ class GRUCell(Cell):
             (recalled,) = unrolling.sums(_CANDIDATE, [hidden], biases[1:])
             (candidate,) = unrolling.sums(_CANDIDATE, [inputs], biases[:1])
             reset = _reset_after_kernel(self.recurrent_activation)
-            unrolling.forward.append(reset(candidate, reset_gate, recalled, self.units))
-            unrolling.backward.insert(0, _undo_after(candidate, reset_gate, recalled, self.units))
+            unrolling.add(reset, _undo_after, candidate, reset_gate, recalled, self.units)
         else:
             scaled = unrolling.new_state()
-            operands = (scaled, unrolling.hidden, reset_gate, unrolling.new_factors())
-            unrolling.forward.append(_reset_before_kernel(self.recurrent_activation)(*operands))
-            unrolling.backward.insert(0, _undo_before(*operands))
+            passed = unrolling.new_factors()
+            reset = _reset_before_kernel(self.recurrent_activation)
+            unrolling.add(reset, _undo_before, scaled, unrolling.hidden, reset_gate, passed)
             hidden = hidden._replace(
                 values=at_every_step(scaled.values, self.units),
                 gradient=at_every_step(scaled.gradient, self.units),
@@ -73,8 +72,7 @@ class GRUCell(Cell):
             (candidate,) = unrolling.sums(_CANDIDATE, [hidden, inputs], biases)
         buffers = _GRUBuffers(unrolling.hidden, update_gate, candidate, unrolling.new_factors())
         update = _update_kernel(self.activation, self.recurrent_activation)
-        unrolling.forward.append(update(buffers))
-        unrolling.backward.insert(0, _undo_update(buffers))
+        unrolling.add(update, _undo_update, buffers)
 
 
 class _GRUBuffers(NamedTuple):

@@ -43,8 +43,7 @@ class LSTMCell(Cell):
         factors = (unrolling.new_factors(), unrolling.new_factors())
         buffers = _LSTMBuffers._make((unrolling.hidden, unrolling.new_state(), *gates, *factors))
         forward = _forward_kernel(self.activation, self.recurrent_activation)
-        unrolling.forward.append(forward(buffers))
-        unrolling.backward.insert(0, _backward(buffers))
+        unrolling.add(forward, _backward, buffers)
 
 
 class _LSTMBuffers(NamedTuple):

@@ -30,8 +30,7 @@ class SimpleRNNCell(Cell):
         self, unrolling: Unrolling, hidden: Operand, inputs: Operand, biases: Sequence[Weights]
     ) -> None:
         (sums,) = unrolling.sums(range(1), [hidden, inputs], biases)
-        unrolling.forward.append(_forward_kernel(self.activation)(unrolling.hidden, sums))
-        unrolling.backward.insert(0, _backward(unrolling.hidden, sums))
+        unrolling.add(_forward_kernel(self.activation), _backward, unrolling.hidden, sums)
 
 
 @cache

@@ -1,10 +1,10 @@
 """Where the vectors of each step of a sequence lie, and kernels that move one step's vectors.
 
-A kernel that works on one step takes the step's number as its last argument. It is bound without
-that, as a *step call*, and `at_step` completes it.
+A kernel that works on one step takes the step's number as its last argument. With the others
+bound by `functools.partial`, it is a `StepCall`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ import numpy as np
 from mlprga.kernels.declarations import Batch, Call, Vector, Vectors, kernel, subroutine
 from mlprga.kernels.tensors import new_vectors
 from mlprga.kernels.vectors import absolute, where
+
+StepCall = Callable[[int], Call]
 
 _TINY = 1e-18  # the product of two such numbers is not yet a denormal
 
@@ -44,11 +46,6 @@ def of_sequence(cells: np.ndarray, n_steps: int, width: int, is_reversed: bool) 
     if is_reversed:
         return Steps(cells[(n_steps - 1) * width :], n_steps * width, -width, False)
     return Steps(cells, n_steps * width, width, False)
-
-
-def at_step(step_calls: Iterable[Call], step: int) -> list[Call]:
-    """Complete step calls with the number of a step."""
-    return [each.kernel(*each.arguments, step) for each in step_calls]
 
 
 @subroutine

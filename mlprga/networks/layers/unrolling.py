@@ -13,16 +13,17 @@ So backward kernels are the same for every activation.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlprga.kernels.declarations import BLOCK, Batch, Call, Floats, Vectors, kernel
+from mlprga.kernels.declarations import BLOCK, Batch, Call, Floats, Kernel, Vectors, kernel
 from mlprga.kernels.products import Matrix, matmul, outer_product
 from mlprga.kernels.tensors import Tensor, Weights, new_tensor, new_vectors
 from mlprga.networks.layers.base import LayerPlan
 from mlprga.networks.layers.spatial_dropout import new_mask
-from mlprga.networks.layers.steps import Steps, at_every_step, at_step, clear, new_steps, transfer
+from mlprga.networks.layers.steps import StepCall, Steps, at_every_step, clear, new_steps, transfer
 
 _BLOCKS_IN_CACHE = 16  # the weights' gradient is added up over about this many at a time
 
@@ -40,15 +41,15 @@ class Operand(NamedTuple):
 class Unrolling:
     """The calls of one recurrent layer, gathered for one step and then repeated for all.
 
-    The cell appends step calls to `forward`, and puts those that undo them before the others in
-    `backward`. Going forward, they must set `hidden.values`. Going back, they find the gradient of
-    that in `hidden.gradient`, and must leave there the gradient of the step before.
+    The cell calls `sums` and `add` in the order of its forward pass. Going forward, its kernels
+    must set `hidden.values`. Going back, they find the gradient of that in `hidden.gradient`, and
+    must leave there what reaches the step before by any other way than through the products.
     """
 
     def __init__(self, plan: LayerPlan, units: int, n_gates: int) -> None:
         self.units = units
-        self.forward: list[Call] = []
-        self.backward: list[Call] = []
+        self._forward: list[StepCall] = []
+        self._backward: list[StepCall] = []
         self._plan = plan
         self._n_gates = n_gates
         self._n_steps, n_inputs = plan.input_shapes[0]
@@ -78,6 +79,11 @@ class Unrolling:
             self._plan.forward.append(draw)
             masks.append(at_every_step(mask, width))
         return masks if is_for_each_gate else masks * self._n_gates
+
+    def add(self, forward: Kernel, backward: Kernel, *arguments: Any) -> None:
+        """Add a kernel to each pass. Both take these arguments, and then the step."""
+        self._forward.append(partial(forward, *arguments))
+        self._backward.insert(0, partial(backward, *arguments))
 
     def sums(
         self, gates: range, operands: Sequence[Operand], biases: Sequence[Weights]
@@ -115,16 +121,18 @@ class Unrolling:
         self._products.append(product)
         self._gather_weights(product, gates[0], [*(each.weights for each in operands), *biases])
 
-        backward = [_multiply(product, True)] if n_backward else []
+        backward: list[StepCall] = [partial(_multiply, product, True)] if n_backward else []
         first = 0
         for values, gradient, width, _, masks in operands:
             mask = masks[gates[0]]
-            self.forward.append(transfer(sources.from_unit(first), values, mask, width, False))
+            source = sources.from_unit(first)
+            self._forward.append(partial(transfer, source, values, mask, width, False))
             if gradient:
-                backward.append(transfer(gradient, errors.from_unit(first), mask, width, True))
+                error = errors.from_unit(first)
+                backward.append(partial(transfer, gradient, error, mask, width, True))
             first += width
-        self.forward.append(_multiply(product, False))
-        self.backward[:0] = backward
+        self._forward.append(partial(_multiply, product, False))
+        self._backward[:0] = backward
         return [sums.from_unit(unit) for unit in range(0, n_out, self.units)]
 
     def _gather_weights(self, product: "_Product", first_gate: int, arrays: list[Weights]) -> None:
@@ -147,20 +155,24 @@ class Unrolling:
         plan = self._plan
         hidden = at_every_step(self.hidden.values, self.units)
         hidden_gradient = at_every_step(self.hidden.gradient, self.units)
-        put_out = transfer(output, hidden, self._ones, self.units, False)
-        take_in = transfer(hidden_gradient, output_gradient, self._ones, self.units, True)
+        put_out = partial(transfer, output, hidden, self._ones, self.units, False)
+        take_in = partial(transfer, hidden_gradient, output_gradient, self._ones, self.units, True)
         for state in self._states:
             plan.forward.append(clear(state.values, self.units))
             plan.backward.append(clear(state.gradient, self.units))
         for step in range(self._n_steps):
-            plan.forward += at_step(self.forward + [put_out] * (step in output_steps), step)
+            plan.forward += [call(step) for call in self._forward]
+            if step in output_steps:
+                plan.forward.append(put_out(step))
 
         # The weights' gradient follows every few steps, while their buffers are still in the cache.
         stretch = max(_BLOCKS_IN_CACHE // plan.n_blocks, 1)
         for stop in range(self._n_steps, 0, -stretch):
             start = max(stop - stretch, 0)
             for step in reversed(range(start, stop)):
-                plan.backward += at_step([take_in] * (step in output_steps) + self.backward, step)
+                if step in output_steps:
+                    plan.backward.append(take_in(step))
+                plan.backward += [call(step) for call in self._backward]
             for product in self._products:
                 plan.backward.append(_weights_gradient(product, start, stop, stop < self._n_steps))
         plan.backward += self._after_backward
