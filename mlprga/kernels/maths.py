@@ -16,7 +16,7 @@ from mlprga.kernels.vectors import (
 )
 
 _LOG_OF_2 = math.log(2)
-_EXP_LIMIT = 40.0  # far from overflow, and from denormals
+EXP_LIMIT = 40.0  # far from overflow, and from denormals
 _PEAK_DENSITY = 1 / math.sqrt(2 * math.pi)
 _TINY = np.float32(1e-18)
 
@@ -24,7 +24,7 @@ _TINY = np.float32(1e-18)
 @subroutine
 def exp(x: Vector) -> Vector:
     """The exponential, with a relative error under 1e-5. The argument is held to ±40."""
-    x = minimum(_EXP_LIMIT, maximum(-_EXP_LIMIT, x))  # in this order a NaN stays one
+    x = minimum(EXP_LIMIT, maximum(-EXP_LIMIT, x))  # in this order a NaN stays one
     twos = floor(x * (1 / _LOG_OF_2) + 0.5)
     rest = x - twos * _LOG_OF_2
     series = 1 / 24 + rest * (1 / 120 + rest * (1 / 720))
@@ -45,6 +45,25 @@ def log(x: Vector) -> Vector:
 @subroutine
 def sigmoid(x: Vector) -> Vector:
     return 1 / (1 + exp(-x))
+
+
+@subroutine
+def softplus(x: Vector) -> Vector:
+    """log(1 + exp(x)). Far below zero it takes a series, since adding 1 would lose the digits."""
+    small = exp(-absolute(x))
+    series = small * (1 - small * (1 / 2 - small * (1 / 3 - small * (1 / 4))))
+    return maximum(0, x) + where(small < 0.03, series, log(1 + small))
+
+
+@subroutine
+def sign(x: Vector) -> Vector:
+    return where(x > 0, 1, 0) - where(x < 0, 1, 0)
+
+
+@subroutine
+def clipped(x: Vector, lowest: float, highest: float) -> Vector:
+    """Hold each value within the limits. A NaN stays one."""
+    return minimum(highest, maximum(lowest, x))
 
 
 @subroutine

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from mlprga.kernels.declarations import Batch, Kernel, Vector, Vectors, kernel, subroutine
-from mlprga.kernels.maths import exp, normal_cdf_and_density, sigmoid
+from mlprga.kernels.maths import EXP_LIMIT, clipped, exp, normal_cdf_and_density, sigmoid, softplus
 from mlprga.kernels.tensors import Tensor, new_vectors
-from mlprga.kernels.vectors import where
+from mlprga.kernels.vectors import absolute, maximum, where
 from mlprga.networks.layers.base import Arrays, Layer, LayerPlan
 
 _SELU_ALPHA = 1.6732632423543772  # these two are from Klambauer et al. (2017)
@@ -81,6 +81,43 @@ def _leaky_relu(x: Vector) -> tuple[Vector, Vector]:
 
 
 @subroutine
+def _softplus(x: Vector) -> tuple[Vector, Vector]:
+    return softplus(x), sigmoid(x)
+
+
+@subroutine
+def _softsign(x: Vector) -> tuple[Vector, Vector]:
+    factor = 1 / (1 + absolute(x))
+    return x * factor, factor * factor
+
+
+@subroutine
+def _exponential(x: Vector) -> tuple[Vector, Vector]:
+    value = exp(x) * exp(maximum(x - EXP_LIMIT, 0))  # two factors reach twice as far as one
+    return value, value
+
+
+@subroutine
+def _mish(x: Vector) -> tuple[Vector, Vector]:
+    """x × tanh(softplus(x)), in which the tanh is a ratio of polynomials in exp(x)."""
+    power = exp(x)
+    odds = power * (1 + 0.5 * power)
+    rest = 1 / (1 + odds)
+    gate = odds * rest
+    return x * gate, gate + x * rest * (1 + gate) * sigmoid(x)
+
+
+@subroutine
+def _relu6(x: Vector) -> tuple[Vector, Vector]:
+    return clipped(x, 0, 6), where(x > 0, where(x < 6, 1, 0), 0)
+
+
+@subroutine
+def _hard_sigmoid(x: Vector) -> tuple[Vector, Vector]:
+    return clipped(x * (1 / 6) + 0.5, 0, 1), where(absolute(x) < 3, 1 / 6, 0)
+
+
+@subroutine
 def _linear(x: Vector) -> tuple[Vector, float]:
     return x, 1.0
 
@@ -103,6 +140,10 @@ def _numpy_elu(x: np.ndarray, alpha: float = 1.0) -> np.ndarray:
     return np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))
 
 
+def _numpy_softplus(x: np.ndarray) -> np.ndarray:
+    return np.logaddexp(x, 0)
+
+
 # By scikit-learn's names where it has the function, and otherwise by Keras's.
 ACTIVATIONS = {
     "tanh": ActivationFunction("tanh", _numpy_tanh, _tanh),
@@ -116,6 +157,14 @@ ACTIVATIONS = {
         "leaky_relu", lambda x: np.maximum(x, _LEAKY_SLOPE * x), _leaky_relu
     ),
     "linear": ActivationFunction("linear", lambda x: x, _linear),
+    "softplus": ActivationFunction("softplus", _numpy_softplus, _softplus),
+    "softsign": ActivationFunction("softsign", lambda x: x / (1 + np.abs(x)), _softsign),
+    "exponential": ActivationFunction("exponential", np.exp, _exponential),
+    "mish": ActivationFunction("mish", lambda x: x * np.tanh(_numpy_softplus(x)), _mish),
+    "relu6": ActivationFunction("relu6", lambda x: x.clip(0, 6, out=x), _relu6),
+    "hard_sigmoid": ActivationFunction(
+        "hard_sigmoid", lambda x: (x / 6 + 0.5).clip(0, 1), _hard_sigmoid
+    ),
 }
 
 
