@@ -6,6 +6,7 @@ import keras
 from keras.optimizers.schedules import LearningRateSchedule
 
 from mlprga.engines.cpu.optimizers import RULES, Optimizer
+from mlprga.networks.layers.base import Unsupported
 from mlprga.tuner.compiled.model import EngineModel
 from mlprga.tuner.compiled.strictness import Causes, require_stock, settings_of
 
@@ -25,6 +26,12 @@ class OptimizerSettings(NamedTuple):
     clipnorm: float
     global_clipnorm: float
     clipvalue: float
+
+    def check_sparse_gradients(self) -> None:
+        """Raise `Unsupported` if the engine cannot train an Embedding with these as Keras does."""
+        if self.clipvalue:  # Keras would clip each lookup's gradient apart
+            raise Unsupported("clipvalue with an Embedding")
+        RULES[type(self.of_rule)].check_sparse_gradients()
 
 
 def read_optimizer(optimizer: Any) -> OptimizerSettings:
@@ -70,7 +77,9 @@ def put_state_back(
     theirs.iterations.assign(n_steps)
     if isinstance(theirs._learning_rate, keras.Variable):
         theirs.learning_rate = learning_rate
-    for name, state in zip(ours.rule.keras_slots, ours.slots, strict=True):
+    if ours.rule.keras_product:
+        getattr(theirs, ours.rule.keras_product).assign(ours.slots[-1, 0])
+    for name, state in zip(ours.rule.keras_slots, ours.slots, strict=False):
         # A list that its settings do not use is empty or missing.
         for slot, variable in zip(
             getattr(theirs, name, ()), model.trainable_variables, strict=False
