@@ -11,28 +11,30 @@ from mlprga.kernels.declarations import Batch, Vector, Vectors, kernel, subrouti
 from mlprga.kernels.maths import exp
 from mlprga.kernels.tensors import Tensor, new_vectors
 from mlprga.kernels.vectors import maximum
-from mlprga.networks.layers.base import Arrays, Layer, LayerPlan, Shape
+from mlprga.networks.layers.base import Arrays, Layer, LayerPlan, Shape, Unsupported
 
 
 @dataclass(frozen=True)
 class Softmax(Layer):
-    """Turns each row into probabilities that sum to one."""
+    """Turns its input into probabilities that sum to one along the last axis."""
 
     kind = "softmax"
     keras_classes = ("Softmax",)
     is_in_place = True
 
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
-        self._require_flat(input_shapes[0])
+        if not input_shapes[0]:
+            raise Unsupported("a Softmax over the rows of a batch")
         return input_shapes[0]
 
     def predict(self, inputs: Arrays, weights: Arrays) -> np.ndarray:
-        return softmax(inputs[0], axis=1)
+        return softmax(inputs[0], axis=-1)
 
     def plan(self, plan: LayerPlan) -> None:
+        width = plan.input_shapes[0][-1]
         probabilities = new_vectors(len(plan.output.values))
-        plan.forward.append(_forward(plan.output, probabilities))
-        plan.backward.append(_backward(plan.output, probabilities))
+        plan.forward.append(_forward(plan.output, width, probabilities))
+        plan.backward.append(_backward(plan.output, width, probabilities))
 
     def to_keras(self, name: str, seed: int) -> list[Any]:
         from keras import layers
@@ -54,21 +56,19 @@ def exponentiate(out: Vectors, logits: Vectors, n_units: int) -> tuple[Vector, V
 
 
 @kernel
-def _forward(batch: Batch, tensor: Tensor, probabilities: Vectors) -> None:
-    for block in range(batch.n_blocks):
-        start = block * tensor.n_units
-        _, total = exponentiate(probabilities[start:], tensor.values[start:], tensor.n_units)
-        for i in range(start, start + tensor.n_units):
+def _forward(batch: Batch, tensor: Tensor, width: int, probabilities: Vectors) -> None:
+    for start in range(0, batch.n_blocks * tensor.n_units, width):
+        _, total = exponentiate(probabilities[start:], tensor.values[start:], width)
+        for i in range(start, start + width):
             probabilities[i] /= total
             tensor.values[i] = probabilities[i]
 
 
 @kernel
-def _backward(batch: Batch, tensor: Tensor, probabilities: Vectors) -> None:
-    for block in range(batch.n_blocks):
-        start = block * tensor.n_units
+def _backward(batch: Batch, tensor: Tensor, width: int, probabilities: Vectors) -> None:
+    for start in range(0, batch.n_blocks * tensor.n_units, width):
         mean = 0.0
-        for i in range(start, start + tensor.n_units):
+        for i in range(start, start + width):
             mean += probabilities[i] * tensor.gradient[i]
-        for i in range(start, start + tensor.n_units):
+        for i in range(start, start + width):
             tensor.gradient[i] = probabilities[i] * (tensor.gradient[i] - mean)
