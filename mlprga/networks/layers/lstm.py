@@ -75,7 +75,7 @@ def _forward_kernel(activation: str, recurrent_activation: str) -> Kernel:
             output_gate = vectors_at(batch, buffers.output_gate, step, block)
             kept = vectors_at(batch, buffers.kept, step, block)
             shown = vectors_at(batch, buffers.shown, step, block)
-            # Short loops let the processor overlap the long sums of one unit and the next.
+            # Short loops let the processor work on several units at once.
             for unit in range(n_units):
                 kept[unit], slope = open_gate(forget_gate[unit])
                 forget_gate[unit] = slope * carry[unit]

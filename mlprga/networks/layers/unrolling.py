@@ -25,8 +25,6 @@ from mlprga.networks.layers.base import LayerPlan
 from mlprga.networks.layers.spatial_dropout import new_mask
 from mlprga.networks.layers.steps import StepCall, Steps, at_every_step, clear, new_steps, transfer
 
-_BLOCKS_IN_CACHE = 16  # the weights' gradient is added up over about this many at a time
-
 
 class Operand(NamedTuple):
     """What gates read through one matrix of weights: the inputs, or a state."""
@@ -55,7 +53,6 @@ class Unrolling:
         self._n_steps, n_inputs = plan.input_shapes[0]
         self._ones = at_every_step(new_vectors(max(n_inputs, units)), 0)
         self._ones.cells.fill(1)
-        self._products: list[_Product] = []
         self._after_backward: list[Call] = []
         self._states: list[Tensor] = []
         self.hidden = self.new_state()
@@ -118,7 +115,7 @@ class Unrolling:
             np.zeros(max(n_in, n_out), np.float32),
             n_backward,
         )
-        self._products.append(product)
+        self._after_backward.append(_weights_gradient(product, self._n_steps))
         self._gather_weights(product, gates[0], [*(each.weights for each in operands), *biases])
 
         backward: list[StepCall] = [partial(_multiply, product, True)] if n_backward else []
@@ -164,17 +161,10 @@ class Unrolling:
             plan.forward += [call(step) for call in self._forward]
             if step in output_steps:
                 plan.forward.append(put_out(step))
-
-        # The weights' gradient follows every few steps, while their buffers are still in the cache.
-        stretch = max(_BLOCKS_IN_CACHE // plan.n_blocks, 1)
-        for stop in range(self._n_steps, 0, -stretch):
-            start = max(stop - stretch, 0)
-            for step in reversed(range(start, stop)):
-                if step in output_steps:
-                    plan.backward.append(take_in(step))
-                plan.backward += [call(step) for call in self._backward]
-            for product in self._products:
-                plan.backward.append(_weights_gradient(product, start, stop, stop < self._n_steps))
+        for step in reversed(range(self._n_steps)):
+            if step in output_steps:
+                plan.backward.append(take_in(step))
+            plan.backward += [call(step) for call in self._backward]
         plan.backward += self._after_backward
 
 
@@ -221,13 +211,6 @@ def _multiply(batch: Batch, product: _Product, is_backward: bool, step: int) -> 
 
 
 @kernel
-def _weights_gradient(batch: Batch, product: _Product, start: int, stop: int, adds: bool) -> None:
-    """Set the gradient from the steps `start` to below `stop`, or add that to it."""
-    out = product.gradient
-    first = start * batch.n_blocks
-    last = stop * batch.n_blocks
-    for block in range(first, last, _BLOCKS_IN_CACHE):
-        sources = product.sources[block * out.n_in :]
-        errors = product.sums[block * out.n_out :]
-        n_blocks = min(_BLOCKS_IN_CACHE, last - block)
-        outer_product(out, sources, errors, n_blocks, adds or block > first)
+def _weights_gradient(batch: Batch, product: _Product, n_steps: int) -> None:
+    """To this one product, the steps are so many more blocks."""
+    outer_product(product.gradient, product.sources, product.sums, n_steps * batch.n_blocks, False)
