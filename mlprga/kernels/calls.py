@@ -105,7 +105,7 @@ class Memory:
     def _new_address(self, kind: Any, value: Any) -> int:
         """A value of another kind is refused, since the kernel would misread memory."""
         if type(value) is kind:
-            address = self._packed(_layout(kind), value)
+            address = self._packed(_layout(value.__class__), value)
         elif isinstance(value, np.ndarray) and value.dtype == kind and value.flags.c_contiguous:
             address = address_of(value)
         else:

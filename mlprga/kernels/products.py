@@ -137,42 +137,58 @@ def outer_product_with(tiles: Tiles) -> Callable[..., None]:
     most_inputs = tiles.outer_inputs
 
     @intrinsic
-    def tile(
+    def tiles_in_a_row(
         e: Any,
         out: Floats,
+        out_step: int,
         inputs: Vectors,
-        n_in: int,
-        errors: Vectors,
-        n_out: int,
         input_step: int,
+        errors: Vectors,
+        error_step: int,
+        tile_step: int,
         n_blocks: int,
         adds: bool,
         n_inputs: int,
-        n_units: int,
+        width: int,
     ) -> None:
-        """out[i, u] = Σ_rows inputs[i] × errors[u], for a few inputs i and outputs u."""
-        # Past the last input, a tile works out the first one again, and does not store it.
-        places = list(map(e.index, range(most_inputs)))
-        is_real = [e.ir.icmp_signed("<", place, n_inputs) for place in places]
-        places = list(map(e.ir.select, is_real, places, [e.index(0)] * most_inputs))
-        for units in map(range, e.each_of(n_units, range(1, _OUTER_UNITS + 1))):
+        """out[i, u] = Σ_rows inputs[i] × errors[u], for a few inputs i and `width` outputs u.
+
+        Steps are from one input, block or tile to the next.
+        """
+        # Past the last input, a tile works out the first one again.
+        places = [
+            e.ir.select(e.ir.icmp_signed("<", place, n_inputs), place, e.index(0))
+            for place in map(e.index, range(most_inputs))
+        ]
+
+        def tile(number: Any, units: range) -> None:
             totals = [[e.zeros(tiles.lanes) for _ in units] for _ in places]
-            with e.loop(n_blocks) as block:
-                for lane in range(0, BLOCK, tiles.lanes):
-                    below = e.at(e.at(inputs, e.ir.mul(block, n_in), BLOCK), lane)
-                    above = e.at(e.at(errors, e.ir.mul(block, n_out), BLOCK), lane)
+            own_errors = e.at(errors, e.ir.mul(number, tile_step), BLOCK)
+            # One register's worth of each block at a time: with more, LLVM spills running sums.
+            for lane in range(0, BLOCK, tiles.lanes):
+                with e.loop(n_blocks) as block:
+                    below = e.at(e.at(inputs, e.ir.mul(block, input_step), BLOCK), lane)
+                    above = e.at(e.at(own_errors, e.ir.mul(block, error_step), BLOCK), lane)
                     values = [e.load(e.at(below, place, BLOCK), tiles.lanes) for place in places]
                     for unit in units:
                         error = e.load(e.at(above, unit, BLOCK), tiles.lanes)
                         for value, row in zip(values, totals, strict=True):
                             e.add_product(row[unit], value, error)
-            for place, row in enumerate(totals):
-                with e.ir.if_then(is_real[place], likely=True):
-                    target = e.at(out, place, input_step)
-                    sums = e.sums([e.ir.load(total) for total in row])
-                    for is_added in e.each_of(adds, (0, 1)):
-                        earlier = e.load(target, len(units)) if is_added else None
-                        e.store(e.ir.fadd(sums, earlier) if is_added else sums, target)
+            targets = [e.at(e.at(out, number, _OUTER_UNITS), place, out_step) for place in places]
+            sums = [e.sums([e.ir.load(total) for total in row]) for row in totals]
+            for is_added in e.each_of(adds, (0, 1)):
+                results = sums
+                if is_added:
+                    earlier = [e.load(target, len(units)) for target in targets]
+                    results = list(map(e.ir.fadd, sums, earlier))
+                for result, target in zip(results, targets, strict=True):
+                    e.store(result, target)
+
+        n_whole = e.ir.udiv(width, e.index(_OUTER_UNITS))
+        with e.loop(n_whole) as number:
+            tile(number, range(_OUTER_UNITS))
+        for n_left in e.each_of(e.ir.urem(width, e.index(_OUTER_UNITS)), range(1, _OUTER_UNITS)):
+            tile(n_whole, range(n_left))
 
     @subroutine
     def outer_product(
@@ -202,19 +218,20 @@ def outer_product_with(tiles: Tiles) -> Callable[..., None]:
                     if has_panels:
                         _pack(inputs_panel, most_inputs, below, out.n_in, n_inputs, count)
                         below = inputs_panel
-                    for unit in range(0, width, _OUTER_UNITS):
-                        tile(
-                            out.cells[first * out.input_step + first_unit + unit :],
-                            below,
-                            input_step,
-                            above[unit * count if has_panels else unit :],
-                            error_step,
-                            out.input_step,
-                            count,
-                            adds or start > 0,
-                            n_inputs,
-                            min(_OUTER_UNITS, width - unit),
-                        )
+                    cells = out.cells[first * out.input_step + first_unit :]
+                    tiles_in_a_row(
+                        cells,
+                        out.input_step,
+                        below,
+                        input_step,
+                        above,
+                        error_step,
+                        _OUTER_UNITS * count if has_panels else _OUTER_UNITS,
+                        count,
+                        adds or start > 0,
+                        n_inputs,
+                        width,
+                    )
 
     return outer_product
 

@@ -51,7 +51,7 @@ def count_blocks(n_rows: int) -> int:
 def address_of(array: np.ndarray) -> int:
     """Where an array begins. Where it can, this avoids `array.ctypes`, which is far slower."""
     if array.size and array.flags.writeable:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     return array.ctypes.data
 
 
