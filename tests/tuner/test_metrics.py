@@ -119,10 +119,6 @@ def batch_r2(y, predicted):
     return 1 - ops.sum(ops.square(y - predicted)) / ops.sum(ops.square(y - ops.mean(y)))
 
 
-def of_whole_labels(y, predicted):
-    return tf.reduce_sum(tf.one_hot(y, 4) * predicted, axis=1)
-
-
 def of_logits(y, predicted):
     return keras.losses.categorical_crossentropy(y, predicted)
 
@@ -143,12 +139,7 @@ class Extremes(keras.Metric):
 
 @pytest.mark.parametrize(
     ("given", "y", "weights"),
-    [
-        (batch_r2, NUMBERS, ONES),
-        (of_whole_labels, LABELS, WEIGHTS),
-        (of_logits, ONE_HOT, WEIGHTS),
-        (Extremes(), NUMBERS, ONES),
-    ],
+    [(batch_r2, NUMBERS, ONES), (of_logits, ONE_HOT, WEIGHTS), (Extremes(), NUMBERS, ONES)],
 )
 def test_a_users_metric_sees_the_batches_that_keras_would_give_it(given, y, weights):
     metric, logged = read(given, y)

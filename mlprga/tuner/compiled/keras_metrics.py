@@ -70,7 +70,6 @@ class KerasFormula:
         self._y_shape = y_shape
         self._output_shape = output_shape
         self._is_eager = is_eager
-        self._y_dtype: Any = None  # the one that the metric has worked with
         self._traces: dict[tuple[bool, bool], Callable[..., Any]] = {}
         self._lock = threading.Lock()
 
@@ -104,10 +103,10 @@ class KerasFormula:
     def _result(self, inputs: _MetricInputs, bounds: np.ndarray) -> Any:
         import tensorflow as tf
 
-        if self._y_dtype is None:
-            self._y_dtype = self._try_first_batch(inputs, bounds[1])
-        inputs = inputs._replace(y=inputs.y.astype(self._y_dtype))
         tensors = _each(tf.constant, inputs)
+        if not self._traces and not self._is_eager:
+            # Some metrics make their variables at the first update, which a traced loop cannot.
+            self._update(_each(lambda each: each[: bounds[1]], tensors))
         self._metric.reset_state()
         if self._is_eager:
             return self._feed(tensors, tf.constant(bounds))
@@ -119,25 +118,6 @@ class KerasFormula:
                 specs, tf.TensorSpec([None], "int64")
             )
         return self._traces[kind](tensors, tf.constant(bounds, "int64"))
-
-    def _try_first_batch(self, inputs: _MetricInputs, size: int) -> Any:
-        """Update the metric eagerly, since some make their variables only then. Return y's dtype.
-
-        The engine holds y as floats, where a metric may count on the whole numbers that it was.
-        """
-        import tensorflow as tf
-
-        whole_dtypes = [] if (inputs.y % 1).any() else ["int64", "int32"]
-        *to_try, last = [inputs.y.dtype.name, *whole_dtypes]
-        batch = _each(lambda each: tf.constant(each[:size]), inputs)
-        for dtype in to_try:
-            try:
-                self._update(batch._replace(y=tf.cast(batch.y, dtype)))
-            except (TypeError, ValueError, tf.errors.OpError):
-                continue
-            return dtype
-        self._update(batch._replace(y=tf.cast(batch.y, last)))
-        return last
 
     def _feed(self, inputs: _MetricInputs, bounds: Any) -> Any:
         """Update the metric with the rows between each two `bounds`, and return its result."""
