@@ -9,8 +9,8 @@ import numpy as np
 from keras_tuner.src.engine.tuner_utils import SaveBestEpoch
 
 from mlprga.evolution.pruning import is_falling_behind
-from mlprga.tuner.compiled.fit import StandIn
 from mlprga.tuner.compiled.model import EngineModel
+from mlprga.tuner.compiled.sharing import StandIn
 from mlprga.tuner.records import Curves
 from mlprga.tuner.results import as_number, sign_of
 

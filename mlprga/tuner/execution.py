@@ -83,7 +83,7 @@ class Execution:
         vars(model)["fit"] = self._fit
 
     def begin_fit(self, call: FitCall) -> Any:
-        """Fit the adopted model. A compiled fit goes on in the background, and gives None here."""
+        """Fit the adopted model. A compiled fit gives None, and may go on in the background."""
         is_first_fit = not self._has_fitted
         self._has_fitted = True
         if self._own_fit or type(self.model).fit is not keras.Model.fit:  # its arguments may be any
@@ -92,18 +92,22 @@ class Execution:
         arguments = self._all_arguments(call)
         if self._runner.engine == "keras":
             return self._fit_with_keras(FitCall((), arguments))
+        for_engine = self._with_engines_callbacks(arguments)
         try:
-            self._compiled = self._read(arguments, is_first_fit)
+            self._compiled = self._read(for_engine, is_first_fit)
         except Unsupported as refusal:
             self._runner.fall_back(*refusal.args)
-            return self._fit_with_keras(FitCall((), arguments))
+            # This `x` gives again the batches that the reading has looked at.
+            return self._fit_with_keras(FitCall((), arguments | {"x": for_engine["x"]}))
         self.is_compiled = True
         train = partial(self._compiled.run, random.getrandbits(31), self._runner.halt)
+        if self._compiled.needs_calling_thread:
+            history = train(self._on_engines_thread, self._note_handover)
+            self._training = Future()
+            self._training.set_result(history)
+            return None
         self._training = self._runner.submit(train, self)
-        # Lines of progress would be mixed. And a schedule is the user's code, which may read what
-        # the next model's building sets.
-        has_schedule = keras.callbacks.LearningRateScheduler in map(type, arguments["callbacks"])
-        if arguments["verbose"] or has_schedule:
+        if arguments["verbose"]:  # lines of progress would be mixed
             self._runner.wait_for(self._training)
         return None
 
@@ -135,15 +139,29 @@ class Execution:
         self._runner.note_trained(self.model)
         return history
 
-    def _read(self, arguments: Arguments, is_first_fit: bool) -> CompiledFit:
-        """Make the call ready for the engine, or raise `Unsupported` with every cause."""
+    def _on_engines_thread(self, task: Callable[[], float]) -> float:
+        """Wait for compiled code that runs elsewhere, so as to heed Ctrl-C and the time limit."""
+        self._runner.check_time()
+        return self._runner.wait_for(self._runner.submit(task, self))
+
+    def _note_handover(self, *causes: str) -> None:
+        """Take note that Keras runs the rest of a fit that began on the engine."""
+        self.is_compiled = False
+        self._runner.note_garbage(inf)
+        self._runner.fall_back(*causes)
+
+    def _with_engines_callbacks(self, arguments: Arguments) -> Arguments:
+        """The arguments, with cheaper callbacks in place of those that the tuner has added."""
         checkpoint = self.checkpoint
         callbacks = [each for each in arguments["callbacks"] if type(each) is not TunerCallback]
         self._best = None
         if checkpoint and checkpoint in callbacks:
             self._best = BestWeights(checkpoint.objective)
             callbacks[callbacks.index(checkpoint)] = self._best
-        arguments = arguments | {"callbacks": callbacks}
+        return arguments | {"callbacks": callbacks}
+
+    def _read(self, arguments: Arguments, is_first_fit: bool) -> CompiledFit:
+        """Make the call ready for the engine, or raise `Unsupported` with every cause."""
         causes = Causes(self._obstacles)
         if is_first_fit and self._runner.has_trained_part_of(self.model):
             self._runner.finish_all()  # Keras must go on from what they have learnt

@@ -140,10 +140,8 @@ def test_code_after_fit_finds_the_model_and_its_optimizer_trained(tmp_path):
 
 
 def test_what_keeps_a_model_off_the_engine_is_said_once(tmp_path):
-    settings = {
-        "max_trials": 2,
-        "fit": {"epochs": 1, "callbacks": [keras.callbacks.LambdaCallback()]},
-    }
+    on_batches = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: None)
+    settings = {"max_trials": 2, "fit": {"epochs": 1, "callbacks": [on_batches]}}
     with warnings.catch_warnings(record=True, action="always") as said:
         tuner = searched(tmp_path, **settings)
     assert sum("callback LambdaCallback" in str(each.message) for each in said) == 1

@@ -35,10 +35,15 @@ def read_training_set(
 
 
 def read_targets(targets: Tensor, table: np.ndarray) -> Call:
-    """The call that reads a column for each unit, or else makes class numbers one-hot."""
-    is_class_numbers = table.size < len(table) * targets.n_units
-    read = _read_classes if is_class_numbers else _read_columns
-    return read(targets, np.ascontiguousarray(table))
+    """The call that reads a column for each unit, or else makes class numbers one-hot.
+
+    A row may have several class numbers, as for the steps of a sequence.
+    """
+    table = np.ascontiguousarray(table)
+    n_columns = table.size // len(table)
+    if n_columns < targets.n_units:
+        return _read_classes(targets, table, n_columns, targets.n_units // n_columns)
+    return _read_columns(targets, table)
 
 
 @kernel
@@ -95,11 +100,15 @@ def _read_columns(batch: Batch, targets: Tensor, table: Floats) -> None:
 
 
 @kernel
-def _read_classes(batch: Batch, targets: Tensor, classes: Floats) -> None:
+def _read_classes(
+    batch: Batch, targets: Tensor, table: Floats, n_columns: int, n_classes: int
+) -> None:
     for block in range(batch.n_blocks):
-        labels = take(classes, 1, batch.rows[block * BLOCK :])
-        for label in range(targets.n_units):
-            targets.values[block * targets.n_units + label] = where(labels == label, 1, 0)
+        for column in range(n_columns):
+            labels = take(table[column:], n_columns, batch.rows[block * BLOCK :])
+            one_hot = targets.values[block * targets.n_units + column * n_classes :]
+            for label in range(n_classes):
+                one_hot[label] = where(labels == label, 1, 0)
 
 
 @kernel

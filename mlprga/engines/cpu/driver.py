@@ -1,4 +1,4 @@
-"""The one mini-batch loop: it runs a list of calls for each batch of each epoch."""
+"""The mini-batch loop: it runs a list of calls for each batch of each epoch."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -65,6 +65,57 @@ class Loop:
         return n_epochs
 
 
+class ListedLoop:
+    """A `Loop` whose caller lists the batches, each with its rows and its learning rate."""
+
+    def __init__(self, calls: Sequence[Call], is_training: bool) -> None:
+        self._memory = Memory()
+        self._calls = self._memory.table(calls)
+        self._is_training = is_training
+
+    def run(
+        self, rows: np.ndarray, sizes: np.ndarray, rates: np.ndarray, n_steps: int, halt: Halt
+    ) -> float:
+        """Cut `rows` into batches of these `sizes`, and run them after `n_steps` earlier steps.
+
+        Returns the sum of each batch's loss × its rows.
+        """
+        listed = (row_order(rows).rows, sizes, rates, len(sizes))
+        call = _run_listed(self._calls, *listed, self._is_training, n_steps, halt.flag)
+        return self._memory.run(call)
+
+
+@subroutine
+def _run_batch(
+    calls: CallTable, rows: Integers, n_rows: int, is_training: bool, step: int, rate: float
+) -> float:
+    """Run the calls on the first `n_rows` of `rows`, and return their loss × their number."""
+    batch = Batch(rows, n_rows, count_blocks(n_rows), is_training, step, rate)
+    return run_all(calls, batch) * n_rows
+
+
+@kernel
+def _run_listed(
+    calls: CallTable,
+    rows: Integers,
+    sizes: Integers,
+    rates: Doubles,
+    n_batches: int,
+    is_training: bool,
+    n_steps: int,
+    halt: Flags,
+) -> float:
+    total = 0.0
+    start = 0
+    for number in range(n_batches):
+        if halt[0]:
+            break
+        step = n_steps + number + 1
+        total += _run_batch(calls, rows[start:], sizes[number], is_training, step, rates[number])
+        start += sizes[number]
+    return total
+
+
 @kernel
 def _run_epochs(
     calls: CallTable,
@@ -88,8 +139,8 @@ def _run_epochs(
             step += 1
             n_rows = min(schedule.batch_size, order.n_rows - start)
             rate = rate_at(schedule, state, step)
-            batch = Batch(order.rows[start:], n_rows, count_blocks(n_rows), is_training, step, rate)
-            loss[0] += run_all(calls, batch) * n_rows / order.n_rows
+            total = _run_batch(calls, order.rows[start:], n_rows, is_training, step, rate)
+            loss[0] += total / order.n_rows
         if not np.isfinite(loss[0]):
             return epoch
         state = after_epoch(schedule, state, epoch, loss[0])

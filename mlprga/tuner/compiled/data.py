@@ -1,7 +1,6 @@
 """The data among the arguments of `fit`, as float32 arrays in the order of the model's tensors."""
 
 from collections.abc import Mapping
-from math import floor
 from typing import Any, NamedTuple
 
 import keras
@@ -10,6 +9,10 @@ import pandas as pd
 
 from mlprga.networks.layers.base import Unsupported
 from mlprga.tuner.compiled.strictness import public_name_of
+
+USUAL_BATCH_SIZE = 32
+# A stream is read ahead by about this many numbers, and at least by one batch.
+CELLS_IN_A_CHUNK = 2**20
 
 
 class Data(NamedTuple):
@@ -28,9 +31,22 @@ class Data(NamedTuple):
         """`y`, with two axes."""
         return [each.reshape(self.n_rows, -1) for each in self.y]
 
+    @property
+    def row_shapes(self) -> list[tuple[int, ...]]:
+        """The shape of a row of each input, and of each output. One target counts as a column."""
+        return [each.shape[1:] for each in self.x] + [each.shape[1:] or (1,) for each in self.y]
+
     def take(self, rows: Any) -> "Data":
         x = [each[rows] for each in self.x]
         return Data(x, [each[rows] for each in self.y], self.weights[rows])
+
+
+class Chunk(NamedTuple):
+    """Batches that follow each other in an epoch, and that the engine runs without a pause."""
+
+    data: Data
+    rows: np.ndarray  # the numbers in `data` of the first batch's rows, then the second's, ...
+    batch_sizes: np.ndarray
 
 
 class TensorNames(NamedTuple):
@@ -73,42 +89,19 @@ def like(given: Any, names: list[str], values: list[Any]) -> Any:
     return values if isinstance(given, list | tuple) else values[0]
 
 
-def read_data(arguments: Mapping[str, Any], names: TensorNames) -> tuple[Data, Data | None]:
-    """Read the rows for training, and those for validation if there are any."""
-    training = _data(names, arguments["x"], arguments["y"], arguments["sample_weight"])
-    validation = None
-    given = arguments["validation_data"]
-    if given is not None:
-        if not isinstance(given, tuple | list) or len(given) not in (2, 3):
-            raise Unsupported(f"validation_data given as a {public_name_of(given)}")
-        validation = _data(names, *given)
-        if _row_shapes(validation) != _row_shapes(training):
-            raise Unsupported("validation_data of another shape than x and y")
-    elif arguments["validation_split"]:  # Keras holds out the last rows
-        n_training = floor(training.n_rows * (1.0 - arguments["validation_split"]))
-        if not 0 < n_training < training.n_rows:
-            raise Unsupported("a validation_split that leaves one side empty")
-        validation = training.take(slice(n_training, None))
-        training = training.take(slice(n_training))
-    if arguments["class_weight"] is not None:
-        if arguments["sample_weight"] is not None or len(training.y) > 1:
-            raise Unsupported("class_weight together with sample_weight, or with several outputs")
-        weights = _by_class(training.targets[0], arguments["class_weight"])
-        training = training._replace(weights=weights)
-    return training, validation
+def read_rows(names: TensorNames, x: Any, y: Any, weights: Any = None) -> Data:
+    """Read arrays or DataFrames, in any structure that `fit` takes."""
+    return checked_rows(in_order(x, names.inputs, "x"), in_order(y, names.outputs, "y"), weights)
 
 
-def _row_shapes(data: Data) -> list[tuple[int, ...]]:
-    return [array.shape[1:] for array in data.x + data.targets]
-
-
-def _data(names: TensorNames, x: Any, y: Any, weights: Any = None) -> Data:
-    inputs = [_numbers(each, "x") for each in in_order(x, names.inputs, "x")]
-    targets = [_numbers(each, "y") for each in in_order(y, names.outputs, "y")]
+def checked_rows(x: list[Any], y: list[Any], weights: Any = None) -> Data:
+    """Read an array for each input and each output. All must hold as many rows of numbers."""
+    inputs = [_numbers(each, "x") for each in x]
+    targets = [_numbers(each, "y") for each in y]
     n_rows = len(inputs[0])
     weights = np.ones(n_rows, "f4") if weights is None else _numbers(weights, "sample_weight")
     lengths = {weights.size, *map(len, [*inputs, *targets, weights])}
-    if not n_rows or lengths != {n_rows} or any(each.ndim > 2 for each in targets):
+    if not n_rows or lengths != {n_rows}:
         shapes = ", ".join(str(each.shape) for each in [*inputs, *targets, weights])
         raise Unsupported(f"x, y and weights of the shapes {shapes}")
     return Data(inputs, targets, weights.ravel())
@@ -130,7 +123,15 @@ def _numbers(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def _by_class(targets: np.ndarray, class_weight: Any) -> np.ndarray:
+def weighted_by_class(data: Data, class_weight: Any, has_weights: bool) -> Data:
+    """The rows with their classes' weights, if `fit` was given any. They may not have their own."""
+    if class_weight is None:
+        return data
+    if has_weights or len(data.y) > 1:
+        raise Unsupported("class_weight together with sample_weight, or with several outputs")
+    if data.y[0].ndim > 2:
+        raise Unsupported("class_weight with several labels for each row")
+    (targets,) = data.targets
     is_dict = isinstance(class_weight, dict)
     if not is_dict or not all(isinstance(key, int | np.integer) for key in class_weight):
         raise Unsupported("a class_weight that is no dict of class numbers")
@@ -138,4 +139,4 @@ def _by_class(targets: np.ndarray, class_weight: Any) -> np.ndarray:
     weights = np.ones(len(labels), "f4")
     for label, weight in class_weight.items():
         weights[labels == label] = weight
-    return weights
+    return data._replace(weights=weights)

@@ -1,56 +1,52 @@
 """One call of `model.fit`, read whole and then run without Keras's training loop."""
 
 import inspect
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from math import prod
 from numbers import Integral
 from typing import Any
 
 import keras
-import numpy as np
 
 from mlprga.engines.training_set import Halt
-from mlprga.networks.layers.base import Unsupported
-from mlprga.tuner.compiled.data import Data, TensorNames, read_data
-from mlprga.tuner.compiled.epochs import EpochResult, Epochs, Trainer
+from mlprga.networks.layers.base import Shape, Unsupported
+from mlprga.tuner.compiled.data import USUAL_BATCH_SIZE, Data, TensorNames
+from mlprga.tuner.compiled.epochs import Dispatch, Trainer
+from mlprga.tuner.compiled.feeds import ArrayFeed, read_feeds
+from mlprga.tuner.compiled.fit_loop import FitLoop
+from mlprga.tuner.compiled.hooks import read_callbacks
 from mlprga.tuner.compiled.layers import LayerReader
+from mlprga.tuner.compiled.logs import LogWriter
 from mlprga.tuner.compiled.losses import read_losses
 from mlprga.tuner.compiled.metrics import check_given_metrics, read_metrics
 from mlprga.tuner.compiled.model import EngineModel
-from mlprga.tuner.compiled.optimizers import put_state_back, read_optimizer
-from mlprga.tuner.compiled.strictness import Causes, require_stock
+from mlprga.tuner.compiled.optimizers import read_optimizer
+from mlprga.tuner.compiled.rates import is_users_schedule, schedule_of
+from mlprga.tuner.compiled.sharing import SharedModel, StandIn
+from mlprga.tuner.compiled.strictness import Causes
 
 FIT = inspect.signature(keras.Model.fit)
-USUAL_BATCH_SIZE = 32
 _DATA = ("x", "y", "sample_weight", "class_weight", "validation_data", "validation_split")
 # The least that each may be.
-_COUNTS = {"batch_size": 1, "validation_batch_size": 1, "epochs": 1, "initial_epoch": 0}
-_UNDERSTOOD = {*_DATA, *_COUNTS, "shuffle", "callbacks", "verbose"}
-# These act between epochs, on the logs, the weights and the rate alone. So their own code runs.
-_STOCK_CALLBACKS = (
-    keras.callbacks.EarlyStopping,
-    keras.callbacks.ReduceLROnPlateau,
-    keras.callbacks.LearningRateScheduler,
-    keras.callbacks.TerminateOnNaN,
-)
-
-
-class StandIn:
-    """What callbacks get as their model, and as its optimizer, while the engine has the weights."""
-
-    def __init__(self, model: EngineModel, learning_rate: float, metrics: list[Any]) -> None:
-        self.get_weights = model.get_weights
-        self.set_weights = model.set_weights
-        self.learning_rate = np.float32(learning_rate)
-        self.metrics = metrics
-        self.optimizer = self
-        self.stop_training = False
+_COUNTS = {
+    "batch_size": 1,
+    "validation_batch_size": 1,
+    "steps_per_epoch": 1,
+    "validation_steps": 1,
+    "epochs": 1,
+    "initial_epoch": 0,
+}
+_UNDERSTOOD = {*_DATA, *_COUNTS, "validation_freq", "shuffle", "callbacks", "verbose"}
 
 
 class CompiledFit:
     """A call of `fit` that the engine can run. Making one raises `Unsupported` for any other.
 
-    `arguments` are all of `Model.fit`'s, by name. `own_callbacks` are those among its callbacks
-    that are known to work with a `StandIn`.
+    `arguments` are all of `Model.fit`'s, by name. If their `x` is a generator or a `PyDataset`, it
+    is replaced, in that dict, by one that gives again the batches that were looked at. So Keras
+    can still take the call. `own_callbacks` are those among the callbacks that are known to work
+    with a `StandIn`, on any thread.
     """
 
     def __init__(
@@ -60,13 +56,12 @@ class CompiledFit:
             raise Unsupported("a model that is not compiled")
         self._keras_model = model
         self._arguments = arguments
-        self._callbacks = keras.tree.flatten(arguments["callbacks"] or [])
         self.names = TensorNames.of(model)
         causes = Causes(_obstacles_in_call(model, arguments))
-        for callback in self._callbacks:
-            with causes.collecting():
-                if callback not in own_callbacks:
-                    require_stock(callback, _STOCK_CALLBACKS, "callback")
+        callbacks = keras.tree.flatten(arguments["callbacks"] or [])
+        with causes.collecting():
+            given = [each for each in callbacks if each not in own_callbacks]
+            self._needs = read_callbacks(given, schedule_of(model.optimizer) is not None)
         with causes.collecting():
             self._optimizer = read_optimizer(model.optimizer)
         try:
@@ -80,114 +75,94 @@ class CompiledFit:
                 read_losses(model, self.names.outputs)
             causes.add(*refusal.args)
         causes.raise_if_any()
-        is_sparse = any(node.layer.has_sparse_gradient for node in self._graph.nodes)
-        if is_sparse and self._optimizer.clipvalue:  # Keras would clip each lookup's gradient apart
-            raise Unsupported("clipvalue with an Embedding")
-        self._stand_in = StandIn(self.model, self._optimizer.learning_rate, model.metrics)
+        if any(node.layer.has_sparse_gradient for node in self._graph.nodes):
+            self._optimizer.check_sparse_gradients()
+
+    @property
+    def needs_calling_thread(self) -> bool:
+        """Whether `run` runs the user's code, or uses what other trials use, such as a dataset."""
+        feeds = filter(None, (self.training, self.validation))
+        return (
+            self._needs.calling_thread
+            or not all(isinstance(feed, ArrayFeed) for feed in feeds)
+            or is_users_schedule(schedule_of(self._keras_model.optimizer))
+            or any(metric.is_users_code for metric in self._metrics)
+        )
 
     def _read_model_and_data(self) -> None:
-        self.training, self.validation = read_data(self._arguments, self.names)
-        self.model = EngineModel(self._keras_model, [each.shape[1:] for each in self.training.x])
-        self._losses = read_losses(self._keras_model, self.names.outputs)
+        model = self._keras_model
+        self.training, self.validation = read_feeds(model, self._arguments, self.names, self._check)
+        sample = self.training.sample
+        assert sample
+        self._row_shapes = sample.row_shapes
+        self.model = EngineModel(model, [each.shape[1:] for each in sample.x])
+        self._losses = read_losses(model, self.names.outputs)
         graph = self.model.graph
         if len(graph.outputs) != len(self._losses):
             raise Unsupported("a Sequential with several outputs")
-        pairs = zip(self._losses, graph.outputs, strict=True)
-        tensors, self._output_functions = zip(
-            *(loss.tensor_for(graph, output) for loss, output in pairs), strict=True
+        y_shapes = [each.shape[1:] for each in sample.y]
+        outputs = zip(self._losses, graph.outputs, y_shapes, strict=True)
+        tensors, output_functions = zip(
+            *(loss.tensor_for(graph, output, shape) for loss, output, shape in outputs), strict=True
         )
         self._graph = graph.with_outputs(tensors)
-        widths = [graph.shapes[tensor][0] for tensor in tensors]
-        for data in filter(None, (self.training, self.validation)):
-            self.model.check_inputs(data.x)
-            for loss, targets, width in zip(self._losses, data.targets, widths, strict=True):
-                loss.check(targets, width)
-        y_shapes = [each.shape[1:] for each in self.training.y]
-        self._metrics = read_metrics(self._keras_model, self.names.outputs, y_shapes, widths)
+        for y_shape, tensor in zip(y_shapes, tensors, strict=True):
+            _check_axes(y_shape, graph.shapes[tensor])
+        if self.training.is_made_up:
+            self.training.sample = self.model.with_valid_inputs(sample)
+        for feed in (self.training, self.validation):
+            if feed and feed.sample:
+                self._check(feed.sample)
+        widths = [prod(graph.shapes[tensor]) for tensor in tensors]
+        self._metrics = read_metrics(model, self.names.outputs, y_shapes, widths)
+        self._log_writer = LogWriter(self.names.outputs, self._metrics, output_functions)
 
-    def run(self, seed: int, halt: Halt) -> keras.callbacks.History:
-        """Train the engine's copy of the weights. This may be called on any thread."""
-        arguments = self._arguments
-        validation = self._plan(seed)
-        history = keras.callbacks.History()
-        callbacks = [*self._callbacks, history]
-        if arguments["verbose"]:
-            callbacks.append(keras.callbacks.ProgbarLogger())
-        n_steps = self._epochs.n_batches
-        parameters = {"verbose": arguments["verbose"], "epochs": arguments["epochs"]}
-        for callback in callbacks:
-            callback.set_model(self._stand_in)
-            callback.set_params(parameters | {"steps": n_steps})
-            callback.on_train_begin()
-        for epoch in range(arguments["initial_epoch"], arguments["epochs"]):
-            for callback in callbacks:
-                callback.on_epoch_begin(epoch, {})
-            # As Keras's variable rounds it.
-            self._stand_in.learning_rate = np.float32(self._stand_in.learning_rate)
-            result = self._epochs.run(halt, float(self._stand_in.learning_rate))
-            logs = self._logs(result, self.training)
-            for callback in callbacks:
-                if isinstance(callback, keras.callbacks.TerminateOnNaN):
-                    callback.on_batch_end(n_steps - 1, logs)
-            if validation and self.validation:
-                logs |= self._logs(validation.run(halt), self.validation, prefix="val_")
-                logs = dict(sorted(logs.items()))
-            if halt:
-                break
-            for callback in callbacks:
-                callback.on_epoch_end(epoch, logs)
-            if self._stand_in.stop_training:
-                break
-        for callback in callbacks:
-            callback.on_train_end()
-        return history
+    def _check(self, data: Data) -> None:
+        """Refuse rows that the model, as the engine has it, cannot take."""
+        if data.row_shapes != self._row_shapes:
+            raise Unsupported("validation_data or batches of another shape than the first rows")
+        self.model.check_inputs(data.x)
+        for loss, targets in zip(self._losses, data.targets, strict=True):
+            loss.check(targets)
 
-    def _plan(self, seed: int) -> Epochs | None:
-        """Plan the training epochs. Return those for validation, if there are rows for it."""
-        arguments = self._arguments
-        asked = int(arguments["batch_size"] or USUAL_BATCH_SIZE)
-        batch_size = min(asked, self.training.n_rows)
-        validation_size = 0
-        if self.validation:
-            validation_size = int(arguments["validation_batch_size"] or asked)
-            validation_size = min(validation_size, self.validation.n_rows)
-        largest = max(batch_size, validation_size)
-        self._trainer = Trainer(
-            self.model, self._graph, self._losses, self._optimizer, largest, seed
-        )
-        self._epochs = Epochs(self._trainer, self.training, batch_size, seed, arguments["shuffle"])
-        return self.validation and Epochs(self._trainer, self.validation, validation_size)
+    def run(
+        self,
+        seed: int,
+        halt: Halt,
+        dispatch: Dispatch = lambda task: task(),
+        on_handover: Callable[..., None] | None = None,
+    ) -> keras.callbacks.History:
+        """Train the engine's copy of the weights, on any thread unless it `needs_calling_thread`.
+
+        `dispatch` runs each stretch of compiled code. If a callback or a stream brings something
+        that the engine cannot take, `on_handover` is told the causes, and Keras runs the rest.
+        Without an `on_handover`, that raises `Unsupported`.
+        """
+        model = self._keras_model
+        feeds = filter(None, (self.training, self.validation))
+        batch_size = max(feed.batch_size or USUAL_BATCH_SIZE for feed in feeds)
+        trainer = Trainer(self.model, self._graph, self._losses, self._optimizer, batch_size, seed)
+        view = (SharedModel if self._needs.keras_model else StandIn)(model, trainer)
+        self._loop = FitLoop(view, self._arguments, self._log_writer, dispatch, halt)
+        training = partial(self.training.chunks, seed)
+        validation = partial(self.validation.chunks, seed) if self.validation else None
+        return self._loop.run(training, validation, self.training.n_batches, on_handover)
 
     def put_back(self, history: keras.callbacks.History, with_optimizer: bool) -> None:
         """Leave the Keras model as its own `fit` would have."""
-        self.model.put_back()
-        for callback in (*self._callbacks, history):
-            callback.set_model(self._keras_model)
+        self._loop.put_back(with_optimizer)
         self._keras_model.history = history
-        if with_optimizer:
-            put_state_back(
-                self._keras_model.optimizer,
-                self._trainer.optimizer,
-                self.model,
-                self._epochs.loop.n_steps,
-                float(self._stand_in.learning_rate),
-            )
 
-    def _logs(self, result: EpochResult, data: Data, prefix: str = "") -> dict[str, float]:
-        """The loss and the metrics of an epoch, under Keras's names and in its order."""
-        logs = {"loss": result.loss}
-        if len(result.losses) > 1:
-            for name, loss in zip(self.names.outputs, result.losses, strict=True):
-                logs[f"{name}_loss"] = loss
-        with np.errstate(all="ignore"):  # it may have diverged
-            predictions = {
-                output: self._output_functions[output](result.outputs[output])
-                for output in {metric.output for metric in self._metrics}
-            }
-            for name, output, formula, is_weighted in self._metrics:
-                weights = data.weights if is_weighted else np.ones_like(data.weights)
-                logs[name] = formula(data.targets[output], predictions[output], weights[:, None])
-            return {prefix + name: float(np.float32(logs[name])) for name in sorted(logs)}
+
+def _check_axes(y_shape: Shape, output_shape: Shape) -> None:
+    """Refuse y that Keras would broadcast. The engine has flat rows, and would not notice.
+
+    Keras adds or drops a last axis of one, and class numbers lack the output's last axis.
+    """
+    leading = output_shape[:-1]
+    is_flat = len(y_shape) <= 1 and not leading  # the loss checks the number of columns
+    if not is_flat and y_shape not in (output_shape, (*output_shape, 1), leading, (*leading, 1)):
+        raise Unsupported(f"rows of y of shape {y_shape} for an output of shape {output_shape}")
 
 
 def _obstacles_in_call(model: keras.Model, arguments: dict[str, Any]) -> Iterator[str]:
@@ -209,5 +184,11 @@ def _obstacles_in_call(model: keras.Model, arguments: dict[str, Any]) -> Iterato
             yield f"fit's {name}"
         elif name in _COUNTS and not (isinstance(value, Integral) and int(value) >= _COUNTS[name]):
             yield f"{name}={value!r}"
+    frequency = arguments["validation_freq"]
+    if not isinstance(frequency, list) and not (isinstance(frequency, int) and frequency > 0):
+        yield f"validation_freq={frequency!r}"
+    has_steps = arguments["steps_per_epoch"] or arguments["validation_steps"]
+    if has_steps and model.steps_per_execution != 1:  # Keras would round the steps up
+        yield "steps_per_execution with a number of steps"
     if not isinstance(arguments["shuffle"], bool):
         yield f"shuffle={arguments['shuffle']!r}"

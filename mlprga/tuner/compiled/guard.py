@@ -8,16 +8,18 @@ import random
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
 from mlprga.engines.training_set import Halt
-from mlprga.networks.layers import Dropout
 from mlprga.networks.layers.base import Unsupported
-from mlprga.tuner.compiled.data import Data, like
+from mlprga.tuner.compiled.data import like
+from mlprga.tuner.compiled.feeds import Feed
 from mlprga.tuner.compiled.fit import FIT, CompiledFit
+from mlprga.tuner.compiled.rates import schedule_of
 from mlprga.tuner.compiled.strictness import config_of, defaults_of, name_of
 
 _BATCH_SIZE = 8
@@ -27,6 +29,7 @@ _NUDGES = (3e-7, -4e-7, 1e-6)  # shares of each weight, about float32's last dig
 _SHARE_OF_CHANGE = 1e-3
 _TIMES_A_NUDGE = 20
 _TRIFLE = 3e-7
+_RATES_OF_DROPOUT = ("rate", "dropout", "recurrent_dropout")
 _NOT_TRAITS = ("name", "seed", "units", "learning_rate", "shared_object_id", "batch_shape")
 
 
@@ -66,7 +69,7 @@ class Guard:
 
 def _difference(model: keras.Model, arguments: dict[str, Any], fit: CompiledFit) -> str | None:
     """Train the model for a short epoch on each engine, and name what differs, if anything."""
-    has_dropout = any(isinstance(node.layer, Dropout) for node in fit.model.graph.nodes)
+    has_dropout = any(node.layer.is_random for node in fit.model.graph.nodes)
     with _restored_afterwards(model):
         if _drops_out(model, _on_few_rows(arguments, fit, False)["x"]) != has_dropout:
             return "dropout"
@@ -121,25 +124,31 @@ def _differ(theirs: Any, ours: Any, nudged: list[Any], origin: Any) -> bool:
 def _on_few_rows(arguments: dict[str, Any], fit: CompiledFit, is_scaled: bool) -> dict[str, Any]:
     """The arguments of `fit` for one short epoch, in the structures that the user gave."""
 
-    def some(data: Data, count: int, given: Any) -> tuple[Any, Any, np.ndarray]:
+    def some(feed: Feed, count: int) -> tuple[Any, ...]:
+        data = feed.sample
+        assert data
         generator = np.random.default_rng(int(is_scaled))
         x, y, weights = data.take(generator.choice(data.n_rows, min(count, data.n_rows), False))
         for number, values in enumerate(x):
             if is_scaled and number not in fit.model.whole_inputs:
                 x[number] = (values - values.mean(axis=0)) / (values.std() or 1)
-        return like(given[0], fit.names.inputs, x), like(given[1], fit.names.outputs, y), weights
+        given_x, given_y, given_weights = feed.given
+        return (
+            like(given_x, fit.names.inputs, x),
+            like(given_y, fit.names.outputs, y),
+            None if given_weights is None else weights,
+        )
 
-    given = (arguments["x"], arguments["y"])
-    x, y, weights = some(fit.training, _BATCH_SIZE * _N_BATCHES, given)
-    validation: Any = None
-    if fit.validation:
-        validation = some(fit.validation, _BATCH_SIZE, arguments["validation_data"] or given)
-        validation = validation[:2] if (fit.validation.weights == 1).all() else validation
+    x, y, weights = some(fit.training, _BATCH_SIZE * _N_BATCHES)
+    validation = None
+    if fit.validation:  # a stream of validation rows is not looked at
+        validation = some(fit.validation if fit.validation.sample else fit.training, _BATCH_SIZE)
+        validation = validation[:2] if validation[2] is None else validation
     defaults = {name: each.default for name, each in FIT.parameters.items() if name != "self"}
     return defaults | {
         "x": x,
         "y": y,
-        "sample_weight": None if arguments["sample_weight"] is None else weights,
+        "sample_weight": weights,
         "class_weight": arguments["class_weight"],
         "validation_data": validation,
         "batch_size": _BATCH_SIZE,
@@ -153,27 +162,30 @@ def _on_the_engine(model: keras.Model, arguments: dict[str, Any], nudge: float) 
         fit = CompiledFit(model, arguments)
     weights = fit.model.weights
     weights *= 1 + nudge * np.random.default_rng(0).standard_normal(len(weights), "f4")
-    logs = fit.run(0, Halt()).history
-    return _Outcome({name: values[0] for name, values in logs.items()}, fit.model.get_weights())
+    with _eagerly(model):
+        history = fit.run(0, Halt())
+    return _Outcome(_first_logs(history), fit.model.get_weights())
+
+
+def _first_logs(history: keras.callbacks.History) -> dict[str, float]:
+    return {name: float(np.mean(values[0])) for name, values in history.history.items()}
 
 
 def _on_keras(model: keras.Model, arguments: dict[str, Any]) -> _Outcome:
-    with _restored_afterwards(model), _without_dropout(model):
-        model.run_eagerly = True  # since tracing a graph would take a second
+    with _restored_afterwards(model), _without_dropout(model), _eagerly(model):
         model.optimizer = _fresh_copy(model.optimizer)
         try:
-            history = model.fit(**arguments).history
+            history = model.fit(**arguments)
         except Exception as error:  # the trial's own `fit` will report it
             cause = f"an error that Keras raises on these rows ({type(error).__name__})"
             raise Unsupported(cause) from error
-        logs = {name: float(np.mean(values[0])) for name, values in history.items()}
-        return _Outcome(logs, model.get_weights())
+        return _Outcome(_first_logs(history), model.get_weights())
 
 
 def _drops_out(model: keras.Model, x: Any) -> bool:
     """Whether Keras draws random numbers in training, which moves a dropout layer's seed on."""
-    layers = [layer for layer in _all_layers(model) if hasattr(layer, "seed_generator")]
-    seeds = [layer.seed_generator.state for layer in layers]
+    generators = [getattr(layer, "seed_generator", None) for layer in model._flatten_layers()]
+    seeds = [generator.state for generator in generators if generator]
     before = [seed.numpy().tolist() for seed in seeds]
     if seeds:
         model(x, training=True)
@@ -182,7 +194,8 @@ def _drops_out(model: keras.Model, x: Any) -> bool:
 
 def _fresh_copy(optimizer: Any) -> Any:
     """An untrained copy of an optimizer, with the plain settings that `get_config` may omit."""
-    copy = type(optimizer).from_config(optimizer.get_config())
+    rate = schedule_of(optimizer) or float(optimizer.learning_rate.numpy())
+    copy = type(optimizer).from_config(config_of(optimizer) | {"learning_rate": rate})
     for name, value in vars(optimizer).items():
         if isinstance(value, bool | int | float):
             vars(copy)[name] = value
@@ -193,7 +206,7 @@ def _fresh_copy(optimizer: Any) -> Any:
 def _restored_afterwards(model: keras.Model) -> Iterator[None]:
     """Undo what a check does, so that a trial is the same whether or not it was checked."""
     values = [(variable, np.array(variable.numpy())) for variable in model.variables]
-    names = ("optimizer", "history", "run_eagerly")
+    names = ("optimizer", "history")
     attributes = {name: getattr(model, name, None) for name in names}
     state = random.getstate()
     try:
@@ -210,17 +223,35 @@ def _restored_afterwards(model: keras.Model) -> Iterator[None]:
 
 
 @contextmanager
-def _without_dropout(model: keras.Model) -> Iterator[None]:
-    """Switch dropout off for a while, since the engine draws other random numbers than Keras."""
-    layers = [layer for layer in _all_layers(model) if isinstance(layer, keras.layers.Dropout)]
-    rates = [layer.rate for layer in layers]
-    for layer in layers:
-        layer.rate = 0.0
+def _eagerly(model: keras.Model) -> Iterator[None]:
+    """Have no graph traced for a while, since that takes far longer than two steps."""
+    was_eager = model.run_eagerly
+    model.run_eagerly = True
     try:
         yield
     finally:
-        for layer, rate in zip(layers, rates, strict=True):
-            layer.rate = rate
+        model.run_eagerly = was_eager
+
+
+@contextmanager
+def _without_dropout(model: keras.Model) -> Iterator[None]:
+    """Switch dropout off for a while, since the engine draws other random numbers than Keras.
+
+    That reaches the layers inside wrappers, and the cells, which hold a recurrent layer's rates.
+    """
+    rates = [
+        (layer, name, vars(layer)[name])
+        for layer in model._flatten_layers()
+        for name in _RATES_OF_DROPOUT
+        if isinstance(vars(layer).get(name), Real)
+    ]
+    for layer, name, _ in rates:
+        setattr(layer, name, 0.0)
+    try:
+        yield
+    finally:
+        for layer, name, rate in rates:
+            setattr(layer, name, rate)
 
 
 def _all_layers(model: keras.Model) -> Iterator[Any]:
@@ -237,7 +268,12 @@ def _traits(model: keras.Model, arguments: dict[str, Any], fit: CompiledFit) -> 
     traits = {_trait(part) for part in (*layers, model.optimizer, *metrics)}
     traits.add(f"{_trait(model.loss)} after {_trait(layers[-1])} in a {name_of(model)}")
     traits.add(f"loss_weights {_without_numbers(model._compile_loss._user_loss_weights)}")
-    traits |= {name for name in ("sample_weight", "class_weight") if arguments[name] is not None}
+    optional = {
+        "sample_weight": fit.training.given[2],
+        "class_weight": arguments["class_weight"],
+        "schedule": schedule_of(model.optimizer),
+    }
+    traits |= {name for name, given in optional.items() if given is not None}
     traits |= {node.layer.kind for node in fit.model.graph.nodes if len(node.inputs) > 1}
     return frozenset(traits)
 

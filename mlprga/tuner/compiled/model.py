@@ -10,6 +10,7 @@ import numpy as np
 from mlprga.networks.graph import Graph
 from mlprga.networks.layers import Embedding, Reshape
 from mlprga.networks.layers.base import Shape, Unsupported
+from mlprga.tuner.compiled.data import Data
 from mlprga.tuner.compiled.layers import LayerReader
 from mlprga.tuner.compiled.strictness import name_of
 
@@ -33,9 +34,8 @@ class EngineModel:
         self.variables = _variables(self.graph, reader.keras_layers)  # for each array of weights
         self.weights = np.concatenate([each.numpy().ravel() for each in self.variables])
         self.whole_inputs = _ranges_of_whole_inputs(self.graph, model)
-        self.trainable_variables = (
-            model.trainable_variables
-        )  # in the order of the optimizer's state
+        # In the order of the optimizer's state.
+        self.trainable_variables = model.trainable_variables
 
         views = {
             id(variable): self.weights[array.span].reshape(array.shape)
@@ -55,6 +55,13 @@ class EngineModel:
             if values.min() < lowest or values.max() >= limit or (values % 1).any():
                 raise Unsupported(f"values in x that are not whole, from {lowest} to {limit - 1}")
 
+    def with_valid_inputs(self, made_up: Data) -> Data:
+        """Change made-up rows so that they pass `check_inputs`."""
+        x = list(made_up.x)
+        for number, (_, limit) in self.whole_inputs.items():
+            x[number] = np.round(np.abs(2 * x[number])) % limit
+        return made_up._replace(x=x)
+
     def get_weights(self) -> list[np.ndarray]:
         """Copies of the engine's weights, as the Keras model's `get_weights` would list them."""
         return [array.copy() for array in self._arrays]
@@ -67,6 +74,10 @@ class EngineModel:
         """Give the engine's weights to the Keras model."""
         for variable, array in zip(self.variables, self.graph.weight_arrays, strict=True):
             variable.assign(self.weights[array.span].reshape(array.shape).copy())
+
+    def take_back(self) -> None:
+        """Take the Keras model's weights, which a callback may have changed."""
+        self.set_weights([variable.numpy() for variable in self._keras_variables])
 
     @contextmanager
     def lending(self, weights: list[np.ndarray]) -> Iterator[None]:

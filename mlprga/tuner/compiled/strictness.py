@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import keras
+
 from mlprga.networks.layers.base import Unsupported
 
 # Keras itself sets these on instances.
@@ -55,7 +57,14 @@ def require_stock(thing: Any, classes: Collection[type], what: str) -> None:
 
 
 def config_of(thing: Any) -> dict[str, Any]:
-    """An object's `get_config`, with what some versions of Keras omit, such as Huber's `delta`."""
+    """An object's `get_config`, with what some versions of Keras omit, such as Huber's `delta`.
+
+    That of an optimizer has a dummy rate, since a user's own schedule need not have a config.
+    """
+    if isinstance(thing, keras.Optimizer):
+        attributes = vars(thing) | {"_learning_rate": None}
+        thing = object.__new__(type(thing))
+        vars(thing).update(attributes)
     given = getattr(thing, "_fn_kwargs", {})
     return {name: given[name] for name in given.keys() & defaults_of(thing)} | thing.get_config()
 
@@ -71,7 +80,9 @@ def settings_of(thing: Any, *understood: str) -> dict[str, Any]:
     for name, value in config.items():
         # An initialiser has done its work by now.
         is_harmless = name in ("name", "dtype", *understood) or name.endswith("_initializer")
-        if not is_harmless and value != defaults.get(name):
+        if hasattr(value, "assign"):  # a callback may change it, and Keras would follow
+            causes.add(f"{type(thing).__name__}'s {name} given as a variable")
+        elif not is_harmless and value != defaults.get(name):
             causes.add(f"{type(thing).__name__}'s {name}")
     policy = getattr(thing, "dtype_policy", None)
     dtype = policy.name if policy else getattr(thing, "dtype", "float32")
