@@ -72,9 +72,8 @@ def series(n_rows, shape=SHAPE):
 def after_one_batch(model, x, y):
     """The engine's plan, after it has worked out the gradient of the mean squared error."""
     ours = EngineModel(model, [x.shape[1:]])
-    plan = GraphPlan(
-        ours.graph, ours.weights, [losses.ScaledLoss(losses.squared_error, 1.0, 0.0)], 80
-    )
+    loss = losses.ScaledLoss(losses.squared_error)
+    plan = GraphPlan(ours.graph, ours.weights, [loss], batch_size=80)
     table = widened(x.reshape(len(x), -1))
     calls = [
         batches.read_row_weights(plan.row_weights, np.ones(len(x), "f4")),
