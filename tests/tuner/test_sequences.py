@@ -262,7 +262,7 @@ REFUSED = {
     "LSTM's stateful": unbuilt(lambda: layers.Bidirectional(layers.LSTM(2, stateful=True))),
     "return_state": with_states_returned,
     "called with initial_state": with_initial_state,
-    "hard_sigmoid": unbuilt(lambda: layers.GRU(2, recurrent_activation="hard_sigmoid")),
+    "given as a lambda": unbuilt(lambda: layers.GRU(2, recurrent_activation=lambda x: x)),
     "the activation softmax": unbuilt(lambda: layers.LSTM(2, "softmax")),
     "recurrent_constraint": unbuilt(lambda: layers.LSTM(2, recurrent_constraint="max_norm")),
     "dropout rate of 1": unbuilt(lambda: layers.LSTM(2, recurrent_dropout=1.0)),
@@ -281,3 +281,15 @@ REFUSED = {
 def test_what_the_engine_would_get_wrong_is_refused_by_name(cause):
     with pytest.raises(Unsupported, match=cause):
         LayerReader(REFUSED[cause]())
+
+
+@pytest.mark.slow
+def test_the_guard_passes_every_kind_of_dropout_on_sequences():
+    model = model_with(
+        layers.SpatialDropout1D(0.2),
+        layers.TimeDistributed(layers.Dropout(0.2)),
+        layers.Bidirectional(layers.LSTM(2, **BOTH_RATES)),
+    )
+    model.compile("adam", "mse")
+    x, y = series(40)
+    assert np.isfinite(compiled_fit(model, is_guarded=True, x=x, y=y).history["loss"]).all()
