@@ -140,3 +140,32 @@ def test_a_loss_that_keras_would_treat_otherwise_is_refused(cause):
     model.compile("sgd", loss)
     with pytest.raises(Unsupported, match=cause):
         compiled_fit(model, x=np.ones((N_ROWS, 4)), y=y)
+
+
+def sequences(random):
+    """Outputs at each of 2 steps. `TimeDistributed` hides its logits from the loss."""
+    labels = random.integers(3, size=(N_ROWS, 2))
+    one_hot = np.eye(3)[labels]
+    heads = [
+        (head(), "mse", random.normal(size=one_hot.shape)),
+        (head(units=1), "mae", labels * 1.0),
+        (head("softmax"), "sparse_categorical_crossentropy", labels),
+        (head("sigmoid"), losses.CategoricalCrossentropy(label_smoothing=0.1), one_hot),
+        ([layers.TimeDistributed(*head("sigmoid"))], "categorical_crossentropy", one_hot),
+        ([*head(), layers.Softmax()], "kl_divergence", one_hot),
+        (head("sigmoid", 1), losses.BinaryCrossentropy(from_logits=True), one_hot[..., 0]),
+        (head("sigmoid", 1), "binary_crossentropy", one_hot[..., :1]),
+    ]
+    return [([layers.Reshape((2, 3)), *chain], loss, y) for chain, loss, y in heads]
+
+
+@pytest.mark.slow
+def test_outputs_at_each_step_train_and_are_measured_as_under_keras():
+    def case():
+        model, arguments = model_with(sequences, "sgd")
+        names = ["mae", "mse", "acc", "categorical_crossentropy", "acc", "msle", "acc", "Recall"]
+        each_metrics = [[name] for name in names]
+        model.compile(optimizers.SGD(0.1), model.loss, metrics=each_metrics)
+        return model, arguments
+
+    assert_trains_as_under_keras(case)

@@ -118,7 +118,7 @@ class OutputLoss:
         self._shape: Shape = ()
 
     def tensor_for(
-        self, graph: Graph, output: int, y_shape: Shape | None = None
+        self, graph: Graph, output: int, y_shape: Shape
     ) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
         """The tensor that the loss is taken of, and the function from that to the output.
 
@@ -143,20 +143,17 @@ class OutputLoss:
             self._kernel = self._known.of_probabilities
         return output, np.asarray
 
-    def _takes_input_of(self, last: Layer | None, y_shape: Shape | None) -> bool:
+    def _takes_input_of(self, last: Layer | None, y_shape: Shape) -> bool:
         """Whether Keras goes back to the last layer's logits, be it a sigmoid or a softmax."""
         if last not in _WITH_LOGITS or not self._keeps_logits:
             return False
-        if len(self._shape) > 1 and self._shape[-1] == 1:
-            if y_shape is None:
-                raise Unsupported(f"this loss on an output of shape {self._shape}")
-            if len(y_shape) < len(self._shape):  # Keras drops the last axis, and the logits with it
-                return False
+        if y_shape and self._shape == (*y_shape, 1):  # Keras drops that axis, and the logits too
+            return False
         if self._class is _stock.BinaryFocalCrossentropy:
             return last == _SIGMOID and not self._config["from_logits"]
         return True  # whatever `from_logits` says
 
-    def for_engine(self, *_: int) -> ScaledLoss:
+    def for_engine(self) -> ScaledLoss:
         """The kernel, scaled to give the mean over all that a row has a loss for."""
         config = self._config
         width = self._shape[-1]
@@ -178,7 +175,7 @@ class OutputLoss:
         n_classes = 2 if self._known.is_mean else width
         return targets * (1 - smoothing) + smoothing / n_classes
 
-    def check(self, targets: np.ndarray, *_: int) -> None:
+    def check(self, targets: np.ndarray) -> None:
         """Refuse flat rows of y for which Keras has its own errors and ways to broadcast."""
         width = self._shape[-1]
         n_units = prod(self._shape)

@@ -5,9 +5,8 @@ engine's predictions, in `keras_metrics.py`.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 
@@ -17,8 +16,7 @@ from mlprga.tuner.compiled.keras_metrics import KerasFormula, shared_formula
 from mlprga.tuner.compiled.numpy_metrics import numpy_formula
 
 
-@dataclass(frozen=True)
-class LoggedMetric:
+class LoggedMetric(NamedTuple):
     """One of a model's metrics, with its name in the logs and the number of its output.
 
     `formula` takes an epoch's targets, predictions and weights, with a row for each of the data's.
@@ -33,9 +31,6 @@ class LoggedMetric:
     # If so, `formula` must run on the thread that made the model. It also takes `batch_sizes`,
     # and the rows in the order of training. A stock metric that depends on the batches counts too.
     is_users_code: bool = False
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.name, self.output, self.formula, self.is_weighted))
 
 
 def read_metrics(
