@@ -30,6 +30,7 @@ from mlprga.tuner.refitting import NO_REFIT_IN_OWN_RUN_TRIAL, Refit
 from mlprga.tuner.reopening import check_hypermodel
 from mlprga.tuner.results import INHERITED
 from mlprga.tuner.runner import Runner
+from mlprga.tuner.session import clear_session
 from mlprga.tuner.signatures import in_any_tuners_order
 from mlprga.tuner.user_code import UserCode
 
@@ -401,8 +402,7 @@ class EvolutionTuner(kt.Tuner):
         """
         if self._execution is None:
             return super()._try_build(hp)
-        # This resets Keras's names, so that a metric is "auc" in every trial, and not "auc_1".
-        keras.backend.clear_session(free_memory=False)
+        clear_session()
         model = self._build_hypermodel(hp)
         if not isinstance(model, keras.Model):
             raise kt.errors.FatalTypeError(
