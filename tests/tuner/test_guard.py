@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from tuner.same_fits import all_arguments
 
 from mlprga.networks.layers import Dropout
 from mlprga.tuner import EvolutionTuner
@@ -71,3 +72,16 @@ def test_each_kind_is_checked_once_and_the_check_changes_no_trial(tmp_path, monk
     assert len(checked) == guarded["activation"].nunique() == 2
     monkeypatch.setattr(guard.Guard, "check", lambda *arguments: None)
     pd.testing.assert_frame_equal(guarded, searched(tmp_path, 8, engine="cpu"), check_exact=True)
+
+
+def test_dropout_is_switched_off_inside_wrappers_and_cells_and_then_on_again():
+    recurrent = keras.layers.GRU(2, dropout=0.3, recurrent_dropout=0.2, return_sequences=True)
+    both_ways = keras.layers.Bidirectional(recurrent)
+    dropout = keras.layers.Dropout(0.4)
+    layers = [both_ways, keras.layers.TimeDistributed(dropout), keras.layers.Dense(1)]
+    model = keras.Sequential([keras.Input((2, 2)), *layers])
+    model.compile("sgd", "mse")
+    arguments = all_arguments(model, x=x.reshape(-1, 2, 2), y=x[:, :2, None])
+    guard.Guard().check(model, arguments, fit.CompiledFit(model, arguments))
+    cell = both_ways.backward_layer.cell
+    assert (cell.dropout, cell.recurrent_dropout, dropout.rate) == (0.3, 0.2, 0.4)

@@ -68,6 +68,19 @@ def with_dict_inputs():
     return two_inputs(), {"x": data, "validation_data": data}
 
 
+def running_out():
+    model = classifier()
+    model.run_eagerly = True  # in a graph, Keras 3.13 counts the step that finds no batch
+    return model, {"x": shuffled().filter(lambda x, y: True), "steps_per_epoch": 3}
+
+
+def with_sequences():
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input((3, 1)), layers.Dense(4, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    return model, {"x": shuffled(X[..., None], np.digitize(X, [-1, 0, 1]))}
+
+
 CASES = {
     "a dataset of dicts": with_dict_inputs,
     "a repeated dataset": lambda: (
@@ -81,10 +94,8 @@ CASES = {
             "validation_freq": 2,
         },
     ),
-    "a dataset of unknown length that runs out": lambda: (
-        classifier(),
-        {"x": shuffled().filter(lambda x, y: True), "steps_per_epoch": 3},
-    ),
+    "a dataset of unknown length that runs out": running_out,
+    "labels for each step": with_sequences,
     "a PyDataset": lambda: (
         classifier(keras.optimizers.Nadam(0.02)),
         {"x": Augmented(), "class_weight": {1: 3.0}, "validation_data": Augmented()},
@@ -190,6 +201,19 @@ def test_other_streams_are_refused_by_name(cause, given):
     model = classifier()
     with pytest.raises(Unsupported, match=cause):
         CompiledFit(model, all_arguments(model, **given())).run(0, Halt())
+
+
+@pytest.mark.parametrize(
+    ("cause", "given"),
+    [
+        ("several axes", {"y": np.zeros((90, 3)), "sample_weight": WEIGHTS}),
+        ("y of shape", {"y": np.zeros((90, 1, 3))}),
+    ],
+)
+def test_what_keras_would_broadcast_over_a_sequence_is_refused(cause, given):
+    model, _ = with_sequences()
+    with pytest.raises(Unsupported, match=cause):
+        CompiledFit(model, all_arguments(model, x=X[..., None], **given))
 
 
 @pytest.mark.slow

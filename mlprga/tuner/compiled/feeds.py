@@ -1,7 +1,7 @@
 """Where the batches of a fit come from: arrays, or a stream such as a `tf.data.Dataset`."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import ceil, floor
 from typing import Any
 
@@ -66,17 +66,17 @@ class ArrayFeed:
             warnings.warn("The rows ran out before the epoch had all its steps.", stacklevel=2)
         yield Chunk(self.sample, rows, sizes)
 
+    def close(self) -> None:
+        """Arrays hold nothing that would outlast the fit."""
+
 
 Feed = ArrayFeed | StreamFeed
 
 
 def read_feeds(
-    model: keras.Model, arguments: dict[str, Any], names: TensorNames, check: Callable[[Data], None]
+    model: keras.Model, arguments: dict[str, Any], names: TensorNames
 ) -> tuple[Feed, Feed | None]:
-    """Read the data for training, and that for validation if there is any.
-
-    A stream calls `check` on its rows as they come.
-    """
+    """Read the data for training, and that for validation if there is any."""
     given = (arguments["x"], arguments["y"], arguments["sample_weight"])
     is_split = arguments["validation_split"] and arguments["validation_data"] is None
     n_steps = arguments["steps_per_epoch"]
@@ -86,12 +86,12 @@ def read_feeds(
         if is_split or given[1] is not None or given[2] is not None:
             name = public_name_of(given[0])
             raise Unsupported(f"y, sample_weight or validation_split beside a {name}")
-        stream = StreamFeed(given[0], names, check, n_steps, True, is_shuffled, class_weight)
+        stream = StreamFeed(given[0], names, n_steps, True, is_shuffled, class_weight)
         stream.look(model, arguments)
-        return stream, _given_validation(arguments, names, check)
+        return stream, _given_validation(arguments, names)
 
     data = read_rows(names, *given)
-    validation = _given_validation(arguments, names, check)
+    validation = _given_validation(arguments, names)
     if is_split:  # Keras holds out the last rows
         n_training = floor(data.n_rows * (1.0 - arguments["validation_split"]))
         if not 0 < n_training < data.n_rows:
@@ -102,14 +102,12 @@ def read_feeds(
     return ArrayFeed(data, given, arguments["batch_size"], n_steps, True, is_shuffled), validation
 
 
-def _given_validation(
-    arguments: dict[str, Any], names: TensorNames, check: Callable[[Data], None]
-) -> Feed | None:
+def _given_validation(arguments: dict[str, Any], names: TensorNames) -> Feed | None:
     given = arguments["validation_data"]
     if given is None:
         return None
     if is_stream(given):
-        return StreamFeed(given, names, check, arguments["validation_steps"], is_training=False)
+        return StreamFeed(given, names, arguments["validation_steps"], is_training=False)
     if not isinstance(given, tuple | list) or len(given) not in (2, 3):
         raise Unsupported(f"validation_data given as a {public_name_of(given)}")
     parts = keras.utils.unpack_x_y_sample_weight(given)

@@ -11,9 +11,9 @@ import keras
 
 from mlprga.engines.training_set import Halt
 from mlprga.networks.layers.base import Shape, Unsupported
-from mlprga.tuner.compiled.data import USUAL_BATCH_SIZE, Data, TensorNames
+from mlprga.tuner.compiled.data import USUAL_BATCH_SIZE, Chunk, Data, TensorNames
 from mlprga.tuner.compiled.epochs import Dispatch, Trainer
-from mlprga.tuner.compiled.feeds import ArrayFeed, read_feeds
+from mlprga.tuner.compiled.feeds import ArrayFeed, Feed, read_feeds
 from mlprga.tuner.compiled.fit_loop import FitLoop
 from mlprga.tuner.compiled.hooks import read_callbacks
 from mlprga.tuner.compiled.layers import LayerReader
@@ -81,17 +81,20 @@ class CompiledFit:
     @property
     def needs_calling_thread(self) -> bool:
         """Whether `run` runs the user's code, or uses what other trials use, such as a dataset."""
-        feeds = filter(None, (self.training, self.validation))
         return (
             self._needs.calling_thread
-            or not all(isinstance(feed, ArrayFeed) for feed in feeds)
+            or not all(isinstance(feed, ArrayFeed) for feed in self._feeds)
             or is_users_schedule(schedule_of(self._keras_model.optimizer))
             or any(metric.is_users_code for metric in self._metrics)
         )
 
+    @property
+    def _feeds(self) -> list[Feed]:
+        return [feed for feed in (self.training, self.validation) if feed]
+
     def _read_model_and_data(self) -> None:
         model = self._keras_model
-        self.training, self.validation = read_feeds(model, self._arguments, self.names, self._check)
+        self.training, self.validation = read_feeds(model, self._arguments, self.names)
         sample = self.training.sample
         assert sample
         self._row_shapes = sample.row_shapes
@@ -110,8 +113,8 @@ class CompiledFit:
             _check_axes(y_shape, graph.shapes[tensor])
         if self.training.is_made_up:
             self.training.sample = self.model.with_valid_inputs(sample)
-        for feed in (self.training, self.validation):
-            if feed and feed.sample:
+        for feed in self._feeds:
+            if feed.sample:
                 self._check(feed.sample)
         widths = [prod(graph.shapes[tensor]) for tensor in tensors]
         self._metrics = read_metrics(model, self.names.outputs, y_shapes, widths)
@@ -121,9 +124,19 @@ class CompiledFit:
         """Refuse rows that the model, as the engine has it, cannot take."""
         if data.row_shapes != self._row_shapes:
             raise Unsupported("validation_data or batches of another shape than the first rows")
+        has_sequences = any(len(self._graph.shapes[each]) > 1 for each in self._graph.outputs)
+        if has_sequences and (data.weights != 1).any():  # Keras may lay them along another axis
+            raise Unsupported("weights of rows or classes, for an output with several axes")
         self.model.check_inputs(data.x)
         for loss, targets in zip(self._losses, data.targets, strict=True):
             loss.check(targets)
+
+    def _next_epoch(self, feed: Feed, seed: int) -> Iterator[Chunk]:
+        """The batches of a feed's next epoch. A stream's rows can be checked only as they come."""
+        for chunk in feed.chunks(seed):
+            if chunk.data is not feed.sample:
+                self._check(chunk.data)
+            yield chunk
 
     def run(
         self,
@@ -139,14 +152,18 @@ class CompiledFit:
         Without an `on_handover`, that raises `Unsupported`.
         """
         model = self._keras_model
-        feeds = filter(None, (self.training, self.validation))
+        feeds = self._feeds
         batch_size = max(feed.batch_size or USUAL_BATCH_SIZE for feed in feeds)
         trainer = Trainer(self.model, self._graph, self._losses, self._optimizer, batch_size, seed)
         view = (SharedModel if self._needs.keras_model else StandIn)(model, trainer)
         self._loop = FitLoop(view, self._arguments, self._log_writer, dispatch, halt)
-        training = partial(self.training.chunks, seed)
-        validation = partial(self.validation.chunks, seed) if self.validation else None
-        return self._loop.run(training, validation, self.training.n_batches, on_handover)
+        training = partial(self._next_epoch, self.training, seed)
+        validation = partial(self._next_epoch, self.validation, seed) if self.validation else None
+        try:
+            return self._loop.run(training, validation, self.training.n_batches, on_handover)
+        finally:
+            for feed in feeds:
+                feed.close()
 
     def put_back(self, history: keras.callbacks.History, with_optimizer: bool) -> None:
         """Leave the Keras model as its own `fit` would have."""

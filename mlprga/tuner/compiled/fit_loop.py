@@ -1,6 +1,7 @@
 """The loop of Keras's `fit`, with the engine in place of its steps, and callbacks between."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -39,7 +40,7 @@ class FitLoop:
         self._log_writer = log_writer
         self._halt = halt
         self._is_keras_model_current = isinstance(view, SharedModel)
-        rates: Rates = self._constant_rates
+        rates: Rates = partial(_constant_rates, view)
         if schedule_of(view.keras_model.optimizer) is not None:
             rates = ScheduledRates(view.keras_model)
         self._training = Epochs(view.trainer, log_writer.scored_outputs, dispatch, rates)
@@ -98,9 +99,6 @@ class FitLoop:
         self._callbacks.set_model(view.keras_model)
         self._is_keras_model_current = True
 
-    def _constant_rates(self, n_before: int, n_steps: int) -> np.ndarray:
-        return np.full(n_steps, self._view.learning_rate, float)
-
     def _validates(self, epoch: int) -> bool:
         frequency = self._arguments["validation_freq"]
         if isinstance(frequency, list):
@@ -153,6 +151,10 @@ class FitLoop:
         self._callbacks.is_resuming = True
         rest = {"initial_epoch": epoch, "callbacks": self._callbacks}
         keras.Model.fit(self._view.keras_model, **self._arguments | rest)
+
+
+def _constant_rates(view: StandIn | SharedModel, n_before: int, n_steps: int) -> np.ndarray:
+    return np.full(n_steps, view.learning_rate, float)
 
 
 def _first_batch(chunk: Chunk) -> Chunk:

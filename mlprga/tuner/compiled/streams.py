@@ -42,17 +42,16 @@ def _is_tf_dataset(data: Any) -> bool:
 
 
 class StreamFeed:
-    """Gathers a stream's batches into chunks, and has `check` look at the rows of each.
+    """Gathers a stream's batches into chunks. It may raise `Unsupported` in any epoch.
 
-    So it may raise `Unsupported` in any epoch. `n_steps` is the number of batches in an epoch, if
-    `fit` was given one. Nothing is read before `look` or `chunks` is called.
+    `n_steps` is the number of batches in an epoch, if `fit` was given one. Nothing is read before
+    `look` or `chunks` is called.
     """
 
     def __init__(
         self,
         source: Any,
         names: TensorNames,
-        check: Callable[[Data], None],
         n_steps: int | None,
         is_training: bool,
         is_shuffled: bool = False,
@@ -64,7 +63,6 @@ class StreamFeed:
         self.batch_size = None  # it is not known ahead, and may vary
         self._source = source
         self._names = names
-        self._check = check
         self._n_steps = n_steps
         self._is_training = is_training
         self._is_shuffled = is_shuffled
@@ -105,16 +103,18 @@ class StreamFeed:
 
     def chunks(self, seed: int) -> Iterator[Chunk]:
         """The batches of the next epoch. The stream has its own random numbers, and no `seed`."""
-        epochs = self._begin_epoch()
-        try:
-            for batches in _in_groups(batch for _, _, (batch,) in epochs):
-                chunk = self._chunk(batches)
-                batches.clear()  # or the rows would be in memory twice
-                self._check(chunk.data)
-                yield chunk
-        finally:  # if the epoch is cut short, a `PyDataset`'s workers would wait for ever
-            if workers := getattr(epochs.data_adapter, "enqueuer", None):
+        for batches in _in_groups(batch for _, _, (batch,) in self._begin_epoch()):
+            chunk = self._chunk(batches)
+            batches.clear()  # or the rows would be in memory twice
+            yield chunk
+
+    def close(self) -> None:
+        """End a pass that is under way, which may hold a shuffle's buffer or workers."""
+        if self._epochs:
+            if workers := getattr(self._epochs.data_adapter, "enqueuer", None):
                 workers.stop()
+            vars(self._epochs).clear()  # it refers to itself, and garbage is collected seldom
+            self._epochs = None
 
     def _begin_epoch(self) -> EpochIterator:
         """Do what Keras does before the first epoch of training, and before each validation."""
