@@ -143,6 +143,7 @@ SMALLER = {
     r"^ROWS = \d+": "ROWS = 1000",
     r"^TRIALS = \d+": "TRIALS = 2",
     r"\bepochs=\d+": "epochs=2",
+    r"\bmax_epochs=\d+": "max_epochs=2",
 }
 
 

@@ -76,10 +76,15 @@ class Graph:
     @cached_property
     def n_multiplications(self) -> int:
         """How many a row's forward pass takes in matrix products."""
-        return sum(
-            layer.n_multiplications([self.shapes[each] for each in inputs])
-            for layer, inputs in self.nodes
-        )
+        return sum(node.layer.n_multiplications(self.shapes_read_by(node)) for node in self.nodes)
+
+    @cached_property
+    def n_serial_steps(self) -> int:
+        """How many steps its recurrent layers take, one after another."""
+        return sum(node.layer.n_serial_steps(self.shapes_read_by(node)) for node in self.nodes)
+
+    def shapes_read_by(self, node: Node) -> list[Shape]:
+        return [self.shapes[each] for each in node.inputs]
 
     @cached_property
     def n_uses(self) -> Counter[int]:

@@ -94,11 +94,13 @@ class Execution:
             return self._fit_with_keras(FitCall((), arguments))
         for_engine = self._with_engines_callbacks(arguments)
         try:
-            self._compiled = self._read(for_engine, is_first_fit)
+            compiled = self._read(for_engine, is_first_fit)
         except Unsupported as refusal:
             self._runner.fall_back(*refusal.args)
-            # This `x` gives again the batches that the reading has looked at.
+            compiled = None
+        if compiled is None:  # this `x` gives again the batches that the reading has looked at
             return self._fit_with_keras(FitCall((), arguments | {"x": for_engine["x"]}))
+        self._compiled = compiled
         self.is_compiled = True
         train = partial(self._compiled.run, random.getrandbits(31), self._runner.halt)
         if self._compiled.needs_calling_thread:
@@ -160,8 +162,11 @@ class Execution:
             callbacks[callbacks.index(checkpoint)] = self._best
         return arguments | {"callbacks": callbacks}
 
-    def _read(self, arguments: Arguments, is_first_fit: bool) -> CompiledFit:
-        """Make the call ready for the engine, or raise `Unsupported` with every cause."""
+    def _read(self, arguments: Arguments, is_first_fit: bool) -> CompiledFit | None:
+        """Make the call ready for the engine, or raise `Unsupported` with every cause.
+
+        With engine="auto", this gives None for a model that Keras would train sooner.
+        """
         causes = Causes(self._obstacles)
         if is_first_fit and self._runner.has_trained_part_of(self.model):
             self._runner.finish_all()  # Keras must go on from what they have learnt
@@ -171,6 +176,9 @@ class Execution:
             with causes.collecting():
                 compiled = CompiledFit(self.model, arguments, [self.curve, self._best])
             causes.raise_if_any()
+            may_choose = self._runner.engine == "auto"
+            if may_choose and compiled.is_slower_than_keras(self._runner.trials_overlap):
+                return None
             self._runner.guard.check(self.model, arguments, compiled)
         finally:
             vars(self.model)["fit"] = self._fit

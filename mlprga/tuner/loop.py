@@ -49,7 +49,6 @@ class TrialLoop:
         self._folds = folds
         self._rivals = rivals
         self._is_worker = tuner._is_worker()
-        self._overlaps = tuner._user_code.lets_trials_overlap and not self._is_worker
         self._open = deque[_OpenTrial]()
         self._attempts = Counter[str]()
         self._last_error = ""
@@ -97,7 +96,7 @@ class TrialLoop:
         if self._is_worker:
             self._rivals.read_other_workers()
         opened = _OpenTrial(trial, tuner_id, self._rivals.of(trial.trial_id), runs=[])
-        if self._overlaps:
+        if self._runner.trials_overlap:
             try:
                 self._start_run(opened, self._call)
             except Exception as error:
@@ -121,7 +120,7 @@ class TrialLoop:
         opened = self._open[0]
         if opened.error:
             raise opened.error
-        if self._overlaps:
+        if self._runner.trials_overlap:
             results = opened.runs[0].finish()
         else:  # through the user's `run_trial`, if there is one, to `run_fits` below
             results = self._tuner.run_trial(opened.trial, *self._call.args, **self._call.options)

@@ -41,11 +41,13 @@ class Runner:
         *,
         shows_bar: bool,
         oracle: EvolutionOracle | None = None,
+        trials_overlap: bool = False,
         warns: bool = True,
         title: str = "Tuning",
     ) -> None:
         self.engine = engine
         self.shows_bar = shows_bar
+        self.trials_overlap = trials_overlap  # whether one may begin before the last has ended
         self.halt = Halt()
         self.guard = Guard()
         self._submitted = WeakSet[Any]()

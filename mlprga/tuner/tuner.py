@@ -42,7 +42,7 @@ class EvolutionTuner(kt.Tuner):
     """A replacement for KerasTuner's tuners that chooses trials by evolution.
 
     It takes the arguments of `RandomSearch`, `Hyperband`, `BayesianOptimization` and `GridSearch`.
-    It trains plain networks on a compiled engine, far faster than Keras does. The parameters that
+    It trains most networks on a compiled engine, far faster than Keras does. The parameters that
     are not listed here are those of `EvolutionOracle` and `keras_tuner.Tuner`.
 
     Parameters
@@ -239,6 +239,7 @@ class EvolutionTuner(kt.Tuner):
             self.n_jobs,
             shows_bar=verbose not in (0, _EVERY_EPOCH) and not is_worker,
             oracle=None if is_worker else self.oracle,
+            trials_overlap=self._user_code.lets_trials_overlap and not is_worker,
         ) as runner:
             if self._user_code.skips_our_run_trial and (self.hypermodel or self.engine == "cpu"):
                 runner.fall_back("a run_trial that does not call super().run_trial")

@@ -4,7 +4,6 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-import tensorflow as tf
 from keras import layers, losses, metrics, optimizers, regularizers
 from tuner.both_engines import assert_trains_as_under_keras, compiled_fit
 
@@ -184,8 +183,9 @@ class OwnDense(layers.Dense):
     pass
 
 
-class OwnStopping(keras.callbacks.EarlyStopping):
-    pass
+class OnBatches(keras.callbacks.Callback):
+    def on_train_batch_end(self, batch, logs=None):
+        pass
 
 
 X, Y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 2
@@ -212,7 +212,6 @@ REFUSED = {
     ),
     "frozen": lambda: (plain(layers.Dense(2, trainable=False)), {}),
     "lora_rank": lambda: (plain(layers.Dense(2, lora_rank=1)), {}),
-    "softplus": lambda: (plain(layers.Dense(2, "softplus")), {}),
     "lambda": lambda: (plain(layers.Dense(2, lambda values: values)), {}),
     "max_value": lambda: (plain(layers.ReLU(6)), {}),
     "alpha": lambda: (plain(layers.ELU(0.5)), {}),
@@ -228,33 +227,24 @@ REFUSED = {
     ),
     "twice": lambda: (functional(lambda inputs: (dense := layers.Dense(3))(dense(inputs))), {}),
     "train_step": lambda: (patched(plain()), {}),
-    "Nadam": lambda: (plain(optimizer="nadam"), {}),
+    "sparse_plus": lambda: (plain(layers.Dense(2, "sparse_plus")), {}),
+    "Ftrl": lambda: (plain(optimizer="ftrl"), {}),
+    "dice": lambda: (plain(loss="dice"), {}),
+    "OnBatches": lambda: (plain(), {"callbacks": [OnBatches()]}),
     "use_ema": lambda: (plain(optimizer=optimizers.Adam(use_ema=True)), {}),
     "gradient_accumulation": lambda: (
         plain(optimizer=optimizers.Adam(gradient_accumulation_steps=2)),
         {},
     ),
-    "schedule": lambda: (
-        plain(optimizer=optimizers.Adam(optimizers.schedules.CosineDecay(0.1, 9))),
-        {},
-    ),
     "exclude_from": lambda: (plain(optimizer=without_decay()), {}),
     "reduction": lambda: (plain(loss=losses.MeanSquaredError(reduction="sum")), {}),
-    "log_cosh": lambda: (plain(loss="log_cosh"), {}),
-    "neither logits": lambda: (plain(loss="binary_crossentropy"), {}),
     "loss_weights": lambda: (plain(loss_weights=[0.0]), {}),
-    "R2Score": lambda: (plain(metrics=[metrics.R2Score()]), {}),
-    "summation_method": lambda: (plain(metrics=[metrics.AUC(summation_method="minoring")]), {}),
     "columns of y": lambda: (plain(last=layers.Dense(2)), {}),
     "labels": lambda: (
         plain(last=layers.Dense(2, "softmax"), loss="sparse_categorical_crossentropy"),
         {"y": Y + 1},
     ),
-    "OwnStopping": lambda: (plain(), {"callbacks": [OwnStopping()]}),
-    "steps_per_epoch": lambda: (plain(), {"steps_per_epoch": 1}),
-    "validation_freq": lambda: (plain(), {"validation_freq": 2}),
     "NaN": lambda: (plain(), {"x": np.where(X > 1, np.nan, X)}),
-    "Dataset": lambda: (plain(), {"x": tf.data.Dataset.from_tensor_slices((X, Y)), "y": None}),
 }
 
 
@@ -297,24 +287,19 @@ def test_every_cause_is_named_in_the_users_words():
         layers.AlphaDropout(0.1),
         layers.Dense(2, lambda values: values),
         layers.ReLU(6),
-        optimizer=optimizers.Adam(optimizers.schedules.CosineDecay(0.1, 9), use_ema=True),
-        loss="log_cosh",
-        metrics=["mae", metrics.R2Score()],
+        optimizer=optimizers.Adam(use_ema=True),
+        loss="dice",
     )
     with pytest.raises(Unsupported) as refusal:
-        compiled_fit(
-            model, x=tf.data.Dataset.from_tensor_slices((X, Y)).batch(8), callbacks=[OwnStopping()]
-        )
+        compiled_fit(model, x=X.tolist(), y=Y, callbacks=[OnBatches()])
     assert sorted(refusal.value.args) == [
         "Adam's use_ema",
         "ReLU's max_value",
-        "a learning-rate schedule in the optimizer",
         "the activation given as a lambda",
-        "the callback OwnStopping",
+        "the callback OnBatches, which acts on batches",
         "the layer AlphaDropout",
-        "the loss log_cosh",
-        "the metric R2Score",
-        "x given as a tf.data.Dataset",
+        "the loss dice",
+        "x given as a list",
     ]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from keras import callbacks, optimizers
 from keras.optimizers import schedules
-from tuner.same_fits import X, Y, all_arguments, assert_same_fits, classifier
+from tuner.both_engines import X, Y, all_arguments, assert_same_fits, classifier
 
 from mlprga.networks.layers.base import Unsupported
 from mlprga.tuner import EvolutionTuner

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from tuner.same_fits import all_arguments
+from tuner.both_engines import all_arguments
 
 from mlprga.networks.layers import Dropout
 from mlprga.tuner import EvolutionTuner

@@ -1,5 +1,7 @@
 """Each operation against Keras: alone, in random graphs, and with several inputs and outputs."""
 
+from collections import OrderedDict
+
 import keras
 import numpy as np
 import pytest
@@ -84,9 +86,15 @@ def case_with(uses, optimizer, seed=0):
 
 
 def test_every_operation_that_is_read_from_keras_has_a_use_here():
-    """Dropout draws other numbers than Keras does, and so has tests of its own."""
+    """Dropout, which draws other numbers than Keras, and sequences have tests of their own."""
     read = {kind for kind, layer in LAYERS.items() if layer.keras_classes}
-    assert read - USES.keys() == {"dropout"}
+    assert read - USES.keys() == {
+        "dropout",
+        "spatial_dropout",
+        "recurrent",
+        "bidirectional",
+        "repeat_vector",
+    }
 
 
 @pytest.mark.slow
@@ -178,6 +186,16 @@ def several_outputs(model_has_dicts, data_has_dicts, settings_are_dicts):
 @pytest.mark.parametrize("dicts", [(0, 0, 0), (0, 0, 1), (0, 1, 1), (1, 1, 1)])
 def test_several_inputs_and_outputs_train_as_under_keras(dicts):
     assert_trains_as_under_keras(lambda: several_outputs(*dicts))
+
+
+def test_an_ordered_dict_keeps_its_order():
+    inputs = OrderedDict(z=keras.Input((3,), name="z"), a=keras.Input((3,), name="a"))
+    model = keras.Model(inputs, layers.Dense(1)(layers.Concatenate()([*inputs.values()])))
+    model.compile(optimizers.SGD(0.0), "mse")
+    x = OrderedDict(z=np.ones((9, 3)), a=np.zeros((9, 3)))
+    expected = model.evaluate(x, np.ones(9), verbose=0)
+    ours = compiled_fit(model, is_guarded=True, x=x, y=np.ones(9)).history["loss"]
+    assert ours == [pytest.approx(expected, rel=1e-5)]
 
 
 def test_the_outputs_losses_add_up_to_the_whole_even_with_a_short_batch():

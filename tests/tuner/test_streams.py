@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers
-from tuner.same_fits import X, Y, all_arguments, assert_same_fits, classifier
+from tuner.both_engines import X, Y, all_arguments, assert_same_fits, classifier
 
 from mlprga.engines.training_set import Halt
 from mlprga.networks.layers.base import Unsupported

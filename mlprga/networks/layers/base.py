@@ -64,6 +64,10 @@ class Layer:
         """How many a row's forward pass takes in matrix products, which the work is judged by."""
         return 0
 
+    def n_serial_steps(self, input_shapes: Sequence[Shape]) -> int:
+        """How many steps it takes that each wait for the one before, as a recurrent layer's do."""
+        return 0
+
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         """The shape of its output. Raises `Unsupported` for inputs that it cannot take."""
         return input_shapes[0]

@@ -38,6 +38,9 @@ class Bidirectional(Layer):
     def n_multiplications(self, input_shapes: Sequence[Shape]) -> int:
         return sum(layer.n_multiplications(input_shapes) for layer in self._both)
 
+    def n_serial_steps(self, input_shapes: Sequence[Shape]) -> int:
+        return sum(layer.n_serial_steps(input_shapes) for layer in self._both)
+
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         shapes = [layer.output_shape(input_shapes) for layer in self._both]
         return _MERGES[self.merge_mode].output_shape(shapes)

@@ -53,6 +53,9 @@ class Recurrent(Layer):
         n_steps, n_inputs = input_shapes[0]
         return n_steps * (n_inputs + self.cell.units) * self.cell.n_gates * self.cell.units
 
+    def n_serial_steps(self, input_shapes: Sequence[Shape]) -> int:
+        return input_shapes[0][0]
+
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         if len(input_shapes[0]) != 2 or not input_shapes[0][0]:
             raise Unsupported(f"{self.cell.keras_class} on rows of shape {input_shapes[0]}")

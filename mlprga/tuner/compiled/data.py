@@ -1,5 +1,6 @@
 """The data among the arguments of `fit`, as float32 arrays in the order of the model's tensors."""
 
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -68,6 +69,8 @@ class TensorNames(NamedTuple):
 def _names(tensors: Any, own_names: list[str]) -> list[str]:
     if keras.tree.is_nested(tensors) and len(tensors) != len(own_names):
         raise Unsupported("inputs or outputs that are nested more than once")
+    if isinstance(tensors, OrderedDict):  # Keras keeps its order, and sorts any other dict
+        return list(tensors)
     return sorted(tensors) if isinstance(tensors, dict) else list(own_names)
 
 
@@ -85,7 +88,8 @@ def in_order(given: Any, names: list[str], what: str) -> list[Any]:
 def like(given: Any, names: list[str], values: list[Any]) -> Any:
     """The reverse of `in_order`: put the values into the structure that `given` has."""
     if isinstance(given, Mapping):
-        return dict(zip(names, values, strict=True))
+        kind = OrderedDict if isinstance(given, OrderedDict) else dict
+        return kind(zip(names, values, strict=True))
     return values if isinstance(given, list | tuple) else values[0]
 
 

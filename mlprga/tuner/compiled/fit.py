@@ -3,11 +3,12 @@
 import inspect
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from math import prod
+from math import inf, prod
 from numbers import Integral
 from typing import Any
 
 import keras
+from joblib import cpu_count
 
 from mlprga.engines.training_set import Halt
 from mlprga.networks.layers.base import Shape, Unsupported
@@ -24,9 +25,11 @@ from mlprga.tuner.compiled.model import EngineModel
 from mlprga.tuner.compiled.optimizers import read_optimizer
 from mlprga.tuner.compiled.rates import is_users_schedule, schedule_of
 from mlprga.tuner.compiled.sharing import SharedModel, StandIn
+from mlprga.tuner.compiled.speed import is_keras_sooner
 from mlprga.tuner.compiled.strictness import Causes
 
 FIT = inspect.signature(keras.Model.fit)
+_USUALLY_SIDE_BY_SIDE = 4  # trials, where the cores allow
 _DATA = ("x", "y", "sample_weight", "class_weight", "validation_data", "validation_split")
 # The least that each may be.
 _COUNTS = {
@@ -91,6 +94,15 @@ class CompiledFit:
     @property
     def _feeds(self) -> list[Feed]:
         return [feed for feed in (self.training, self.validation) if feed]
+
+    def is_slower_than_keras(self, trials_overlap: bool) -> bool:
+        """Whether the model is large enough for Keras to train it sooner, by an estimate."""
+        batch_size = self.training.batch_size or USUAL_BATCH_SIZE
+        n_steps = (self.training.n_batches or inf) * self._arguments["epochs"]
+        n_cores = cpu_count()  # and not `n_jobs`, which must not change a result
+        is_alone = self.needs_calling_thread or not trials_overlap
+        n_side_by_side = 1 if is_alone else min(n_cores, _USUALLY_SIDE_BY_SIDE)
+        return is_keras_sooner(self._graph, batch_size, n_steps, n_cores, n_side_by_side)
 
     def _read_model_and_data(self) -> None:
         model = self._keras_model

@@ -166,11 +166,8 @@ class OutputLoss:
         return ScaledLoss(self._kernel, self.weight / n_losses, LossSetting(**numbers))
 
     def smoothed(self, targets: np.ndarray) -> np.ndarray:
-        """Flat rows of y as the engine reads them. It makes only one class number a row one-hot."""
+        """Flat rows of y with their label smoothing, if any."""
         width = self._shape[-1]
-        if self._is_sparse and targets.shape[1] > 1:
-            one_hot = targets[..., None] == np.arange(width)
-            return one_hot.reshape(len(targets), -1).astype("f4")
         smoothing = float(self._config.get("label_smoothing", 0))
         n_classes = 2 if self._known.is_mean else width
         return targets * (1 - smoothing) + smoothing / n_classes

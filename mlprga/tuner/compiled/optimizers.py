@@ -50,18 +50,11 @@ def read_optimizer(optimizer: Any) -> OptimizerSettings:
         if name.startswith("_exclude_from_weight_decay") and value:
             causes.add("exclude_from_weight_decay")
     with causes.collecting():
-        config = settings_of(_without_rate(optimizer), "learning_rate", *ours._fields, *_CLIPPING)
+        config = settings_of(optimizer, "learning_rate", *ours._fields, *_CLIPPING)
     causes.raise_if_any()
     of_rule = ours(*(kind(config[name] or 0) for name, kind in ours.__annotations__.items()))
     limits = [max(float(config[name] or 0), 0.0) for name in _CLIPPING]
     return OptimizerSettings(of_rule, rate, *limits)
-
-
-def _without_rate(optimizer: Any) -> Any:
-    """A shallow copy whose `get_config` works, which that of a user's own schedule need not."""
-    copy = object.__new__(type(optimizer))
-    vars(copy).update(vars(optimizer), _learning_rate=None)
-    return copy
 
 
 def put_state_back(
