@@ -67,7 +67,8 @@ class EvolutionTuner(kt.Tuner):
         The most seconds for each call of `search`. The first trial to get a score always finishes.
     engine : "auto", "cpu" or "keras"
         "auto" trains on the compiled engine wherever that does just what Keras would. Otherwise it
-        trains with Keras, and says once why. "cpu" raises an error there instead.
+        trains with Keras, and says once why. It also leaves Keras a model so large that Keras is
+        faster. "cpu" takes the compiled engine, or raises an error.
     n_jobs : int or None
         Threads for the compiled engine; -1 is every core. It never changes a result.
 

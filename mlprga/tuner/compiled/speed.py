@@ -13,16 +13,18 @@ from mlprga.kernels.tensors import count_blocks
 from mlprga.networks.graph import Graph
 
 # Seconds on one core, for each floating-point operation, weight and value of a training step.
-_ENGINE_OPERATION = 1 / 70e9
+_ENGINE_OPERATION = 1 / 75e9
 _ENGINE_WEIGHT = 1.5e-9
 _KERAS_OPERATION = 1 / 55e9
 _KERAS_WEIGHT = 8e-9
-_KERAS_VALUE = 6e-9
+_KERAS_VALUE = 4e-9
 # Seconds that more cores do not shorten.
 _KERAS_START = 1.0
 _KERAS_STEP = 0.7e-3
 _KERAS_SERIAL_STEP = 0.2e-3  # of a recurrent layer
-_CORES_EXPONENT = 0.8  # Keras gains less from each further core
+# Keras gains less from each further core, and little in the small products of a recurrent layer.
+_CORES_EXPONENT = 0.9
+_RECURRENT_CORES_EXPONENT = 0.4
 # These are assumed, for a modest card such as Colab's, and not measured.
 _GPU_START = 5.0
 _GPU_STEP = 3e-3
@@ -41,7 +43,8 @@ def is_keras_sooner(
     work = operations * batch_size * _KERAS_OPERATION
     work += graph.n_weights * _KERAS_WEIGHT + n_values * _KERAS_VALUE
     waiting = _KERAS_STEP + graph.n_serial_steps * _KERAS_SERIAL_STEP
-    keras = _KERAS_START / n_steps + waiting + work / n_cores**_CORES_EXPONENT
+    exponent = _RECURRENT_CORES_EXPONENT if graph.n_serial_steps else _CORES_EXPONENT
+    keras = _KERAS_START / n_steps + waiting + work / n_cores**exponent
     if keras_sees_a_gpu():
         keras = _GPU_START / n_steps + _GPU_STEP + operations * batch_size * _GPU_OPERATION
     return keras < engine / n_side_by_side
