@@ -61,7 +61,7 @@ def first_and_second_run(folder, setting_up, program):
 
 
 def compiling():
-    """CPU seconds to a first result on wdbc, with nothing compiled yet, against the release"""
+    """CPU seconds of a first run on wdbc, less those of a second, against the release"""
     rows = []
     with tempfile.TemporaryDirectory() as release:
         archive = subprocess.check_output(["git", "archive", RELEASE, "mlprga"], cwd=ROOT)
@@ -69,9 +69,10 @@ def compiling():
         for name, program in PROGRAMS.items():
             first, second = first_and_second_run(ROOT, *program)
             their_first, their_second = first_and_second_run(release, *program)
-            row = {"program": name, "first": first, "compiling": first - second}
-            row |= {"release: first": their_first, "release: compiling": their_first - their_second}
-            rows.append(row | {"ratio of first": first / their_first})
+            ours = first - second
+            theirs = their_first - their_second
+            row = {"program": name, "compiling": ours, "release": theirs, "ratio": ours / theirs}
+            rows.append(row | {"whole first run": first, "release's": their_first})
     show(rows, 2)
 
 

@@ -76,13 +76,14 @@ class Memory:
             addresses.append(self._packed(_layout(kernel), arguments))
         return CallTable(np.array(addresses, np.int64), len(calls))
 
-    def run(self, call: Call) -> float:
-        """Run a kernel that takes no `Batch`, without the GIL, and return its result."""
-        kernel, arguments = call
+    def run(self, *calls: Call) -> float:
+        """Run kernels that take no `Batch`, without the GIL. Return the sum of their results."""
         # What is packed only for this run is forgotten after it.
         passing = Memory(self._addresses.copy())
-        entry = _Entry(_address_of_code(kernel))
-        return entry(passing._packed(_layout(kernel), arguments), None)
+        total = 0.0
+        for kernel, arguments in calls:
+            total += _entry(kernel)(passing._packed(_layout(kernel), arguments), None)
+        return total
 
     def pack(self, record: Any) -> int:
         """Pack a named tuple for good, if it has not been yet, and return its address."""
@@ -121,6 +122,11 @@ def _address_of_code(kernel: Kernel) -> int:
     from mlprga.kernels.compiler import compiled
 
     return compiled(kernel).address
+
+
+@cache
+def _entry(kernel: Kernel) -> Callable[[int, None], float]:
+    return _Entry(_address_of_code(kernel))
 
 
 @subroutine

@@ -152,8 +152,7 @@ class PopulationScorer:
         A polish changes their weights in place.
         """
         population = _Population(*networks, rows.astype(np.int64), len(rows), *results)
-        for plan in self._plans:
-            self._memory.run(_score(population, self._family, plan))
+        self._memory.run(*(_score(population, self._family, plan) for plan in self._plans))
 
 
 @kernel
