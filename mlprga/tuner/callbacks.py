@@ -36,7 +36,6 @@ class LearningCurve(keras.callbacks.Callback):
         super().__init__()
         self.losses: list[float] = []
         self.val_losses: list[float] = []
-        self.rates: list[float] = []  # if another callback logs them
         self.n_epochs_run = 0
         self.has_stopped_it = False
         self._objective = objective
@@ -46,11 +45,17 @@ class LearningCurve(keras.callbacks.Callback):
         longest = max((len(each.objective) for each in rivals), default=0)
         self._n_epochs = n_epochs if isinstance(n_epochs, int) else longest
         self._fits: list[list[_Epoch]] = [[]]  # the user's code may call `fit` several times
+        self._logs: list[dict[str, Any]] = []  # of each epoch; later callbacks may add to them
         self._has_asked_to_stop = False
 
     @property
     def is_one_curve(self) -> bool:
         return bool(self.losses) and len(self._fits) == 1
+
+    @property
+    def rates(self) -> list[float]:
+        """Each epoch's learning rate, if another callback logs it."""
+        return [float(logs["learning_rate"]) for logs in self._logs if "learning_rate" in logs]
 
     def epochs_to_repeat(self) -> list[int]:
         """For each call of `fit`, the epoch that it ended with; for the last call, its best one."""
@@ -71,8 +76,7 @@ class LearningCurve(keras.callbacks.Callback):
         self.n_epochs_run += 1
         if not isinstance(self.model, StandIn):
             self._tick(self.n_epochs_run)
-        if "learning_rate" in logs:
-            self.rates.append(float(logs["learning_rate"]))
+        self._logs.append(logs)
         # A loop of the user's may begin again unannounced, or pay no heed to `stop_training`.
         if self._fits[-1] and epoch < self._fits[-1][-1].number:
             self._fits.append([])

@@ -20,6 +20,7 @@ from keras_tuner.src.engine.trial import Trial
 from mlprga.tuner.arrays import as_arrays, join, n_rows, take
 from mlprga.tuner.callbacks import LearningCurve
 from mlprga.tuner.calls import FitCall
+from mlprga.tuner.compiled.rates import schedule_of
 from mlprga.tuner.descriptions import describe_search
 from mlprga.tuner.execution import Arguments, Execution
 from mlprga.tuner.records import read_record
@@ -51,7 +52,7 @@ class Refit:
         self._trial = Trial(best.hyperparameters.copy(), f"{best.trial_id}_refit")
         self._execution: Execution | None = None
         record = read_record(tuner.project_dir, best.trial_id)
-        self._rates = record.rates if record else []
+        self._rates = record.rates if record else None  # KerasTuner's own trials have no record
         self._epochs = _epochs_to_repeat(best)
         if "epochs" in given.options:
             self._epochs[-1:] = [given.options["epochs"]]
@@ -121,6 +122,7 @@ class Refit:
             data = [as_arrays(call.x), as_arrays(call.y)]
             first = floor(n_rows(data) * (1 - arguments["validation_split"]))
             call = call.with_options(validation_data=take(data, np.arange(first, n_rows(data))))
+            call = _with_more_steps(call, first, n_rows(data))
         callbacks = keras.tree.flatten(arguments["callbacks"] or [])
         # These would write over the files of the search.
         callbacks = [
@@ -131,7 +133,9 @@ class Refit:
         n_epochs = next(epochs, None) if is_known else None
         if n_epochs:
             call = call.with_options(epochs=n_epochs)
-            callbacks = _without_validation(callbacks, self._rates)
+            # On a schedule, `ReduceLROnPlateau` cannot have acted: Keras would have raised.
+            has_schedule = schedule_of(self._tuner._execution.model.optimizer) is not None
+            callbacks = _without_validation(callbacks, [] if has_schedule else self._rates)
         return arguments | call.options | {"validation_split": 0.0, "callbacks": callbacks}
 
 
@@ -166,15 +170,28 @@ def _combined(searched: FitCall, given: FitCall) -> FitCall:
     if len(args) >= 2:
         args += searched.args[len(args) :]
     kept = searched.without("x", "y", "sample_weight", "validation_data")
+    # The search's steps were for its own rows. For arrays they may also have set the batch size.
+    if _has_length(given.x) and (given.y is None or kept.options.get("batch_size")):
+        kept = kept.without("steps_per_epoch")
     return FitCall(args, kept.options | given.options)
 
 
-def _without_validation(callbacks: list[Any], rates: list[float]) -> list[Any]:
+def _has_length(data: Any) -> bool:
+    """False for a generator, and for a dataset that repeats or does not know its length."""
+    try:
+        return len(data) > 0
+    except TypeError:
+        return False
+
+
+def _without_validation(callbacks: list[Any], rates: list[float] | None) -> list[Any]:
     """Drop the callbacks that watch validation scores.
 
-    `ReduceLROnPlateau` gives way to a schedule of the `rates` that it chose in the trial.
+    `ReduceLROnPlateau` gives way to a schedule of the `rates` that it chose in the trial. If
+    those are not known, it stays.
     """
-    kept = [each for each in callbacks if not isinstance(each, EarlyStopping | ReduceLROnPlateau)]
+    dropped = EarlyStopping if rates is None else (EarlyStopping, ReduceLROnPlateau)
+    kept = [each for each in callbacks if not isinstance(each, dropped)]
     if rates and any(isinstance(each, ReduceLROnPlateau) for each in callbacks):
         kept.append(LearningRateScheduler(lambda epoch, rate: rates[min(epoch, len(rates) - 1)]))
     return kept
@@ -198,7 +215,14 @@ def _with_validation_rows(call: FitCall) -> FitCall:
     if has_weights and not call.options.get("class_weight"):
         for data, given in ((training, weights), (held_out, held_out_weights)):
             data.append(np.ones(n_rows(data)) if given is None else as_arrays(given))
+    call = _with_more_steps(call, n_rows(training), n_rows(training) + n_rows(held_out))
     return call.with_data(*keras.tree.map_structure(join, training, held_out))
+
+
+def _with_more_steps(call: FitCall, n_before: int, n_after: int) -> FitCall:
+    """The call, with any `steps_per_epoch` grown as its training rows have."""
+    n_steps = call.options.get("steps_per_epoch")
+    return call.with_options(steps_per_epoch=n_steps * n_after // n_before) if n_steps else call
 
 
 def _with_validation_batches(call: FitCall, validation: Any) -> FitCall:
@@ -208,6 +232,14 @@ def _with_validation_batches(call: FitCall, validation: Any) -> FitCall:
     """
     import tensorflow as tf
 
+    def in_trainings_dtypes(*batch: Any) -> Any:
+        return tf.nest.map_structure(cast, batch, call.x.element_spec)
+
+    def cast(part: Any, spec: Any) -> Any:
+        return tf.cast(part, spec.dtype)
+
+    if validation.element_spec != call.x.element_spec:  # as where only training is augmented
+        validation = validation.map(in_trainings_dtypes)
     n_steps = call.options.get("steps_per_epoch")
     lengths = (call.x.cardinality(), validation.cardinality())
     if not n_steps and tf.data.INFINITE_CARDINALITY not in lengths:
