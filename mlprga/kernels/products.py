@@ -238,8 +238,9 @@ def outer_product_with(tiles: Tiles) -> Callable[..., None]:
 
 def _has_avx512() -> bool:
     """Ask NumPy, since asking LLVM would load the compiler."""
-    features = np.show_config(mode="dicts")["SIMD Extensions"]
-    return not {"AVX512F", "X86_V4"}.isdisjoint(features.get("found", []) + features["baseline"])
+    features = np.show_config(mode="dicts").get("SIMD Extensions", {})  # empty lists are left out
+    present = features.get("baseline", []) + features.get("found", [])
+    return "AVX512F" in present or "X86_V4" in present
 
 
 _TILES = AVX512_TILES if _has_avx512() else AVX2_TILES

@@ -40,7 +40,7 @@ def feature_importance(source: Any, ax: Axes | None = None, top: int = 10) -> Ax
         if not hasattr(source, "feature_importances_"):
             raise ValueError(
                 "This estimator has no feature_importances_. It is not fitted, or was stopped, or "
-                "learnt from a wide sparse matrix, or was saved by the first release."
+                "learnt from a wide sparse matrix, or its file has none."
             )
         label = "share of the rise in loss on held-out rows when it is shuffled"
         source = pd.Series(source.feature_importances_, getattr(source, "feature_names_in_", None))
