@@ -1,7 +1,5 @@
 """With a reader broken on purpose, the check against Keras keeps the model off the engine."""
 
-from dataclasses import replace
-
 import keras
 import numpy as np
 import pandas as pd
@@ -44,7 +42,7 @@ def with_squared_errors(*arguments, read=fit.read_metrics):
     def squared_error(y, predicted, weights):
         return np.square(y - predicted).mean()
 
-    return [replace(each, formula=squared_error) for each in read(*arguments)]
+    return [each._replace(formula=squared_error) for each in read(*arguments)]
 
 
 BREAKS = {
