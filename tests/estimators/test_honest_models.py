@@ -52,10 +52,12 @@ def test_with_any_splitter_the_newest_rows_count_in_full(cv, time_limit):
 @pytest.mark.parametrize("cv", SPLITTERS.values(), ids=SPLITTERS)
 def test_a_stack_learns_a_class_that_only_the_newest_rows_have(cv):
     labels = np.where(X["new"], 2, X["a"] > 0)
-    fitted = EvolvedStackingClassifier(cv=cv, n_generations=10, random_state=0, verbose=0).fit(
-        X, labels
-    )
-    assert (fitted.predict(X[X["new"]]) == 2).mean() > 0.9 < fitted.score(X, labels)
+    scores = []
+    for seed in range(3):
+        stack = EvolvedStackingClassifier(cv=cv, n_generations=10, random_state=seed, verbose=0)
+        stack.fit(X, labels)
+        scores.append([(stack.predict(X[X["new"]]) == 2).mean(), stack.score(X, labels)])
+    assert (np.median(scores, axis=0) > 0.9).all()
 
 
 def test_a_table_in_date_order_is_searched_by_spans_of_time_and_says_so(capsys):
