@@ -32,7 +32,7 @@ class RowOrder(NamedTuple):
 
 
 def row_order(rows: np.ndarray, is_shuffled: bool = False, seed: int = 0) -> RowOrder:
-    padded = np.concatenate([rows, np.resize(rows[:BLOCK], BLOCK)], dtype=np.int64)
+    padded = np.concatenate([rows, rows.take(range(BLOCK), mode="wrap")], dtype=np.int64)
     return RowOrder(padded, len(rows), is_shuffled, np.array([seed], np.int64))
 
 
@@ -45,7 +45,6 @@ class Loop:
     def __init__(
         self, memory: Memory, calls: Sequence[Call], order: RowOrder, is_training: bool
     ) -> None:
-        self.n_steps = 0
         self._memory = memory
         self._calls = memory.table(calls)
         self._order = order
@@ -59,10 +58,8 @@ class Loop:
 
     def run(self, schedule: Schedule, halt: Halt) -> int:
         """Run epochs until the schedule ends them, or `halt` is set. Return how many began."""
-        arguments = (self._calls, self._order, schedule, self._is_training, self.n_steps)
-        n_epochs = int(self._memory.run(_run_epochs(*arguments, halt.flag, self._loss)))
-        self.n_steps += n_epochs * (schedule.n_steps // schedule.n_epochs)
-        return n_epochs
+        arguments = (self._calls, self._order, schedule, self._is_training)
+        return int(self._memory.run(_run_epochs(*arguments, halt.flag, self._loss)))
 
 
 class ListedLoop:
@@ -122,12 +119,12 @@ def _run_epochs(
     order: RowOrder,
     schedule: Schedule,
     is_training: bool,
-    step: int,
     halt: Flags,
     loss: Doubles,
 ) -> float:
     state = before_first_epoch(schedule)
     epoch = 0
+    step = 0
     while not state.is_over:
         epoch += 1
         if order.is_shuffled:
