@@ -18,6 +18,7 @@ from mlprga.engines.choice import engine_named
 from mlprga.engines.dataset import EncodedDataset, Fold
 from mlprga.engines.jobs import Job, untrained
 from mlprga.evolution import RandomSearch
+from mlprga.networks.keras_layers import layers_to_logits
 from mlprga.networks.network import from_logits
 from mlprga.networks.spec import NetworkSpec
 from mlprga.search.budget import Budget, work_per_candidate
@@ -58,18 +59,18 @@ def with_engine(name, n_jobs):
 
 
 def with_keras_fit(dataset, jobs):
-    """The same model, loss, optimiser and batch size, at the defaults of `compile` and `fit`."""
+    """The same model, loss, optimizer and batch size, at a constant rate and `fit`'s defaults."""
     predictions = {}
     for job in jobs:
         spec = job.spec
         training_set = dataset.training_set(job.fold, spec)
         network = untrained(dataset, job)
-        model = keras_engine._trainable(network, spec, job.seed)
+        layers = layers_to_logits(network, dropout_seed=job.seed)
+        model = keras.Sequential([keras.Input((network.n_inputs,)), *layers])
         n_rows = len(training_set.rows)
-        model.compile(
-            keras_engine._optimizer(spec, n_rows),
-            keras_engine._objective(model, network, spec, n_rows),
-        )
+        optimizer = keras_engine._optimizer(spec)
+        optimizer.learning_rate = spec.learning_rate_init
+        model.compile(optimizer, keras_engine._objective(model, network, spec, n_rows))
         model.fit(
             *keras_engine._batch(training_set, training_set.rows),
             spec.rows_per_batch(n_rows),
