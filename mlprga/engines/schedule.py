@@ -30,10 +30,10 @@ class Schedule(NamedTuple):
     n_rows: int
     batch_size: int
     n_steps: int  # in all epochs
-    n_epochs: int = 1  # at most
-    kind: int = ScheduleKind.CONSTANT.value
-    tol: float = 0.0
-    patience: int = 1
+    n_epochs: int  # at most
+    kind: int
+    tol: float
+    patience: int
 
 
 class ScheduleState(NamedTuple):

@@ -57,9 +57,10 @@ class Graph:
         arrays = []
         start = 0
         for is_trainable in (True, False):
-            for number, (layer, inputs) in enumerate(self.nodes):
+            for number, node in enumerate(self.nodes):
+                layer = node.layer
                 shapes_of = layer.trainable_shapes if is_trainable else layer.statistics_shapes
-                for shape in shapes_of([self.shapes[each] for each in inputs]):
+                for shape in shapes_of(self.shapes_read_by(node)):
                     span = slice(start, start + prod(shape))
                     arrays.append(WeightArray(number, span, shape, is_trainable))
                     start = span.stop

@@ -8,9 +8,8 @@ from keras import layers, optimizers
 from tuner.both_engines import assert_trains_as_under_keras, compiled_fit
 
 from mlprga.engines.cpu import batches, losses
-from mlprga.engines.cpu.driver import Loop, row_order
+from mlprga.engines.cpu.driver import ListedLoop
 from mlprga.engines.cpu.planner import GraphPlan
-from mlprga.engines.schedule import Schedule
 from mlprga.engines.training_set import Halt, widened
 from mlprga.networks.layers.base import Unsupported
 from mlprga.tuner.compiled.layers import LayerReader
@@ -83,9 +82,9 @@ def after_one_batch(model, x, y):
         *plan.loss,
         *plan.backward,
     ]
-    loop = Loop(plan.memory, calls, row_order(np.arange(len(x))), is_training=True)
+    loop = ListedLoop(calls, is_training=True)
     for _ in range(2):  # the second finds whatever the first has left in the buffers
-        loop.run(Schedule(0.0, len(x), len(x), n_steps=1), Halt())
+        loop.run(np.arange(len(x)), np.array([len(x)]), np.zeros(1), 0, Halt())
     return plan
 
 

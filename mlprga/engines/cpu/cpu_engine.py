@@ -7,7 +7,7 @@ import numpy as np
 from mlprga.engines.cpu import optimizers
 from mlprga.engines.cpu.batches import read_training_set
 from mlprga.engines.cpu.binned_dense import looking_bins_up
-from mlprga.engines.cpu.driver import Loop, row_order
+from mlprga.engines.cpu.driver import train_by_schedule
 from mlprga.engines.cpu.full_batch import FullBatch
 from mlprga.engines.cpu.lbfgs import plan_lbfgs
 from mlprga.engines.cpu.objective import plan_network, plan_penalties
@@ -49,9 +49,8 @@ def train(
         *plan_penalties(plan, network.layers, spec.alpha, spec.sparsity / n_rows**0.5),
         *optimizers.Optimizer(_optimizer_settings(spec), [plan.trainable]).calls,
     ]
-    loop = Loop(plan.memory, calls, row_order(training_set.rows, True, seed), is_training=True)
-    n_epochs = loop.run(schedule, halt)
-    if not np.isfinite(loop.loss):
+    n_epochs, loss = train_by_schedule(calls, training_set.rows, schedule, seed, halt)
+    if not np.isfinite(loss):
         network.weights[0] = np.nan
     return n_epochs
 

@@ -1,7 +1,6 @@
 """The mini-batch loop: it runs a list of calls for each batch of each epoch."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,48 +21,29 @@ from mlprga.kernels.maths import draw_below
 from mlprga.kernels.tensors import count_blocks
 
 
-class RowOrder(NamedTuple):
-    """The rows of a table that an epoch goes through, in their present order."""
+def train_by_schedule(
+    calls: Sequence[Call], rows: np.ndarray, schedule: Schedule, seed: int, halt: Halt
+) -> tuple[int, float]:
+    """Run the calls on shuffled batches, until the schedule ends training or `halt` is set.
 
-    rows: Integers  # and then a block of spare ones, to fill up the last batch
-    n_rows: int
-    is_shuffled: bool  # before each epoch
-    stream: Integers  # of random numbers
-
-
-def row_order(rows: np.ndarray, is_shuffled: bool = False, seed: int = 0) -> RowOrder:
-    padded = np.concatenate([rows, rows.take(range(BLOCK), mode="wrap")], dtype=np.int64)
-    return RowOrder(padded, len(rows), is_shuffled, np.array([seed], np.int64))
-
-
-class Loop:
-    """A list of calls that is ready to be run on batches of some rows.
-
-    The calls read a batch and work out its loss. If it `is_training`, they also take a step.
+    The calls read a batch, work out its loss and take a step. Returns how many epochs began, and
+    the last one's mean loss, which is not finite if training has diverged.
     """
+    memory = Memory()
+    stream = np.array([seed], np.int64)
+    loss = np.zeros(1)
+    call = _run_epochs(memory.table(calls), _padded(rows), stream, schedule, halt.flag, loss)
+    n_epochs = int(memory.run(call))
+    return n_epochs, float(loss[0])
 
-    def __init__(
-        self, memory: Memory, calls: Sequence[Call], order: RowOrder, is_training: bool
-    ) -> None:
-        self._memory = memory
-        self._calls = memory.table(calls)
-        self._order = order
-        self._is_training = is_training
-        self._loss = np.zeros(1)
 
-    @property
-    def loss(self) -> float:
-        """The mean over the last epoch's rows. If it is not finite, training has diverged."""
-        return float(self._loss[0])
-
-    def run(self, schedule: Schedule, halt: Halt) -> int:
-        """Run epochs until the schedule ends them, or `halt` is set. Return how many began."""
-        arguments = (self._calls, self._order, schedule, self._is_training)
-        return int(self._memory.run(_run_epochs(*arguments, halt.flag, self._loss)))
+def _padded(rows: np.ndarray) -> np.ndarray:
+    """A copy of the rows, followed by a block of spare ones to fill up the last batch."""
+    return np.concatenate([rows, rows.take(range(BLOCK), mode="wrap")], dtype=np.int64)
 
 
 class ListedLoop:
-    """A `Loop` whose caller lists the batches, each with its rows and its learning rate."""
+    """A list of calls, run on batches that the caller lists, each with its learning rate."""
 
     def __init__(self, calls: Sequence[Call], is_training: bool) -> None:
         self._memory = Memory()
@@ -77,14 +57,14 @@ class ListedLoop:
 
         Returns the sum of each batch's loss × its rows.
         """
-        listed = (row_order(rows).rows, sizes, rates, len(sizes))
+        listed = (_padded(rows), sizes, rates, len(sizes))
         call = _run_listed(self._calls, *listed, self._is_training, n_steps, halt.flag)
         return self._memory.run(call)
 
 
 @subroutine
 def _run_batch(
-    calls: CallTable, rows: Integers, n_rows: int, is_training: bool, step: int, rate: float
+    calls: CallTable, rows: Integers, n_rows: int, is_training: int, step: int, rate: float
 ) -> float:
     """Run the calls on the first `n_rows` of `rows`, and return their loss × their number."""
     batch = Batch(rows, n_rows, count_blocks(n_rows), is_training, step, rate)
@@ -116,9 +96,9 @@ def _run_listed(
 @kernel
 def _run_epochs(
     calls: CallTable,
-    order: RowOrder,
+    rows: Integers,
+    stream: Integers,
     schedule: Schedule,
-    is_training: bool,
     halt: Flags,
     loss: Doubles,
 ) -> float:
@@ -127,17 +107,16 @@ def _run_epochs(
     step = 0
     while not state.is_over:
         epoch += 1
-        if order.is_shuffled:
-            _shuffle(order.rows, order.n_rows, order.stream)
+        _shuffle(rows, schedule.n_rows, stream)
         loss[0] = 0.0
-        for start in range(0, order.n_rows, schedule.batch_size):
+        for start in range(0, schedule.n_rows, schedule.batch_size):
             if halt[0]:
                 return epoch
             step += 1
-            n_rows = min(schedule.batch_size, order.n_rows - start)
+            n_rows = min(schedule.batch_size, schedule.n_rows - start)
             rate = rate_at(schedule, state, step)
-            total = _run_batch(calls, order.rows[start:], n_rows, is_training, step, rate)
-            loss[0] += total / order.n_rows
+            total = _run_batch(calls, rows[start:], n_rows, 1, step, rate)
+            loss[0] += total / schedule.n_rows
         if not np.isfinite(loss[0]):
             return epoch
         state = after_epoch(schedule, state, epoch, loss[0])

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mlprga.engines.cpu.batches import read_training_set
-from mlprga.engines.cpu.driver import Loop, row_order
+from mlprga.engines.cpu.driver import ListedLoop
 from mlprga.engines.cpu.planner import GraphPlan, input_tensor
-from mlprga.engines.schedule import Schedule
 from mlprga.engines.training_set import Halt, TrainingSet
-from mlprga.kernels.calls import CallTable, Memory, address, assign, run_all
+from mlprga.kernels.calls import CallTable, address, assign, run_all
 from mlprga.kernels.declarations import BLOCK, Batch, Call, Floats, Integers, Vectors, kernel
 from mlprga.kernels.maths import add_multiple
 from mlprga.kernels.tensors import Tensor, Weights, count_blocks, new_tensor
@@ -32,8 +31,8 @@ class FullBatch(NamedTuple):
         inputs = input_tensor(n_blocks, training_set.scaler.n_outputs)
         tensors = (inputs, new_tensor(n_blocks, n_outputs), new_tensor(n_blocks, 1))
         calls = read_training_set(training_set, *tensors)
-        loop = Loop(Memory(), calls, row_order(training_set.rows), is_training=False)
-        loop.run(Schedule(initial_rate=0.0, n_rows=n_rows, batch_size=n_rows, n_steps=1), Halt())
+        loop = ListedLoop(calls, is_training=False)
+        loop.run(training_set.rows, np.array([n_rows], np.int64), np.zeros(1), 0, Halt())
         return FullBatch(*tensors, n_rows)
 
     @property

@@ -83,7 +83,7 @@ class GraphPlan:
             output = new_tensor(self.n_blocks, prod(graph.shapes[len(self.tensors)]))
         plan = LayerPlan(
             inputs=inputs,
-            input_shapes=[graph.shapes[source] for source in sources],
+            input_shapes=graph.shapes_read_by(graph.nodes[number]),
             output=output,
             weights=self.weights_of(number),
             needs_gradient=any(self._needs_gradient[source] for source in sources),
