@@ -55,6 +55,7 @@ class EncodedDataset:
     target_units: Units | None = None  # the mean and spread that values were standardised by
     # If some inputs are learnt from the target, and so differ from fold to fold.
     target_encoder: TargetEncoder | None = None
+    has_rates: bool = False  # the targets are counts / exposure, and the weights are exposures
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _locks: dict[Hashable, Lock] = field(default_factory=dict, init=False)
 
@@ -117,8 +118,9 @@ class EncodedDataset:
 
         def rows_and_targets() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             rows = self.fold(fold).train
-            targets = self.target_scale(fold, spec).to_learn(self.targets)
-            weights = self.weights / self.weights[rows].mean()
+            scale = self.target_scale(fold, spec)
+            targets = scale.to_learn(self.targets)
+            weights = self.weights / self.weights[rows].mean() * scale.loss_factor
             return rows, targets.astype("f4"), weights.astype("f4")
 
         rows, targets, weights = self._once(("rows", fold, spec.log_target), rows_and_targets)
@@ -132,6 +134,8 @@ class EncodedDataset:
         def fitted() -> TargetScale:
             mean, spread = self.target_units or (0.0, 1.0)
             targets = self.targets[self.fold(fold).train]
+            if self.has_rates:
+                return TargetScale.fit_rates(targets, self.weights[self.fold(fold).train])
             if self.n_targets > 1:
                 return TargetScale.fit_each(targets, zeros=-mean / spread)
             return TargetScale.fit(targets, zero=-mean / spread, wants_log=spec.log_target)

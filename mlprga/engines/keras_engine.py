@@ -19,6 +19,7 @@ from mlprga.networks.spec import (
     ADAM_BETA_1,
     ADAM_EPSILON,
     LEAST_SQUARED_NORM,
+    POISSON,
     RMSPROP_EPSILON,
     RMSPROP_RHO,
     NetworkSpec,
@@ -70,6 +71,8 @@ def _row_losses(targets: Any, logits: Any, network: Network, spec: NetworkSpec) 
         return 0.5 * ops.sum(ops.square(errors), axis=1)
     if spec.loss == "absolute_error":
         return ops.sum(ops.abs(errors), axis=1) / (2 if is_softmax else 1)
+    if spec.loss == POISSON and network.output == "identity":
+        return ops.sum(ops.exp(logits) - targets * logits, axis=1)
     if spec.loss != "log_loss":
         raise ValueError(f"The keras engine does not know the loss {spec.loss!r}.")
     if is_softmax:

@@ -15,6 +15,7 @@ _FAR_FLOOR = 100  # in standard deviations; a lower one would cost Keras digits
 _ROUNDING = 1e-5  # of a standardised value in float32
 # Of the median. A smaller value is as good as zero, and its logarithm would be an outlier.
 _LEAST_SHARE = 1e-3
+_LEAST_RATE = 1e-6  # of the mean rate
 
 
 class TargetScale(NamedTuple):
@@ -29,6 +30,8 @@ class TargetScale(NamedTuple):
     spread: Any = 1.0
     origin: float | None = None  # if it learns the logarithm of the target's distance above this
     last_layers: tuple[Layer, ...] = ()
+    is_rate: bool = False  # it learns the logarithm of the target's mean, by the Poisson deviance
+    loss_factor: float = 1.0
 
     @classmethod
     def fit(cls, targets: np.ndarray, zero: Any, wants_log: bool) -> "TargetScale":
@@ -75,8 +78,28 @@ class TargetScale(NamedTuple):
             last_layers=(Floor(tuple(floors)),) if has_floor else (),
         )
 
+    @classmethod
+    def fit_rates(cls, rates: np.ndarray, exposure: np.ndarray) -> "TargetScale":
+        """Fit the scale of one or several rates. An output of zero stands for their mean.
+
+        The loss is scaled so that its slope is as noisy as for a standardised target. A penalty
+        then weighs as much against it, whether the counts are mostly 0 or in the thousands.
+        """
+        means = np.maximum(np.average(rates, axis=0, weights=exposure), _LEAST_RATE)
+        noise = np.std((rates / means - 1).T * exposure / exposure.mean())
+        highest = float(np.log(2 * max(rates.max(), 1)))
+        return cls(
+            mean=np.log(means),
+            origin=0.0,
+            last_layers=(Exponential(highest=highest, offset=0.0), Floor(_LEAST_RATE)),
+            is_rate=True,
+            loss_factor=1 / float(noise) if noise > _ROUNDING else 1.0,
+        )
+
     def to_learn(self, targets: np.ndarray) -> np.ndarray:
         """Return the values that the network is trained to give for these targets."""
+        if self.is_rate:
+            return targets / np.exp(self.mean)
         with np.errstate(all="ignore"):  # for rows of other folds, which are not read
             learnt = targets if self.origin is None else np.log(targets - self.origin)
             return (learnt - self.mean) / self.spread
@@ -98,11 +121,11 @@ class TargetScale(NamedTuple):
         on these rows, makes up for that.
         """
         if self.origin is not None and np.isfinite(network.weights).all():
-            logarithms = network.logits(inputs)[:, 0]
+            logarithms = network.logits(inputs)
             predicted = self.last_layers[0].predict([logarithms], ()) - self.origin
             with np.errstate(all="ignore"):
                 factor = weights @ (targets - self.origin) / (weights @ predicted)
-                network.dense_weights()[-1][1] += np.log(factor)
+                network.dense_weights()[-1][1] += np.log(np.maximum(factor, _LEAST_RATE))
 
     def finished(self, network: Network) -> Network:
         """Return the network with the `last_layers` after its own, and the very same weights."""

@@ -23,7 +23,7 @@ from mlprga.search.progress import Progress
 from mlprga.storage.fitted import Fitted
 from mlprga.tables.columns.inference import LeftOut
 from mlprga.tables.columns.labels import LabelWarning, similar_labels
-from mlprga.tables.encodings.table import Table, read_table
+from mlprga.tables.encodings.table import Table, read_counts, read_table
 from mlprga.tables.folds.dependence import FOLDS_ON_TIME, Dependence
 from mlprga.tables.folds.leakage import Leak, find_leaks
 from mlprga.tables.folds.time_order import is_auto
@@ -61,22 +61,30 @@ def check_common_parameters(estimator: Any) -> None:
 
 
 def read_training_table(
-    estimator: Any, frame: pd.DataFrame, y: Any, sample_weight: Any, flag_gaps: bool = False
+    estimator: Any,
+    frame: pd.DataFrame,
+    y: Any,
+    sample_weight: Any,
+    flag_gaps: bool = False,
+    exposure: Any = None,
 ) -> Table:
     """Encode the rows, check a classifier's parameters against its classes, and give any warnings.
 
     With `flag_gaps`, each column that has gaps gets one more input, which marks them.
     """
     has_classes = is_classifier(estimator)
-    table = read_table(
-        frame,
-        y,
-        sample_weight,
-        estimator.class_weight if has_classes else None,
-        has_classes=has_classes,
-        flag_gaps=flag_gaps,
-        pos_label=estimator.pos_label if has_classes else None,
-    )
+    if exposure is None:
+        table = read_table(
+            frame,
+            y,
+            sample_weight,
+            estimator.class_weight if has_classes else None,
+            has_classes=has_classes,
+            flag_gaps=flag_gaps,
+            pos_label=estimator.pos_label if has_classes else None,
+        )
+    else:
+        table = read_counts(frame, y, sample_weight, exposure, flag_gaps)
     if table.classes is not None:
         rule = DecisionRule(estimator, table.classes, len(table.target_names or ()))
         rule.given_threshold()  # each of these raises if its parameters do not suit the classes

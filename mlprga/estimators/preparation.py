@@ -21,7 +21,14 @@ from mlprga.search.deadlines import Deadlines
 from mlprga.search.held_out import HeldOutRows
 from mlprga.search.plan import Plan
 from mlprga.search.presets import Preset
-from mlprga.search.scoring import Scorer, Scoring, check_scoring, may_read_rows, wants_median
+from mlprga.search.scoring import (
+    POISSON_DEVIANCE,
+    Scorer,
+    Scoring,
+    check_scoring,
+    may_read_rows,
+    wants_median,
+)
 from mlprga.search.space import Space, TargetKind
 from mlprga.search.training import Training
 from mlprga.tables.columns.frames import as_frame
@@ -79,6 +86,7 @@ def prepare_search(
     sample_weight: Any,
     groups: Any,
     time: Any,
+    exposure: Any = None,
     is_refit: bool = False,
 ) -> PreparedSearch:
     """Start the clock, check the parameters, encode the table, and settle what is left at None.
@@ -89,11 +97,13 @@ def prepare_search(
     plan = _checked_plan(estimator, is_refit)
     preset = plan.space.preset
     frame = as_frame(X)
-    plain = fitting.read_training_table(estimator, frame, y, sample_weight, preset.flags_gaps)
+    plain = fitting.read_training_table(
+        estimator, frame, y, sample_weight, preset.flags_gaps, exposure
+    )
     scoring = _usual_scoring(preset, plain) if estimator.scoring is None else estimator.scoring
     if not is_refit:
         check_scoring(scoring)
-    found = Dependence.of(frame, plain.given_targets, plain.schema, groups, time)
+    found = Dependence.of(frame, plain.outcomes, plain.schema, groups, time)
     for_folds = fitting.dependence_for_folds(found, estimator.cv, time, preset.has_plain_folds)
     target = TargetKind(
         has_classes=plain.classes is not None,
@@ -101,6 +111,7 @@ def prepare_search(
         is_skewed=is_skewed(plain.targets),
         wants_median=wants_median(scoring),
         is_several=bool(plain.target_names),
+        has_exposure=bool(plain.exposure),
     )
     plan = replace(
         plan,
@@ -147,6 +158,7 @@ def open_training(
             folds=_folds(search, fold_seed) if has_folds else [],
             target_units=None if table.n_classes else table.units,
             target_encoder=search.target_encoder,
+            has_rates=bool(table.exposure),
         )
         fitting.require_same_rows(checkpoint, search.plain_table, dataset)
         engine = engine_named(estimator.engine, dataset, estimator.n_jobs)
@@ -174,6 +186,7 @@ def make_scorer(search: PreparedSearch, folds: list[Fold]) -> Scorer:
         values=None if table.n_classes else table.given_targets[sources],
         rows=rows,
         positive=positive,
+        exposure=table.exposure.values[sources] if table.exposure else None,
     )
     return scorer.checked()
 
@@ -207,6 +220,8 @@ def _checked_plan(estimator: Any, is_refit: bool) -> Plan:
 def _usual_scoring(preset: Preset, table: Table) -> str:
     if table.classes is not None:
         return preset.classifier_scoring
+    if table.exposure:
+        return POISSON_DEVIANCE
     # Several targets may be in different units.
     return "r2" if table.target_names else "neg_root_mean_squared_error"
 

@@ -33,9 +33,11 @@ if TYPE_CHECKING:
     import keras
 
 
-def fit(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> FitResult:
+def fit(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any, exposure: Any = None
+) -> FitResult:
     """Search by the estimator's parameters, and return the model that the search chose."""
-    search = prepare_search(estimator, X, y, sample_weight, groups, time)
+    search = prepare_search(estimator, X, y, sample_weight, groups, time, exposure)
     plan = search.plan
     table = search.table
     if not plan.max_weights:
@@ -66,11 +68,18 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: A
 
 
 def refit(
-    estimator: Any, before: Fitted, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any
+    estimator: Any,
+    before: Fitted,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    time: Any,
+    exposure: Any = None,
 ) -> FitResult:
     """Train what the estimator's search chose on other rows. `before` is the model that it has."""
     members, constant_weight = without_constant(estimator.ensemble_)
-    search = prepare_search(estimator, X, y, sample_weight, groups, time, is_refit=True)
+    search = prepare_search(estimator, X, y, sample_weight, groups, time, exposure, is_refit=True)
     table = search.table
     # Held-out rows are needed to measure a regressor's intervals, and the constant's weight.
     measures = table.classes is None or constant_weight > 0
@@ -99,9 +108,11 @@ def refit(
     return FitResult(fitted, _attributes(table, chosen, held_out))
 
 
-def toolbox(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> Toolbox:
+def toolbox(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any, exposure: Any = None
+) -> Toolbox:
     """Return the DEAP toolbox that `fit` would search with, and an `encode` for its networks."""
-    search = prepare_search(estimator, X, y, sample_weight, groups, time)
+    search = prepare_search(estimator, X, y, sample_weight, groups, time, exposure)
     # Every chromosome gets its score on all folds, however many are asked for and however late.
     plan = replace(search.plan, prune=False, n_generations=0, ensemble_size=1)
     search = replace(search, deadlines=Deadlines(None))
@@ -184,6 +195,7 @@ def _as_fitted(
         target_units=dataset.target_units,
         front=list(map(restated, chosen.front_models)),
         intervals=held_out.intervals,
+        exposure=table.exposure.source if table.exposure else None,
         label_classes=table.classes if table.target_names else None,
     )
     return fitting.with_background(fitted, table)

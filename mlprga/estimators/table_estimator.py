@@ -91,7 +91,8 @@ class TableEstimator(BaseEstimator):
         X : DataFrame or array
         output : a class, the name of one of several targets, or None
             What to explain. None is a regressor's prediction, the probability of the positive one
-            of two classes, or with more classes that of each row's predicted class.
+            of two classes, or with more classes that of each row's predicted class. Of a count over
+            an exposure, it is the rate.
         background : DataFrame, array or None
             The rows to compare with; the time grows with their number. None is up to 32 made-up
             rows like training's.
@@ -207,8 +208,8 @@ class TableEstimator(BaseEstimator):
         --------
         >>> onnxruntime.InferenceSession("model.onnx").run(None, search.portable_inputs(X))
         """
-        rows, conventions = self._parse(X)
-        return inputs_of(self._fitted.schema, rows.frame, conventions)
+        parsed = self._parse(X)
+        return inputs_of(self._fitted.schema, parsed.rows.frame, parsed.conventions)
 
     def column_kinds(self) -> dict[Any, str]:
         """Return the columns that `predict` needs, each with how it is read, such as "number"."""

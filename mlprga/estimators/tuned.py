@@ -16,10 +16,16 @@ from mlprga.engines.threads import one_blas_thread
 from mlprga.engines.workers import n_cores
 from mlprga.estimators import searching
 from mlprga.estimators.classifier import DecisionRule
+from mlprga.estimators.new_rows import exposure_of
 from mlprga.estimators.table_estimator import TableEstimator
 from mlprga.evolution import Algorithm
+from mlprga.inspection.count_intervals import CountIntervals
 from mlprga.inspection.intervals import Uncertainty, spread_from_unknown_cells
 from mlprga.search.scoring import Scoring
+from mlprga.tables.columns.exposure import check_counts, deviance_explained, times_exposure
+from mlprga.tables.columns.labels import read_sample_weight
+from mlprga.tables.columns.targets import each_target, read_targets
+from mlprga.tables.encodings.novelty import NewRows
 
 if TYPE_CHECKING:
     import keras
@@ -327,7 +333,8 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
 
     It has the parameters and attributes of `MLPRGAClassifier`, except for those about classes.
     The target is scaled inside: `predict`, the Keras models and all scores are in its own units.
-    `scoring=None` is the root mean squared error, negated; for several targets, their mean R².
+    `scoring=None` is the root mean squared error, negated; for several targets, their mean R²;
+    and for counts over an exposure, the mean Poisson deviance, negated.
 
     Examples
     --------
@@ -374,31 +381,77 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto"
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = "auto",
+        *,
+        exposure: Any = None,
     ) -> Self:
         """Search, and keep the best. After Ctrl-C, the estimator holds a model of what was found.
 
-        y has a number for each row, or several columns of numbers. The other arguments are those of
-        `MLPRGAClassifier.fit`.
+        Parameters
+        ----------
+        X, sample_weight, groups, time
+            As in `MLPRGAClassifier.fit`.
+        y : a number for each row, or several columns of numbers
+        exposure : a number for each row, one for all, the name of a column of X, or None
+            What y was counted over, such as the years that a policy ran. The networks then learn a
+            rate by the Poisson deviance, so that half the exposure predicts half the count. A
+            column of X that holds the exposure is no input.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> MLPRGARegressor().fit(policies, claims, exposure="years").predict(new_policies)
         """
-        return self._adopt(searching.fit(self, X, y, sample_weight, groups, time))
+        return self._adopt(searching.fit(self, X, y, sample_weight, groups, time, exposure))
 
     def refit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto"
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = "auto",
+        *,
+        exposure: Any = None,
     ) -> Self:
         """Train what the search chose on other rows, such as all of them, without searching again.
 
         It works as `MLPRGAClassifier.refit` does. The intervals are measured again on these rows,
-        and so is the weight of the mean, if that has joined the ensemble.
+        and so is the weight of the mean, if that has joined the ensemble. It takes an `exposure` if
+        and only if `fit` did; None is then the same column of X.
         """
+        source = self._fitted.exposure
+        if source and exposure is None:
+            exposure = source.column if isinstance(source.column, str) else None
+        if bool(source) != (exposure is not None):
+            needs = "needs one too" if source else "cannot take one"
+            had = "an" if source else "no"
+            raise ValueError(f"The search had {had} exposure, so refit {needs}.")
         y = self._in_training_order(y)
-        return self._adopt(searching.refit(self, self._fitted, X, y, sample_weight, groups, time))
+        return self._adopt(
+            searching.refit(self, self._fitted, X, y, sample_weight, groups, time, exposure)
+        )
 
     def toolbox(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, time: Any = "auto"
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = "auto",
+        *,
+        exposure: Any = None,
     ) -> Toolbox:
         """Return the DEAP toolbox that `fit` would search with: see `MLPRGAClassifier.toolbox`."""
-        return searching.toolbox(self, X, y, sample_weight, groups, time)
+        return searching.toolbox(self, X, y, sample_weight, groups, time, exposure)
 
     @cached_property
     def best_model_(self) -> "keras.Sequential":
@@ -410,15 +463,38 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         """Return the network in this row of `pareto_front_`: 0 is the smallest, −1 the winner."""
         return searching.pareto_model(self._fitted, row)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return each row's value, in the target's units; for several targets, a column each."""
-        return self._shaped_like_y(self._in_own_units(self._outputs(X)))
+    def predict(self, X: Any, *, exposure: Any = None) -> np.ndarray:
+        """Return each row's value, in the target's units; for several targets, a column each.
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the R² of `predict`; with several targets, their mean."""
-        return float(super().score(X, self._in_training_order(y), sample_weight))
+        After a `fit` with an exposure, it is the expected count over this `exposure`, and 1 gives
+        the rate. None reads it from X, if training's was one of its columns.
+        """
+        parsed = self._parse(X)
+        of_rows = exposure_of(parsed, exposure, self._fitted)
+        values = self._in_own_units(self._outputs(parsed))
+        return self._shaped_like_y(times_exposure(values, of_rows))
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
+        """Return the R² of `predict`; with several targets, their mean.
+
+        For counts over an exposure it is D²: the share of the Poisson deviance that the model
+        removes, against one rate for all rows.
+        """
+        y = self._in_training_order(y)
+        if not self._fitted.exposure and exposure is None:
+            return float(super().score(X, y, sample_weight))
+        parsed = self._parse(X)
+        of_rows = exposure_of(parsed, exposure, self._fitted)
+        counts = read_targets(y, len(of_rows), has_classes=False).values
+        check_counts(counts, of_rows, parsed.whole)
+        weights = read_sample_weight(sample_weight, len(of_rows))
+        predictions = self.predict(parsed, exposure=of_rows)
+        pairs = zip(each_target(counts), each_target(predictions), strict=True)
+        return float(np.mean([deviance_explained(*pair, of_rows, weights) for pair in pairs]))
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, exposure: Any = None
+    ) -> np.ndarray:
         """Return for each row a range that holds its true value with this probability.
 
         That holds for rows like those of training. The range is built from the search's out-of-fold
@@ -430,6 +506,9 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         X : DataFrame or array
         coverage : float
             Between 0 and 1. As many true values fall below the intervals as above them.
+        exposure
+            As in `predict`. The ends for a count are whole numbers, so they often hold more rows
+            than was asked for.
 
         Returns
         -------
@@ -442,13 +521,31 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         """
         if not (isinstance(coverage, Real) and 0 < coverage < 1):
             raise ValueError(f"coverage must lie between 0 and 1, such as 0.9; got {coverage!r}.")
-        rows, conventions = self._parse(X)
+        parsed = self._parse(X)
         fitted = self._fitted
-        if fitted.intervals is None or fitted.target_units is None:
+        of_rows = exposure_of(parsed, exposure, fitted)
+        intervals = fitted.intervals
+        if intervals is None:
+            fractions = "its counts were not whole numbers, " if fitted.exposure else ""
             raise ValueError(
-                "This model has kept no out-of-fold errors to build intervals from: its file "
-                "has none, or its search was stopped. Run fit again."
+                "This model has kept no out-of-fold errors to build intervals from: "
+                f"{fractions}its file has none, or its search was stopped. Run fit again."
             )
+        values, doubt = self._with_uncertainty(parsed.rows)
+        if isinstance(intervals, CountIntervals):
+            counts = times_exposure(values, of_rows)
+            ends = intervals.predict(counts, times_exposure(doubt.of_cells, of_rows), coverage)
+            return self._shaped_like_y(ends)
+        matrix = parsed.rows.matrix
+        schema = intervals.schema
+        if schema is not fitted.schema:  # a refit had no time to measure the intervals again
+            frame = schema.named(parsed.rows.frame, type(self).__name__)
+            matrix = schema.encode(frame, parsed.conventions)
+        return self._shaped_like_y(intervals.predict(matrix, values, doubt, coverage))
+
+    def _with_uncertainty(self, rows: NewRows) -> tuple[np.ndarray, Uncertainty]:
+        """Return the rows' values, and how unsure of them the model is, in the target's units."""
+        fitted = self._fitted
         encoded = fitted.encoder.transform(rows.matrix)
         n_threads = n_cores(self.n_jobs)
         with one_blas_thread:
@@ -459,14 +556,8 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
                 unknown = [(spans[column], in_rows) for column, in_rows in rows.unknown.items()]
                 predict = partial(fitted.ensemble.predict, n_threads=n_threads)
                 of_cells = spread_from_unknown_cells(predict, encoded, unknown, fitted.background)
-        _, spread = fitted.target_units
-        doubt = Uncertainty(disagreement * spread, of_cells * spread)
-        matrix = rows.matrix
-        schema = fitted.intervals.schema
-        if schema is not fitted.schema:  # a refit had no time to measure the intervals again
-            matrix = schema.encode(schema.named(rows.frame, type(self).__name__), conventions)
-        ends = fitted.intervals.predict(matrix, self._in_own_units(values), doubt, coverage)
-        return self._shaped_like_y(ends)
+        _, spread = fitted.target_units or (0.0, 1.0)
+        return self._in_own_units(values), Uncertainty(disagreement * spread, of_cells * spread)
 
     def _in_own_units(self, standardised: np.ndarray) -> np.ndarray:
         mean, spread = self._fitted.target_units or (0.0, 1.0)

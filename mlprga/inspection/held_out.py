@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from mlprga.engines.dataset import EncodedDataset
 from mlprga.engines.threads import one_blas_thread
+from mlprga.inspection.count_intervals import CountIntervals, fit_count_intervals
 from mlprga.inspection.importances import permutation_importances
 from mlprga.inspection.intervals import Intervals, fit_intervals
 from mlprga.networks.model import Ensemble
@@ -15,7 +16,7 @@ class OutOfFoldMeasures(NamedTuple):
     """What a fitted model keeps of its out-of-fold predictions. Either part may be missing."""
 
     importances: dict[Any, float] | None = None  # by column name
-    intervals: Intervals | None = None
+    intervals: Intervals | CountIntervals | None = None
 
 
 def measure_held_out(
@@ -27,8 +28,11 @@ def measure_held_out(
     that fold. `final` is the ensemble that was trained on all rows.
     """
     names = [column.name for column in table.schema.columns]
-    is_regression = table.classes is None
+    intervals: Intervals | CountIntervals | None = None
     with one_blas_thread:
         importances = permutation_importances(dataset, of_folds, table.schema.owners())
-        intervals = fit_intervals(table, dataset, of_folds, final) if is_regression else None
+        if table.exposure:
+            intervals = fit_count_intervals(table, dataset, of_folds)
+        elif table.classes is None:
+            intervals = fit_intervals(table, dataset, of_folds, final)
     return OutOfFoldMeasures(dict(zip(names, importances.tolist(), strict=True)), intervals)

@@ -11,6 +11,7 @@ import numpy as np
 from mlprga.engines.dataset import EncodedDataset
 from mlprga.inspection.by_column import SplitModel
 from mlprga.networks.model import Ensemble
+from mlprga.tables.columns.exposure import poisson_deviances
 from mlprga.tables.columns.targets import true_probability_or_error
 
 # Each cell that is shuffled, of rows × columns, costs a prediction. These three keep the cost to a
@@ -27,7 +28,7 @@ _LOWEST_PROBABILITY = 1e-3  # so that one row cannot decide a column's importanc
 def permutation_importances(
     dataset: EncodedDataset, of_folds: Sequence[Ensemble], owners: np.ndarray
 ) -> np.ndarray:
-    """Return each column's share of all the rises in log loss or squared error.
+    """Return each column's share of all the rises in log loss, squared error or deviance.
 
     `of_folds` has an ensemble for each of the dataset's folds, which never saw that fold's test
     rows. `owners` has the column that each input was encoded from. A fall counts as no rise.
@@ -51,7 +52,7 @@ def permutation_importances(
                 weight * _with_each_column_replaced(model, matrix[batch], matrix[its_donors])
                 for model, weight in zip(models, ensemble.shares, strict=True)
             )
-            losses = _losses(np.asarray(predictions), dataset.targets[batch], dataset.n_classes > 0)
+            losses = _losses(np.asarray(predictions), dataset.targets[batch], dataset)
             rises += dataset.weights[batch] @ (losses[:, 1:] - losses[:, :1])
     rises = np.nan_to_num(rises, posinf=0).clip(min=0)
     return rises / (rises.sum() or 1)
@@ -75,9 +76,12 @@ def _with_each_column_replaced(
     return model.predict(changes + own.sum(axis=1, keepdims=True))
 
 
-def _losses(predictions: np.ndarray, targets: np.ndarray, has_classes: bool) -> np.ndarray:
+def _losses(predictions: np.ndarray, targets: np.ndarray, dataset: EncodedDataset) -> np.ndarray:
     """Return the loss of each version of each row, from predictions (rows, versions, outputs)."""
     n_rows, n_versions, n_outputs = predictions.shape
+    if dataset.has_rates:
+        return poisson_deviances(targets.reshape(n_rows, 1, -1), predictions).sum(axis=2)
+    has_classes = dataset.n_classes > 0
     # The probability of the true class, or the error of the value.
     fit = true_probability_or_error(
         predictions.reshape(-1, n_outputs), targets.repeat(n_versions, axis=0), has_classes

@@ -144,7 +144,7 @@ def fit_intervals(
     `of_folds` has an ensemble for each of the dataset's folds, which never saw that fold's test
     rows. `final` was trained on all rows. All of them read the dataset's matrix.
     """
-    rows, matrix, predictions = _predict_out_of_fold(dataset, of_folds)
+    rows, matrix, predictions = predict_out_of_fold(dataset, of_folds)
     errors = each_target(dataset.targets[rows]) - predictions.T
     weights = dataset.weights[rows]
     _, disagreement = final.mean_and_spread(matrix[:: len(matrix) // _ROWS_FOR_DISAGREEMENT + 1])
@@ -168,7 +168,7 @@ def fit_intervals(
     return Intervals(table.schema, table.units, tuple(map(of_target, range(len(errors)))))
 
 
-def _predict_out_of_fold(
+def predict_out_of_fold(
     dataset: EncodedDataset, of_folds: Sequence[Ensemble]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a sample of the held-out rows, their inputs, and their own fold's predictions."""

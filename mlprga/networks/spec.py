@@ -12,6 +12,7 @@ from mlprga.networks.layers import ACTIVATIONS
 SOLVERS = ("sgd", "adam", "rmsprop", "lbfgs")
 SCHEDULES = ("constant", "invscaling", "adaptive", "cosine")
 LOSSES = ("log_loss", "squared_error", "absolute_error")
+POISSON = "poisson"  # the loss of counts over an exposure, and of nothing else
 INITS = ("glorot", "uniform01", "he")
 SCALINGS = ("standard", "robust")
 
@@ -132,7 +133,7 @@ _RULES: dict[str, Rule] = {
     "beta_2": _FRACTION,
     "tol": _NOT_NEGATIVE,
     "n_iter_no_change": _COUNT,
-    "loss": _one_of(LOSSES),
+    "loss": _one_of((*LOSSES, POISSON)),
     "init": _one_of(INITS),
     "weight_decay": _NOT_NEGATIVE,
     "dropout": _FRACTION,

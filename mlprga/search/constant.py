@@ -25,7 +25,7 @@ class Constant:
 
     def __init__(self, dataset: EncodedDataset, scoring: Scoring) -> None:
         self._dataset = dataset
-        self._is_median = wants_median(scoring)
+        self._is_median = wants_median(scoring) and not dataset.has_rates
         self._output, self._n_outputs = output_for(dataset.n_classes, dataset.n_targets)
 
     def out_of_fold(self) -> np.ndarray:
@@ -43,7 +43,9 @@ class Constant:
         rows = np.concatenate([fold.test for fold in dataset.folds])
         classes = np.arange(dataset.n_classes) if dataset.n_classes else None
         scoring = "neg_mean_absolute_error" if self._is_median else "neg_mean_squared_error"
-        scorer = Scorer(scoring, classes, dataset.targets[rows], dataset.weights[rows])
+        weights = dataset.weights[rows]
+        exposure = weights if dataset.has_rates else None  # so that the pool goes by the deviance
+        scorer = Scorer(scoring, classes, dataset.targets[rows], weights, exposure=exposure)
         held_out = [
             ensemble.predict(dataset.inputs(fold)[dataset.folds[fold].test])
             for fold, ensemble in enumerate(of_folds)
@@ -101,6 +103,8 @@ class Constant:
         if not n_classes and self._is_median:
             return np.quantile(targets, 0.5, axis=1, weights=weights, method="inverted_cdf")
         means = targets @ weights / weights.sum()
+        if self._dataset.has_rates:  # a rate of zero would call any event impossible
+            return np.maximum(means, _LEAST_PRIOR)
         return logit(means.clip(_LEAST_PRIOR, 1 - _LEAST_PRIOR)) if n_classes else means
 
 

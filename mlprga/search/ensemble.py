@@ -13,6 +13,7 @@ import numpy as np
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
 from mlprga.search.scoring import Scorer, wants_median
+from mlprga.tables.columns.exposure import poisson_deviances
 from mlprga.tables.columns.targets import true_probability_or_error
 
 _BEST_KEPT = 12
@@ -179,10 +180,13 @@ class Pool:
         return true_probability_or_error(predictions, targets, self._scorer.classes is not None)
 
     def _loss(self, variant: np.ndarray) -> float:
-        """Return the log loss, or the absolute or root squared error, on the rows that it has."""
+        """Return the log loss, deviance, or absolute or root squared error, of the rows it has."""
         weights = self._scorer.weights[: len(variant)]
         if self._scorer.classes is not None:
             return float(-(np.log(np.maximum(variant, _LOWEST_PROBABILITY)).T * weights).sum())
+        if self._scorer.exposure is not None:
+            rates = self._scorer.targets[: len(variant)]
+            return float((poisson_deviances(rates, rates + variant).T * weights).sum())
         if self._is_absolute:
             return float((np.abs(variant).T * weights).sum())
         return float((np.square(variant).T * weights).sum() ** 0.5)

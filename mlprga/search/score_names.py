@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 _USUAL_NAMES = {
     "root_mean_squared_error": "RMSE",
     "mean_absolute_error": "MAE",
+    "mean_poisson_deviance": "Poisson deviance",
     "r2": "R²",
     "roc_auc": "AUC",
     "f1": "F1",

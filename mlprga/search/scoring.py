@@ -16,9 +16,11 @@ from mlprga.search.held_out import (
     StandInRegressor,
 )
 from mlprga.search.score_names import ScoreName
+from mlprga.tables.columns.exposure import poisson_deviances, times_exposure
 from mlprga.tables.columns.targets import Units, true_probability_or_error
 
 LOWEST_PROBABILITY = 1e-15
+POISSON_DEVIANCE = "neg_mean_poisson_deviance"
 Scoring = str | Callable[..., float]
 
 # A median serves these better than a mean does. The last two go by logarithms, whose mean is near
@@ -76,6 +78,8 @@ class Scorer:
     rows: HeldOutRows | None = None  # for a scorer that `may_read_rows`
     # The class that a named score such as "f1" is about, if the user has said.
     positive: int | None = None
+    # If the targets and predictions are rates. `weights` then include it, and `values` are counts.
+    exposure: np.ndarray | None = None
 
     @property
     def has_several_targets(self) -> bool:
@@ -134,6 +138,7 @@ class Scorer:
             targets=self.targets[:n_rows],
             weights=self.weights[:n_rows],
             values=None if self.values is None else self.values[:n_rows],
+            exposure=None if self.exposure is None else self.exposure[:n_rows],
             rows=self.rows and self.rows.first(n_rows),
         )
 
@@ -152,6 +157,8 @@ class Scorer:
         def predict(X: Any) -> np.ndarray:
             return self.rows.predict(X, predictions, models) if self.rows else predictions
 
+        if self.exposure is not None:
+            return self._score_counts(self.exposure, predictions, predict)
         if self.classes is None:
             return self._score_values(predictions, predict)
         if self.scoring == "neg_log_loss":
@@ -193,6 +200,24 @@ class Scorer:
         return self._call_scorer(
             StandInRegressor(lambda X: predict(X).reshape(shape) * spread + mean), truth
         )
+
+    def _score_counts(
+        self, exposure: np.ndarray, rates: np.ndarray, predict: Callable[[Any], np.ndarray]
+    ) -> float:
+        """Score predicted rates by the counts that they come to."""
+        assert self.values is not None
+        of_counts = replace(self, weights=self.weights / exposure)
+        shape = (-1, *self.targets.shape[1:])
+        _, mean_rate = self.units
+
+        def as_counts(scaled: np.ndarray) -> np.ndarray:
+            return times_exposure(scaled.reshape(shape) * mean_rate, exposure)
+
+        if self.scoring == POISSON_DEVIANCE:
+            deviances = poisson_deviances(self.values, as_counts(rates))
+            return -of_counts._mean(deviances.reshape(len(exposure), -1).mean(axis=1))
+        stand_in = StandInRegressor(lambda X: as_counts(predict(X)))
+        return of_counts._call_scorer(stand_in, self.values)
 
     @cached_property
     def class_factors(self) -> np.ndarray:

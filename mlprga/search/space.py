@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlprga.evolution import Bounds
-from mlprga.networks.spec import DEFAULTS, check_setting
+from mlprga.networks.spec import DEFAULTS, POISSON, check_setting
 from mlprga.search.dimensions import Choice, Dimension
 from mlprga.search.presets import preset_of
 
@@ -27,6 +27,7 @@ class TargetKind(NamedTuple):
     is_skewed: bool = False
     wants_median: bool = False  # the score is an absolute error, or the like
     is_several: bool = False  # there is more than one target
+    has_exposure: bool = False
 
 
 class Space:
@@ -50,14 +51,27 @@ class Space:
 
     def _adapt_to(self, target: TargetKind) -> None:
         """Search `log_target` only where it may help, and match the loss to the score."""
-        can_take_log = not (target.has_classes or target.has_negatives or target.is_several)
+        if target.has_exposure:
+            self._entries.setdefault("loss", POISSON)
+        if any((loss == POISSON) != target.has_exposure for loss in self._losses()):
+            raise ValueError(
+                "The loss 'poisson' needs an exposure in fit, and an exposure needs that loss. "
+                "For plain counts, give exposure=1."
+            )
+        is_plain_value = not (target.has_classes or target.has_exposure or target.is_several)
+        can_take_log = is_plain_value and not target.has_negatives
         log_target = self._entries.get("log_target")
         if log_target is True and not can_take_log:
-            raise ValueError("'log_target' needs one numeric target, without negative values.")
+            raise ValueError(
+                "'log_target' needs one numeric target, without negative values or an exposure."
+            )
         if isinstance(log_target, Choice) and not (can_take_log and target.is_skewed):
             del self._entries["log_target"]
         if target.wants_median and not target.has_classes:
             self._entries.setdefault("loss", "absolute_error")
+
+    def _losses(self) -> tuple[str, ...]:
+        return _extremes(self._entries.get("loss", DEFAULTS["loss"]))
 
     def largest_layers(self) -> tuple[int, ...]:
         """Return the hidden layers of the network with the most units that the space holds."""

@@ -73,7 +73,8 @@ def export_keras(
     ]
     predictions = model(_scaled(ops.concatenate(blocks, axis=1), fitted))
     if answers.classes is None:
-        outputs = {"value": predictions if answers.target_names else predictions[:, 0]}
+        name = "rate" if fitted.exposure else "value"
+        outputs = {name: predictions if answers.target_names else predictions[:, 0]}
     else:
         outputs = {"probabilities": predictions, "label": _label(predictions, answers, portable)}
     if portable:

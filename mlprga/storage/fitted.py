@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mlprga.inspection.count_intervals import CountIntervals
 from mlprga.inspection.intervals import ErrorModel, Intervals
 from mlprga.networks.layers import LAYERS
 from mlprga.networks.model import Ensemble, Model
@@ -16,6 +17,7 @@ from mlprga.networks.network import Network
 from mlprga.networks.stack import Stack, SubsetNetwork
 from mlprga.tables.columns.categories import CategoryColumn, ManyCategoriesColumn
 from mlprga.tables.columns.dates import DateSpelling
+from mlprga.tables.columns.exposure import ExposureSource
 from mlprga.tables.columns.kinds import Column, DateColumn, NumberColumn
 from mlprga.tables.columns.numbers import NumberSpelling
 from mlprga.tables.columns.sparse import SparseColumn
@@ -58,6 +60,7 @@ _SPELLINGS: dict[str, tuple[Any, tuple[str, ...]]] = {
 }
 _INNER_COLUMNS = ("common", "every")
 _ERROR_MODEL = ("inputs", "log_size", "ratios", "weights", "usual_disagreement", "lowest")
+_COUNT_INTERVALS = ("linear", "quadratic")
 _TRAINING_RANGE = ("lowest", "highest", "n_gaps", "n_rows")
 _PIECES = ("source", "slope", "start", "gain", "shift")
 
@@ -74,7 +77,8 @@ class Fitted:
     target_units: Units | None = None
     front: list[Model] | None = None  # the models of `pareto_front_`
     background: np.ndarray | None = None  # made-up rows of `encode(X)`, for `explain`
-    intervals: Intervals | None = None
+    intervals: Intervals | CountIntervals | None = None
+    exposure: ExposureSource | None = None  # if the ensemble gives rates, to be multiplied by one
     label_classes: np.ndarray | None = None  # the two values that each of several labels has
     # How the training file was laid out, if `mlprga fit` made the model. Only the commands read it.
     file_layout: Data = field(default_factory=dict)
@@ -82,7 +86,7 @@ class Fitted:
     def with_spellings_of(self, other: Schema) -> "Fitted":
         """Return the same model, reading numbers and dates as they are written for `other`."""
         schema = self.schema.spelt_as(other)
-        if not self.intervals:
+        if not isinstance(self.intervals, Intervals):
             return replace(self, schema=schema)
         own = self.intervals.schema
         of_intervals = schema if own is self.schema else own.spelt_as(other)
@@ -112,6 +116,7 @@ def write_fitted(fitted: Fitted) -> Data:
         "background": fitted.background,
         "intervals": fitted.intervals and _write_intervals(fitted.intervals, fitted.schema),
         "label_classes": fitted.label_classes,
+        "exposure": fitted.exposure and _write_exposure(fitted.exposure),
     }
 
 
@@ -137,6 +142,7 @@ def read_fitted(data: Data) -> Fitted:
         background=data["background"],
         intervals=data["intervals"] and _read_intervals(data["intervals"], schema),
         label_classes=data["label_classes"],
+        exposure=_read_exposure(data["exposure"]) if data.get("exposure") else None,
     )
 
 
@@ -188,7 +194,18 @@ def _read_column(entry: Data) -> Column:
     return _read_record(entry, *_COLUMNS[entry["kind"]])
 
 
-def _write_intervals(intervals: Intervals, models_schema: Schema) -> Data:
+def _write_exposure(source: ExposureSource) -> Data:
+    spelling = _write_record(source.spelling, _SPELLINGS["number"][1])
+    return {"column": source.column, "spelling": spelling}
+
+
+def _read_exposure(entry: Data) -> ExposureSource:
+    return ExposureSource(entry["column"], _read_record(entry["spelling"], *_SPELLINGS["number"]))
+
+
+def _write_intervals(intervals: Intervals | CountIntervals, models_schema: Schema) -> Data:
+    if isinstance(intervals, CountIntervals):
+        return {"dispersion": _write_record(intervals, _COUNT_INTERVALS)}
     return {
         "schema": None if intervals.schema is models_schema else _write_schema(intervals.schema),
         "units": intervals.units,
@@ -196,7 +213,9 @@ def _write_intervals(intervals: Intervals, models_schema: Schema) -> Data:
     }
 
 
-def _read_intervals(data: Data, models_schema: Schema) -> Intervals:
+def _read_intervals(data: Data, models_schema: Schema) -> Intervals | CountIntervals:
+    if "dispersion" in data:
+        return _read_record(data["dispersion"], CountIntervals, _COUNT_INTERVALS)
     schema = _read_schema(data["schema"]) if data["schema"] else models_schema
     return Intervals(schema, data["units"], tuple(map(_read_error_model, data["targets"])))
 

@@ -38,6 +38,8 @@ CASES = {
     "lbfgs-binary": (replace(SMALL, solver="lbfgs", activation="logistic"), 2),
     "lbfgs-squared": (replace(SMALL, solver="lbfgs", activation="relu", loss="squared_error"), 3),
 }
+# The batched engine leaves these to the cpu engine.
+POISSON_CASES = {"adam-poisson": (replace(SMALL, activation="tanh", loss="poisson", **MODERN), 0)}
 STOPPING = {"solver": "sgd", "tol": 9, "n_iter_no_change": 2}
 
 

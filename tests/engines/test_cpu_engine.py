@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from engines.cases import CASES, STOPPING, examples
+from engines.cases import CASES, POISSON_CASES, STOPPING, examples
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -32,7 +32,9 @@ def trained(engine, spec, rows, n_classes):
     return network.weights, iterations
 
 
-@pytest.mark.parametrize(("spec", "n_classes"), CASES.values(), ids=CASES)
+@pytest.mark.parametrize(
+    ("spec", "n_classes"), (CASES | POISSON_CASES).values(), ids=CASES | POISSON_CASES
+)
 def test_takes_the_same_steps_as_keras(spec, n_classes):
     from mlprga.engines import keras_engine
 

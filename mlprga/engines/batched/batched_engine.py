@@ -69,7 +69,8 @@ class BatchedEngine(Engine):
         holds just one table with one target, so no fold may have inputs or a target of its own.
         """
         is_one_table = self.dataset.target_encoder is None and self.dataset.n_targets == 1
-        return job.spec.solver == "lbfgs" or job.spec.log_target or not is_one_table
+        learns_logarithm = job.spec.log_target or self.dataset.has_rates
+        return job.spec.solver == "lbfgs" or learns_logarithm or not is_one_table
 
 
 def _run_group(

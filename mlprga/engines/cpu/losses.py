@@ -128,6 +128,13 @@ def huber(output: Vector, target: Vector, setting: LossSetting) -> tuple[Vector,
     return slope * (error - 0.5 * slope), slope
 
 
+@each_output
+def poisson_of_log(output: Vector, target: Vector, setting: LossSetting) -> tuple[Vector, Vector]:
+    """Half the Poisson deviance, up to a constant, of an output that is the mean's logarithm."""
+    mean = exp(output)
+    return mean - target * output, mean - target
+
+
 def logistic_loss(logit: Vector, target: Vector, setting: LossSetting) -> tuple[Vector, Vector]:
     """The binary cross-entropy of the logit's sigmoid."""
     odds = exp(-absolute(logit))

@@ -10,7 +10,7 @@ from mlprga.kernels.declarations import Call
 from mlprga.networks.graph import chain
 from mlprga.networks.layers import Activation, Dense, Layer, Softmax
 from mlprga.networks.network import Network
-from mlprga.networks.spec import NetworkSpec, Output
+from mlprga.networks.spec import POISSON, NetworkSpec, Output
 
 _OUTPUT_LAYERS: dict[Output, tuple[Layer, ...]] = {
     "identity": (),
@@ -39,6 +39,8 @@ def _loss_named(name: str, output: Output) -> ScaledLoss:
         return ScaledLoss(losses.squared_error, scale=0.5)  # Eq. 11 of the first paper
     if name == "absolute_error":  # for classes, the probability that is given to wrong ones
         return ScaledLoss(losses.absolute_error, scale=0.5 if is_softmax else 1.0)
+    if name == POISSON and output == "identity":
+        return ScaledLoss(losses.poisson_of_log)
     raise ValueError(f"The cpu engine does not know the loss {name!r} for this output.")
 
 

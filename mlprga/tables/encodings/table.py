@@ -1,11 +1,12 @@
 """Checking and encoding the X, y and weights that the user gives to `fit`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mlprga.tables.columns.exposure import IS_EXPOSURE, Exposure, check_counts, learn_exposure
 from mlprga.tables.columns.labels import class_weights, read_sample_weight
 from mlprga.tables.columns.targets import (
     Units,
@@ -36,6 +37,7 @@ class Table:
     sources: np.ndarray  # for each row here, its position in the user's X
     given_targets: np.ndarray  # class numbers or values, for every row of the user's X
     target_names: list[Any] | None = None  # if there are several
+    exposure: Exposure | None = None  # see `read_counts`
 
     @property
     def n_classes(self) -> int:
@@ -46,6 +48,13 @@ class Table:
     def strata(self) -> np.ndarray:
         """Each row's class, or its decile of a numeric target."""
         return strata_of_targets(self.targets, self.n_classes > 0)
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        """What a row of the user's X has in common with a copy: its targets and any exposure."""
+        if self.exposure:
+            return np.column_stack([self.given_targets, self.exposure.values])
+        return self.given_targets
 
     def rows_from(self, positions: np.ndarray) -> np.ndarray:
         """Return the rows here that stand for these positions in X, as often as each is listed."""
@@ -105,6 +114,40 @@ def read_table(
         sources=sources,
         given_targets=given_targets,
         target_names=target_names,
+    )
+
+
+def read_counts(
+    frame: pd.DataFrame, y: Any, sample_weight: Any, exposure: Any, flag_gaps: bool = False
+) -> Table:
+    """Do as `read_table` does, for counts over an `exposure`, whose column is then no input.
+
+    The `targets` are rates, divided by their mean, and the `weights` are multiplied by the
+    exposure. The `given_targets` are still the counts. A row without any exposure is dropped.
+    """
+    given = learn_exposure(exposure, frame)
+    check_counts(read_targets(y, len(frame), has_classes=False).values, given.values, frame)
+    weights = read_sample_weight(sample_weight, len(frame)) * (given.values > 0)
+    if not weights.any():
+        raise ValueError("No row has both an exposure and a weight above zero.")
+    left_out = {} if given.source.column is None else {given.source.column: IS_EXPOSURE}
+    inputs = frame.drop(columns=list(left_out))
+    table = read_table(inputs, y, weights, None, has_classes=False, flag_gaps=flag_gaps)
+
+    of_rows = given.values[table.sources]
+    weights = table.weights * of_rows
+    rates = (table.given_targets[table.sources].T / of_rows).T
+    mean_rate = np.average(rates, axis=0, weights=weights)
+    if not mean_rate.all():
+        raise ValueError("A count is 0 in every row, so there is no rate to learn.")
+    schema = table.schema
+    return replace(
+        table,
+        schema=replace(schema, names=tuple(frame.columns), left_out=schema.left_out | left_out),
+        units=(0 * mean_rate, mean_rate) if table.target_names else (0.0, float(mean_rate)),
+        targets=rates / mean_rate,
+        weights=weights,
+        exposure=given,
     )
 
 

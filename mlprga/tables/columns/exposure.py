@@ -1,0 +1,139 @@
+"""Counts over an exposure, such as claims over the years that a policy ran.
+
+A network learns the rate, count / exposure, and each row is weighted by its exposure. Under the
+Poisson deviance that is the same likelihood as a GLM's offset of log(exposure).
+"""
+
+from collections.abc import Hashable
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from mlprga.tables.columns.conventions import Context
+from mlprga.tables.columns.frames import columns_named, row_name
+from mlprga.tables.columns.labels import per_row
+from mlprga.tables.columns.numbers import NumberSpelling, learn_numbers, read_numbers
+
+IS_EXPOSURE = "the exposure"  # why its column is in `left_out_`
+_LEAST_RATE = 1e-12  # a prediction of zero would have an infinite deviance
+
+
+class ExposureSource(NamedTuple):
+    """Where training's exposure came from, and so where that of new rows is looked for."""
+
+    column: Hashable | None  # None if it was none of X's
+    spelling: NumberSpelling
+
+
+class Exposure(NamedTuple):
+    """The exposure of each of X's rows."""
+
+    values: np.ndarray
+    source: ExposureSource
+
+
+def learn_exposure(exposure: Any, frame: pd.DataFrame, context: Context | None = None) -> Exposure:
+    """Read training's `exposure`: a number for each row, one for all, or the name of a column.
+
+    Numbers that are those of one of the columns count as its name. As an input, that column would
+    make the rate depend on the exposure.
+    """
+    cells = _cells_of(exposure, frame)
+    values, spelling = learn_numbers(cells, context or Context())
+    _check(values, cells)
+    column = cells.name if isinstance(exposure, str) else _column_holding(values, frame)
+    return Exposure(values, ExposureSource(column, spelling))
+
+
+def read_exposure(
+    exposure: Any, frame: pd.DataFrame, source: ExposureSource, context: Context
+) -> np.ndarray:
+    """Read the `exposure` of new rows. None stands for the column that training took it from."""
+    if exposure is not None:
+        cells = _cells_of(exposure, frame)
+    elif found := columns_named(frame, [] if source.column is None else [source.column]):
+        cells = frame.iloc[:, found[source.column]]
+    else:
+        column = "" if source.column is None else f", and the table has no {source.column!r}"
+        raise ValueError(
+            f"This model predicts a count over an exposure{column}. Give each row's as exposure, "
+            "or an exposure of 1 for the rate (on the command line, --exposure)."
+        )
+    if isinstance(exposure, str | None):
+        values = read_numbers(cells, source.spelling, context)
+    else:
+        values, _ = learn_numbers(cells, context)
+    _check(values, cells)
+    return values
+
+
+def check_counts(counts: np.ndarray, exposure: np.ndarray, frame: pd.DataFrame) -> None:
+    """Refuse counts that no rate could give. Several targets have a column each."""
+    counts = counts.reshape(len(frame), -1)
+    is_negative = (counts < 0).any(axis=1)
+    if is_negative.any():
+        row = is_negative.argmax()
+        raise ValueError(
+            "With an exposure the target is a count, and cannot be negative; "
+            f"{row_name(frame, row)} has {counts[row].min():g}."
+        )
+    is_impossible = counts.any(axis=1) & (exposure == 0)
+    if is_impossible.any():
+        raise ValueError(
+            f"The exposure is 0 where the count is not, in {is_impossible.sum():,} of the rows, "
+            f"first in {row_name(frame, is_impossible.argmax())}. Correct them, or leave them out."
+        )
+
+
+def poisson_deviances(truth: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Return the deviance of each value. scikit-learn gives only their mean, for one target."""
+    predictions = np.maximum(predictions, _LEAST_RATE)
+    return 2 * (xlogy(truth, truth / predictions) - truth + predictions)
+
+
+def deviance_explained(
+    counts: np.ndarray, predictions: np.ndarray, exposure: np.ndarray, weights: np.ndarray
+) -> float:
+    """Return D²: the share of the deviance under one rate for all that the predictions remove."""
+    one_rate = weights @ counts / (weights @ exposure)
+    if not one_rate:
+        return np.nan
+    left = weights @ poisson_deviances(counts, predictions)
+    return float(1 - left / (weights @ poisson_deviances(counts, one_rate * exposure)))
+
+
+def times_exposure(rates: np.ndarray, exposure: np.ndarray) -> np.ndarray:
+    """Turn rates into counts. `rates` has a row for each exposure, and may have more axes."""
+    return (rates.T * exposure).T
+
+
+def _cells_of(exposure: Any, frame: pd.DataFrame) -> pd.Series:
+    if isinstance(exposure, str):
+        found = columns_named(frame, [exposure])
+        if not found:
+            raise ValueError(f"exposure names the column {exposure!r}, which the table lacks.")
+        return frame.iloc[:, found[exposure]]
+    if isinstance(exposure, Real):
+        return pd.Series(float(exposure), frame.index, name="exposure")
+    return per_row(exposure, "exposure", len(frame)).rename("exposure")
+
+
+def _check(values: np.ndarray, cells: pd.Series) -> None:
+    per_row(pd.Series(values, cells.index), "The exposure", len(values))
+    if (values < 0).any():
+        row = (values < 0).argmax()
+        raise ValueError(
+            f"The exposure cannot be negative; {row_name(cells, row)} has {values[row]:g}."
+        )
+
+
+def _column_holding(values: np.ndarray, frame: pd.DataFrame) -> Hashable | None:
+    if not np.ptp(values):  # a constant column is left out anyway, and its likeness may be chance
+        return None
+    for name, column in frame.select_dtypes("number", exclude="timedelta").items():
+        if np.allclose(column.to_numpy(float, na_value=np.nan), values, rtol=1e-6, atol=0):
+            return name
+    return None
