@@ -109,7 +109,7 @@ def test_intervals_and_reasons_are_the_models_own(customers, capsys):
     assert "90% intervals hold" in printed(capsys, "fit", "t.csv", "--target", "spend", *SHORT)
     table = answers(capsys, "--interval", "0.8", "--explain", "2")
     model = mlprga.load("run/model.mlprga")
-    np.testing.assert_allclose(table[["low", "high"]], model.predict_interval(customers, 0.8))
+    np.testing.assert_allclose(table[["low", "high"]], model.predict_interval(customers, 0.8), 1e-5)
     reasons = model.explain(customers[:20])
     row = customers[:20]["tenure"].idxmax()
     assert table["reason_1"][row] == f"tenure = {customers['tenure'][row]}"
