@@ -1,6 +1,7 @@
 """Pictures that only the reproductions need. Each is drawn from the table saved beside it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -77,8 +78,8 @@ def operator(table: pd.DataFrame, ax: Axes) -> None:
     ax.legend()
 
 
-def generations(table: pd.DataFrame, ax: Axes) -> None:
-    """Draw a logbook: the population's accuracy in each generation."""
+def generations(table: pd.DataFrame, ax: Axes, published: float) -> None:
+    """Draw the population's accuracy in each generation, and that of the `published` winner."""
     ax.fill_between(
         x=table["generation"],
         y1=table["mean"] - table["std"],
@@ -91,26 +92,66 @@ def generations(table: pd.DataFrame, ax: Axes) -> None:
     ax.plot(table["generation"], table["max"], color=DARK, marker="o", label="max")
     ax.plot(table["generation"], table["mean"], "--", color=MID, marker="s", label="mean")
     ax.plot(table["generation"], table["min"], ":", color="0.3", label="min")
+    ax.axhline(
+        published, color="0.1", linestyle="-.", lw=1, label=f"published winner, {published:.2f}"
+    )
     axes(ax).set(xlabel="generation", ylabel="search accuracy (%)")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(loc="lower right")
 
 
-def _lines(table: pd.DataFrame, ax: Axes, *, by: str, x: str, y: str, error: str) -> None:
-    """Draw a line with error bars for each group, a little apart so that no bar hides another."""
+def _lines(
+    table: pd.DataFrame,
+    ax: Axes,
+    *,
+    by: str,
+    x: str,
+    y: str,
+    error: str,
+    published: dict[str, tuple[float, float]],
+) -> None:
+    """Draw a line with error bars for each group, a little apart so that no bar hides another.
+
+    A group's `published` x and y are a hollow marker of its own shape.
+    """
     for place, (name, rows) in enumerate(table.groupby(by, sort=False)):
         shift = 0.05 * (place - 1)
         ax.errorbar(rows[x] + shift, rows[y], rows[error], label=name, capsize=2, **SERIES[place])
+        if name in published:
+            its_x, its_y = published[name]
+            style: dict[str, Any] = SERIES[place] | {"linestyle": "none", "markerfacecolor": "none"}
+            ax.plot(its_x + 3 * shift, its_y, markersize=9, label=f"{name}, published", **style)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes(ax).legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
-def by_feature_count(table: pd.DataFrame, ax: Axes) -> None:
-    """Draw each algorithm's accuracy against the number of features that its networks read."""
+def by_feature_count(table: pd.DataFrame, ax: Axes, published: dict[str, Any]) -> None:
+    """Draw each algorithm's accuracy against the number of features that its networks read.
+
+    `published` has the paper's figures for this data set. It gives no number of features for some.
+    """
+    counts = published.get("best_feature_count", {})
+    points = {name: (count, published["accuracy"][name]) for name, count in counts.items()}
+    if not points:
+        ax.axhline(published["accuracy"]["ODMA"], color="0.1", lw=1, label="ODMA, published")
     shares = table["folds"] / table.groupby("algorithm")["folds"].transform("sum")
     common = table[shares >= _SMALLEST_SHARE]
-    _lines(common, ax, by="algorithm", x="features", y="accuracy", error="standard error")
+    _lines(
+        common,
+        ax,
+        by="algorithm",
+        x="features",
+        y="accuracy",
+        error="standard error",
+        published=points,
+    )
     ax.set(xlabel="features per base network", ylabel="accuracy (%), ± standard error")
+
+
+def beside_published(table: pd.DataFrame, ax: Axes) -> None:
+    """Draw our accuracy and the published one, for each data set and any algorithm."""
+    names = table.filter(["data", "algorithm"]).agg(", ".join, axis=1)
+    plots.published_against_measured(table.set_index(names), ax)
 
 
 def selection_frequencies(table: pd.DataFrame, ax: Axes) -> None:
@@ -121,6 +162,8 @@ def selection_frequencies(table: pd.DataFrame, ax: Axes) -> None:
 
 def stack_sizes(table: pd.DataFrame, ax: Axes) -> None:
     """Draw the accuracy on each data set against the number of base networks."""
-    _lines(table, ax, by="data", x="networks", y=UNSEEN, error=SPREAD)
+    known = table.dropna(subset="published")
+    points = {row.data: (row.networks, row.published) for row in known.itertuples()}
+    _lines(table, ax, by="data", x="networks", y=UNSEEN, error=SPREAD, published=points)
     ax.set(xlabel="base networks", ylabel="accuracy (%), with 95% interval")
     ax.set_ylim(top=min(ax.get_ylim()[1], 101))  # the interval of a few folds may reach past 100

@@ -6,6 +6,7 @@ the protocol and that for unseen rows agree, and the second adds the interval.
 
 import statistics
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -34,13 +35,19 @@ def items(results: Results) -> Iterator[Item]:
         ),
         table=readings.table(results),
     )
-    yield Item("algorithms", "Accuracy of the stack by algorithm", _algorithms(results))
+    yield Item(
+        name="algorithms",
+        title="Accuracy of the stack by algorithm",
+        table=_algorithms(results),
+        draw=drawings.beside_published,
+        size=(6.4, 5.4),
+    )
     for data, figure in _FIGURES.items():
         yield Item(
             name=f"figure-features-{data}",
             title=f"{figure}. Held-out accuracy by the base networks' number of features, {data}",
             table=pd.DataFrame(_by_feature_count(results, data)),
-            draw=drawings.by_feature_count,
+            draw=partial(drawings.by_feature_count, published=_published(data)),
         )
         yield Item(
             name=f"figure-importance-{data}",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -46,12 +47,14 @@ def items(results: Results) -> Iterator[Item]:
             name=f"table-{number}-{data}",
             title=f"Table {number}. Search accuracy by generation on {data}, mean over the seeds",
             table=_generations(results, data),
-            draw=drawings.generations,
+            draw=partial(drawings.generations, published=_PAPER[data]["accuracy"]),
         )
     yield Item(
         name="table-8-winners",
         title="Table 8. The winners; accuracy is the mean over the seeds",
         table=pd.DataFrame(_winners(results)),
+        draw=drawings.beside_published,
+        size=(6.4, 2.8),
     )
     by_reading = _readings(results)
     in_use = by_reading[by_reading["reading"] == PUBLISHED_WINNER]

@@ -44,7 +44,7 @@ class Reproduction:
                 display(Markdown(f"**{item.title}**"))
                 if item.draw:
                     display(Image(self.folder / f"{name}.png", width=int(90 * item.size[0])))
-                if name.startswith("table") or not item.draw:
+                if name.startswith(("table", "algorithms")) or not item.draw:
                     html = item.table.to_html(index=False, na_rep="", float_format="{:.2f}".format)
                     display(HTML(html))
 
