@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from mlprga.estimators.evolved_stack import EvolvedStackingClassifier
     from mlprga.estimators.saving import load, save
     from mlprga.estimators.tuned import MLPRGAClassifier, MLPRGARegressor
+    from mlprga.evaluation.errors import error_analysis
     from mlprga.evaluation.nested import evaluate
     from mlprga.search.dimensions import Choice, Integer, Real
     from mlprga.search.presets import DEFAULT_SPACE, PAPER_SPACE
@@ -23,6 +24,7 @@ __all__ = [
     "MLPRGAClassifier",
     "MLPRGARegressor",
     "Real",
+    "error_analysis",
     "evaluate",
     "load",
     "save",
@@ -37,6 +39,7 @@ _HOMES = {
     "load": "estimators.saving",
     "save": "estimators.saving",
     "evaluate": "evaluation.nested",
+    "error_analysis": "evaluation.errors",
     "DEFAULT_SPACE": "search.presets",
     "PAPER_SPACE": "search.presets",
     "Choice": "search.dimensions",

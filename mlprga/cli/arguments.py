@@ -114,6 +114,11 @@ def _add_predict(command: ArgumentParser) -> None:
         "--id", help="columns to copy into the answers, besides the ids that fit found", **_COLUMNS
     )
     command.add_argument(
+        "--exposure",
+        metavar="COLUMN",
+        help="for counts: a column, or a number such as 1 for the rate; default: fit's column",
+    )
+    command.add_argument(
         "--interval", type=float, metavar="COVERAGE", help="add low and high, such as for 0.9"
     )
     command.add_argument(
@@ -210,6 +215,11 @@ def _add_table(command: ArgumentParser) -> None:
     )
     add(
         "--weight", metavar="COLUMN", help="how much each row counts, in training and in the scores"
+    )
+    add(
+        "--exposure",
+        metavar="COLUMN",
+        help="that the target is a count over, such as years insured; 1 for plain counts",
     )
     add("--groups", metavar="COLUMN", help="rows that share its value never score each other")
     row_order = command.add_mutually_exclusive_group()

@@ -1,4 +1,4 @@
-"""Printing that cannot end a long run, whatever becomes of the console."""
+"""Printing that fits the console, and cannot end a long run, whatever becomes of it."""
 
 import io
 import os
@@ -6,6 +6,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any, TextIO
+
+_LINE_WIDTH = 100
+
+
+def in_one_line(heading: str, items: list[str]) -> str:
+    """List as many of the items as fit on a line, and at least one. The rest are counted."""
+    line = f"{heading} {', '.join(items)}"
+    for count in range(min(len(items) - 1, _LINE_WIDTH), 0, -1):
+        if len(line) <= _LINE_WIDTH:
+            break
+        line = f"{heading} {', '.join(items[:count])} and {len(items) - count:,} more"
+    return line
 
 
 class _ForgivingStream:

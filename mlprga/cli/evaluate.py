@@ -12,6 +12,7 @@ def run(options: Namespace) -> None:
     """Print the scores, with notes that name the command's options rather than Python's."""
     data = read_problem(options)
     data.describe()
+    times = data.dependence.order and data.dependence.order.times
     try:
         result = evaluate(
             data.estimator,
@@ -20,8 +21,9 @@ def run(options: Namespace) -> None:
             cv=options.folds,
             n_repeats=options.repeats,
             sample_weight=data.weights,
+            exposure=data.task.exposure,
             groups=data.dependence.groups,
-            time=data.dependence.order and data.dependence.order.times,
+            time=times if data.dates is None else data.dates,
             positive=data.task.positive,
             time_limit=options.time_limit,
             n_jobs=options.n_jobs,

@@ -16,16 +16,22 @@ def run(options: Namespace) -> None:
     model_path = model_file(options.model)
     path = options.out or model_path.with_name(PORTABLE if options.portable else "model.keras")
     outputs = [path, path.with_suffix(".json")] if options.portable else [path]
-    inputs = [model_path, options.data] if options.data else [model_path]
-    refuse_to_replace(outputs, inputs, options.overwrite)
+    sources = [model_path, options.data] if options.data else [model_path]
+    refuse_to_replace(outputs, sources, options.overwrite)
     saved = SavedModel(model_path)
     X = saved.table_of(saved.read_file(options)) if options.data else None
-    write_keras(saved.estimator, path, options.portable, X)
+    names = write_keras(saved.estimator, path, options.portable, X)
+    inputs = (
+        name if name == column else f"{name} (for {column!r})" for column, name in names.items()
+    )
+    print("Its inputs:", ", ".join(inputs))
     print(f"Wrote {' and '.join(map(str, outputs))}.")
 
 
-def write_keras(estimator: Any, path: Path, portable: bool = False, X: Any = None) -> None:
-    """Call `export_keras` without TensorFlow's logs, and say what the model's inputs are called."""
+def write_keras(
+    estimator: Any, path: Path, portable: bool = False, X: Any = None
+) -> dict[Any, str]:
+    """Call `export_keras` without TensorFlow's logs, and return the names of the model's inputs."""
     print(f"Loading Keras to write {path.name} ...")
     # Warnings are given again afterwards, since they would be lost with the logs.
     with without_tensorflow_logs(), warnings.catch_warnings(record=True) as caught:
@@ -33,7 +39,4 @@ def write_keras(estimator: Any, path: Path, portable: bool = False, X: Any = Non
     for each in caught:
         if each.category is UserWarning:
             warnings.warn(each.message, stacklevel=1)
-    inputs = (
-        name if name == column else f"{name} (for {column!r})" for column, name in names.items()
-    )
-    print("Its inputs:", ", ".join(inputs))
+    return names

@@ -9,17 +9,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mlprga import plots
 from mlprga.atomic import replacing
 from mlprga.cli import folder as files
 from mlprga.cli.arguments import MODEL, PORTABLE
+from mlprga.cli.console import in_one_line
 from mlprga.cli.export import write_keras
 from mlprga.cli.inputs import Problem, read_problem
 from mlprga.estimators.fitting import ColumnLeftOutWarning
 from mlprga.estimators.saving import as_trained_on_file, save
 from mlprga.evaluation import findings, markup, report
+from mlprga.evaluation.errors import times_to_show
 from mlprga.evaluation.holdout import Holdout, hold_out
+from mlprga.evaluation.metrics import exposure_keyword
+from mlprga.evaluation.report_details import ReportedTable
 from mlprga.evaluation.routing import options_for
 from mlprga.search.checkpoint import CheckpointError, CheckpointInUse
 from mlprga.search.deadlines import TimeLimitError
@@ -29,6 +34,9 @@ from mlprga.tables.folds.leakage import TargetLeakWarning
 from mlprga.tables.folds.splitting import Split, k_folds, latest_rows
 
 _PARTS = 5  # of the rows; one of them is held back for the test
+
+_MOST_EFFECTS = 6  # columns whose effect the report shows
+_LEAST_IMPORTANCE = 0.01  # of such a column
 
 # The shares of --time-limit. The final training also gets what the others have left.
 _SEARCH_SHARE = 0.5
@@ -53,7 +61,7 @@ def run(options: Namespace) -> None:
             for category in _SILENCED:
                 warnings.simplefilter("ignore", category)
             held_out = _test_and_train(data, options, notes, folder)
-        model = as_trained_on_file(data.estimator, data.schema, data.reading)
+        model = as_trained_on_file(data.estimator, data.schema, data.reading, data.exposure)
         save(model, folder / MODEL)
         (folder / files.UNFINISHED).unlink(missing_ok=True)
         _describe_model(model)
@@ -77,7 +85,7 @@ def _test_and_train(
             _learn(estimator.fit, data, searched, folder / files.SEARCH_CHECKPOINT, seconds)
         seconds = limit and limit * _BASELINES_SHARE
         held_out = hold_out(
-            estimator, data.X, data.task, searched, held_back, data.dependence, seconds
+            estimator, data.X, data.task, searched, held_back, data.dependence, seconds, data.dates
         )
         _print_result(held_out, notes)  # now, since what follows takes a while and changes nothing
         seconds = limit and max(limit - (time.monotonic() - started), limit * _FINAL_SHARE)
@@ -114,6 +122,7 @@ def _learn(
         "sample_weight": None if data.weights is None else data.weights[rows],
         "groups": dependence.groups,
         "time": dependence.order and dependence.order.times,
+        **exposure_keyword(data.task, rows),
     }
     settings = {"checkpoint": checkpoint} | ({"time_limit": seconds} if seconds else {})
     before = {name: getattr(estimator, name) for name in settings}
@@ -137,7 +146,7 @@ def _saved_if_stopped(data: Problem, folder: Path) -> Iterator[None]:
     except KeyboardInterrupt:
         if hasattr(data.estimator, "history_"):
             path = folder / files.UNFINISHED
-            save(as_trained_on_file(data.estimator, data.schema, data.reading), path)
+            save(as_trained_on_file(data.estimator, data.schema, data.reading, data.exposure), path)
             print(f"What was found so far is in {path}.")
         print("The same command resumes the search.")
         raise
@@ -154,16 +163,16 @@ def _describe_model(model: Any) -> None:
     print("Columns that matter most:", findings.main_columns(model))
     print("Winner:", findings.model_in_words(model))
     if not hasattr(model, "refit"):
-        print(
-            "The accuracy is of the same search without those rows; this winner was evolved on all."
-        )
+        print("The score is of the same search without those rows; this winner was evolved on all.")
 
 
 def _write_report(
     model: Any, data: Problem, held_out: list[Holdout], notes: list[str], title: str, folder: Path
 ) -> None:
     model_path = (folder / MODEL).as_posix()
-    page = report.page(title, data.summary, data.columns, model, held_out, notes, model_path)
+    times = times_to_show(data.dependence.order, data.dates, data.X)
+    table = ReportedTable(data.X, times, data.ids, _effects(data))
+    page = report.page(title, data.summary, data.columns, model, held_out, notes, model_path, table)
     contents = {
         "history.csv": model.history_.to_csv(index=False).encode(),
         "convergence.png": markup.picture(lambda ax: plots.convergence(model, ax)),
@@ -174,11 +183,22 @@ def _write_report(
             draft.write_bytes(content)
 
 
+def _effects(data: Problem) -> dict[Any, pd.DataFrame]:
+    """Return the partial dependence of the columns that matter, by the model of all rows."""
+    shares = findings.importances_of(data.estimator)
+    top = int(np.clip((shares >= _LEAST_IMPORTANCE).sum(), 1, _MOST_EFFECTS))
+    with warnings.catch_warnings(action="ignore", category=NewValuesWarning):  # of rare categories
+        return data.estimator.partial_dependence(data.X, top=top, sample_weight=data.weights)
+
+
 def _write_exports(model: Any, folder: Path) -> None:
     """Write `model.keras`, and a new portable model if the folder has one of the model before."""
     (folder / "model.keras").unlink(missing_ok=True)
     try:
-        write_keras(model, folder / "model.keras")
+        names = write_keras(model, folder / "model.keras")
+        renamed = [f"{name} (for {column!r})" for column, name in names.items() if name != column]
+        if renamed:
+            print(in_one_line("Its inputs have the columns' names, but for", renamed))
     except NotImplementedError as error:
         print(f"model.keras is not written. {error}")
     portable = folder / PORTABLE

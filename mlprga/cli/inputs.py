@@ -13,11 +13,14 @@ import pandas as pd
 import mlprga
 from mlprga import datasets
 from mlprga.cli.arguments import SEARCH_OPTIONS, decision_settings
+from mlprga.cli.console import in_one_line
 from mlprga.cli.file_options import file_options
-from mlprga.cli.target import describe_target, positive_class, read_target_columns
+from mlprga.cli.target import describe_target, exposure_named, positive_class, read_target_columns
 from mlprga.evaluation import metrics
+from mlprga.evaluation.dated import dates_of
 from mlprga.tables.columns.cells import GAPS, Texts
 from mlprga.tables.columns.conventions import Context, Conventions
+from mlprga.tables.columns.exposure import ExposureSource, check_counts, learn_exposure, outcomes_of
 from mlprga.tables.columns.inference import IDENTIFYING, Inferred, LeftOut, infer_column, is_id
 from mlprga.tables.columns.labels import per_row, read_sample_weight, similar_labels
 from mlprga.tables.columns.numbers import learn_numbers
@@ -28,6 +31,7 @@ from mlprga.tables.folds.leakage import Leak, find_leaks
 from mlprga.tables.folds.time_order import TimeOrder, time_order
 
 _DROPPED = "left out (--drop)"
+_EXPOSURE = "exposure"
 _CLASSIFIERS = {
     "mlprga": "MLPRGAClassifier",
     "network": "EvolvedMLPClassifier",
@@ -42,6 +46,9 @@ class Problem:
     X: pd.DataFrame  # the features, already parsed into numbers, dates and categories
     y: pd.Series | pd.DataFrame
     weights: np.ndarray | None
+    exposure: ExposureSource | None  # whose values are the task's
+    dates: pd.Series | None  # if the rows are in order of dates
+    ids: pd.DataFrame  # the columns that say who a row is, as they were written
     schema: Schema  # of the file's own cells, so it knows how they were written
     dependence: Dependence
     leaks: list[Leak]
@@ -53,10 +60,10 @@ class Problem:
     may_shuffle: bool  # no --time was given
 
     def describe(self) -> None:
-        """Print the task, and the columns of each kind."""
+        """Print the task, and a line on the columns of each kind. The report lists them all."""
         print(self.summary)
         for kind, names in self.columns.groupby("read as", sort=False)["column"]:
-            print(f"  {kind}: {', '.join(names)}", flush=True)
+            print(in_one_line(f"  {kind}:", list(names)), flush=True)
 
     def notes(self, on_time: str) -> list[str]:
         """List what the user should know beside the score: dependent rows, leaks and odd labels.
@@ -81,17 +88,29 @@ def read_problem(options: Namespace) -> Problem:
     coded = _find_columns(frame, options.categories)
 
     # The target comes first, so that too many classes are refused before the rest is parsed.
-    target = read_target_columns(frame[targets], options.task, coded, context)
+    if options.exposure and options.task == "classification":
+        raise ValueError("--exposure is for a count, and not for --task classification.")
+    task_name = "regression" if options.exposure else options.task
+    target = read_target_columns(frame[targets], task_name, coded, context)
     estimator = _make_estimator(options, target.is_regression)
     roles = dict.fromkeys(dropped, _DROPPED)  # of the columns that are not features
-    groups = weights = None
+    groups = weights = exposure = source = None
     if options.weight:
         name = _other_than(targets, frame, options.weight, "--weight")
         roles[name] = "weight"
         numbers = pd.Series(learn_numbers(frame[name], context)[0], frame.index)
         weights = read_sample_weight(numbers, len(frame), "--weight")
+    if options.exposure:
+        named = exposure_named(options.exposure, frame)
+        if not isinstance(named, float):
+            if roles.get(named) == "weight":
+                raise ValueError("--exposure already weighs each row, so leave out --weight.")
+            roles[_other_than(targets, frame, options.exposure, "--exposure")] = _EXPOSURE
+        exposure, source = learn_exposure(named, frame, context)
     positive = positive_class(options.positive or usual_positive, target)
-    task = metrics.task_for(estimator, target.y, len(frame), positive, weights)
+    task = metrics.task_for(estimator, target.y, len(frame), positive, weights, exposure)
+    if exposure is not None:
+        check_counts(task.targets, exposure, frame)
     if task.classes is not None and len(task.classes) == 2:
         estimator.set_params(pos_label=task.positive)
     if options.groups:
@@ -107,26 +126,34 @@ def read_problem(options: Namespace) -> Problem:
     # The columns that are set aside may still give the rows' order, or say who a row is.
     set_aside = _infer_columns(frame, [name for name in roles if name not in targets], context)
     parsed = {name: each for name, each in set_aside.items() if isinstance(each, Inferred)}
-    order = _time_order(options, cells, X, parsed)
-    dependence = replace(Dependence.of(X, task.targets, schema, groups, None), order=order)
+    with_others = X.join(
+        pd.DataFrame({name: each.values for name, each in parsed.items()}, X.index)
+    )
+    order = _time_order(options, cells, with_others)
+    outcomes = outcomes_of(task.targets, exposure)
+    dependence = replace(Dependence.of(X, outcomes, schema, groups, None), order=order)
+    ids = _id_columns(frame, schema, roles, set_aside)
     return Problem(
         X=X,
         y=target.y,
         weights=weights,
+        exposure=source,
+        dates=dates_of(order, with_others),
+        ids=frame[ids],
         schema=schema,
         dependence=dependence,
         leaks=_leaks(X, frame, task, schema, parsed, dependence),
         estimator=estimator,
         task=task,
-        summary=describe_target(target, is_assumed=not options.task),
+        summary=describe_target(target, is_assumed=not task_name, has_exposure=bool(source)),
         columns=_describe_columns(frame, schema, roles),
         reading={
             "header": options.header,
             "separator": cells.conventions.separator,
             "columns": list(frame),
             "target": targets[0] if len(targets) == 1 else targets,
-            "not_inputs": list(roles),
-            "ids": _id_columns(frame, schema, roles, set_aside),
+            "not_inputs": [name for name, role in roles.items() if role != _EXPOSURE],
+            "ids": ids,
         },
         may_shuffle=not options.time,
     )
@@ -184,17 +211,14 @@ def _infer_columns(
     return columns
 
 
-def _time_order(
-    options: Namespace, cells: Cells, X: pd.DataFrame, set_aside: dict[Any, Inferred]
-) -> TimeOrder | None:
+def _time_order(options: Namespace, cells: Cells, parsed: pd.DataFrame) -> TimeOrder | None:
     """Return the order that --time gives; or, without --shuffle, any that the columns show."""
     if options.time:
         name = find_column(cells.frame, options.time)
         return time_order(cells.frame, None, name, Context(cells.frame, cells.conventions))
     if options.shuffle:
         return None
-    others = pd.DataFrame({name: each.values for name, each in set_aside.items()}, X.index)
-    return time_order(X.join(others), None, "auto")
+    return time_order(parsed, None, "auto")
 
 
 def _leaks(

@@ -33,9 +33,15 @@ def run(options: Namespace) -> None:
     ids = _id_columns(options, saved, cells.frame)
     parsed = saved.parse(cells)
 
-    answers = _predictions(model, parsed)
+    exposure = saved.exposure_keyword(parsed, options.exposure)
+    if hasattr(model, "classes_"):
+        answers = _classes(model, parsed)
+    else:
+        values = _rounded(model.predict(parsed, **exposure), saved.target_spreads())
+        answers = _as_columns(_prediction_names(model), values)
     if options.interval is not None:
-        answers |= _intervals(model, parsed, options.interval)
+        ends = model.predict_interval(parsed, options.interval, **exposure)
+        answers |= _intervals(model, _rounded(ends, saved.target_spreads()[:, None]))
     if options.explain is not None:
         answers |= _reasons(model, parsed, options.explain)
     answers["note"] = parsed.rows.notes()
@@ -98,21 +104,32 @@ def _as_columns(names: list[str], values: np.ndarray) -> dict[str, Any]:
     return dict(zip(names, values.reshape(len(values), -1).T, strict=True))
 
 
-def _predictions(model: Any, parsed: ParsedRows) -> dict[str, Any]:
-    names = [f"prediction{suffix}" for suffix in _suffixes(model).values()]
-    if not hasattr(model, "classes_"):
-        return _as_columns(names, model.predict(parsed))
+def _rounded(values: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Keep six digits of each value, or of its target's spread if that is less; and all whole ones.
+
+    So 1,000,000.37 keeps its decimals, if the target varies only in those.
+    """
+    sizes = np.minimum(np.abs(values), spreads).clip(min=1e-200)
+    scales = 10 ** (_DIGITS - 1 - np.floor(np.log10(sizes))).clip(min=0)
+    return np.round(values * scales) / scales
+
+
+def _prediction_names(model: Any) -> list[str]:
+    return [f"prediction{suffix}" for suffix in _suffixes(model).values()]
+
+
+def _classes(model: Any, parsed: ParsedRows) -> dict[str, Any]:
     probabilities = model.predict_proba(parsed)
     labels = model.classes_
     if hasattr(model, "target_names_"):
         labels = [f"{name}={model.positive_class_}" for name in model.target_names_]
     rounded = _as_columns([f"p({label})" for label in labels], probabilities.round(_DIGITS))
-    return _as_columns(names, model.classes_for(probabilities)) | rounded
+    return _as_columns(_prediction_names(model), model.classes_for(probabilities)) | rounded
 
 
-def _intervals(model: Any, parsed: ParsedRows, coverage: float) -> dict[str, Any]:
+def _intervals(model: Any, ends: np.ndarray) -> dict[str, Any]:
     names = [f"{end}{suffix}" for suffix in _suffixes(model).values() for end in ("low", "high")]
-    return _as_columns(names, model.predict_interval(parsed, coverage))
+    return _as_columns(names, ends)
 
 
 def _reasons(model: Any, parsed: ParsedRows, count: int) -> dict[str, Any]:

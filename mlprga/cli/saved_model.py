@@ -5,8 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mlprga.cli.file_options import file_options
-from mlprga.estimators.new_rows import ParsedRows, parse_rows
+from mlprga.cli.target import exposure_named
+from mlprga.estimators.new_rows import ParsedRows, exposure_of, parse_rows
 from mlprga.estimators.saving import load_with_parts
 from mlprga.migrations.model_format_1 import training_separator, with_its_gaps
 from mlprga.tables.files.reading import Cells, read_cells
@@ -42,6 +45,18 @@ class SavedModel:
         """Read a file's cells by its conventions, once for all that the estimator is asked."""
         return parse_rows(self._fitted, self.table_of(cells), self.estimator, cells.conventions)
 
+    def exposure_keyword(self, parsed: ParsedRows, option: str | None) -> dict[str, Any]:
+        """Return the rows' exposure as a keyword for `predict`, by the `option` --exposure."""
+        if not (option or self._fitted.exposure):
+            return {}
+        named = option and exposure_named(option, parsed.whole)
+        return {"exposure": exposure_of(parsed, named, self._fitted)}
+
+    def target_spreads(self) -> np.ndarray:
+        """Return each numeric target's standard deviation. A count's is taken as infinite."""
+        _, spread = self._fitted.target_units or (0.0, 1.0)
+        return np.atleast_1d(np.inf if self._fitted.exposure else spread)
+
     def _named_by_position(self, cells: Cells) -> Cells:
         """Give a file without a header the training file's names, or as many of them as fit.
 
@@ -53,7 +68,9 @@ class SavedModel:
         target = self.layout.get("target")
         targets = target if isinstance(target, list) else [target]
         n_columns = cells.frame.shape[1]
-        for absent in ([], targets, self.layout.get("not_inputs", [])):
+        not_inputs = self.layout.get("not_inputs", [])
+        exposure = self._fitted.exposure and self._fitted.exposure.column
+        for absent in ([], targets, not_inputs, [*not_inputs, exposure]):
             names = [name for name in trained if name not in absent]
             if len(names) == n_columns:
                 return replace(cells, frame=cells.frame.set_axis(names, axis=1))

@@ -11,6 +11,7 @@ from mlprga.tables.columns.categories import are_codes, are_yes_or_no
 from mlprga.tables.columns.cells import GAPS, Texts, as_text, distinct_texts
 from mlprga.tables.columns.conventions import Context
 from mlprga.tables.columns.numbers import WrittenNumbers, has_numbers, learn_numbers
+from mlprga.tables.files.reading import find_column
 from mlprga.tables.limits import MOST_CLASSES, check_limit
 
 _MOST_NUMBERED_CLASSES = 20  # more different numbers than this are a quantity
@@ -124,11 +125,23 @@ def positive_class(name: str | None, target: TargetColumns) -> Any:
     return counts.idxmin()
 
 
-def describe_target(target: TargetColumns, is_assumed: bool) -> str:
+def exposure_named(text: str, frame: pd.DataFrame) -> Any:
+    """Return the column that --exposure names; or, if there is none, the number that it is."""
+    try:
+        return find_column(frame, text)
+    except ValueError:
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+            return float(text)
+        raise
+
+
+def describe_target(target: TargetColumns, is_assumed: bool, has_exposure: bool) -> str:
     """Say how many rows there are, what is predicted, and whether the task `is_assumed`."""
     y = target.y
     names = ", ".join(map(repr, y.columns if y.ndim > 1 else [y.name]))
-    if target.is_regression:
+    if has_exposure:
+        task = "a count over an exposure"
+    elif target.is_regression:
         task = "regression"
     elif y.ndim > 1:
         task = "multi-label classification"

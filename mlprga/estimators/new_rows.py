@@ -6,9 +6,14 @@ import numpy as np
 import pandas as pd
 
 from mlprga.storage.fitted import Fitted
+from mlprga.tables.columns.categories import GAP, CategoricalColumn, all_categories
+from mlprga.tables.columns.cells import distinct_texts
 from mlprga.tables.columns.conventions import Context, Conventions
+from mlprga.tables.columns.dates import read_dates
 from mlprga.tables.columns.exposure import read_exposure
 from mlprga.tables.columns.frames import as_frame, is_unnamed
+from mlprga.tables.columns.kinds import DateColumn, NumberColumn
+from mlprga.tables.columns.numbers import read_numbers
 from mlprga.tables.encodings.novelty import NewRows, compare_with_training
 
 _OF_A_DATAFRAME = Conventions()
@@ -46,6 +51,25 @@ def parse_rows(
         rows.warn()
     goes_by_position = is_unnamed(tuple(given.columns)) or is_unnamed(fitted.schema.names)
     return ParsedRows(rows, conventions, whole=frame if goes_by_position else given)
+
+
+def typed_columns(parsed: ParsedRows, fitted: Fitted) -> pd.DataFrame:
+    """Return the numbers, dates and categories that the model reads, as it has read them."""
+    frame = parsed.rows.frame
+    context = Context(frame, parsed.conventions)
+    columns: dict[Any, Any] = {}
+    for column in fitted.schema.columns:
+        cells = frame[column.name]
+        if isinstance(column, NumberColumn):
+            columns[column.name] = read_numbers(cells, column.spelling, context)
+        elif isinstance(column, DateColumn):
+            columns[column.name] = read_dates(cells, column.spelling, context).to_numpy()
+        elif isinstance(column, CategoricalColumn):
+            codes, texts = distinct_texts(cells)
+            values = np.array([*texts, None], object)[codes]
+            values[all_categories(column).positions(cells) == GAP] = None
+            columns[column.name] = pd.Categorical(values)
+    return pd.DataFrame(columns, frame.index)
 
 
 def exposure_of(parsed: ParsedRows, exposure: Any, fitted: Fitted) -> np.ndarray:

@@ -15,6 +15,7 @@ from mlprga.estimators.tuned import MLPRGAClassifier, MLPRGARegressor
 from mlprga.storage import parameters
 from mlprga.storage.fitted import Fitted, read_fitted, write_fitted
 from mlprga.storage.model_file import reading_model, write_model
+from mlprga.tables.columns.exposure import ExposureSource
 from mlprga.tables.encodings.schema import Schema
 
 _ESTIMATORS: dict[str, Any] = {  # by their names in the file
@@ -102,13 +103,18 @@ def load_with_parts(path: str | os.PathLike[str]) -> tuple[Any, Fitted]:
     return estimator, fitted
 
 
-def as_trained_on_file(estimator: Any, schema: Schema, layout: dict[str, Any]) -> Any:
+def as_trained_on_file(
+    estimator: Any, schema: Schema, layout: dict[str, Any], exposure: ExposureSource | None = None
+) -> Any:
     """Return a copy of a fitted estimator that knows the data file which its rows came from.
 
     The command line trains on columns that it has already parsed. `schema` is of the file's own
-    cells, and so knows how they were written; `layout` says how to find them in another file.
+    cells, and so knows how they were written; `layout` says how to find them in another file,
+    and `exposure` how to find that.
     """
-    fitted = replace(estimator._fitted.with_spellings_of(schema), file_layout=layout)
+    fitted = replace(
+        estimator._fitted.with_spellings_of(schema), file_layout=layout, exposure=exposure
+    )
     result = copy(estimator)
     result._hold(fitted, _attributes_in(vars(result)))
     return result

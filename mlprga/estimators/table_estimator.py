@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,14 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlprga.engines.threads import one_blas_thread
 from mlprga.engines.workers import n_cores
+from mlprga.estimators import effects
 from mlprga.estimators.classifier import DecisionRule
 from mlprga.estimators.fitting import FitResult
-from mlprga.estimators.new_rows import ParsedRows, parse_rows
+from mlprga.estimators.new_rows import ParsedRows, parse_rows, typed_columns
 from mlprga.estimators.reasons import shapley_table
 from mlprga.networks.stack import Stack
 from mlprga.storage.fitted import Fitted
 from mlprga.storage.portable import OutputMeaning, inputs_of, with_codes_from
 from mlprga.tables.columns.frames import as_frame
+from mlprga.tables.columns.labels import read_sample_weight
 from mlprga.tables.folds.leakage import TargetLeakWarning
 
 if TYPE_CHECKING:
@@ -131,6 +133,54 @@ class TableEstimator(BaseEstimator):
         else:
             reasons.attrs["base_value"] = bases[outputs]
         return reasons
+
+    def partial_dependence(
+        self, X: Any, columns: Any = None, top: int = 6, sample_weight: Any = None
+    ) -> dict[Any, pd.DataFrame]:
+        """Return how columns act: the mean prediction if every row had each of their values.
+
+        `plots.effects` draws it. The mean is over up to 200 rows of X.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The values that are tried are its own: 17 quantiles of a number, the 12 commonest
+            categories, or 24 spans of a date; and a gap, if it has many.
+        columns : a column's name, a list of names, or None
+            None is the `top` columns by `feature_importances_`, apart from free text.
+        top : int
+        sample_weight : a number for each row, or None
+
+        Returns
+        -------
+        dict
+            For each column a DataFrame, indexed by its values. It has a column for the prediction,
+            the rate of a count, each class's probability, or each of several targets.
+
+        Examples
+        --------
+        >>> regressor.partial_dependence(X, "age")["age"]
+        """
+        fitted = self._fitted
+        parsed = self._parse(X)
+        encoded = self.encode(parsed)
+        weights = read_sample_weight(sample_weight, len(encoded))
+        typed = typed_columns(parsed, fitted)
+        shares = getattr(self, "feature_importances_", ())
+        importances = dict(zip(fitted.schema.names, shares, strict=False))
+        spans = dict(zip(self.column_kinds(), fitted.schema.spans, strict=True))
+        predict = partial(fitted.ensemble.predict, n_threads=n_cores(self.n_jobs))
+        mean, spread = fitted.target_units or (0.0, 1.0)
+        one_value = ["rate" if fitted.exposure else "prediction"]
+        outputs = self._target_names or getattr(self, "classes_", one_value)
+        tables = {}
+        with one_blas_thread:
+            for name in effects.columns_to_show(typed, columns, importances, top):
+                table = effects.mean_predictions(
+                    predict, encoded, weights, typed[name], spans[name]
+                )
+                tables[name] = (table * spread + mean).set_axis(outputs, axis=1)
+        return tables
 
     @cached_property
     def model_(self) -> "keras.Model":

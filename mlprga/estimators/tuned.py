@@ -526,10 +526,10 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         of_rows = exposure_of(parsed, exposure, fitted)
         intervals = fitted.intervals
         if intervals is None:
-            fractions = "its counts were not whole numbers, " if fitted.exposure else ""
+            hint = ", with counts that are whole numbers" if fitted.exposure else ""
             raise ValueError(
                 "This model has kept no out-of-fold errors to build intervals from: "
-                f"{fractions}its file has none, or its search was stopped. Run fit again."
+                f"its file has none, or its search was stopped. Run fit again{hint}."
             )
         values, doubt = self._with_uncertainty(parsed.rows)
         if isinstance(intervals, CountIntervals):

@@ -9,10 +9,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 
 from mlprga.evaluation.routing import fit_with
+from mlprga.tables.columns.exposure import times_exposure
 from mlprga.tables.encodings.schema import infer_schema
 from mlprga.tables.encodings.statistics import standard_scaler
 
@@ -60,6 +61,30 @@ class ForEachTarget(BaseEstimator):
         return [each.predict_proba(X) for each in self.estimators_]
 
 
+class OverExposure(BaseEstimator):
+    """Fits `estimator` to the rates, count / exposure, and multiplies its answers by that."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(
+        self, X: pd.DataFrame, y: np.ndarray, sample_weight: Any = 1.0, exposure: Any = 1.0
+    ) -> Self:
+        exposure = np.broadcast_to(exposure, len(X))
+        weights = sample_weight * exposure
+        rows = np.flatnonzero(weights)
+        rates = times_exposure(y[rows], 1 / exposure[rows])
+        # Both are scaled to a mean of one, so that a penalty is the same in days as in years.
+        self.mean_rate_ = np.maximum(np.average(rates, axis=0, weights=weights[rows]), 1e-300)
+        weights = weights[rows] / weights[rows].mean()
+        self.estimator_ = clone(self.estimator)
+        fit_with(self.estimator_, X.iloc[rows], rates / self.mean_rate_, sample_weight=weights)
+        return self
+
+    def predict(self, X: pd.DataFrame, exposure: np.ndarray) -> np.ndarray:
+        return times_exposure(self.estimator_.predict(X) * self.mean_rate_, exposure)
+
+
 def classifiers() -> dict[str, Any]:
     # Early stopping makes a stratified split of its own, which a class of one row would fail.
     boosting = HistGradientBoostingClassifier(early_stopping=False, random_state=0)
@@ -79,14 +104,30 @@ def regressors() -> dict[str, Any]:
     }
 
 
-def like(estimator: Any, has_several_targets: bool = False) -> dict[str, Any]:
+def of_rates() -> dict[str, Any]:
+    linear = PoissonRegressor(alpha=1e-3, max_iter=1000)
+    boosting = HistGradientBoostingRegressor(loss="poisson", early_stopping=True, random_state=0)
+    return {
+        "the mean rate": DummyRegressor(),
+        "Poisson regression": make_pipeline(TableEncoder(), linear),
+        "gradient boosting": make_pipeline(TableEncoder(), boosting),
+    }
+
+
+def like(
+    estimator: Any, has_several_targets: bool = False, has_exposure: bool = False
+) -> dict[str, Any]:
     """Return unfitted baselines for the same task as `estimator`, by name.
 
     The first is the constant model, which predicts the same for every row.
     """
     models = regressors() if is_regressor(estimator) else classifiers()
+    if has_exposure:
+        models = of_rates()
     if has_several_targets:
-        return {name: ForEachTarget(model) for name, model in models.items()}
+        models = {name: ForEachTarget(model) for name, model in models.items()}
+    if has_exposure:
+        models = {name: OverExposure(model) for name, model in models.items()}
     return models
 
 

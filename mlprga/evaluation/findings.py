@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlprga.evaluation import rare_class
 from mlprga.evaluation.holdout import Holdout
-from mlprga.evaluation.metrics import Classification, format_number
+from mlprga.evaluation.metrics import Classification, Counts, format_number, share_in_words
 from mlprga.evaluation.summary import OURS
 from mlprga.search.constant import without_constant
 
@@ -21,8 +22,11 @@ def sentences(held_out: Holdout) -> list[str]:
     The first sentence gives its score, the second the baselines' scores, and the rest its errors.
     """
     if isinstance(held_out.task, Classification):
-        return _about_classes(held_out, held_out.task)
-    return _about_values(held_out)
+        has_auc = np.isfinite(held_out.scores.loc[OURS, "auc"])
+        is_rare = has_auc and rare_class.has_rare_class(held_out.task)
+        return (_about_rare_class if is_rare else _about_classes)(held_out, held_out.task)
+    about_errors = _about_counts if isinstance(held_out.task, Counts) else _about_values
+    return about_errors(held_out) + _about_intervals(held_out)
 
 
 def _which_rows(held_out: Holdout) -> str:
@@ -44,18 +48,64 @@ def _about_baselines(constant_answer: str, scores: pd.Series) -> str:
 def _about_values(held_out: Holdout) -> list[str]:
     ours = held_out.scores.loc[OURS]
     worst = np.abs(held_out.answers[OURS].predictions - held_out.truth).max()
-    lines = [
+    return [
         f"RMSE on {_which_rows(held_out)}: {format_number(ours['rmse'])} (R² {ours['r2']:.3f})",
         _about_baselines("the mean", held_out.scores["rmse"].map(format_number)),
         f"A prediction is off by {format_number(ours['mae'])} on average, "
         f"and by {format_number(worst)} at worst.",
     ]
-    if USUAL_COVERAGE in held_out.intervals:
-        width = np.median(np.diff(held_out.intervals[USUAL_COVERAGE]))
-        lines.append(
-            f"Its {USUAL_COVERAGE:.0%} intervals hold {held_out.share_inside(USUAL_COVERAGE):.0%} "
-            f"of these rows, and are typically {format_number(width)} wide."
-        )
+
+
+def _about_counts(held_out: Holdout) -> list[str]:
+    # Counts that are mostly zero leave little between a good model and a poor one.
+    deviances = held_out.scores["poisson_deviance"].map(
+        lambda value: f"{value:.4f}" if 0.01 <= value < 10 else format_number(value)
+    )
+    explained = held_out.scores.loc[OURS, "d2"]
+    predicted = held_out.weights @ held_out.answers[OURS].predictions
+    return [
+        f"Poisson deviance on {_which_rows(held_out)}: {deviances[OURS]} (D² {explained:.3f})",
+        _about_baselines("the mean rate", deviances),
+        f"It predicts {predicted:,.0f} in all, where {held_out.weights @ held_out.truth:,.0f} "
+        "were counted.",
+    ]
+
+
+def _about_intervals(held_out: Holdout) -> list[str]:
+    if USUAL_COVERAGE not in held_out.intervals:
+        return []
+    width = np.median(np.diff(held_out.intervals[USUAL_COVERAGE]))
+    intervals = f"{USUAL_COVERAGE:.0%} intervals"
+    written = format_number(width)
+    if isinstance(held_out.task, Counts):
+        intervals += ", widened to whole numbers,"
+        written = f"{width:,.0f}"
+    return [
+        f"Its {intervals} hold {held_out.share_inside(USUAL_COVERAGE):.0%} "
+        f"of these rows, and are typically {written} wide."
+    ]
+
+
+def _about_rare_class(held_out: Holdout, task: Classification) -> list[str]:
+    """Lead with the AUC, which says how well the rows are ranked, whatever the threshold."""
+    aucs = held_out.scores["auc"].map("{:.3f}".format)
+    ours = held_out.answers[OURS]
+    detail = "the mean over the classes"
+    if len(task.classes) == 2:
+        detail = "95% interval {:.3f} to {:.3f}".format(*held_out.auc_interval())
+    lines = [
+        f"AUC on {_which_rows(held_out)}: {aucs[OURS]} ({detail})",
+        _about_baselines("the same", aucs),
+        rare_class.about_accuracy(task, held_out.scores.loc[OURS, "accuracy"], held_out.rows),
+    ]
+    if held_out.threshold is None:
+        return lines + _about_worst_class(held_out, task)
+    misses = _about_misses(held_out, task)
+    lines.append(f"At its threshold of {held_out.threshold:.3g}, it {misses}.")
+    useful = rare_class.useful_threshold(task, held_out.rows, ours)
+    if useful and held_out.threshold == 0.5 != useful:  # any other was chosen for a reason
+        lines.append(rare_class.about_threshold(task, held_out.rows, ours, useful))
+        lines.append(f"To use that one, add --threshold {useful:g} to mlprga predict.")
     return lines
 
 
@@ -81,26 +131,19 @@ def _about_worst_class(held_out: Holdout, task: Classification) -> list[str]:
         return []
     missed = mistakes.sum(axis=1)
     worst = (missed / np.maximum(totals, 1e-300)).argmax()
-    misses = _share(missed[worst], totals[worst], f"of the {task.labels[worst]!r} rows", held_out)
+    misses = share_in_words(
+        missed[worst], totals[worst], f"of the {task.labels[worst]!r} rows", held_out.is_weighted
+    )
     return [f"At worst it misses {misses}, mostly as {task.labels[mistakes[worst].argmax()]!r}."]
 
 
 def _about_positive_class(held_out: Holdout, task: Classification) -> list[str]:
     """Tell of the positive rows that are missed, the false alarms, and the threshold."""
-    counts = task.confusion(held_out.rows, held_out.answers[OURS]).to_numpy()
-    (positive,) = task.scored_classes
-    n_positive = counts[positive].sum()
-    if not n_positive:
+    if not held_out.weights[held_out.truth == task.scored_classes[0]].any():
         return [
             f"None of these rows is {task.positive!r}, so they cannot show how many it would miss."
         ]
-    n_alarms = counts[:, positive].sum()
-    n_found = counts[positive, positive]
-    misses = _share(n_positive - n_found, n_positive, f"of the {task.positive!r} rows", held_out)
-    alarms = "calls no row so"
-    if n_alarms:
-        alarms = _share(n_alarms - n_found, n_alarms, "of its alarms are false", held_out)
-    lines = [f"It misses {misses}, and {alarms}."]
+    lines = [f"It {_about_misses(held_out, task)}."]
     if held_out.threshold is not None:
         lines.append(
             f"It says {task.positive!r} from a probability of {held_out.threshold:.3g}; "
@@ -110,10 +153,22 @@ def _about_positive_class(held_out: Holdout, task: Classification) -> list[str]:
     return lines
 
 
-def _share(part: float, whole: float, of_what: str, held_out: Holdout) -> str:
-    """Write a share as "46% of the 'Yes' rows (173 of 374)". Weighted rows are not counted."""
-    counts = "" if held_out.is_weighted else f" ({part:,} of {whole:,})"
-    return f"{part / whole:.0%} {of_what}{counts}"
+def _about_misses(held_out: Holdout, task: Classification) -> str:
+    """Return a clause on the positive rows that are missed, and on the false alarms."""
+    counts = task.confusion(held_out.rows, held_out.answers[OURS]).to_numpy()
+    (positive,) = task.scored_classes
+    n_positive = counts[positive].sum()
+    n_alarms = counts[:, positive].sum()
+    n_found = counts[positive, positive]
+    misses = share_in_words(
+        n_positive - n_found, n_positive, f"of the {task.positive!r} rows", held_out.is_weighted
+    )
+    alarms = "calls no row so"
+    if n_alarms:
+        alarms = share_in_words(
+            n_alarms - n_found, n_alarms, "of its alarms are false", held_out.is_weighted
+        )
+    return f"misses {misses}, and {alarms}"
 
 
 def importances_of(estimator: Any) -> pd.Series:

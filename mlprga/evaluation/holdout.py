@@ -10,8 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm
 
-from mlprga.evaluation import baselines
-from mlprga.evaluation.metrics import Classification, ModelAnswers, Regression, SeveralTargets, Task
+from mlprga.evaluation import baselines, rare_class
+from mlprga.evaluation.dated import PlainForecasts
+from mlprga.evaluation.metrics import (
+    Classification,
+    ModelAnswers,
+    Regression,
+    SeveralTargets,
+    Task,
+    exposure_keyword,
+)
 from mlprga.evaluation.routing import fit_with
 from mlprga.evaluation.summary import OURS
 from mlprga.tables.encodings.novelty import allowing_blank_columns
@@ -19,6 +27,8 @@ from mlprga.tables.folds.dependence import Dependence
 
 _COVERAGES = (0.5, 0.8, 0.9, 0.95)  # of the prediction intervals that a regressor is tested on
 _N_SPANS_OF_TIME = 10
+# An AUC is at best about as sure as a share of this many rows for each row of the rarer class.
+_MOST_ROWS_PER_RARE_ROW = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +71,34 @@ class Holdout:
         """Return a 95% interval for our accuracy, allowing for rows that depend on each other."""
         return wilson_interval(self.scores.loc[OURS, "accuracy"], self._n_independent_rows())
 
+    def auc_interval(self) -> tuple[float, float]:
+        """Return a 95% interval for our AUC of two classes, allowing for dependent rows.
+
+        It is Wilson's, for a share that has DeLong's variance, and so it holds near 1 too.
+        """
+        auc = self.scores.loc[OURS, "auc"]
+        is_second = self.truth == 1
+        scores = self.answers[OURS].probabilities[:, 1]
+        influences = rare_class.auc_influences(is_second, scores, self.weights)
+        clusters = self.dependence.clusters()
+        parts = influences if clusters is None else np.bincount(clusters, influences)
+        variance = parts @ parts
+        if spans := self._spans_of_time():
+            of_spans = [influences[span].sum() for span in spans]
+            variance = max(variance, len(spans) * np.var(of_spans, ddof=1))
+        n_rare = np.bincount(self.truth[self.weights > 0]).min()
+        if variance < 1e-20:  # the classes are wholly apart
+            return wilson_interval(auc, n_rare)
+        count = min(auc * (1 - auc) / variance, _MOST_ROWS_PER_RARE_ROW * n_rare)
+        return wilson_interval(auc, count)
+
+    def _spans_of_time(self) -> list[np.ndarray]:
+        """Cut the rows into spans, if they are in order of time: neighbours may err together."""
+        if not self.dependence.order or len(self.rows) < 2 * _N_SPANS_OF_TIME:
+            return []
+        by_time = np.argsort(self.dependence.order.times, kind="stable")
+        return np.array_split(by_time, _N_SPANS_OF_TIME)
+
     def _n_independent_rows(self) -> float:
         """Estimate how many independent rows would tell as much as the held-back ones.
 
@@ -70,12 +108,9 @@ class Holdout:
         clusters = self.dependence.clusters()
         sizes = self.weights if clusters is None else np.bincount(clusters, self.weights)
         count = sizes.sum() ** 2 / np.square(sizes).sum()
-        if self.dependence.order and len(self.rows) >= 2 * _N_SPANS_OF_TIME:
-            # Neighbours in time may err together, which makes the spans' accuracies differ more.
+        if spans := self._spans_of_time():
             is_right = self.answers[OURS].predictions == self.truth
-            by_time = np.argsort(self.dependence.order.times, kind="stable")
-            spans = np.array_split(is_right[by_time], _N_SPANS_OF_TIME)
-            if variance := np.var([span.mean() for span in spans], ddof=1) / _N_SPANS_OF_TIME:
+            if variance := np.var([is_right[span].mean() for span in spans], ddof=1) / len(spans):
                 count = min(count, is_right.var() / variance)
         return float(count)
 
@@ -96,19 +131,25 @@ def hold_out(
     test: np.ndarray,
     dependence: Dependence,
     seconds: float | None = None,
+    dates: pd.Series | None = None,
 ) -> list[Holdout]:
     """Test an estimator and the baselines on the rows `test`, with a result for each target.
 
     `fitted` has already learnt from the rows `train`. The baselines learn from them here, apart
-    from those that would take more than `seconds` in all.
+    from those that would take more than `seconds` in all. `dates` are those of an order of time.
     """
     models = {OURS: fitted} | _fit_baselines(fitted, X, task, train, seconds)
     intervals = {}
+    exposure = exposure_keyword(task, test)
     with allowing_blank_columns():
-        answers = {name: task.answers(model, X.iloc[test]) for name, model in models.items()}
+        answers = {
+            name: task.answers(model, X.iloc[test], **exposure) for name, model in models.items()
+        }
         for coverage in _COVERAGES if task.classes is None else ():
             with suppress(ValueError):  # too few rows for so high a coverage
-                intervals[coverage] = fitted.predict_interval(X.iloc[test], coverage)
+                intervals[coverage] = fitted.predict_interval(X.iloc[test], coverage, **exposure)
+    if dependence.order and task.classes is None:
+        answers |= PlainForecasts(X, task, dependence.order, dates).answers(train, test)
     common: dict[str, Any] = {
         "rows": test,
         "threshold": getattr(fitted, "threshold_", None),
@@ -133,12 +174,19 @@ def _fit_baselines(
 ) -> dict[str, Any]:
     """Fit the baselines that there is time for. The first, the constant one, is always fitted."""
     started = time.monotonic()
-    data = (X.iloc[train], task.truth[train])
+    rows = X.iloc[train]
+    targets = task.truth[train]
     weights = {"sample_weight": task.weights[train]} if np.ptp(task.weights) else {}
     fitted: dict[str, Any] = {}
-    for name, model in baselines.like(estimator, task.targets.ndim > 1).items():
+    for name, model in baselines.like(
+        estimator, task.targets.ndim > 1, task.exposure is not None
+    ).items():
         spent = time.monotonic() - started
-        if not fitted or seconds is None or baselines.would_fit_in(seconds - spent, model, *data):
-            fit_with(model, *data, **weights)
+        if (
+            not fitted
+            or seconds is None
+            or baselines.would_fit_in(seconds - spent, model, rows, targets)
+        ):
+            fit_with(model, rows, targets, **weights, **exposure_keyword(task, train))
             fitted[name] = model
     return fitted

@@ -6,7 +6,7 @@ browser has fonts for every script, and Matplotlib may not.
 
 import base64
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from typing import Any
 
@@ -46,6 +46,8 @@ pre { background: #f3f6f9; padding: 1rem; overflow-x: auto; }
   gap: 1rem;
 }
 figure { margin: 0; max-width: 30rem; }
+h3 { font-size: 1rem; margin: .8rem 0 .2rem; }
+.pictures section { min-width: 0; max-width: 30rem; }
 img { width: 100%; }
 figcaption { font-size: .9rem; color: #4a5866; }
 .bars {
@@ -87,14 +89,25 @@ def picture(draw: Drawing, size: tuple[float, float] = (6.4, 4.0)) -> bytes:
 
 def pictures(by_caption: Mapping[str, Drawing]) -> str:
     """Return a row of embedded pictures. A caption's first sentence is also the picture's `alt`."""
-    figures = ""
-    for caption, draw in by_caption.items():
-        png = base64.b64encode(picture(draw, _FIGURE_SIZE)).decode()
-        figures += (
-            f'<figure><img src="data:image/png;base64,{png}" alt="{escape(caption.split(".")[0])}">'
-            f"<figcaption>{escape(caption)}</figcaption></figure>"
-        )
-    return f'<div class="pictures">{figures}</div>'
+    return side_by_side(
+        f"<figure>{image(draw, caption.split('.')[0])}"
+        f"<figcaption>{escape(caption)}</figcaption></figure>"
+        for caption, draw in by_caption.items()
+    )
+
+
+def image(draw: Drawing, alt: str, size: tuple[float, float] = _FIGURE_SIZE) -> str:
+    png = base64.b64encode(picture(draw, size)).decode()
+    return f'<img src="data:image/png;base64,{png}" alt="{escape(alt)}">'
+
+
+def titled(title: str, content: str) -> str:
+    """Put a small heading over an image or a table, which is HTML already."""
+    return f"<section><h3>{escape(title)}</h3>{content}</section>"
+
+
+def side_by_side(figures: Iterable[str]) -> str:
+    return f'<div class="pictures">{"".join(figures)}</div>'
 
 
 def paragraph(text: str, css_class: str = "") -> str:

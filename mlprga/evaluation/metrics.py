@@ -1,7 +1,7 @@
 """What `evaluate` and the report measure on held-out rows.
 
-A task holds the true targets and the weights of a whole table. There are three kinds, with the
-same methods: `Classification`, `Regression` and `SeveralTargets`. `task_for` chooses among them.
+A task holds the true targets and the weights of a whole table. There are four kinds, with the
+same methods: `Classification`, `Regression`, `Counts` and `SeveralTargets`. `task_for` chooses.
 """
 
 from typing import Any, NamedTuple
@@ -13,10 +13,11 @@ from sklearn.base import is_regressor
 
 from mlprga.evaluation.routing import final_step
 from mlprga.search.scoring import Scorer
+from mlprga.tables.columns.exposure import deviance_explained, poisson_deviances, times_exposure
 from mlprga.tables.columns.labels import read_sample_weight
 from mlprga.tables.columns.targets import read_targets, strata_of_targets, with_both_classes
 
-_LOWEST_PROBABILITY = 1e-6  # so that one row of a class unseen in training cannot swamp the mean
+LOWEST_PROBABILITY = 1e-6  # so that one row of a class unseen in training cannot swamp the mean
 
 
 def format_number(value: float) -> str:
@@ -29,6 +30,12 @@ def format_number(value: float) -> str:
     if abs(value) >= 1000:
         return f"{value:,.0f}"
     return f"{value:.1f}" if abs(value) >= 100 else f"{value:.3f}"
+
+
+def share_in_words(part: float, whole: float, of_what: str, is_weighted: bool) -> str:
+    """Write a share as "46% of the 'Yes' rows (173 of 374)". Weighted rows are not counted."""
+    counts = "" if is_weighted else f" ({part:,.0f} of {whole:,.0f})"
+    return f"{part / whole:.0%} {of_what}{counts}"
 
 
 class ModelAnswers(NamedTuple):
@@ -51,6 +58,8 @@ class Classification:
     a row by its weight. `positive` is the class that sensitivity, specificity, F1 and AUC are
     about. By default it is the rarer of two classes; with more, those metrics are averaged.
     """
+
+    exposure = None
 
     def __init__(
         self, classes: np.ndarray, targets: np.ndarray, weights: np.ndarray, positive: Any = None
@@ -110,7 +119,7 @@ class Classification:
             for number in self.scored_classes
             if len(np.unique(truth[weights > 0] == number)) == 2
         ]
-        of_true_class = np.maximum(probabilities[np.arange(len(rows)), truth], _LOWEST_PROBABILITY)
+        of_true_class = np.maximum(probabilities[np.arange(len(rows)), truth], LOWEST_PROBABILITY)
         return {
             "accuracy": metrics.accuracy_score(truth, predicted, sample_weight=weights),
             "balanced_accuracy": _mean_of_known(recall),
@@ -143,14 +152,15 @@ class Regression:
     """The true values of a numeric target. Its methods are those of `Classification`."""
 
     positive = classes = None
+    exposure: np.ndarray | None = None
 
     def __init__(self, values: np.ndarray, weights: np.ndarray) -> None:
         self.truth = self.targets = values
         self.weights = weights
         self.strata = strata_of_targets(values, has_classes=False)
 
-    def answers(self, model: Any, X: pd.DataFrame) -> ModelAnswers:
-        return ModelAnswers(model.predict(X), np.empty((len(X), 0)))
+    def answers(self, model: Any, X: pd.DataFrame, **options: Any) -> ModelAnswers:
+        return ModelAnswers(model.predict(X, **options), np.empty((len(X), 0)))
 
     def measure(self, rows: np.ndarray, answers: ModelAnswers) -> dict[str, float]:
         truth = self.truth[rows]
@@ -166,6 +176,43 @@ class Regression:
         return scorer(answers.predictions[:, None])
 
 
+class Counts(Regression):
+    """The true counts of a table's rows, and the exposure that each was counted over."""
+
+    exposure: np.ndarray
+
+    def __init__(self, counts: np.ndarray, weights: np.ndarray, exposure: np.ndarray) -> None:
+        super().__init__(counts, weights)
+        self.exposure = exposure
+
+    def measure(self, rows: np.ndarray, answers: ModelAnswers) -> dict[str, float]:
+        counts = self.truth[rows]
+        exposure = self.exposure[rows]
+        weights = self.weights[rows] * (exposure > 0)
+        deviances = poisson_deviances(counts, answers.predictions)
+        errors = super().measure(rows, answers)
+        return {
+            "poisson_deviance": float(np.average(deviances, weights=weights)),
+            "d2": deviance_explained(counts, answers.predictions, exposure, weights),
+            "rmse": errors["rmse"],
+            "mae": errors["mae"],
+        }
+
+    def score(self, search: Any, rows: np.ndarray, answers: ModelAnswers) -> float:
+        return _score_of_counts(search, self, rows, answers)
+
+
+def _score_of_counts(search: Any, task: Any, rows: np.ndarray, answers: ModelAnswers) -> float:
+    """Score as a search does, which leaves out the rows that have no exposure."""
+    is_exposed = task.exposure[rows] > 0
+    rows = rows[is_exposed]
+    exposure = task.exposure[rows]
+    counts = task.targets[rows]
+    weights = task.weights[rows] * exposure
+    scorer = Scorer(search.scoring_, None, counts, weights, values=counts, exposure=exposure)
+    return scorer(times_exposure(answers.predictions[is_exposed], 1 / exposure))
+
+
 class SeveralTargets:
     """Several numeric targets, or several labels. Each metric is the mean over its `parts`.
 
@@ -174,19 +221,27 @@ class SeveralTargets:
     """
 
     def __init__(
-        self, classes: np.ndarray | None, targets: np.ndarray, weights: np.ndarray, names: list[Any]
+        self,
+        classes: np.ndarray | None,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        names: list[Any],
+        exposure: np.ndarray | None = None,
     ) -> None:
         self.classes = classes
+        self.exposure = exposure
         self.targets = targets
         self.weights = weights
         self.names = names
         self.truth = targets if classes is None else classes[targets]
         self.strata = strata_of_targets(targets, classes is not None)
         self.positive = None if classes is None else classes.tolist()[1]
-        self.parts = [_one_target(classes, each, weights, self.positive) for each in targets.T]
+        self.parts = [
+            _one_target(classes, each, weights, self.positive, exposure) for each in targets.T
+        ]
 
-    def answers(self, model: Any, X: pd.DataFrame) -> ModelAnswers:
-        predictions = np.asarray(model.predict(X))
+    def answers(self, model: Any, X: pd.DataFrame, **options: Any) -> ModelAnswers:
+        predictions = np.asarray(model.predict(X, **options))
         if self.classes is None:
             return ModelAnswers(predictions, np.empty((*predictions.shape, 0)))
         probabilities = model.predict_proba(X)
@@ -207,6 +262,8 @@ class SeveralTargets:
         return pd.DataFrame(by_target).mean().to_dict()
 
     def score(self, search: Any, rows: np.ndarray, answers: ModelAnswers) -> float:
+        if self.exposure is not None:
+            return _score_of_counts(search, self, rows, answers)
         scorer = Scorer(search.scoring_, self.classes, self.targets[rows], self.weights[rows])
         if self.classes is None:
             return scorer(answers.predictions)
@@ -216,8 +273,18 @@ class SeveralTargets:
 Task = Classification | Regression | SeveralTargets
 
 
+def exposure_keyword(task: Task, rows: np.ndarray) -> dict[str, Any]:
+    """Return these rows' exposure as a keyword for `fit` and `predict`, if the task has one."""
+    return {} if task.exposure is None else {"exposure": task.exposure[rows]}
+
+
 def task_for(
-    estimator: Any, y: Any, n_rows: int, positive: Any = None, sample_weight: Any = None
+    estimator: Any,
+    y: Any,
+    n_rows: int,
+    positive: Any = None,
+    sample_weight: Any = None,
+    exposure: np.ndarray | None = None,
 ) -> Task:
     """Check `y`, `positive` and `sample_weight`, and return the task that they set `estimator`."""
     classes, targets, names = read_targets(y, n_rows, not is_regressor(estimator), positive)
@@ -229,13 +296,19 @@ def task_for(
         if positive not in labels:
             raise ValueError(f"positive must be one of the classes {labels}; got {positive!r}.")
     if names:
-        return SeveralTargets(classes, targets, weights, names)
-    return _one_target(classes, targets, weights, positive)
+        return SeveralTargets(classes, targets, weights, names, exposure)
+    return _one_target(classes, targets, weights, positive, exposure)
 
 
 def _one_target(
-    classes: np.ndarray | None, targets: np.ndarray, weights: np.ndarray, positive: Any
+    classes: np.ndarray | None,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    positive: Any,
+    exposure: np.ndarray | None,
 ) -> Classification | Regression:
+    if exposure is not None:
+        return Counts(targets, weights, exposure)
     if classes is None:
         return Regression(targets, weights)
     return Classification(classes, targets, weights, positive)

@@ -15,7 +15,9 @@ from sklearn.base import clone, is_classifier
 from mlprga.engines.placement import workers_for
 from mlprga.engines.workers import n_cores
 from mlprga.estimators.table_estimator import TableEstimator
+from mlprga.estimators.tuned import MLPRGARegressor
 from mlprga.evaluation import baselines, metrics
+from mlprga.evaluation.dated import PlainForecasts, dates_of
 from mlprga.evaluation.routing import (
     final_step,
     fit_with,
@@ -27,9 +29,11 @@ from mlprga.evaluation.routing import (
 from mlprga.evaluation.summary import OURS, Evaluation, FoldOutcome, summarise_folds
 from mlprga.evolution.base import check_count
 from mlprga.search.deadlines import TimeLimitError
+from mlprga.search.held_out import StandInRegressor
 from mlprga.search.progress import Progress
 from mlprga.search.score_names import ScoreName
 from mlprga.search.scoring import may_read_rows
+from mlprga.tables.columns.exposure import check_counts, learn_exposure, outcomes_of
 from mlprga.tables.columns.frames import as_frame
 from mlprga.tables.columns.inference import LeftOut
 from mlprga.tables.columns.labels import similar_labels
@@ -81,6 +85,7 @@ def evaluate(
     cv: Any = 5,
     n_repeats: int = 1,
     sample_weight: Any = None,
+    exposure: Any = None,
     groups: Any = None,
     time: Any = "auto",
     keep_copies_together: bool = True,
@@ -105,6 +110,8 @@ def evaluate(
         `n_repeats`.
     sample_weight
         A number for each row, by which it counts in training and in every score.
+    exposure
+        As in `MLPRGARegressor.fit`. The scores and the baselines then go by the Poisson deviance.
     groups
         Rows of one group never score each other, in the outer folds or in the search's own.
     time : "auto", a column's name, a time for each row, or None
@@ -120,7 +127,7 @@ def evaluate(
         they are averaged. The result says which.
     with_baselines
         Also score the majority class or the mean, a linear model and gradient boosting, on the same
-        folds.
+        folds. A quantity in order of time also gets each series' mean, and the year before.
     describe
         Given each fitted estimator, returns more columns for `folds`.
     time_limit
@@ -144,9 +151,13 @@ def evaluate(
     check_count("n_repeats", n_repeats, 1)
     frame = as_frame(X)
     estimator, positive = _with_one_positive_class(estimator, y, len(frame), positive)
-    task = metrics.task_for(estimator, y, len(frame), positive, sample_weight)
+    if exposure is not None:
+        frame, exposure = _apart_from_exposure(estimator, frame, exposure)
+    task = metrics.task_for(estimator, y, len(frame), positive, sample_weight, exposure)
     if task.classes is None:
         refuse_totals(frame, each_target(task.targets)[0])
+    if exposure is not None:
+        check_counts(task.targets, exposure, frame)
     if sample_weight is not None and not options_for(estimator, {"sample_weight": None}):
         raise ValueError(
             "sample_weight needs an estimator whose fit takes it, "
@@ -154,7 +165,7 @@ def evaluate(
         )
 
     typed, schema = typed_table(frame)  # a bad cell is thus reported now, and not from a worker
-    found = Dependence.of(frame, task.targets, schema, groups, time)
+    found = Dependence.of(frame, outcomes_of(task.targets, exposure), schema, groups, time)
     is_ours = isinstance(estimator, TableEstimator)
     if schema.sparse_width and not is_ours:
         raise ValueError(
@@ -177,7 +188,9 @@ def evaluate(
     )
     folds = list(_outer_folds(cv, n_repeats, data, outer, task.strata, random_state))
 
-    plain = baselines.like(estimator, task.targets.ndim > 1) if with_baselines else {}
+    plain = {}
+    if with_baselines:
+        plain = baselines.like(estimator, task.targets.ndim > 1, exposure is not None)
     models = {OURS: estimator, **plain}
     if time_limit is not None:
         models = _within(time_limit / len(folds), estimator, plain, data, folds[-1])
@@ -192,12 +205,36 @@ def evaluate(
         outcomes = _run(tasks, data, len(folds), can_spread, n_jobs, verbose)
     except TimeLimitError as error:
         raise error.restated(time_limit) from error
+    if with_baselines and outer.order and task.classes is None:
+        forecasts = PlainForecasts(typed, task, outer.order, dates_of(outer.order, typed, time))
+        outcomes += _forecast_outcomes(forecasts, folds)
 
     notes = outer.notes(f"{ON_TIME} time=None shuffles them.")
     notes += _notes_on_table(frame, schema, task, found, is_ours)
     test_to_train = fmean(len(fold.test) / len(fold.train) for fold in folds)
     result = summarise_folds(outcomes, task, test_to_train, outer.order is not None, notes)
     return replace(result, too_slow=tuple(name for name in plain if name not in models))
+
+
+def _apart_from_exposure(
+    estimator: Any, frame: pd.DataFrame, exposure: Any
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return the table without any column that holds the exposure, and each row's exposure."""
+    if not isinstance(final_step(estimator), MLPRGARegressor):
+        raise ValueError("exposure needs an MLPRGARegressor, alone or at the end of a Pipeline.")
+    values, source = learn_exposure(exposure, frame)
+    return frame if source.column is None else frame.drop(columns=[source.column]), values
+
+
+def _forecast_outcomes(forecasts: PlainForecasts, folds: list[_OuterFold]) -> list[FoldOutcome]:
+    """Return the outcomes of those plain forecasts that every fold has the history for."""
+    of_folds = [forecasts.answers(fold.train, fold.test) for fold in folds]
+    return [
+        FoldOutcome(name, fold.repeat, fold.fold, fold.test, answers[name], {}, ScoreName())
+        for name in of_folds[0]
+        if all(name in answers for answers in of_folds)
+        for fold, answers in zip(folds, of_folds, strict=True)
+    ]
 
 
 def _with_one_positive_class(estimator: Any, y: Any, n_rows: int, positive: Any) -> tuple[Any, Any]:
@@ -330,7 +367,7 @@ def _fit_and_test(
     set_everywhere(model, "checkpoint", None)
     set_everywhere(model, "random_state", fold.seed, only_if_none=True)
     dependence = data.dependence.for_a_search_on(fold.train)
-    per_row = data.weights_of(fold.train)
+    per_row = data.weights_of(fold.train) | metrics.exposure_keyword(task, fold.train)
     if dependence.groups is not None:
         per_row["groups"] = dependence.groups
     if not data.seeks_time:
@@ -339,7 +376,9 @@ def _fit_and_test(
     # The warnings would come once for each fold.
     with warnings.catch_warnings(action="ignore", category=UserWarning), allowing_blank_columns():
         fit_with(model, X.iloc[fold.train], data.y[fold.train], **per_row)
-        answers = task.answers(model, X.iloc[fold.test])
+        answers = task.answers(
+            model, X.iloc[fold.test], **metrics.exposure_keyword(task, fold.test)
+        )
         facts = _own_scores(model, fold, task, answers, data) if name == OURS else {}
         if name == OURS and describe:
             facts |= describe(model)
@@ -364,7 +403,10 @@ def _own_scores(
             held_out = _weighted_score(model, fold.test, data)
         elif may_read_rows(search.scoring_):
             X = transformed(model, data.X.iloc[fold.test])
-            held_out = search.scoring_(search, X, data.y[fold.test], **data.weights_of(fold.test))
+            scored = search
+            if exposure := metrics.exposure_keyword(task, fold.test):
+                scored = StandInRegressor(partial(search.predict, **exposure))
+            held_out = search.scoring_(scored, X, data.y[fold.test], **data.weights_of(fold.test))
         else:
             held_out = task.score(search, fold.test, answers)
     except ValueError:  # these few rows lack a class that the scorer needs, or it rejects an answer

@@ -11,20 +11,28 @@ import numpy as np
 import pandas as pd
 
 from mlprga import plots
-from mlprga.evaluation import baselines, findings, markup
+from mlprga.evaluation import baselines, findings, markup, rare_class, report_details
 from mlprga.evaluation.findings import USUAL_COVERAGE
 from mlprga.evaluation.holdout import Holdout
 from mlprga.evaluation.markup import paragraph, pictures, table
-from mlprga.evaluation.metrics import Classification
+from mlprga.evaluation.metrics import Classification, Counts
+from mlprga.evaluation.report_details import ReportedTable
 from mlprga.evaluation.summary import OURS
 
 _THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _MORE_THRESHOLDS_IF_RARE = (0.01, 0.02)
-_RARE_SHARE = 0.1  # a positive class is rare if it has less than this share of the rows
 _MOST_CLASSES_IN_A_MATRIX = 20
 _MOST_BARS = 15
 _MOST_TARGETS_IN_DETAIL = 10
-_METRIC_NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC", "f1": "F1"}
+_METRIC_NAMES = {
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "auc": "AUC",
+    "f1": "F1",
+    "d2": "D²",
+    "poisson_deviance": "Poisson deviance",
+}
 _CURVES = {
     "ROC curve. The nearer to the top left, the better.": plots.roc_curve,
     "Precision and recall. What finding more costs in false alarms.": plots.precision_recall_curve,
@@ -40,6 +48,7 @@ def page(
     targets: list[Holdout],
     notes: list[str],
     model_path: str,
+    data: ReportedTable,
 ) -> str:
     """Return the report's HTML.
 
@@ -49,10 +58,13 @@ def page(
     """
     sections = {}
     for held_out in targets[:_MOST_TARGETS_IN_DETAIL]:
-        for heading, content in _about_one_target(held_out, estimator).items():
+        for heading, content in _about_one_target(held_out, estimator, data).items():
             sections[_with_target_name(heading, held_out)] = content
+    sections["Which columns matter"] = _importances(estimator)
+    for held_out in targets[:_MOST_TARGETS_IN_DETAIL] if data.effects else ():
+        heading = _with_target_name("How each column acts", held_out)
+        sections[heading] = report_details.effects(held_out, data.effects)
     sections |= {
-        "Which columns matter": _importances(estimator),
         "The model": _model(estimator),
         "How the data was read": table(columns, "words"),
         "Using the model": _usage(model_path),
@@ -77,7 +89,7 @@ def _result(held_out: Holdout) -> str:
     return f'<div class="result">{lead}<ul>{items}</ul></div>'
 
 
-def _about_one_target(held_out: Holdout, estimator: Any) -> dict[str, str]:
+def _about_one_target(held_out: Holdout, estimator: Any, data: ReportedTable) -> dict[str, str]:
     task = held_out.task
     sections = {"Beside plain models": _scores(held_out, estimator)}
     if isinstance(task, Classification):
@@ -86,20 +98,26 @@ def _about_one_target(held_out: Holdout, estimator: Any) -> dict[str, str]:
             sections["Choosing a threshold"] = _thresholds(held_out, task, held_out.threshold)
         sections["How good the probabilities are"] = _curves(held_out, task)
     else:
-        sections["Where it errs"] = _residuals(held_out)
+        sections["Where it errs"] = (
+            report_details.rate_bands if isinstance(task, Counts) else _residuals
+        )(held_out)
         if held_out.intervals:
             sections["Intervals"] = _intervals(held_out)
-    return sections
+    return sections | report_details.failures(held_out, data)
 
 
 def _scores(held_out: Holdout, estimator: Any) -> str:
-    scores = held_out.scores.T.rename(lambda name: _METRIC_NAMES.get(name, name.replace("_", " ")))
+    scores = held_out.scores.T
+    if rare_class.has_rare_class(held_out.task):
+        scores = scores.loc[["auc", *scores.index.drop("auc")]]
+    scores = scores.rename(lambda name: _METRIC_NAMES.get(name, name.replace("_", " ")))
     remark = "All on the same held-back rows. The saved model then learnt from every row."
     if held_out.task.positive is not None:
         remark += (
             f" Sensitivity, specificity, F1 and AUC are for the class {held_out.task.positive!r}."
         )
-    if too_slow := [name for name in baselines.like(estimator) if name not in scores]:
+    plain = baselines.like(estimator, has_exposure=held_out.task.exposure is not None)
+    if too_slow := [name for name in plain if name not in scores]:
         remark += f" The time limit left no room for {' or '.join(too_slow)}."
     return table(scores.reset_index(names="")) + paragraph(remark)
 
@@ -162,7 +180,8 @@ def _thresholds(held_out: Holdout, task: Classification, own_threshold: float) -
     (positive,) = task.scored_classes
     is_positive = held_out.truth == positive
     weights = held_out.weights
-    more = _MORE_THRESHOLDS_IF_RARE if is_positive.mean() < _RARE_SHARE else ()
+    useful = rare_class.useful_threshold(task, held_out.rows, held_out.answers[OURS])
+    more = (*_MORE_THRESHOLDS_IF_RARE, useful) if useful else ()
     thresholds = sorted({own_threshold, *_THRESHOLDS, *more})
 
     def percent(these: np.ndarray, among: np.ndarray | bool = True) -> str:

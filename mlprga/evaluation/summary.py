@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from mlprga.evaluation import rare_class
 from mlprga.evaluation.metrics import Classification, ModelAnswers, Task, format_number
 from mlprga.search.score_names import ScoreName
 
@@ -37,6 +38,9 @@ class Evaluation:
         away.
     too_slow
         The baselines that a `time_limit` left out.
+    on_rare_class
+        If one class has over four fifths of the rows: what accuracy hides, and what a lower
+        threshold would catch. The printed scores then begin with the AUC.
     """
 
     scores: pd.DataFrame
@@ -46,6 +50,7 @@ class Evaluation:
     positive: Any
     notes: list[str]
     too_slow: tuple[str, ...] = ()
+    on_rare_class: tuple[str, ...] = ()
     score_name: ScoreName = ScoreName()  # noqa: RUF009  (it cannot be changed)
 
     @property
@@ -55,6 +60,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         cells = self.summary.map(format_number) + " ± " + self.intervals.map(format_number)
+        if self.on_rare_class:
+            cells = cells[["auc", *cells.columns.drop("auc")]]
         ours = self.folds[self.folds["model"] == OURS]
         lines = [
             f"Held out: {len(ours)} outer folds, with 95% intervals",
@@ -64,6 +71,7 @@ class Evaluation:
             of_one_class = f"for the class {self.positive!r}"
             about = "means over the classes" if self.positive is None else of_one_class
             lines.append(f"Sensitivity, specificity, F1 and AUC are {about}.")
+        lines += self.on_rare_class
         if "search_score" in ours:
             means = self.score_name.sign * ours[["search_score", "search_score_held_out"]].mean()
             own, held_out = map(format_number, means)
@@ -124,8 +132,26 @@ def summarise_folds(
         confusion=task.confusion(*ours) if isinstance(task, Classification) else None,
         positive=task.positive,
         notes=notes,
+        on_rare_class=_on_rare_class(task, outcomes, scores),
         score_name=outcomes[0].score_name,
     )
+
+
+def _on_rare_class(
+    task: Task, outcomes: list[FoldOutcome], scores: pd.DataFrame
+) -> tuple[str, ...]:
+    """Tell of a rare class by the first repeat, in which each row is scored once at most."""
+    if not (isinstance(task, Classification) and rare_class.has_rare_class(task)):
+        return ()
+    rows, answers = _concatenated(
+        [each for each in outcomes if each.model == OURS and not each.repeat]
+    )
+    accuracy = scores.loc[scores["model"] == OURS, "accuracy"].mean()
+    lines = [rare_class.about_accuracy(task, accuracy, rows)]
+    threshold = rare_class.useful_threshold(task, rows, answers)
+    if threshold and task.weights[rows] @ (task.targets[rows] == task.scored_classes[0]):
+        lines.append(rare_class.about_threshold(task, rows, answers, threshold))
+    return tuple(lines)
 
 
 def _concatenated(outcomes: list[FoldOutcome]) -> tuple[np.ndarray, ModelAnswers]:

@@ -1,5 +1,6 @@
 """Pictures. Each takes an optional `ax`, returns it, and leaves Matplotlib's style alone."""
 
+from mlprga.plots.curves import effects, over_time
 from mlprga.plots.decisions import (
     calibration_curve,
     explanation,
@@ -21,11 +22,13 @@ __all__ = [
     "calibration_curve",
     "confusion_matrix",
     "convergence",
+    "effects",
     "explanation",
     "feature_importance",
     "hyperparameter_effect",
     "intervals",
     "network",
+    "over_time",
     "precision_recall_curve",
     "published_against_measured",
     "residuals",

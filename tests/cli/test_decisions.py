@@ -101,7 +101,7 @@ def test_weights_count_in_training_and_in_the_score(customers, capsys):
     )
     text = printed(capsys, "fit", "t.csv", "--target", "status", "--weight", "w", *SHORT)
     assert "weight: w" in text
-    assert "Always answering 'churn'" in text
+    assert "where always answering 'churn' gets" in text  # by weight, the other class is rare
     assert answers(capsys)["p(churn)"].mean() > 0.5
 
 

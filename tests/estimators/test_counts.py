@@ -7,6 +7,8 @@ from sklearn.base import clone
 from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import d2_tweedie_score, mean_absolute_error, mean_poisson_deviance
 from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import mlprga
 from mlprga import MLPRGARegressor
@@ -171,3 +173,24 @@ def test_a_rate_is_never_passed_off_as_a_count(fitted):
         without.refit(X, counts, exposure=years)
     with pytest.raises(ValueError, match="'poisson' needs an exposure"):
         MLPRGARegressor(fitted.best_params_).fit(X, counts)
+
+
+def test_evaluate_scores_counts_beside_a_poisson_regression():
+    X, counts, years = policies(400)
+    expected = np.empty(len(X))
+    for train, test in KFold(2).split(X):
+        rates = glm(X.iloc[train], counts[train], years[train]).predict(X.iloc[test])
+        expected[test] = rates * years[test]
+    result = mlprga.evaluate(
+        make_pipeline(StandardScaler(), linear()),
+        X.assign(years=years),
+        counts,
+        exposure="years",
+        cv=KFold(2),
+        n_jobs=1,
+        verbose=0,
+    )
+    deviance = mean_poisson_deviance(counts, expected)
+    for model in ("mlprga", "Poisson regression"):
+        assert result.summary.loc[model, "poisson_deviance"] == pytest.approx(deviance, rel=2e-3)
+    assert -result.folds["search_score_held_out"].mean() == pytest.approx(deviance, rel=2e-3)

@@ -88,6 +88,11 @@ def check_counts(counts: np.ndarray, exposure: np.ndarray, frame: pd.DataFrame) 
         )
 
 
+def outcomes_of(targets: np.ndarray, exposure: np.ndarray | None) -> np.ndarray:
+    """Return what a row has in common with a copy, besides its inputs: targets and any exposure."""
+    return targets if exposure is None else np.column_stack([targets, exposure])
+
+
 def poisson_deviances(truth: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     """Return the deviance of each value. scikit-learn gives only their mean, for one target."""
     predictions = np.maximum(predictions, _LEAST_RATE)

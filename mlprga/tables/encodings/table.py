@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlprga.tables.columns.exposure import IS_EXPOSURE, Exposure, check_counts, learn_exposure
+from mlprga.tables.columns.exposure import (
+    IS_EXPOSURE,
+    Exposure,
+    check_counts,
+    learn_exposure,
+    outcomes_of,
+)
 from mlprga.tables.columns.labels import class_weights, read_sample_weight
 from mlprga.tables.columns.targets import (
     Units,
@@ -52,9 +58,7 @@ class Table:
     @property
     def outcomes(self) -> np.ndarray:
         """What a row of the user's X has in common with a copy: its targets and any exposure."""
-        if self.exposure:
-            return np.column_stack([self.given_targets, self.exposure.values])
-        return self.given_targets
+        return outcomes_of(self.given_targets, self.exposure.values if self.exposure else None)
 
     def rows_from(self, positions: np.ndarray) -> np.ndarray:
         """Return the rows here that stand for these positions in X, as often as each is listed."""

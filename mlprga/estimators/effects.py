@@ -1,0 +1,87 @@
+"""Partial dependence (Friedman, 2001): the mean prediction if all rows had one value in a column.
+
+scikit-learn's function takes no dates, and no numbers that are written as text. Here the values
+are those of real rows, whose encoded inputs are copied into the others.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlprga.tables.columns.frames import columns_named
+
+MISSING = "(missing)"
+_MOST_ROWS = 200  # that the mean is taken over
+_QUANTILES = np.linspace(0.02, 0.98, 17)
+_COMMON_SHARE = 0.2
+_MOST_CATEGORIES = 12
+_N_SPANS_OF_TIME = 24
+_LEAST_SHARE_OF_GAPS = 0.01
+
+
+def columns_to_show(
+    typed: pd.DataFrame, asked_for: Any, importances: dict[Any, float], top: int
+) -> list[Any]:
+    """Return the columns of `typed` that are `asked_for`; or for None, the `top` important ones."""
+    if asked_for is None:
+        known = [name for name, values in typed.items() if values.notna().any()]
+        return sorted(known, key=lambda name: -importances.get(name, 0))[:top]
+    names = list(asked_for) if pd.api.types.is_list_like(asked_for) else [asked_for]
+    found = columns_named(typed, names)
+    for name in names:
+        if name not in found or typed.iloc[:, found[name]].isna().all():
+            raise ValueError(
+                f"{name!r} is none of the numbers, dates and categories that the model reads, "
+                "or it is blank in every row."
+            )
+    return [typed.columns[found[name]] for name in names]
+
+
+def mean_predictions(
+    predict: Callable[[np.ndarray], np.ndarray],
+    encoded: np.ndarray,
+    weights: np.ndarray,
+    values: pd.Series,
+    inputs: slice,
+) -> pd.DataFrame:
+    """Return a row for each of some `values` of a column, with the mean of each output.
+
+    `encoded` has the rows as `predict` takes them, and `inputs` are the column's among those.
+    """
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:_MOST_ROWS]
+    donors = _donors(values.reset_index(drop=True))
+    changed = np.tile(encoded[rows], (len(donors), 1, 1))
+    for version, its_donors in zip(changed, donors.values(), strict=True):
+        evenly = np.linspace(0, len(its_donors), len(rows), endpoint=False).astype(int)
+        version[:, inputs] = encoded[its_donors[evenly], inputs]
+    predictions = predict(np.vstack(list(changed))).reshape(len(donors), len(rows), -1)
+    means = np.average(predictions, axis=1, weights=weights[rows])
+    return pd.DataFrame(means, pd.Index(list(donors), name=values.name))
+
+
+def _donors(values: pd.Series) -> dict[Any, np.ndarray]:
+    """Return each value to try, with the positions of the rows that it is taken from."""
+    known = values.dropna()
+    is_category = isinstance(values.dtype, pd.CategoricalDtype)
+    if values.dtype.kind == "M":
+        # A single day would show its weekday's effect, so each point is a span of days.
+        spans = (known.rank(method="dense") - 1) * _N_SPANS_OF_TIME // known.nunique()
+        return {
+            span.median(): span.sort_values().index.to_numpy() for _, span in known.groupby(spans)
+        }
+    if is_category:
+        grid = known.astype(object).value_counts().index[:_MOST_CATEGORIES]
+    elif known.nunique() <= len(_QUANTILES):
+        grid = np.unique(known)
+    else:
+        # A value that many rows have, such as 0, would take most of the quantiles for itself.
+        shares = known.map(known.value_counts(normalize=True))
+        is_common = shares > _COMMON_SHARE
+        others = np.quantile(known[~is_common], _QUANTILES, method="nearest")
+        grid = np.union1d(known[is_common], others)
+    donors = {value: np.flatnonzero(values == value) for value in grid}
+    if values.isna().mean() >= _LEAST_SHARE_OF_GAPS:
+        donors[MISSING if is_category else np.nan] = np.flatnonzero(values.isna())
+    return donors

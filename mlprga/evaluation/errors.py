@@ -1,0 +1,311 @@
+"""Where a model errs on rows that it did not learn from: by segment, over time, and at worst."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlprga.estimators.effects import MISSING
+from mlprga.estimators.new_rows import exposure_of, typed_columns
+from mlprga.estimators.table_estimator import TableEstimator
+from mlprga.evaluation import dated, metrics
+from mlprga.evaluation.metrics import Classification, Counts, ModelAnswers, Regression
+from mlprga.tables.columns import names
+from mlprga.tables.columns.cells import distinct_texts
+from mlprga.tables.columns.exposure import poisson_deviances
+from mlprga.tables.columns.labels import per_row, read_sample_weight
+from mlprga.tables.columns.targets import several_targets
+from mlprga.tables.folds.time_order import TimeOrder, time_order
+
+_N_COLUMNS = 3  # whose segments are shown
+_N_WORST_ROWS = 10
+_FEWEST_ROWS = 10  # of a segment; smaller ones are put together
+_OTHERS = "(others)"
+_MOST_CODES = 12  # a column of so few different numbers has a segment for each
+_N_BANDS = 4  # of any other column of numbers
+_FEWEST_PERIODS = 12  # that are allowed, however few the rows
+_MOST_PERIODS = 120
+_ROWS_FOR_A_SHARE = 25  # that a period needs on average, for a class's share or a count's rate
+_PERIODS = {"D": "day", "W": "week", "M": "month", "Q": "quarter", "Y": "year"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ErrorAnalysis:
+    """What `error_analysis` found. Printing it gives the segments and the worst rows.
+
+    Attributes
+    ----------
+    segments
+        For the three columns by which the error differs most, a row for each value, the worst
+        first: its number of `rows`, its `actual` and `predicted` mean, and its mean `error`.
+    over_time
+        The same for each period, or None for rows without a time. `plots.over_time` draws it.
+    worst_rows
+        The ten rows with the greatest error, under their own index.
+    quantity
+        What `actual` and `predicted` are, such as "mean" or "rate".
+    measure
+        What `error` is: "absolute error", "log loss" or "Poisson deviance".
+    """
+
+    segments: pd.DataFrame
+    over_time: pd.DataFrame | None
+    worst_rows: pd.DataFrame
+    quantity: str
+    measure: str
+
+    def __repr__(self) -> str:
+        segments = self.segments.to_string(float_format=metrics.format_number)
+        worst = self.worst_rows.to_string(float_format=metrics.format_number, max_cols=8)
+        return f"The {self.measure} by segment:\n{segments}\n\nThe worst rows:\n{worst}"
+
+
+def error_analysis(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    time: Any = "auto",
+    output: Any = None,
+) -> ErrorAnalysis:
+    """Find where a fitted model errs: in which segments, at which times, and in which rows.
+
+    Parameters
+    ----------
+    estimator : any fitted estimator of this package
+    X, y
+        Rows that it has not learnt from.
+    sample_weight
+        A number for each row, by which it counts in every mean.
+    exposure
+        As in `MLPRGARegressor.predict`.
+    time : "auto", a column's name, a time for each row, or None
+        "auto" is a date that the rows are sorted by, or else the first that the model reads.
+    output : the name of one of several targets, or None
+
+    Returns
+    -------
+    ErrorAnalysis
+
+    Examples
+    --------
+    >>> errors = error_analysis(search, X_test, y_test)
+    >>> errors.segments, errors.worst_rows, plots.over_time(errors)
+    """
+    if not isinstance(estimator, TableEstimator):
+        raise TypeError("error_analysis takes one of this package's estimators, fitted.")
+    fitted = estimator._fitted
+    parsed = estimator._parse(X)
+    frame = parsed.whole
+    weights = read_sample_weight(sample_weight, len(frame))
+    of_rows = exposure_of(parsed, exposure, fitted)
+    target = estimator._position_of_target(output)
+    if (several := several_targets(estimator._in_training_order(y))) is not None:
+        y = several.iloc[:, target]
+    task, answers = _task_and_answers(estimator, parsed, y, weights, of_rows, target)
+    typed = typed_columns(parsed, fitted)
+    # The time may be in a column that the model does not read.
+    others = frame.drop(columns=list(typed), errors="ignore")
+    with_others = pd.concat([typed, others], axis=1)
+    order = time_order(with_others, None, time)
+    given = with_others[time] if order and isinstance(time, str) and time in with_others else time
+    times = (
+        None
+        if time is None
+        else times_to_show(order, dated.dates_of(order, with_others, given), typed)
+    )
+    return analyse(task, np.arange(len(frame)), answers, typed, times, frame)
+
+
+def _task_and_answers(
+    estimator: Any, parsed: Any, y: Any, weights: np.ndarray, exposure: np.ndarray, target: int
+) -> tuple[Classification | Regression, ModelAnswers]:
+    """Return the truth and the answers for one target. The rows may lack some of its classes."""
+    n_rows = len(weights)
+    rule = estimator._decision_rule()
+    if rule is None:
+        given = exposure if estimator._fitted.exposure else None
+        task = metrics.task_for(estimator, y, n_rows, None, weights, given)
+        assert isinstance(task, Regression)
+        values = estimator.predict(parsed, exposure=given).reshape(n_rows, -1)[:, target]
+        return task, ModelAnswers(values, np.empty((n_rows, 0)))
+    labels = per_row(y, "y", n_rows)
+    targets = pd.Index(rule.classes).get_indexer(labels)
+    if (targets < 0).any():
+        unknown = labels[targets < 0].tolist()[0]
+        raise ValueError(f"y has the label {unknown!r}, which the model does not know.")
+    probabilities = estimator.predict_proba(parsed)
+    predicted = estimator.classes_for(probabilities).reshape(n_rows, -1)[:, target]
+    if estimator._target_names:
+        probabilities = np.column_stack([1 - probabilities[:, target], probabilities[:, target]])
+    answers = ModelAnswers(pd.Index(rule.classes).get_indexer(predicted), probabilities)
+    return Classification(rule.classes, targets, weights, estimator.positive_class_), answers
+
+
+def times_to_show(
+    order: TimeOrder | None, dates: pd.Series | None, X: pd.DataFrame
+) -> pd.Series | None:
+    """Return the rows' dates, or their places in the order; or without an order, any date of X."""
+    if order:
+        return pd.Series(order.times + 1) if dates is None else dates
+    for name, values in X.items():
+        if values.dtype.kind == "M" and not names.suggests(name, names.BIRTHDAY):
+            return values.reset_index(drop=True).dt.tz_localize(None)
+    return None
+
+
+def analyse(
+    task: Classification | Regression,
+    rows: np.ndarray,
+    answers: ModelAnswers,
+    X: pd.DataFrame,
+    times: pd.Series | None,
+    shown: pd.DataFrame,
+) -> ErrorAnalysis:
+    """Analyse the `answers` for these `rows` of a table.
+
+    `X` has that table's parsed columns, and `shown` those that are to describe its worst rows.
+    """
+    each_row, quantity, measure = row_errors(task, rows, answers)
+    counted = rows[each_row.index]
+    series = [] if times is None else dated.series_columns(X, times)
+    over_time = None
+    if times is not None and times.iloc[counted].nunique() > 1:
+        is_noisy = isinstance(task, Classification | Counts)
+        most = np.clip(
+            len(counted) // (_ROWS_FOR_A_SHARE if is_noisy else 1), _FEWEST_PERIODS, _MOST_PERIODS
+        )
+        over_time = means_by(_periods(times.iloc[counted], most), each_row)
+
+    worst = each_row["error"].nlargest(_N_WORST_ROWS)
+    predictions = answers.predictions[worst.index]
+    actual = task.truth[rows[worst.index]]
+    is_whole = isinstance(task, Counts) and not (actual % 1).any()
+    outcome = {
+        "actual": actual.astype(int) if is_whole else actual,
+        "predicted": predictions if task.classes is None else task.classes[predictions],
+        "error": worst.to_numpy(),
+    }
+    worst_rows = shown.iloc[rows[worst.index]].copy()
+    for place, (name, values) in enumerate(outcome.items()):
+        worst_rows.insert(place, name, values, allow_duplicates=True)
+    segments = _segments(X.iloc[counted], each_row, series)
+    return ErrorAnalysis(segments, over_time, worst_rows, quantity, measure)
+
+
+def row_errors(
+    task: Classification | Regression, rows: np.ndarray, answers: ModelAnswers
+) -> tuple[pd.DataFrame, str, str]:
+    """Return a table for `means_by`, and the `quantity` and `measure` of an `ErrorAnalysis`.
+
+    Its index is the position among `rows`. Those without any weight or exposure are left out.
+    """
+    actual = task.targets[rows]
+    predicted, probabilities = answers
+    if isinstance(task, Classification):
+        of_truth = probabilities[np.arange(len(rows)), actual]
+        error = -np.log(np.maximum(of_truth, metrics.LOWEST_PROBABILITY))
+        measure = "log loss"
+        if len(task.classes) == 2:
+            quantity = "share that is positive"
+            actual = actual == task.scored_classes[0]
+            predicted = probabilities[:, task.scored_classes[0]]
+        else:
+            quantity = "share that is right"
+            actual = actual == predicted
+            predicted = probabilities[np.arange(len(rows)), predicted]
+    elif isinstance(task, Counts):
+        error = poisson_deviances(actual, predicted)
+        quantity = "rate"
+        measure = "Poisson deviance"
+    else:
+        error = np.abs(actual - predicted)
+        quantity = "mean"
+        measure = "absolute error"
+    table = pd.DataFrame({"actual": actual, "predicted": predicted, "error": error}, dtype=float)
+    table["weight"] = task.weights[rows]
+    table["exposure"] = 1.0 if task.exposure is None else task.exposure[rows]
+    return table[table["weight"] * table["exposure"] > 0], quantity, measure
+
+
+def means_by(labels: pd.Series, each_row: pd.DataFrame) -> pd.DataFrame:
+    """Return for each label its number of rows, and their weighted means; of counts, the rates."""
+    weighted = each_row.mul(each_row["weight"], axis=0).assign(weight=each_row["weight"], rows=1)
+    sums = weighted.groupby(labels.set_axis(each_row.index), observed=True).sum()
+    return pd.DataFrame(
+        {
+            "rows": sums["rows"],
+            "actual": sums["actual"] / sums["exposure"],
+            "predicted": sums["predicted"] / sums["exposure"],
+            "error": sums["error"] / sums["weight"],
+        }
+    )
+
+
+def _segments(X: pd.DataFrame, each_row: pd.DataFrame, series: list[Any]) -> pd.DataFrame:
+    """Return the segments of the columns that tell most of the error. Categories come first."""
+    ranked: list[tuple[Any, ...]] = []
+    for name, values in X.items():
+        is_number = values.dtype.kind in "iuf"
+        is_banded = is_number and values.nunique() > _MOST_CODES and name not in series
+        if is_number or values.dtype.kind == "b" or isinstance(values.dtype, pd.CategoricalDtype):
+            labels = _labels(values, is_banded)
+            if labels.nunique() > 1:
+                ranked.append(
+                    (is_banded, -_share_told(labels, each_row), len(ranked), name, labels)
+                )
+    tables = {
+        str(name): means_by(labels, each_row).sort_values("error", ascending=False)
+        for *_, name, labels in sorted(ranked)[:_N_COLUMNS]
+    }
+    if not tables:
+        return pd.DataFrame(columns=["rows", "actual", "predicted", "error"])
+    segments = pd.concat(tables, names=["column", "value"])
+    return segments[segments["rows"] >= _FEWEST_ROWS]
+
+
+def _labels(values: pd.Series, is_banded: bool) -> pd.Series:
+    """Name each row's segment: its value, or the range of its quartile."""
+    if values.dtype.kind in "iuf":
+        numbers = pd.Series(values.to_numpy(float, na_value=np.nan))
+        n_below = numbers.rank(method="min") - 1
+        bands = n_below * _N_BANDS // numbers.count() if is_banded else numbers
+        labels = bands.map({band: _range_of(own) for band, own in numbers.groupby(bands)})
+    else:
+        codes, texts = distinct_texts(values)
+        labels = pd.Series(np.array([*texts, None], object)[codes])  # a blank's code is -1
+    labels = labels.astype(object).where(labels.notna(), MISSING)
+    return labels.mask(labels.map(labels.value_counts()) < _FEWEST_ROWS, _OTHERS)
+
+
+def _range_of(numbers: pd.Series) -> str:
+    ends = (
+        f"{end:.0f}" if abs(end) >= 1e4 else f"{end:.5g}" for end in numbers.agg(["min", "max"])
+    )
+    return " to ".join(dict.fromkeys(ends))
+
+
+def _share_told(labels: pd.Series, each_row: pd.DataFrame) -> float:
+    """Return the adjusted R² of the errors by segment, so that many segments gain nothing."""
+    weights = each_row["weight"].to_numpy()
+    errors = each_row["error"].to_numpy()
+    means = means_by(labels, each_row)["error"]
+    within = weights @ np.square(errors - labels.map(means).to_numpy(float))
+    total = weights @ np.square(errors - np.average(errors, weights=weights))
+    return 1 - within / (total or 1) * (len(errors) - 1) / max(len(errors) - len(means), 1)
+
+
+def _periods(times: pd.Series, most: int) -> pd.Series:
+    """Return the start of each row's period: the finest of which there are at `most` so many."""
+    if times.dtype.kind != "M":
+        length = max(-(-times.nunique() // most), 1)
+        return (times - (times - times.min()) % length).rename("place in time")
+    periods = times.rename("date")
+    for code, name in _PERIODS.items():
+        if periods.nunique() <= most:
+            break
+        periods = times.dt.to_period(code).dt.start_time.rename(name)
+    return periods
