@@ -37,6 +37,7 @@ _PARTS = 5  # of the rows; one of them is held back for the test
 
 _MOST_EFFECTS = 6  # columns whose effect the report shows
 _LEAST_IMPORTANCE = 0.01  # of such a column
+_ROWS_FOR_EFFECTS = 20_000  # that the values to try are taken from
 
 # The shares of --time-limit. The final training also gets what the others have left.
 _SEARCH_SHARE = 0.5
@@ -187,8 +188,10 @@ def _effects(data: Problem) -> dict[Any, pd.DataFrame]:
     """Return the partial dependence of the columns that matter, by the model of all rows."""
     shares = findings.importances_of(data.estimator)
     top = int(np.clip((shares >= _LEAST_IMPORTANCE).sum(), 1, _MOST_EFFECTS))
+    weights = data.task.weights
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:_ROWS_FOR_EFFECTS]
     with warnings.catch_warnings(action="ignore", category=NewValuesWarning):  # of rare categories
-        return data.estimator.partial_dependence(data.X, top=top, sample_weight=data.weights)
+        return data.estimator.partial_dependence(data.X.iloc[rows], None, top, weights[rows])
 
 
 def _write_exports(model: Any, folder: Path) -> None:

@@ -14,6 +14,7 @@ from mlprga.tables.columns.frames import columns_named
 
 MISSING = "(missing)"
 _MOST_ROWS = 200  # that the mean is taken over
+_ROWS_TO_CHOOSE_FROM = 4000
 _QUANTILES = np.linspace(0.02, 0.98, 17)
 _COMMON_SHARE = 0.2
 _MOST_CATEGORIES = 12
@@ -39,23 +40,40 @@ def columns_to_show(
     return [typed.columns[found[name]] for name in names]
 
 
+def typical_rows(
+    predict: Callable[[np.ndarray], np.ndarray], encoded: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Choose the rows to take the mean over, evenly from the lowest prediction to the highest.
+
+    Their mean is then much nearer to that of all rows than a random sample's would be.
+    """
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:_ROWS_TO_CHOOSE_FROM]
+    rows = rows[np.argsort(predict(encoded[rows])[:, 0], kind="stable")]
+    return _evenly(rows, min(len(rows), _MOST_ROWS))
+
+
+def _evenly(items: np.ndarray, count: int) -> np.ndarray:
+    """Take so many of the items at equal steps, some more than once if there are too few."""
+    return items[((np.arange(count) + 0.5) * len(items) / count).astype(int)]
+
+
 def mean_predictions(
     predict: Callable[[np.ndarray], np.ndarray],
     encoded: np.ndarray,
     weights: np.ndarray,
+    rows: np.ndarray,
     values: pd.Series,
     inputs: slice,
 ) -> pd.DataFrame:
-    """Return a row for each of some `values` of a column, with the mean of each output.
+    """Return a row for each of some `values` of a column, with each output's mean over `rows`.
 
-    `encoded` has the rows as `predict` takes them, and `inputs` are the column's among those.
+    `encoded` has all rows as `predict` takes them, and `inputs` are the column's among those.
     """
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:_MOST_ROWS]
+    rows = np.random.default_rng(0).permutation(rows)  # or late dates would go to high predictions
     donors = _donors(values.reset_index(drop=True))
     changed = np.tile(encoded[rows], (len(donors), 1, 1))
     for version, its_donors in zip(changed, donors.values(), strict=True):
-        evenly = np.linspace(0, len(its_donors), len(rows), endpoint=False).astype(int)
-        version[:, inputs] = encoded[its_donors[evenly], inputs]
+        version[:, inputs] = encoded[_evenly(its_donors, len(rows)), inputs]
     predictions = predict(np.vstack(list(changed))).reshape(len(donors), len(rows), -1)
     means = np.average(predictions, axis=1, weights=weights[rows])
     return pd.DataFrame(means, pd.Index(list(donors), name=values.name))

@@ -175,9 +175,10 @@ class TableEstimator(BaseEstimator):
         outputs = self._target_names or getattr(self, "classes_", one_value)
         tables = {}
         with one_blas_thread:
+            rows = effects.typical_rows(predict, encoded, weights)
             for name in effects.columns_to_show(typed, columns, importances, top):
                 table = effects.mean_predictions(
-                    predict, encoded, weights, typed[name], spans[name]
+                    predict, encoded, weights, rows, typed[name], spans[name]
                 )
                 tables[name] = (table * spread + mean).set_axis(outputs, axis=1)
         return tables

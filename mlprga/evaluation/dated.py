@@ -11,6 +11,7 @@ from mlprga.evaluation.metrics import ModelAnswers, Task
 from mlprga.tables.columns import names
 from mlprga.tables.columns.conventions import Context
 from mlprga.tables.columns.exposure import times_exposure
+from mlprga.tables.columns.frames import row_hashes
 from mlprga.tables.columns.inference import Inferred, infer_column
 from mlprga.tables.folds.time_order import TimeOrder
 
@@ -80,6 +81,8 @@ def series_columns(X: pd.DataFrame, times: Any) -> list[Any]:
     }
     times = pd.factorize(times, use_na_sentinel=False)[0]
     n_times = n_pairs = times.max() + 1
+    most_values = len(X) / (_LEAST_FILL * n_times)
+    candidates = {name: codes for name, codes in candidates.items() if codes.max() < most_values}
     series = np.zeros(len(X), int)
     chosen: list[Any] = []
     while len(chosen) < _MOST_SERIES_COLUMNS and n_pairs * _LEAST_SPLIT <= len(X):
@@ -116,8 +119,7 @@ class PlainForecasts:
         self._columns = series_columns(X, order.times if dates is None else dates)
         self._series = np.zeros(len(X), int)
         if self._columns:
-            keys = [pd.factorize(X[name])[0] for name in self._columns]
-            self._series = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
+            self._series = pd.factorize(row_hashes(X[self._columns]))[0]
         self._exposure = np.ones(len(X)) if task.exposure is None else task.exposure
 
     def answers(self, train: np.ndarray, test: np.ndarray) -> dict[str, ModelAnswers]:

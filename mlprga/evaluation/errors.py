@@ -23,7 +23,7 @@ _N_WORST_ROWS = 10
 _FEWEST_ROWS = 10  # of a segment; smaller ones are put together
 _OTHERS = "(others)"
 _MOST_CODES = 12  # a column of so few different numbers has a segment for each
-_N_BANDS = 4  # of any other column of numbers
+_QUARTILES = (0.25, 0.5, 0.75)  # at which any other column of numbers is cut
 _FEWEST_PERIODS = 12  # that are allowed, however few the rows
 _MOST_PERIODS = 120
 _ROWS_FOR_A_SHARE = 25  # that a period needs on average, for a class's share or a count's rate
@@ -247,55 +247,63 @@ def means_by(labels: pd.Series, each_row: pd.DataFrame) -> pd.DataFrame:
 
 def _segments(X: pd.DataFrame, each_row: pd.DataFrame, series: list[Any]) -> pd.DataFrame:
     """Return the segments of the columns that tell most of the error. Categories come first."""
-    ranked: list[tuple[Any, ...]] = []
+    errors = each_row["error"].to_numpy()
+    weights = each_row["weight"].to_numpy()
+    ranks = {}
     for name, values in X.items():
-        is_number = values.dtype.kind in "iuf"
-        is_banded = is_number and values.nunique() > _MOST_CODES and name not in series
-        if is_number or values.dtype.kind == "b" or isinstance(values.dtype, pd.CategoricalDtype):
-            labels = _labels(values, is_banded)
-            if labels.nunique() > 1:
-                ranked.append(
-                    (is_banded, -_share_told(labels, each_row), len(ranked), name, labels)
-                )
-    tables = {
-        str(name): means_by(labels, each_row).sort_values("error", ascending=False)
-        for *_, name, labels in sorted(ranked)[:_N_COLUMNS]
-    }
+        if values.dtype.kind in "biuf" or isinstance(values.dtype, pd.CategoricalDtype):
+            codes, is_banded = _segment_codes(values, name in series)
+            if np.count_nonzero(np.bincount(codes)) > 1:
+                ranks[name] = (is_banded, -_share_told(codes, errors, weights))
+    tables = {}
+    for name in sorted(ranks, key=ranks.__getitem__)[:_N_COLUMNS]:
+        codes, _ = _segment_codes(X[name], name in series)
+        means = means_by(pd.Series(codes), each_row)
+        labels = {code: _label(own) for code, own in X[name].groupby(codes)} | {0: _OTHERS}
+        tables[str(name)] = means.rename(labels).sort_values("error", ascending=False)
     if not tables:
         return pd.DataFrame(columns=["rows", "actual", "predicted", "error"])
     segments = pd.concat(tables, names=["column", "value"])
     return segments[segments["rows"] >= _FEWEST_ROWS]
 
 
-def _labels(values: pd.Series, is_banded: bool) -> pd.Series:
-    """Name each row's segment: its value, or the range of its quartile."""
+def _segment_codes(values: pd.Series, are_codes: bool) -> tuple[np.ndarray, bool]:
+    """Number each row's segment, with 0 for all small ones. Also say if they are quartiles."""
+    is_banded = False
     if values.dtype.kind in "iuf":
-        numbers = pd.Series(values.to_numpy(float, na_value=np.nan))
-        n_below = numbers.rank(method="min") - 1
-        bands = n_below * _N_BANDS // numbers.count() if is_banded else numbers
-        labels = bands.map({band: _range_of(own) for band, own in numbers.groupby(bands)})
+        numbers = values.to_numpy(float, na_value=np.nan)
+        codes, distinct = pd.factorize(numbers)
+        is_banded = len(distinct) > _MOST_CODES and not are_codes
+        if is_banded:
+            bands = np.nanquantile(numbers, _QUARTILES).searchsorted(numbers)
+            codes = np.where(codes < 0, codes, bands)
     else:
-        codes, texts = distinct_texts(values)
-        labels = pd.Series(np.array([*texts, None], object)[codes])  # a blank's code is -1
-    labels = labels.astype(object).where(labels.notna(), MISSING)
-    return labels.mask(labels.map(labels.value_counts()) < _FEWEST_ROWS, _OTHERS)
+        codes, _ = distinct_texts(values)
+    codes = codes + 2  # a gap was -1
+    return np.where(np.bincount(codes)[codes] < _FEWEST_ROWS, 0, codes), is_banded
 
 
-def _range_of(numbers: pd.Series) -> str:
+def _label(values: pd.Series) -> str:
+    """Name the segment that has these values: by the one value, or by their range."""
+    if values.dtype.kind not in "iuf":
+        (code,), texts = distinct_texts(values.iloc[:1])
+        return MISSING if code < 0 else texts[code]
+    if values.isna().all():
+        return MISSING
     ends = (
-        f"{end:.0f}" if abs(end) >= 1e4 else f"{end:.5g}" for end in numbers.agg(["min", "max"])
+        f"{end:.0f}" if abs(end) >= 1e4 else f"{end:.5g}" for end in (values.min(), values.max())
     )
     return " to ".join(dict.fromkeys(ends))
 
 
-def _share_told(labels: pd.Series, each_row: pd.DataFrame) -> float:
+def _share_told(codes: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> float:
     """Return the adjusted R² of the errors by segment, so that many segments gain nothing."""
-    weights = each_row["weight"].to_numpy()
-    errors = each_row["error"].to_numpy()
-    means = means_by(labels, each_row)["error"]
-    within = weights @ np.square(errors - labels.map(means).to_numpy(float))
+    sizes = np.bincount(codes, weights)
+    means = np.bincount(codes, weights * errors)[codes] / sizes[codes]
+    within = weights @ np.square(errors - means)
     total = weights @ np.square(errors - np.average(errors, weights=weights))
-    return 1 - within / (total or 1) * (len(errors) - 1) / max(len(errors) - len(means), 1)
+    n_rows = len(errors)
+    return 1 - within / (total or 1) * (n_rows - 1) / max(n_rows - np.count_nonzero(sizes), 1)
 
 
 def _periods(times: pd.Series, most: int) -> pd.Series:

@@ -47,7 +47,7 @@ pre { background: #f3f6f9; padding: 1rem; overflow-x: auto; }
 }
 figure { margin: 0; max-width: 30rem; }
 h3 { font-size: 1rem; margin: .8rem 0 .2rem; }
-.pictures section { min-width: 0; max-width: 30rem; }
+.pictures section { min-width: 0; max-width: 22rem; }
 img { width: 100%; }
 figcaption { font-size: .9rem; color: #4a5866; }
 .bars {

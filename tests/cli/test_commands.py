@@ -195,7 +195,7 @@ def test_users_text_stays_text(table, people, no_export, capsys):
     assert main(["fit", "odd.csv", "--target", "label", "--out", "run", *SHORT]) == 0
     page = Path("run/report.html").read_text("utf-8")
     assert "&lt;b&gt;x&lt;/b&gt;" in page and "<b>" not in page and "<script" not in page
-    assert page.count("<img") == page.count('src="data:image/png') == 5
+    assert page.count("<img") == page.count('src="data:image/png') == 6
     assert set(predict(capsys, frame.to_csv(index=False))["prediction"]) == {"'=1+1", "<script>$_$"}
 
 
