@@ -25,6 +25,7 @@ nav:
       - guides/your-own-csv.md
       - guides/decisions-and-reasons.md
       - guides/regression.md
+      - guides/counts.md
       - guides/dated-and-grouped-rows.md
       - guides/tuning-your-keras-model.md
       - guides/deploying.md
