@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mlprga.search.dimensions import Choice, Integer, Real
     from mlprga.search.presets import DEFAULT_SPACE, PAPER_SPACE
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.3.0"
 __all__ = [
     "DEFAULT_SPACE",
     "PAPER_SPACE",
