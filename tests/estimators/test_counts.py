@@ -191,6 +191,7 @@ def test_evaluate_scores_counts_beside_a_poisson_regression():
         verbose=0,
     )
     deviance = mean_poisson_deviance(counts, expected)
-    for model in ("mlprga", "Poisson regression"):
-        assert result.summary.loc[model, "poisson_deviance"] == pytest.approx(deviance, rel=2e-3)
+    deviances = result.summary["poisson_deviance"]
+    assert deviances["mlprga"] == pytest.approx(deviance, rel=2e-3)
+    assert deviances["Poisson regression"] == pytest.approx(deviance, rel=1e-2)  # it is penalised
     assert -result.folds["search_score_held_out"].mean() == pytest.approx(deviance, rel=2e-3)
