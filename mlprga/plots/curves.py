@@ -48,6 +48,11 @@ def effects(
     >>> plots.effects(search, X)
     >>> plots.effects(regressor, X, columns=["age", "town"])
     """
+    if not hasattr(estimator, "partial_dependence"):
+        raise TypeError(
+            "effects takes one of this package's estimators. "
+            "For a Pipeline, use scikit-learn's PartialDependenceDisplay."
+        )
     panels = None if ax is None else np.ravel(ax)
     top = top if panels is None else len(panels)
     tables = estimator.partial_dependence(X, columns, top, sample_weight)
@@ -62,7 +67,7 @@ def effects(
     if hasattr(estimator, "classes_"):
         what = f"probability of {what}" if what else "probability"
     for place, (panel, (name, table)) in enumerate(zip(panels, tables.items(), strict=False)):
-        draw_effect(table[outputs], panel)
+        draw_effect(table.reindex(columns=outputs), panel)  # [] would take [True] for a mask
         panel.set_xlabel(as_label(name), fontfamily=fonts())
         if place % _PANELS_IN_A_ROW == 0:
             panel.set_ylabel(as_label(what), fontfamily=fonts())

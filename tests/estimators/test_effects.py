@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 from sklearn.inspection import partial_dependence
+from sklearn.pipeline import make_pipeline
 
 import mlprga
 from mlprga import MLPRGAClassifier, MLPRGARegressor, plots
@@ -64,6 +66,17 @@ def test_written_amounts_gaps_and_classes_are_drawn_in_their_own_units(shops):
     pyplot.close(town.figure)
     with pytest.raises(ValueError, match="'size' is none of the numbers"):
         model.partial_dependence(written, "size")
+
+
+def test_classes_that_are_booleans_are_drawn(shops):
+    X, y = shops
+    model = MLPRGAClassifier(SPACE, **QUICK).fit(X, y > y.median())
+    (price,) = plots.effects(model, X, Figure().subplots(), "price")
+    prices, shares = price.lines[0].get_data()
+    expected = model.predict_proba(X.assign(price=prices[0]))[:, 1].mean()
+    assert shares[0] == pytest.approx(expected, abs=1e-5)
+    with pytest.raises(TypeError, match="For a Pipeline"):
+        plots.effects(make_pipeline(model), X)
 
 
 def test_a_date_shows_its_trend_and_not_the_weekday():
