@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor, error_analysis, evaluate, plots
@@ -157,3 +157,13 @@ def test_evaluate_leads_with_the_auc_only_for_a_rare_class():
     assert f"of {truth.sum()}); " in lines[-2]
     even = evaluate(LogisticRegression(), scores[:, None], np.arange(1000) % 2, **settings)
     assert repr(even).splitlines()[2].startswith("accuracy")
+
+
+def test_no_threshold_is_worked_out_from_shifted_or_absent_probabilities():
+    scores, _, truth = rare_rows(1000)
+    settings = {"cv": 2, "with_baselines": False, "n_jobs": 1, "verbose": 0}
+    shifted = make_pipeline(LogisticRegression(class_weight="balanced"))
+    (only_line,) = evaluate(shifted, scores[:, None], truth, **settings).on_rare_class
+    assert only_line.startswith("Accuracy says little")
+    with pytest.raises(ValueError, match="need probabilities, which RidgeClassifier does not give"):
+        evaluate(RidgeClassifier(), scores[:, None], truth, **settings)

@@ -20,7 +20,13 @@ from mlprga.evaluation import metrics
 from mlprga.evaluation.dated import dates_of
 from mlprga.tables.columns.cells import GAPS, Texts
 from mlprga.tables.columns.conventions import Context, Conventions
-from mlprga.tables.columns.exposure import ExposureSource, check_counts, learn_exposure, outcomes_of
+from mlprga.tables.columns.exposure import (
+    ExposureSource,
+    check_counts,
+    columns_holding,
+    learn_exposure,
+    outcomes_of,
+)
 from mlprga.tables.columns.inference import IDENTIFYING, Inferred, LeftOut, infer_column, is_id
 from mlprga.tables.columns.labels import per_row, read_sample_weight, similar_labels
 from mlprga.tables.columns.numbers import learn_numbers
@@ -32,6 +38,7 @@ from mlprga.tables.folds.time_order import TimeOrder, time_order
 
 _DROPPED = "left out (--drop)"
 _EXPOSURE = "exposure"
+_EXPOSURE_AGAIN = "left out (a multiple of the exposure)"
 _CLASSIFIERS = {
     "mlprga": "MLPRGAClassifier",
     "network": "EvolvedMLPClassifier",
@@ -106,7 +113,7 @@ def read_problem(options: Namespace) -> Problem:
             if roles.get(named) == "weight":
                 raise ValueError("--exposure already weighs each row, so leave out --weight.")
             roles[_other_than(targets, frame, options.exposure, "--exposure")] = _EXPOSURE
-        exposure, source = learn_exposure(named, frame, context)
+        exposure, source, _ = learn_exposure(named, frame, context)
     positive = positive_class(options.positive or usual_positive, target)
     task = metrics.task_for(estimator, target.y, len(frame), positive, weights, exposure)
     if exposure is not None:
@@ -123,6 +130,9 @@ def read_problem(options: Namespace) -> Problem:
     categories = {name: "category" for name in coded if name not in roles}
     features = frame.drop(columns=list(roles)).astype(categories)
     X, schema = typed_table(features, cells.conventions, kept)
+    if exposure is not None and (repeats := list(columns_holding(exposure, X))):
+        roles |= dict.fromkeys(repeats, _EXPOSURE_AGAIN)
+        X, schema = typed_table(features.drop(columns=repeats), cells.conventions, kept)
     # The columns that are set aside may still give the rows' order, or say who a row is.
     set_aside = _infer_columns(frame, [name for name in roles if name not in targets], context)
     parsed = {name: each for name, each in set_aside.items() if isinstance(each, Inferred)}

@@ -331,11 +331,11 @@ class TableEstimator(BaseEstimator):
         return y[names] if has_the_names else y
 
     def _position_of_target(self, name: Any) -> int:
-        """Return which of the model's outputs `explain` is asked about."""
+        """Return which of the model's targets an `output` argument names."""
         names = self._target_names
         if names and name not in names:
             raise ValueError(
-                f"Name the target to explain: output must be one of {names}; got {name!r}."
+                f"Name one of the targets: output must be one of {names}; got {name!r}."
             )
         if not names and name is not None:
             raise ValueError(f"This model has one target, so output must be None; got {name!r}.")

@@ -22,7 +22,13 @@ from mlprga.evolution import Algorithm
 from mlprga.inspection.count_intervals import CountIntervals
 from mlprga.inspection.intervals import Uncertainty, spread_from_unknown_cells
 from mlprga.search.scoring import Scoring
-from mlprga.tables.columns.exposure import check_counts, deviance_explained, times_exposure
+from mlprga.tables.columns.exposure import (
+    check_counts,
+    deviance_explained,
+    exposure_argument,
+    times_exposure,
+)
+from mlprga.tables.columns.frames import as_frame
 from mlprga.tables.columns.labels import read_sample_weight
 from mlprga.tables.columns.targets import each_target, read_targets
 from mlprga.tables.encodings.novelty import NewRows
@@ -400,7 +406,8 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         exposure : a number for each row, one for all, the name of a column of X, or None
             What y was counted over, such as the years that a policy ran. The networks then learn a
             rate by the Poisson deviance, so that half the exposure predicts half the count. A
-            column of X that holds the exposure is no input.
+            column of X that holds the exposure, in whatever unit, is no input. A duration counts
+            in seconds.
 
         Returns
         -------
@@ -426,11 +433,11 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
 
         It works as `MLPRGAClassifier.refit` does. The intervals are measured again on these rows,
         and so is the weight of the mean, if that has joined the ensemble. It takes an `exposure` if
-        and only if `fit` did; None is then the same column of X.
+        and only if `fit` did; None is then as in `predict`.
         """
         source = self._fitted.exposure
-        if source and exposure is None:
-            exposure = source.column if isinstance(source.column, str) else None
+        if source and source.factor is not None and exposure is None:
+            exposure = exposure_argument(source, as_frame(X))
         if bool(source) != (exposure is not None):
             needs = "needs one too" if source else "cannot take one"
             had = "an" if source else "no"
@@ -467,7 +474,7 @@ class MLPRGARegressor(MultiOutputMixin, RegressorMixin, TableEstimator):
         """Return each row's value, in the target's units; for several targets, a column each.
 
         After a `fit` with an exposure, it is the expected count over this `exposure`, and 1 gives
-        the rate. None reads it from X, if training's was one of its columns.
+        the rate. None is the column of X that training's came from, or the one number that it was.
         """
         parsed = self._parse(X)
         of_rows = exposure_of(parsed, exposure, self._fitted)

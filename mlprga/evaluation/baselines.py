@@ -6,17 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin, clone, is_regressor
+from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin, clone, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.pipeline import make_pipeline
 
 from mlprga.evaluation.routing import fit_with
-from mlprga.tables.columns.exposure import times_exposure
+from mlprga.tables.columns.exposure import poisson_deviances, times_exposure
 from mlprga.tables.encodings.schema import infer_schema
 from mlprga.tables.encodings.statistics import standard_scaler
 
+_PENALTIES = (1e-3, 1e-2, 0.1, 1.0, 10.0)  # that a Poisson regression tries
 _TIMED_ROWS = 2000
 _TIMED_ITERATIONS = 3
 _USUAL_ITERATIONS = 100  # that a baseline takes to fit
@@ -85,6 +86,38 @@ class OverExposure(BaseEstimator):
         return times_exposure(self.estimator_.predict(X) * self.mean_rate_, exposure)
 
 
+class PenalisedPoisson(RegressorMixin, BaseEstimator):
+    """A Poisson regression whose penalty is raised for as long as that helps on held-out rows.
+
+    Counts are noisy. With a fixed, weak penalty, a column of many categories would make this
+    baseline worse than the mean rate, and so too easy to beat.
+    """
+
+    def __init__(self, max_iter: int = 1000) -> None:
+        self.max_iter = max_iter
+
+    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: Any = 1.0) -> Self:
+        weights = np.broadcast_to(sample_weight, len(y))
+        train, test = np.split(np.random.default_rng(0).permutation(len(y)), [len(y) * 3 // 4])
+        model = PoissonRegressor(max_iter=self.max_iter, warm_start=True)
+        best_alpha = _PENALTIES[0]
+        best_losses = None
+        for alpha in _PENALTIES if y[train].any() else ():
+            model.set_params(alpha=alpha).fit(X[train], y[train], weights[train])
+            losses = weights[test] * poisson_deviances(y[test], model.predict(X[test]))
+            if best_losses is not None:
+                gains = best_losses - losses
+                if gains.mean() <= gains.std() / np.sqrt(len(gains)):  # within a standard error
+                    break
+            best_alpha = alpha
+            best_losses = losses
+        self.model_ = model.set_params(alpha=best_alpha).fit(X, y, weights)
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.model_.predict(X)
+
+
 def classifiers() -> dict[str, Any]:
     # Early stopping makes a stratified split of its own, which a class of one row would fail.
     boosting = HistGradientBoostingClassifier(early_stopping=False, random_state=0)
@@ -105,11 +138,10 @@ def regressors() -> dict[str, Any]:
 
 
 def of_rates() -> dict[str, Any]:
-    linear = PoissonRegressor(alpha=1e-3, max_iter=1000)
     boosting = HistGradientBoostingRegressor(loss="poisson", early_stopping=True, random_state=0)
     return {
         "the mean rate": DummyRegressor(),
-        "Poisson regression": make_pipeline(TableEncoder(), linear),
+        "Poisson regression": make_pipeline(TableEncoder(), PenalisedPoisson()),
         "gradient boosting": make_pipeline(TableEncoder(), boosting),
     }
 

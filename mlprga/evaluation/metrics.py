@@ -79,6 +79,11 @@ class Classification:
 
     def answers(self, model: Any, X: pd.DataFrame) -> ModelAnswers:
         """Predict `X` with a fitted model. A class that it never saw has a probability of zero."""
+        if not hasattr(model, "predict_proba"):
+            raise ValueError(
+                f"AUC and log loss need probabilities, which {type(model).__name__} does not give. "
+                "Wrap it in scikit-learn's CalibratedClassifierCV."
+            )
         numbers_of = pd.Index(self.classes).get_indexer
         of_its_classes = model.predict_proba(X)
         probabilities = np.zeros((len(X), len(self.classes)))

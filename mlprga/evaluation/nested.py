@@ -21,6 +21,7 @@ from mlprga.evaluation.dated import PlainForecasts, dates_of
 from mlprga.evaluation.routing import (
     final_step,
     fit_with,
+    is_set_anywhere,
     is_sklearn_search,
     options_for,
     set_everywhere,
@@ -102,7 +103,7 @@ def evaluate(
     Parameters
     ----------
     estimator
-        Any scikit-learn classifier or regressor. It is cloned for each fold.
+        Any scikit-learn regressor, or classifier with `predict_proba`. It is cloned for each fold.
     X, y
         As for `fit`. With several targets, each score is the mean of theirs.
     cv : int or splitter
@@ -212,7 +213,9 @@ def evaluate(
     notes = outer.notes(f"{ON_TIME} time=None shuffles them.")
     notes += _notes_on_table(frame, schema, task, found, is_ours)
     test_to_train = fmean(len(fold.test) / len(fold.train) for fold in folds)
-    result = summarise_folds(outcomes, task, test_to_train, outer.order is not None, notes)
+    by_time = outer.order is not None
+    has_class_weights = is_set_anywhere(estimator, "class_weight")
+    result = summarise_folds(outcomes, task, test_to_train, by_time, notes, has_class_weights)
     return replace(result, too_slow=tuple(name for name in plain if name not in models))
 
 
@@ -222,8 +225,8 @@ def _apart_from_exposure(
     """Return the table without any column that holds the exposure, and each row's exposure."""
     if not isinstance(final_step(estimator), MLPRGARegressor):
         raise ValueError("exposure needs an MLPRGARegressor, alone or at the end of a Pipeline.")
-    values, source = learn_exposure(exposure, frame)
-    return frame if source.column is None else frame.drop(columns=[source.column]), values
+    found = learn_exposure(exposure, frame)
+    return frame.drop(columns=found.columns), found.values
 
 
 def _forecast_outcomes(forecasts: PlainForecasts, folds: list[_OuterFold]) -> list[FoldOutcome]:

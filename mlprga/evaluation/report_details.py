@@ -46,7 +46,7 @@ def effects(held_out: Holdout, tables: dict[Any, pd.DataFrame]) -> str:
     if task.classes is not None:
         of_class = "each class" if len(outputs) > 1 else repr(task.positive)
         what = f"mean probability of {of_class}"
-    shown = {name: each[outputs] for name, each in tables.items()}
+    shown = {name: each.reindex(columns=outputs) for name, each in tables.items()}
     every = np.concatenate([each.to_numpy().ravel() for each in shown.values()])
 
     def draw(means: pd.DataFrame, ax: Axes) -> None:
@@ -97,6 +97,8 @@ def failures(held_out: Holdout, data: ReportedTable) -> dict[str, str]:
     shown = pd.concat([data.ids, data.X[main]], axis=1)
     if data.times is not None and data.times.dtype.kind == "M":
         shown.insert(0, "date", data.times.to_numpy(), allow_duplicates=True)
+    if held_out.task.exposure is not None:
+        shown.insert(shown.shape[1], "exposure", held_out.task.exposure, allow_duplicates=True)
     found = errors.analyse(
         held_out.task, held_out.rows, held_out.answers[OURS], data.X, data.times, shown
     )

@@ -23,6 +23,12 @@ def set_everywhere(model: Any, name: str, value: Any, only_if_none: bool = False
     model.set_params(**dict.fromkeys(keys, value))
 
 
+def is_set_anywhere(model: Any, name: str) -> bool:
+    """Tell whether `model`, or an estimator inside it, has this parameter at other than None."""
+    parameters = model.get_params().items()
+    return any(key.rpartition("__")[2] == name and value is not None for key, value in parameters)
+
+
 def fit_with(model: Any, X: Any, y: Any, **options: Any) -> None:
     """Fit `model`, giving each part of it those `options`, such as `groups`, that it takes."""
     # Metadata routing would refuse whatever no step has requested.

@@ -97,12 +97,18 @@ class FoldOutcome(NamedTuple):
 
 
 def summarise_folds(
-    outcomes: list[FoldOutcome], task: Task, test_to_train: float, by_time: bool, notes: list[str]
+    outcomes: list[FoldOutcome],
+    task: Task,
+    test_to_train: float,
+    by_time: bool,
+    notes: list[str],
+    has_class_weights: bool,
 ) -> Evaluation:
     """Score the outcomes of every model and fold, and put them together.
 
     `test_to_train` is the mean ratio of a fold's test rows to its training rows. `by_time` says
     that the folds are spans of time, which are the same in every repeat.
+    `has_class_weights` says that the estimator's probabilities are shifted towards some class.
     """
     folds = pd.DataFrame(
         {"model": each.model, "repeat": each.repeat, "fold": each.fold}
@@ -132,13 +138,13 @@ def summarise_folds(
         confusion=task.confusion(*ours) if isinstance(task, Classification) else None,
         positive=task.positive,
         notes=notes,
-        on_rare_class=_on_rare_class(task, outcomes, scores),
+        on_rare_class=_on_rare_class(task, outcomes, scores, has_class_weights),
         score_name=outcomes[0].score_name,
     )
 
 
 def _on_rare_class(
-    task: Task, outcomes: list[FoldOutcome], scores: pd.DataFrame
+    task: Task, outcomes: list[FoldOutcome], scores: pd.DataFrame, has_class_weights: bool
 ) -> tuple[str, ...]:
     """Tell of a rare class by the first repeat, in which each row is scored once at most."""
     if not (isinstance(task, Classification) and rare_class.has_rare_class(task)):
@@ -148,7 +154,8 @@ def _on_rare_class(
     )
     accuracy = scores.loc[scores["model"] == OURS, "accuracy"].mean()
     lines = [rare_class.about_accuracy(task, accuracy, rows)]
-    threshold = rare_class.useful_threshold(task, rows, answers)
+    # Shifted probabilities would call for a threshold that flags most of the rows.
+    threshold = None if has_class_weights else rare_class.useful_threshold(task, rows, answers)
     if threshold and task.weights[rows] @ (task.targets[rows] == task.scored_classes[0]):
         lines.append(rare_class.about_threshold(task, rows, answers, threshold))
     return tuple(lines)
@@ -171,5 +178,7 @@ def half_interval(fold_scores: np.ndarray, test_to_train: float) -> float:
     """
     if len(fold_scores) < 2:
         return np.nan
+    if np.allclose(fold_scores, fold_scores[0], rtol=1e-12, atol=0):  # they differ by rounding
+        return 0.0
     variance = (1 / len(fold_scores) + test_to_train) * fold_scores.var(ddof=1)
     return float(stats.t.ppf(0.975, len(fold_scores) - 1) * np.sqrt(variance))

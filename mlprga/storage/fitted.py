@@ -196,11 +196,12 @@ def _read_column(entry: Data) -> Column:
 
 def _write_exposure(source: ExposureSource) -> Data:
     spelling = _write_record(source.spelling, _SPELLINGS["number"][1])
-    return {"column": source.column, "spelling": spelling}
+    return {"column": source.column, "spelling": spelling, "factor": source.factor}
 
 
 def _read_exposure(entry: Data) -> ExposureSource:
-    return ExposureSource(entry["column"], _read_record(entry["spelling"], *_SPELLINGS["number"]))
+    spelling = _read_record(entry["spelling"], *_SPELLINGS["number"])
+    return ExposureSource(entry["column"], spelling, entry["factor"])
 
 
 def _write_intervals(intervals: Intervals | CountIntervals, models_schema: Schema) -> Data:

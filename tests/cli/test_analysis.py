@@ -53,7 +53,8 @@ def test_dated_counts_from_a_file_to_the_report_and_the_answers(capsys):
         "Poisson regression .*, the mean by ward .*, the same period a year before", out
     )
     worst = re.findall("<t[hd]>(.*?)</t[hd]>", section("The worst rows").split("<tr>")[2])
-    assert worst[:5] == ["253", table["date"][251], table["ref"][251], "Zug", "90"]
+    date, _, ref, bed_days, _ = table.loc[251]
+    assert worst[:6] == ["253", date, ref, "Zug", f"{bed_days:g}", "90"]
     assert "&lt;b&gt;Ayr" in section("By segment")
     assert "&lt;b&gt;Ayr" in section("How each column acts")
     assert "<img" in section("Over time")
@@ -93,3 +94,25 @@ def test_a_rare_class_in_a_wide_table_leads_with_the_auc_on_one_screen(capsys, m
     assert f"of the 'y' rows ({(is_called & is_late).sum()} of {is_late.sum()}); " in out
     assert "and 25 more" in out
     assert sum(len(line) // 100 + 1 for line in out.splitlines()) <= 24
+
+
+def test_plain_counts_need_no_exposure_later_and_a_second_unit_is_no_input(capsys):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"age": random.integers(18, 80, 200), "years": random.integers(1, 5, 200)})
+    table["months"] = 12 * table["years"]
+    table["claims"] = random.poisson(table["years"])
+    table.to_csv("t.csv", index=False)
+    out = printed(capsys, "fit", "t.csv", "--target", "claims", "--exposure", "years", *SHORT)
+    assert "left out (a multiple of the exposure): months" in out
+    printed(capsys, "fit", "t.csv", "--target", "claims", "--exposure", "1", "--overwrite", *SHORT)
+    answers = pd.read_csv(io.StringIO(printed(capsys, "predict", "run", "t.csv")))
+    assert answers["prediction"].mean() == pytest.approx(table["claims"].mean(), rel=0.1)
+
+
+def test_the_report_shows_effects_on_a_target_of_booleans(capsys):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"size": random.normal(size=200), "town": random.choice(["A", "B"], 200)})
+    table["late"] = table["size"] + 2 * (table["town"] == "A") > 1.5
+    table.to_parquet("t.parquet")
+    printed(capsys, "fit", "t.parquet", "--target", "late", *SHORT)
+    assert re.search("mean probability of .*True", section("How each column acts"))

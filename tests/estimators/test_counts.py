@@ -108,6 +108,44 @@ def test_a_column_that_equals_the_exposure_is_no_input(fitted):
     np.testing.assert_allclose(model.predict(as_array * [1, 1, 2]), 2 * model.predict(as_array))
 
 
+def test_a_column_in_another_unit_is_the_exposure_too(fitted, tmp_path):
+    X, counts, years = policies(1500)
+    table = X.assign(days=365 * years, months=12 * years)
+    mlprga.save(linear().fit(table, counts, exposure=years), tmp_path / "claims.mlprga")
+    model = mlprga.load(tmp_path / "claims.mlprga")
+    assert list(model.left_out_) == ["days", "months"]
+    expected = fitted.predict(X, exposure=years)
+    np.testing.assert_allclose(model.predict(X.assign(days=365 * years / 2)), expected / 2, 1e-6)
+    np.testing.assert_allclose(model.refit(table, counts).predict(table), expected, rtol=5e-3)
+
+
+def test_one_exposure_for_all_rows_is_that_of_new_rows_too(tmp_path):
+    X, counts, _ = policies(300)
+    expected = PoissonRegressor(alpha=0, tol=1e-8).fit(X, counts).predict(X)
+    mlprga.save(linear().fit(X, counts, exposure=30), tmp_path / "claims.mlprga")
+    model = mlprga.load(tmp_path / "claims.mlprga")
+    np.testing.assert_allclose(model.predict(X), expected, rtol=5e-3)
+    np.testing.assert_allclose(model.refit(X, counts).predict(X, exposure=15), expected / 2, 5e-3)
+
+
+def test_durations_are_not_mixed_up_with_numbers(fitted):
+    X, counts, years = policies(1500)
+    durations = pd.to_timedelta(365 * years, "D")
+    with pytest.raises(ValueError, match="holds durations, but training's was plain numbers"):
+        fitted.predict(X, exposure=durations)
+    model = linear().fit(X, counts, exposure=durations)
+    in_a_year = model.predict(X, exposure=pd.Timedelta(days=365))
+    np.testing.assert_allclose(in_a_year, fitted.predict(X, exposure=1), rtol=1e-3)
+
+
+def test_the_poisson_baseline_beats_the_mean_rate_despite_many_categories():
+    X, counts, years = policies(900)
+    X["town"] = pd.Categorical(np.random.default_rng(1).integers(90, size=len(X)))
+    counts = np.random.default_rng(2).binomial(counts, 0.2)
+    scores = mlprga.evaluate(linear(), X, counts, exposure=years, cv=2, n_jobs=1, verbose=0).summary
+    assert scores.loc["Poisson regression", "d2"] > 0
+
+
 def test_intervals_widen_for_counts_that_vary_more_than_poisson():
     X, _, years = policies(4000)
     random = np.random.default_rng(1)

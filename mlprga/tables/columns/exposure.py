@@ -5,16 +5,17 @@ Poisson deviance that is the same likelihood as a GLM's offset of log(exposure).
 """
 
 from collections.abc import Hashable
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_scalar
 from scipy.special import xlogy
 
 from mlprga.tables.columns.conventions import Context
 from mlprga.tables.columns.frames import columns_named, row_name
 from mlprga.tables.columns.labels import per_row
+from mlprga.tables.columns.number_parts import SECONDS
 from mlprga.tables.columns.numbers import NumberSpelling, learn_numbers, read_numbers
 
 IS_EXPOSURE = "the exposure"  # why its column is in `left_out_`
@@ -22,10 +23,13 @@ _LEAST_RATE = 1e-12  # a prediction of zero would have an infinite deviance
 
 
 class ExposureSource(NamedTuple):
-    """Where training's exposure came from, and so where that of new rows is looked for."""
+    """Where training's exposure came from, and so what that of new rows is unless it is given."""
 
     column: Hashable | None  # None if it was none of X's
     spelling: NumberSpelling
+    # The exposure is this times the column. Without a column, it is the exposure of every row, or
+    # None if each had its own.
+    factor: float | None
 
 
 class Exposure(NamedTuple):
@@ -33,41 +37,90 @@ class Exposure(NamedTuple):
 
     values: np.ndarray
     source: ExposureSource
+    columns: list[Hashable]  # all of X's that hold it, in whatever unit
 
 
 def learn_exposure(exposure: Any, frame: pd.DataFrame, context: Context | None = None) -> Exposure:
     """Read training's `exposure`: a number for each row, one for all, or the name of a column.
 
-    Numbers that are those of one of the columns count as its name. As an input, that column would
-    make the rate depend on the exposure.
+    Numbers that are a multiple of one of the columns, as years are of days, come from that column.
+    As an input, it would make the rate depend on the exposure.
     """
     cells = _cells_of(exposure, frame)
     values, spelling = learn_numbers(cells, context or Context())
     _check(values, cells)
-    column = cells.name if isinstance(exposure, str) else _column_holding(values, frame)
-    return Exposure(values, ExposureSource(column, spelling))
+    factors = columns_holding(values, frame)
+    if isinstance(exposure, str):
+        factors = {cells.name: 1.0} | factors
+        source = ExposureSource(cells.name, spelling, 1.0)
+    elif factors:
+        column = next(iter(factors))
+        _, spelling = learn_numbers(frame[column], Context())
+        source = ExposureSource(column, spelling, factors[column])
+    else:
+        source = ExposureSource(None, spelling, float(values[0]) if is_scalar(exposure) else None)
+    return Exposure(values, source, list(factors))
+
+
+def columns_holding(exposure: np.ndarray, frame: pd.DataFrame) -> dict[Hashable, float]:
+    """Return the columns of numbers that the exposure is a multiple of, each with the factor."""
+    # A column of one value, or of that and zeros, may be alike by chance.
+    if len(np.unique(exposure[exposure > 0])) < 2:
+        return {}
+    factors = {}
+    longest = exposure.argmax()
+    for name, column in frame.select_dtypes("number", exclude="timedelta").items():
+        numbers = column.to_numpy(float, na_value=np.nan)
+        if numbers[longest] > 0:
+            factor = float(exposure[longest] / numbers[longest])
+            if np.allclose(factor * numbers, exposure, rtol=1e-6, atol=0):
+                factors[name] = factor
+    return factors
 
 
 def read_exposure(
     exposure: Any, frame: pd.DataFrame, source: ExposureSource, context: Context
 ) -> np.ndarray:
-    """Read the `exposure` of new rows. None stands for the column that training took it from."""
-    if exposure is not None:
-        cells = _cells_of(exposure, frame)
-    elif found := columns_named(frame, [] if source.column is None else [source.column]):
-        cells = frame.iloc[:, found[source.column]]
-    else:
-        column = "" if source.column is None else f", and the table has no {source.column!r}"
-        raise ValueError(
-            f"This model predicts a count over an exposure{column}. Give each row's as exposure, "
-            "or an exposure of 1 for the rate (on the command line, --exposure)."
-        )
-    if isinstance(exposure, str | None):
+    """Read the `exposure` of new rows. None stands for training's column, or its one number."""
+    if exposure is None:
+        return _as_in_training(frame, source, context)
+    cells = _cells_of(exposure, frame)
+    if isinstance(exposure, str):
         values = read_numbers(cells, source.spelling, context)
     else:
-        values, _ = learn_numbers(cells, context)
+        values, spelling = learn_numbers(cells, context)
+        if spelling.symbol == SECONDS != source.spelling.symbol:
+            raise ValueError(
+                "exposure holds durations, but training's was plain numbers. "
+                "Give numbers in the same unit."
+            )
     _check(values, cells)
     return values
+
+
+def exposure_argument(source: ExposureSource, frame: pd.DataFrame) -> Any:
+    """Return the `exposure` from which `learn_exposure` would learn this source on other rows."""
+    if source.column is None:
+        return source.factor
+    if isinstance(source.column, str) and source.factor == 1:
+        return source.column
+    return _as_in_training(frame, source, Context(frame))
+
+
+def _as_in_training(frame: pd.DataFrame, source: ExposureSource, context: Context) -> np.ndarray:
+    if source.factor is not None:
+        if source.column is None:
+            return np.full(len(frame), source.factor)
+        if found := columns_named(frame, [source.column]):
+            cells = frame.iloc[:, found[source.column]]
+            values = read_numbers(cells, source.spelling, context)
+            _check(values, cells)
+            return source.factor * values
+    column = "" if source.column is None else f", and the table has no {source.column!r}"
+    raise ValueError(
+        f"This model predicts a count over an exposure{column}. Give each row's as exposure, "
+        "or an exposure of 1 for the rate (on the command line, --exposure)."
+    )
 
 
 def check_counts(counts: np.ndarray, exposure: np.ndarray, frame: pd.DataFrame) -> None:
@@ -121,8 +174,8 @@ def _cells_of(exposure: Any, frame: pd.DataFrame) -> pd.Series:
         if not found:
             raise ValueError(f"exposure names the column {exposure!r}, which the table lacks.")
         return frame.iloc[:, found[exposure]]
-    if isinstance(exposure, Real):
-        return pd.Series(float(exposure), frame.index, name="exposure")
+    if is_scalar(exposure):
+        return pd.Series(exposure, frame.index, name="exposure")
     return per_row(exposure, "exposure", len(frame)).rename("exposure")
 
 
@@ -133,12 +186,3 @@ def _check(values: np.ndarray, cells: pd.Series) -> None:
         raise ValueError(
             f"The exposure cannot be negative; {row_name(cells, row)} has {values[row]:g}."
         )
-
-
-def _column_holding(values: np.ndarray, frame: pd.DataFrame) -> Hashable | None:
-    if not np.ptp(values):  # a constant column is left out anyway, and its likeness may be chance
-        return None
-    for name, column in frame.select_dtypes("number", exclude="timedelta").items():
-        if np.allclose(column.to_numpy(float, na_value=np.nan), values, rtol=1e-6, atol=0):
-            return name
-    return None

@@ -134,7 +134,7 @@ def read_counts(
     weights = read_sample_weight(sample_weight, len(frame)) * (given.values > 0)
     if not weights.any():
         raise ValueError("No row has both an exposure and a weight above zero.")
-    left_out = {} if given.source.column is None else {given.source.column: IS_EXPOSURE}
+    left_out = dict.fromkeys(given.columns, IS_EXPOSURE)
     inputs = frame.drop(columns=list(left_out))
     table = read_table(inputs, y, weights, None, has_classes=False, flag_gaps=flag_gaps)
 
