@@ -84,7 +84,7 @@ class MLPRGAClassifier(ClassifierMixin, TableEstimator):
         Multiplies `sample_weight`, in training and in scoring. That shifts `predict_proba`, so to
         favour a class, `threshold`, `costs` or scoring="balanced_accuracy" is the better tool.
     engine : "auto", "cpu", "batched" or "keras"
-        "auto" is "cpu". "batched" is for a GPU, where its speed is not measured.
+        "auto" is "cpu". "batched" is for a GPU: read the manual's page on engines first.
     checkpoint : path or None
         A file that records finished work, from which the same call resumes.
     n_jobs : int or None
