@@ -21,6 +21,7 @@ from mlprga.evaluation.dated import dates_of
 from mlprga.tables.columns.cells import GAPS, Texts
 from mlprga.tables.columns.conventions import Context, Conventions
 from mlprga.tables.columns.exposure import (
+    Exposure,
     ExposureSource,
     check_counts,
     columns_holding,
@@ -108,12 +109,11 @@ def read_problem(options: Namespace) -> Problem:
         numbers = pd.Series(learn_numbers(frame[name], context)[0], frame.index)
         weights = read_sample_weight(numbers, len(frame), "--weight")
     if options.exposure:
-        named = exposure_named(options.exposure, frame)
-        if not isinstance(named, float):
-            if roles.get(named) == "weight":
-                raise ValueError("--exposure already weighs each row, so leave out --weight.")
-            roles[_other_than(targets, frame, options.exposure, "--exposure")] = _EXPOSURE
-        exposure, source, _ = learn_exposure(named, frame, context)
+        exposure, source, _ = _read_exposure(options.exposure, frame, targets, context)
+        if roles.get(source.column) == "weight":
+            raise ValueError("--exposure already weighs each row, so leave out --weight.")
+        if source.column is not None:
+            roles[source.column] = _EXPOSURE
     positive = positive_class(options.positive or usual_positive, target)
     task = metrics.task_for(estimator, target.y, len(frame), positive, weights, exposure)
     if exposure is not None:
@@ -219,6 +219,16 @@ def _infer_columns(
         with suppress(ValueError, TypeError):
             columns[name] = infer_column(frame[name], context)
     return columns
+
+
+def _read_exposure(
+    option: str, frame: pd.DataFrame, targets: list[Any], context: Context
+) -> Exposure:
+    """Read the column that --exposure names, or give every row the number that it is."""
+    named = exposure_named(option, frame)
+    if not isinstance(named, float):
+        _other_than(targets, frame, option, "--exposure")
+    return learn_exposure(named, frame, context)
 
 
 def _time_order(options: Namespace, cells: Cells, parsed: pd.DataFrame) -> TimeOrder | None:

@@ -107,17 +107,19 @@ def error_analysis(
         y = several.iloc[:, target]
     task, answers = _task_and_answers(estimator, parsed, y, weights, of_rows, target)
     typed = typed_columns(parsed, fitted)
+    times = None if time is None else _times_of(frame, typed, time)
+    return analyse(task, np.arange(len(frame)), answers, typed, times, frame)
+
+
+def _times_of(frame: pd.DataFrame, typed: pd.DataFrame, time: Any) -> pd.Series | None:
+    """Return each row's time by the argument `time`. `typed` has the model's columns, parsed."""
     # The time may be in a column that the model does not read.
     others = frame.drop(columns=list(typed), errors="ignore")
-    with_others = pd.concat([typed, others], axis=1)
-    order = time_order(with_others, None, time)
-    given = with_others[time] if order and isinstance(time, str) and time in with_others else time
-    times = (
-        None
-        if time is None
-        else times_to_show(order, dated.dates_of(order, with_others, given), typed)
-    )
-    return analyse(task, np.arange(len(frame)), answers, typed, times, frame)
+    table = pd.concat([typed, others], axis=1)
+    order = time_order(table, None, time)
+    if order and isinstance(time, str) and time in table:
+        time = table[time]
+    return times_to_show(order, dated.dates_of(order, table, time), typed)
 
 
 def _task_and_answers(
@@ -174,12 +176,22 @@ def analyse(
     series = [] if times is None else dated.series_columns(X, times)
     over_time = None
     if times is not None and times.iloc[counted].nunique() > 1:
-        is_noisy = isinstance(task, Classification | Counts)
-        most = np.clip(
-            len(counted) // (_ROWS_FOR_A_SHARE if is_noisy else 1), _FEWEST_PERIODS, _MOST_PERIODS
-        )
+        rows_needed = _ROWS_FOR_A_SHARE if isinstance(task, Classification | Counts) else 1
+        most = np.clip(len(counted) // rows_needed, _FEWEST_PERIODS, _MOST_PERIODS)
         over_time = means_by(_periods(times.iloc[counted], most), each_row)
+    segments = _segments(X.iloc[counted], each_row, series)
+    worst_rows = _worst_rows(task, rows, answers, each_row, shown)
+    return ErrorAnalysis(segments, over_time, worst_rows, quantity, measure)
 
+
+def _worst_rows(
+    task: Classification | Regression,
+    rows: np.ndarray,
+    answers: ModelAnswers,
+    each_row: pd.DataFrame,
+    shown: pd.DataFrame,
+) -> pd.DataFrame:
+    """Return the rows of `shown` with the greatest errors, after their truth, answer and error."""
     worst = each_row["error"].nlargest(_N_WORST_ROWS)
     predictions = answers.predictions[worst.index]
     actual = task.truth[rows[worst.index]]
@@ -192,8 +204,7 @@ def analyse(
     worst_rows = shown.iloc[rows[worst.index]].copy()
     for place, (name, values) in enumerate(outcome.items()):
         worst_rows.insert(place, name, values, allow_duplicates=True)
-    segments = _segments(X.iloc[counted], each_row, series)
-    return ErrorAnalysis(segments, over_time, worst_rows, quantity, measure)
+    return worst_rows
 
 
 def row_errors(
