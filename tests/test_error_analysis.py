@@ -111,6 +111,14 @@ def test_evaluate_scores_the_plain_forecasts():
     assert result.summary.loc["the mean by store", "rmse"] < 25
 
 
+def test_with_groups_a_promotion_is_not_taken_for_a_series():
+    X, y = sales()
+    stores = X.pop("store")
+    model = make_pipeline(TableEncoder(), Ridge())
+    result = evaluate(model, X, y, groups=stores, cv=2, n_jobs=1, verbose=0)
+    assert list(result.summary.index[4:]) == [YEAR_BEFORE]
+
+
 def rare_rows(n_rows, seed=0):
     """Return scores, their true probabilities, and classes of which about 6% are positive."""
     random = np.random.default_rng(seed)

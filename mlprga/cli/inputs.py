@@ -98,6 +98,8 @@ def read_problem(options: Namespace) -> Problem:
     # The target comes first, so that too many classes are refused before the rest is parsed.
     if options.exposure and options.task == "classification":
         raise ValueError("--exposure is for a count, and not for --task classification.")
+    if options.exposure and options.method != "mlprga":
+        raise ValueError(f"--exposure is for a count, and --method {options.method} for classes.")
     task_name = "regression" if options.exposure else options.task
     target = read_target_columns(frame[targets], task_name, coded, context)
     estimator = _make_estimator(options, target.is_regression)

@@ -130,7 +130,7 @@ def exposure_named(text: str, frame: pd.DataFrame) -> Any:
     try:
         return find_column(frame, text)
     except ValueError:
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        if re.fullmatch(r"[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?", text):
             return float(text)
         raise
 

@@ -110,13 +110,22 @@ class PlainForecasts:
     """
 
     def __init__(
-        self, X: pd.DataFrame, task: Task, order: TimeOrder, dates: pd.Series | None
+        self,
+        X: pd.DataFrame,
+        task: Task,
+        order: TimeOrder,
+        dates: pd.Series | None,
+        groups: Any = None,
     ) -> None:
         if dates is not None and (dates.dropna() != dates.dropna().dt.floor("15min")).any():
             dates = dates.dt.floor("D")  # the times of single events, which never come round again
         self._task = task
         self._dates = dates
-        self._columns = series_columns(X, order.times if dates is None else dates)
+        times = np.asarray(order.times if dates is None else dates)
+        if groups is not None:
+            # The groups already tell some rows of a date apart, so no promotion may stand for them.
+            times = row_hashes(pd.DataFrame({"time": times, "group": np.asarray(groups)}))
+        self._columns = series_columns(X, times)
         self._series = np.zeros(len(X), int)
         if self._columns:
             self._series = pd.factorize(row_hashes(X[self._columns]))[0]

@@ -149,7 +149,8 @@ def hold_out(
             with suppress(ValueError):  # too few rows for so high a coverage
                 intervals[coverage] = fitted.predict_interval(X.iloc[test], coverage, **exposure)
     if dependence.order and task.classes is None:
-        answers |= PlainForecasts(X, task, dependence.order, dates).answers(train, test)
+        forecasts = PlainForecasts(X, task, dependence.order, dates, dependence.groups)
+        answers |= forecasts.answers(train, test)
     common: dict[str, Any] = {
         "rows": test,
         "threshold": getattr(fitted, "threshold_", None),

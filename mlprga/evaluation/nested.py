@@ -207,7 +207,8 @@ def evaluate(
     except TimeLimitError as error:
         raise error.restated(time_limit) from error
     if with_baselines and outer.order and task.classes is None:
-        forecasts = PlainForecasts(typed, task, outer.order, dates_of(outer.order, typed, time))
+        dates = dates_of(outer.order, typed, time)
+        forecasts = PlainForecasts(typed, task, outer.order, dates, outer.groups)
         outcomes += _forecast_outcomes(forecasts, folds)
 
     notes = outer.notes(f"{ON_TIME} time=None shuffles them.")

@@ -107,6 +107,12 @@ def test_plain_counts_need_no_exposure_later_and_a_second_unit_is_no_input(capsy
     printed(capsys, "fit", "t.csv", "--target", "claims", "--exposure", "1", "--overwrite", *SHORT)
     answers = pd.read_csv(io.StringIO(printed(capsys, "predict", "run", "t.csv")))
     assert answers["prediction"].mean() == pytest.approx(table["claims"].mean(), rel=0.1)
+    halves = pd.read_csv(
+        io.StringIO(printed(capsys, "predict", "run", "t.csv", "--exposure", ".5"))
+    )
+    np.testing.assert_allclose(halves["prediction"], answers["prediction"] / 2, rtol=2e-5)
+    assert main(["fit", "t.csv", "--target", "claims", "--exposure", "1", "--method", "stack"]) == 1
+    assert "--exposure is for a count, and --method stack for classes" in capsys.readouterr().err
 
 
 def test_the_report_shows_effects_on_a_target_of_booleans(capsys):
