@@ -1,13 +1,8 @@
-"""Compiling and predicting: python benchmarks/waiting.py [PART ...]. Needs the `bench` extra.
+"""Compiling and predicting: python benchmarks/waiting.py [PART ...]. Needs the `bench` extra."""
 
-`compiling` takes the release from this clone's git history.
-"""
-
-import subprocess
 import tempfile
 import warnings
 from functools import partial
-from pathlib import Path
 
 import lightgbm
 import numpy as np
@@ -17,13 +12,10 @@ from joblib import cpu_count
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor
 
-RELEASE = "8600b93"
-ROOT = Path(__file__).parents[1]
 N_ROWS = 50_000
 
 TIMED = """
-import sys, tempfile, time
-sys.path.insert(0, {folder!r})
+import tempfile, time
 import mlprga, numpy as np
 from sklearn.datasets import load_breast_cancer
 X, y = load_breast_cancer(return_X_y=True)
@@ -53,26 +45,19 @@ PROGRAMS = {
 }
 
 
-def first_and_second_run(folder, setting_up, program):
+def first_and_second_run(setting_up, program):
     """CPU seconds of a program in a new process: with an empty cache, and then with that one."""
-    source = TIMED.format(folder=str(folder), setting_up=setting_up, program=program)
+    source = TIMED.format(setting_up=setting_up, program=program)
     with tempfile.TemporaryDirectory() as cache:
         return [in_new_process(source, NUMBA_CACHE_DIR=cache)[-1] for _ in range(2)]
 
 
 def compiling():
-    """CPU seconds of a first run on wdbc, less those of a second, against the release"""
+    """CPU seconds of a first run on wdbc, less those of a second"""
     rows = []
-    with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "mlprga"], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
-        for name, program in PROGRAMS.items():
-            first, second = first_and_second_run(ROOT, *program)
-            their_first, their_second = first_and_second_run(release, *program)
-            ours = first - second
-            theirs = their_first - their_second
-            row = {"program": name, "compiling": ours, "release": theirs, "ratio": ours / theirs}
-            rows.append(row | {"whole first run": first, "release's": their_first})
+    for name, program in PROGRAMS.items():
+        first, second = first_and_second_run(*program)
+        rows.append({"program": name, "compiling": first - second, "whole first run": first})
     show(rows, 2)
 
 
