@@ -16,6 +16,7 @@ from mlprga.plots.models import (
     residuals,
 )
 from mlprga.plots.search import accuracy_against_size, convergence, hyperparameter_effect
+from mlprga.plots.tuning import hyperparameter_effects
 
 __all__ = [
     "accuracy_against_size",
@@ -26,6 +27,7 @@ __all__ = [
     "explanation",
     "feature_importance",
     "hyperparameter_effect",
+    "hyperparameter_effects",
     "intervals",
     "network",
     "over_time",

@@ -94,7 +94,7 @@ def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     _scatter_candidates(history["n_weights"], history["score"], score_name.sign, ax)
     ax.plot(front, color=DARK, marker="o", drawstyle="steps-post", label="best at each size")
-    _scale_x_for(history["n_weights"], ax)
+    scale_x_for(history["n_weights"], ax)
     return _label(ax, score_name, "weights")
 
 
@@ -135,7 +135,7 @@ def hyperparameter_effect(search: Any, name: str, ax: Axes | None = None) -> Axe
         bins = pd.qcut(values, _MOST_MEDIANS, duplicates="drop")
         medians = pd.DataFrame({"x": values, "y": scores}).groupby(bins, observed=True).median()
         ax.plot(medians["x"], medians["y"], color=DARK, marker="o", label="median")
-        _scale_x_for(values, ax)
+        scale_x_for(values, ax)
     else:
         x, levels = pd.factorize(values, sort=True)
         jitter = np.resize(np.linspace(-0.2, 0.2, 17), len(x))
@@ -188,7 +188,7 @@ def _label(ax: Axes, score_name: ScoreName, xlabel: str) -> Axes:
     return ax
 
 
-def _scale_x_for(values: pd.Series, ax: Axes) -> None:
+def scale_x_for(values: pd.Series, ax: Axes) -> None:
     """Make the x axis logarithmic if that spreads `values` more evenly, and keep its labels few."""
     low, middle, high = values.quantile([0, 0.5, 1])
     if low > 0 and high > 10 * low and middle < 0.3 * high:

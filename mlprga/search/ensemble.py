@@ -12,6 +12,7 @@ import numpy as np
 
 from mlprga.networks.model import Ensemble, Model
 from mlprga.networks.network import Network
+from mlprga.search.greedy import pick_greedily
 from mlprga.search.scoring import Scorer, wants_median
 from mlprga.tables.columns.exposure import poisson_deviances
 from mlprga.tables.columns.targets import true_probability_or_error
@@ -78,7 +79,7 @@ class Pool:
         options = self._options(ranked)
         if self._size == 1 or len(options) < 2:
             return dict.fromkeys(list(options)[:1], 1.0)
-        picks, _ = self._pick(options, self._size, given=list(options)[:1])
+        picks, _ = pick_greedily(options, self._loss, self._size, given=list(options)[:1])
         return {member: times / self._size for member, times in Counter(picks).most_common()}
 
     def loss_of(self, candidate: Hashable) -> float:
@@ -87,7 +88,7 @@ class Pool:
     def loss_with(self, candidates: Sequence[Hashable]) -> float:
         """Return the loss that a small ensemble of these candidates reaches."""
         options = self._options(candidates)
-        return self._pick(options, _QUICK_SIZE)[1] if options else np.inf
+        return pick_greedily(options, self._loss, _QUICK_SIZE)[1] if options else np.inf
 
     def worth_finishing(
         self,
@@ -106,13 +107,13 @@ class Pool:
             for candidate, predictions in early_predictions.items()
             for inverse_temperature, variant in self._variants_of(predictions).items()
         }
-        picks, loss = self._pick(finished | new, _QUICK_SIZE)
+        picks, loss = pick_greedily(finished | new, self._loss, _QUICK_SIZE)
         picked = {member.candidate for member in picks}
         kept = [candidate for candidate in early_predictions if candidate in picked]
         for candidate in sorted(kept, key=required_gains.__getitem__, reverse=True):
             others = [each for each in kept if each is not candidate]
             options = finished | {each: new[each] for each in new if each.candidate in others}
-            without = self._pick(options, _QUICK_SIZE)[1] if options else np.inf
+            without = pick_greedily(options, self._loss, _QUICK_SIZE)[1] if options else np.inf
             if without < loss * (1 + required_gains[candidate]):
                 kept = others
                 loss = without
@@ -147,19 +148,6 @@ class Pool:
             for candidate in candidates
             for inverse_temperature, variant in self._variants.get(candidate, {}).items()
         }
-
-    def _pick(
-        self, options: dict[Member, np.ndarray], count: int, given: Sequence[Member] = ()
-    ) -> tuple[list[Member], float]:
-        """Pick greedily and with replacement, after those `given`. Return all, and their loss."""
-        members = list(options)
-        picks = list(given)
-        total = sum((options[pick] for pick in given), np.zeros(options[members[0]].shape))
-        for size in range(len(picks) + 1, count + 1):
-            losses = [self._loss((total + variant) / size) for variant in options.values()]
-            picks.append(members[np.argmin(losses)])
-            total += options[picks[-1]]
-        return picks, self._loss(total / count)
 
     def _variants_of(self, predictions: np.ndarray) -> dict[float, np.ndarray]:
         """Return them by inverse temperature: 1, and the best of the others if that is better."""

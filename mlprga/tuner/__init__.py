@@ -7,7 +7,8 @@ A search passes through four files on its way to a model's `fit`:
 3. `trial_run.py`: `TrialRun` starts the trial's fits, one for each fold and execution.
 4. `execution.py`: `Execution` trains one model, on the compiled engine or with Keras.
 
-`oracle.py` chooses each trial's hyperparameters, and knows nothing of training.
+`oracle.py` chooses each trial's hyperparameters, and knows nothing of training. Afterwards,
+`ensembling.py` chooses the trials that `averaging.py` joins in one model.
 """
 
 from mlprga.tuner.oracle import EvolutionOracle

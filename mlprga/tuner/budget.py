@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import keras_tuner as kt
 
 from mlprga.tuner.calls import FitCall
-from mlprga.tuner.configurations import Values, is_active, n_options
+from mlprga.tuner.configurations import Values, is_active, n_options, parents_first
 from mlprga.tuner.results import EPOCHS_PER_FIT, metric_of
 
 HYPERBAND_EPOCHS = "tuner/epochs"
@@ -135,7 +135,7 @@ def _at_least(least: int, name: str, value: Any, default: float) -> float:
 def _size_if_small(space: kt.HyperParameters) -> int:
     """The number of configurations in a small grid, or 0 for any other space."""
     configurations: list[Values] = [{}]
-    for entry in sorted(space.space, key=lambda entry: len(entry.conditions)):  # parents first
+    for entry in parents_first(space):
         if n_options(entry, _SMALL_GRID_SIDE) is None:
             return 0
         longer = []

@@ -8,11 +8,13 @@ import keras_tuner as kt
 import numpy as np
 from keras_tuner.src.engine.tuner_utils import SaveBestEpoch
 
-from mlprga.evolution.pruning import is_falling_behind
 from mlprga.tuner.compiled.model import EngineModel
 from mlprga.tuner.compiled.sharing import StandIn
-from mlprga.tuner.records import Curves
 from mlprga.tuner.results import as_number, sign_of
+from mlprga.tuner.stopping import StoppingRule, TrialSoFar
+
+# From this share of its epochs on, a fit runs to its end, since it may yet join an ensemble.
+_LAST_SHARE_TO_STOP = 0.75
 
 
 class _Epoch(NamedTuple):
@@ -21,32 +23,38 @@ class _Epoch(NamedTuple):
 
 
 class LearningCurve(keras.callbacks.Callback):
-    """Notes the objective after each epoch, as a loss, and stops a fit that falls behind `rivals`.
+    """Notes the objective after each epoch, as a loss, and stops a fit if the `rule` says so.
 
-    `tick` is called with the epochs run so far, as long as the fit keeps the tuner's own thread.
+    It does not stop one before `fewest_epochs`. `tick` is called with the epochs run so far, as
+    long as the fit keeps the tuner's own thread.
     """
 
     def __init__(
         self,
         objective: kt.Objective,
-        rivals: Sequence[Curves],
+        rule: StoppingRule,
         n_epochs: Any,
         tick: Callable[[int], None],
+        fewest_epochs: int = 0,
     ) -> None:
         super().__init__()
         self.losses: list[float] = []
         self.val_losses: list[float] = []
+        self.logs: list[dict[str, Any]] = []  # of each epoch; later callbacks may add to them
         self.n_epochs_run = 0
         self.has_stopped_it = False
-        self._objective = objective
-        self._rivals = rivals
-        self._tick = tick
         # A loop of the user's may not say how long it is, and is then taken to be like the others.
-        longest = max((len(each.objective) for each in rivals), default=0)
-        self._n_epochs = n_epochs if isinstance(n_epochs, int) else longest
+        self.n_epochs_planned = n_epochs if isinstance(n_epochs, int) else rule.usual_epochs
+        self._objective = objective
+        self._rule = rule
+        self._tick = tick
+        self._fewest_epochs = fewest_epochs
         self._fits: list[list[_Epoch]] = [[]]  # the user's code may call `fit` several times
-        self._logs: list[dict[str, Any]] = []  # of each epoch; later callbacks may add to them
         self._has_asked_to_stop = False
+
+    @property
+    def so_far(self) -> TrialSoFar:
+        return TrialSoFar([], self.losses, self.val_losses, self.n_epochs_planned)
 
     @property
     def is_one_curve(self) -> bool:
@@ -55,7 +63,7 @@ class LearningCurve(keras.callbacks.Callback):
     @property
     def rates(self) -> list[float]:
         """Each epoch's learning rate, if another callback logs it."""
-        return [float(logs["learning_rate"]) for logs in self._logs if "learning_rate" in logs]
+        return [float(logs["learning_rate"]) for logs in self.logs if "learning_rate" in logs]
 
     def epochs_to_repeat(self) -> list[int]:
         """For each call of `fit`, the epoch that it ended with; for the last call, its best one."""
@@ -76,12 +84,30 @@ class LearningCurve(keras.callbacks.Callback):
         self.n_epochs_run += 1
         if not isinstance(self.model, StandIn):
             self._tick(self.n_epochs_run)
-        self._logs.append(logs)
         # A loop of the user's may begin again unannounced, or pay no heed to `stop_training`.
         if self._fits[-1] and epoch < self._fits[-1][-1].number:
             self._fits.append([])
         if self._has_asked_to_stop and len(self._fits) == 1:
             self.has_stopped_it = False
+        self._note(epoch, logs)
+        if not self.is_one_curve or self._has_asked_to_stop:
+            return
+        self.n_epochs_planned = (self.params or {}).get("epochs") or self.n_epochs_planned
+        is_late = epoch + 1 >= _LAST_SHARE_TO_STOP * self.n_epochs_planned
+        is_ending = is_late or getattr(self.model, "stop_training", False)
+        may_stop = not is_ending and len(self.losses) >= self._fewest_epochs
+        if may_stop and self._rule.should_stop(self.so_far):
+            self.model.stop_training = True
+            self._has_asked_to_stop = True
+            self.has_stopped_it = True
+
+    def recall(self, logs_by_epoch: Sequence[dict[str, Any]], first_epoch: int) -> None:
+        """Take in the epochs that the fit ran before it was stopped."""
+        for epoch, logs in enumerate(logs_by_epoch, first_epoch):
+            self._note(epoch, logs)
+
+    def _note(self, epoch: int, logs: dict[str, Any]) -> None:
+        self.logs.append(logs)
         if not self._objective.has_value(logs):  # the user's code works it out afterwards
             self._fits[-1].append(_Epoch(float(logs.get("val_loss", np.nan)), epoch + 1))
             return
@@ -89,24 +115,10 @@ class LearningCurve(keras.callbacks.Callback):
         self._fits[-1].append(_Epoch(self.losses[-1], epoch + 1))
         if "val_loss" in logs:
             self.val_losses.append(float(logs["val_loss"]))
-        n_epochs = (self.params or {}).get("epochs") or self._n_epochs
-        is_ending = epoch + 1 >= n_epochs or getattr(self.model, "stop_training", False)
-        may_stop = self.is_one_curve and not is_ending and not self._has_asked_to_stop
-        if may_stop and self._is_losing(n_epochs):
-            self.model.stop_training = self._has_asked_to_stop = self.has_stopped_it = True
-
-    def _is_losing(self, n_epochs: int) -> bool:
-        """It must lose by `val_loss` too: a slow starter's accuracy can stand still for long."""
-        if not is_falling_behind(self.losses, n_epochs, [each.objective for each in self._rivals]):
-            return False
-        rivals = [each.val_loss for each in self._rivals if each.val_loss]
-        if not self.val_losses or not rivals:
-            return True
-        return is_falling_behind(self.val_losses, n_epochs, rivals)
 
 
 class BestWeights(keras.callbacks.Callback):
-    """Keeps the best epoch's weights in memory, since saving takes longer than a compiled epoch.
+    """Keeps a fit's best weights in memory, since saving takes longer than a compiled epoch.
 
     If the logs lack the objective, it keeps the last epoch's.
     """
@@ -118,7 +130,7 @@ class BestWeights(keras.callbacks.Callback):
         self._objective = objective
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if not self._objective.has_value(logs):
+        if not self._objective.has_value(logs or {}):
             self.weights = self.model.get_weights()
         elif self._objective.better_than(self._objective.get_value(logs), self.value):
             self.value = self._objective.get_value(logs)

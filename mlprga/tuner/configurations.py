@@ -22,12 +22,19 @@ _MOST_REDRAWS = 200
 def decode(space: kt.HyperParameters, genes: Iterable[float]) -> Values:
     """The configuration of a chromosome. An entry whose condition is not met gets no value."""
     values: Values = {}
-    pairs = zip(space.space, genes, strict=True)
-    # A parent has fewer conditions than its child, and may come later in a space from a worker.
-    for entry, gene in sorted(pairs, key=lambda pair: len(pair[0].conditions)):
+    gene_of = dict(zip(map(id, space.space), genes, strict=True))
+    for entry in parents_first(space):
         if is_active(entry, values):
-            values[entry.name] = entry.prob_to_value(min(float(gene), 1 - 1e-9))
+            values[entry.name] = entry.prob_to_value(min(float(gene_of[id(entry)]), 1 - 1e-9))
     return values
+
+
+def parents_first(space: kt.HyperParameters) -> list[Any]:
+    """The space's entries, each after those that its conditions name.
+
+    A parent has fewer conditions than its child, and may come later in a space from a worker.
+    """
+    return sorted(space.space, key=lambda entry: len(entry.conditions))
 
 
 def encode(space: kt.HyperParameters, values: Values) -> np.ndarray:
@@ -91,11 +98,14 @@ class TriedConfigurations:
         Returns None if no new configuration can be found.
         """
         for genes in _with_alternatives(space, candidates, random):
-            values = decode(space, genes)
-            is_tried = any(_values_of(key, values) in seen for key, seen in self._by_names.items())
-            if not is_tried and not any(self._may_repeat(values, each) for each in running):
+            if self.is_new(decode(space, genes), running):
                 return list(map(float, genes))
         return None
+
+    def is_new(self, values: Values, running: Sequence[Values]) -> bool:
+        """Whether a configuration repeats no trial, ended or `running`."""
+        is_tried = any(_values_of(key, values) in seen for key, seen in self._by_names.items())
+        return not is_tried and not any(self._may_repeat(values, each) for each in running)
 
     def _may_repeat(self, values: Values, running: Values) -> bool:
         """Whether `values` would repeat a running trial, if that reads what an earlier one did."""

@@ -75,7 +75,7 @@ def folds_for(
     Raises `ValueError` if the arguments, the objective or the user's code do not go with `cv`.
     """
     # Code of the user's may use `groups` itself, or work out a score of any name.
-    is_all_ours = not code.has_own_fit and not code.overrides("run_trial")
+    is_all_ours = not code.may_change_data
     if cv is None:
         for name in ("groups", "time"):
             if is_all_ours and name in call.options:

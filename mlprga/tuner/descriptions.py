@@ -124,6 +124,16 @@ def describe_search(call: FitCall) -> dict[str, str]:
     return {f"search's {name}": _describe_argument(value) for name, value in given.items()}
 
 
+def describe_validation_rows(arguments: Mapping[str, Any]) -> str:
+    """Describe the validation rows of a `fit`, whatever their order and their batches."""
+    data = arguments["validation_data"]
+    if data is None:
+        data = (arguments["x"], arguments["y"])
+    parts = data[:2] if isinstance(data, tuple | list) else [data]
+    arrays = [array for part in keras.tree.flatten(parts) for array in _arrays_behind(part)]
+    return _checksum_in_any_order(arrays)
+
+
 def _describe_argument(value: Any) -> str:
     if isinstance(value, Mapping):
         items = sorted(f"{name}: {_describe_argument(each)}" for name, each in value.items())
@@ -140,31 +150,42 @@ def _describe_argument(value: Any) -> str:
     if hasattr(value, "element_spec"):
         return f"a tf.data.Dataset of {_describe_dataset(value)}"
     if isinstance(value, keras.utils.PyDataset):
-        kinds = np.ndarray | pd.DataFrame | pd.Series
-        arrays = [each for each in vars(value).values() if isinstance(each, kinds)]
-        return f"a {name_of(value)} with {_checksum_in_any_order(arrays)}"
+        return f"a {name_of(value)} with {_checksum_in_any_order(_arrays_behind(value))}"
     if issparse(value):
-        checksum = _checksum_in_any_order([value.tocoo().data])
+        checksum = _checksum_in_any_order(_arrays_behind(value))
         return f"a sparse matrix of shape {value.shape} with {checksum}"
     return str(value) if value is None or np.isscalar(value) else "something other than an array"
 
 
 def _describe_dataset(dataset: Any) -> str:
-    """Describe a `tf.data.Dataset` by its shapes, and by the arrays or file names behind it.
+    """Describe a `tf.data.Dataset` by its shapes, and by the arrays or file names behind it."""
+    shapes = [str(getattr(each, "shape", "")) for each in keras.tree.flatten(dataset.element_spec)]
+    n_batches = int(dataset.cardinality()) if dataset.cardinality() >= 0 else "uncounted"
+    checksum = _checksum_in_any_order(_arrays_behind(dataset))
+    return f"{n_batches} batches {', '.join(shapes)} with {checksum}"
 
-    Reading it would change its next shuffle, and may never end.
+
+def _arrays_behind(data: Any) -> list[Any]:
+    """The arrays or file names that some data is made from, as far as they can be seen.
+
+    Reading a `tf.data.Dataset` would change its next shuffle, and may never end.
     """
+    if isinstance(data, keras.utils.PyDataset):
+        kinds = np.ndarray | pd.DataFrame | pd.Series
+        return [each for each in vars(data).values() if isinstance(each, kinds)]
+    if issparse(data):
+        return [data.tocoo().data]
+    if not hasattr(data, "element_spec"):
+        is_ragged = hasattr(data, "row_splits")
+        return [data] if hasattr(data, "__array__") and not is_ragged else []
     sources = []
-    steps = [dataset]
+    steps = [data]
     while steps:
         step = steps.pop()
         held = [getattr(step, "_tensors", []), getattr(step, "_filenames", [])]
         sources += keras.tree.flatten(held)
         steps += step._inputs()
-    arrays = [each for each in sources if hasattr(each, "numpy") and each.dtype.is_numpy_compatible]
-    shapes = [str(getattr(each, "shape", "")) for each in keras.tree.flatten(dataset.element_spec)]
-    n_batches = int(dataset.cardinality()) if dataset.cardinality() >= 0 else "uncounted"
-    return f"{n_batches} batches {', '.join(shapes)} with {_checksum_in_any_order(arrays)}"
+    return [each for each in sources if hasattr(each, "numpy") and each.dtype.is_numpy_compatible]
 
 
 def _checksum_in_any_order(arrays: list[Any]) -> str:

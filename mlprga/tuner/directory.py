@@ -2,11 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 from keras_tuner.src import backend
 from keras_tuner.src.distribute.utils import has_chief_oracle
@@ -63,17 +65,49 @@ def read(path: str) -> str | None:
 
 
 def write_json(content: Any, path: str) -> str:
-    """Write a JSON file whole or not at all, and return its text.
+    """Write a JSON file whole or not at all, and return its text."""
+    text = json.dumps(content)
+    write_text(text, path)
+    return text
+
+
+def write_text(text: str, path: str) -> None:
+    _write_bytes(text.encode(), path)
+
+
+def write_arrays(lists: Mapping[str, Sequence[np.ndarray]], text: str, path: str) -> None:
+    """Write named lists of arrays, and a text about them, as one `.npz` file."""
+    arrays: dict[str, Any] = {
+        f"{name}/{number}": array for name in lists for number, array in enumerate(lists[name])
+    }
+    buffer = BytesIO()
+    np.savez(buffer, text=text.encode(), **arrays)
+    _write_bytes(buffer.getvalue(), path)
+
+
+def read_arrays(path: str) -> tuple[dict[str, list[np.ndarray]], str] | None:
+    """The lists that are not empty, and the text, of `write_arrays`. None if there is no file."""
+    if not backend.io.exists(path):
+        return None
+    with backend.io.File(path, "rb") as file:
+        arrays = dict(np.load(BytesIO(file.read())))
+    text = arrays.pop("text").item().decode()
+    lists: dict[str, list[np.ndarray]] = {}
+    for key, array in arrays.items():
+        lists.setdefault(key.rpartition("/")[0], []).append(array)
+    return lists, text
+
+
+def _write_bytes(content: bytes, path: str) -> None:
+    """Write a file whole or not at all.
 
     KerasTuner writes in place, and cannot reload a file that a kill has cut off.
     """
-    text = json.dumps(content)
     if "://" in path:  # an object store, whose writes are whole anyway
         from tensorflow.io import gfile
 
-        with gfile.GFile(path, "w") as file:
-            file.write(text)
+        with gfile.GFile(path, "wb") as file:
+            file.write(content)
     else:
         with replacing(Path(path), sync=False) as draft:
-            draft.write_text(text)
-    return text
+            draft.write_bytes(content)

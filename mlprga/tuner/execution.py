@@ -3,21 +3,35 @@
 import random
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import closing, suppress
 from functools import partial
 from math import inf, prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 from keras_tuner.src.engine.tuner_utils import TunerCallback
 
 from mlprga.networks.layers.base import Unsupported
 from mlprga.tuner.callbacks import BestEpochCheckpoint, BestWeights, LearningCurve
 from mlprga.tuner.calls import FitCall
+from mlprga.tuner.compiled.data import Predicted
 from mlprga.tuner.compiled.fit import FIT, CompiledFit
 from mlprga.tuner.compiled.strictness import Causes
+from mlprga.tuner.held_out import has_fixed_validation_rows, joined, predict_with_keras
+from mlprga.tuner.pausing import Pauser, keras_arrays
 from mlprga.tuner.runner import Runner
 
 Arguments = dict[str, Any]
+
+
+class OwnCallbacks(NamedTuple):
+    """The callbacks that the tuner has for one fit. A refit has only the first."""
+
+    curve: LearningCurve
+    best: BestWeights | None = None
+    checkpoint: BestEpochCheckpoint | None = None
+    pauser: Pauser | None = None  # for the first fit of a trial that may be taken up again
 
 
 class Execution:
@@ -30,15 +44,16 @@ class Execution:
     def __init__(
         self,
         runner: Runner,
-        curve: LearningCurve,
-        checkpoint: BestEpochCheckpoint | None,
+        callbacks: OwnCallbacks,
         obstacles: list[str],
         adjust: Callable[[Arguments], Arguments],
     ) -> None:
-        self.curve = curve
-        self.checkpoint = checkpoint
+        self.curve, self.best, self.checkpoint, self.pauser = callbacks
         self.model: Any = None
         self.is_compiled = False
+        # Of the latest call of `fit` that kept its best weights.
+        self.arguments: Arguments | None = None
+        self.predicted: Predicted | None = None
         self._runner = runner
         self._obstacles = obstacles
         self._adjust = adjust
@@ -79,7 +94,10 @@ class Execution:
         self.model = model
         self._own_fit = vars(model).get("fit")
         self._keras_fit = model.fit
+        self.was_built_compiled = model.compiled
         self.curve.set_model(model)
+        if self.best:
+            self.best.set_model(model)
         vars(model)["fit"] = self._fit
 
     def begin_fit(self, call: FitCall) -> Any:
@@ -90,18 +108,29 @@ class Execution:
             self._runner.fall_back(f"the fit method of {type(self.model).__name__}")
             return self._fit_with_keras(call)
         arguments = self._all_arguments(call)
-        if self._runner.engine == "keras":
-            return self._fit_with_keras(FitCall((), arguments))
-        for_engine = self._with_engines_callbacks(arguments)
-        try:
-            compiled = self._read(for_engine, is_first_fit)
-        except Unsupported as refusal:
-            self._runner.fall_back(*refusal.args)
-            compiled = None
-        if compiled is None:  # this `x` gives again the batches that the reading has looked at
-            return self._fit_with_keras(FitCall((), arguments | {"x": for_engine["x"]}))
+        pauser = self.pauser if is_first_fit else None
+        if pauser:
+            pauser.join(self.model, arguments, self._state)
+        compiled = None
+        if self._runner.engine != "keras":
+            for_engine = self._with_engines_callbacks(arguments)
+            try:
+                compiled = self._read(for_engine, is_first_fit)
+            except Unsupported as refusal:
+                self._runner.fall_back(*refusal.args)
+            # This `x` gives again the batches that the reading has looked at.
+            arguments = for_engine if compiled else arguments | {"x": for_engine["x"]}
+        self.is_compiled = compiled is not None
+        if pauser:
+            pauser.go_on_if(self.is_compiled, arguments)
+        self._arguments = arguments
+        if compiled is None:
+            history = self._fit_with_keras(FitCall((), arguments))
+            self._predict_validation()
+            return history
         self._compiled = compiled
-        self.is_compiled = True
+        if pauser and pauser.earlier:
+            compiled.start_from(pauser.earlier.arrays, pauser.earlier.n_epochs)
         train = partial(self._compiled.run, random.getrandbits(31), self._runner.halt)
         if self._compiled.needs_calling_thread:
             history = train(self._on_engines_thread, self._note_handover)
@@ -153,14 +182,35 @@ class Execution:
         self._runner.fall_back(*causes)
 
     def _with_engines_callbacks(self, arguments: Arguments) -> Arguments:
-        """The arguments, with cheaper callbacks in place of those that the tuner has added."""
-        checkpoint = self.checkpoint
+        """The arguments, without those of the tuner's callbacks that are slow and not needed."""
         callbacks = [each for each in arguments["callbacks"] if type(each) is not TunerCallback]
-        self._best = None
-        if checkpoint and checkpoint in callbacks:
-            self._best = BestWeights(checkpoint.objective)
-            callbacks[callbacks.index(checkpoint)] = self._best
-        return arguments | {"callbacks": callbacks}
+        return arguments | {
+            "callbacks": [each for each in callbacks if each is not self.checkpoint]
+        }
+
+    def _state(self) -> tuple[bool, list[np.ndarray]]:
+        """Whether the engine has the running fit, and copies of all that training has changed."""
+        if self.is_compiled:
+            return True, self._compiled.state()
+        return False, keras_arrays(self.model)
+
+    def _predict_validation(self) -> None:
+        """After a fit, keep what its best weights predict for the validation rows."""
+        arguments = self._arguments
+        if not self.best or self.best.weights is None or self.best not in arguments["callbacks"]:
+            return
+        self.arguments = arguments
+        self.predicted = None
+        if self.curve.has_stopped_it or not has_fixed_validation_rows(arguments):
+            return
+        if self.is_compiled:
+            batches = self._compiled.predict_validation(self.best.weights)
+        else:
+            batches = predict_with_keras(self.model, self.best.weights, arguments)
+        # Keras takes more kinds of data and model than this does. Such a trial has its score all
+        # the same, and an ensemble does without its predictions.
+        with closing(batches), suppress(Exception):
+            self.predicted = joined(batches)
 
     def _read(self, arguments: Arguments, is_first_fit: bool) -> CompiledFit | None:
         """Make the call ready for the engine, or raise `Unsupported` with every cause.
@@ -174,7 +224,7 @@ class Execution:
         self._restore_fit()  # or ours would count as a replaced method
         try:
             with causes.collecting():
-                compiled = CompiledFit(self.model, arguments, [self.curve, self._best])
+                compiled = CompiledFit(self.model, arguments, [self.curve, self.best, self.pauser])
             causes.raise_if_any()
             may_choose = self._runner.engine == "auto"
             if may_choose and compiled.is_slower_than_keras(self._runner.trials_overlap):
@@ -189,8 +239,9 @@ class Execution:
         assert self._training
         history = self._runner.wait_for(self._training)
         self._training = None
-        if self.checkpoint and self._best:
-            self.checkpoint.consider(self._best, self.model, self._compiled.model)
+        self._predict_validation()
+        if self.checkpoint and self.best and self.arguments is self._arguments:
+            self.checkpoint.consider(self.best, self.model, self._compiled.model)
             if is_used_further:  # the user's code may yet change the model
                 self.checkpoint.flush()
         self._compiled.put_back(history, with_optimizer=is_used_further)

@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
+import keras_tuner as kt
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from mlprga.tuner.configurations import n_options
+from mlprga.tuner.configurations import encode, n_options
+from mlprga.tuner.results import TrialResult
 
 _MOST_STEPS = 64  # with more values than this, a hyperparameter is as good as continuous
 _NOT_READ = 0.5  # in the middle of the range, and so not far from any value
 _ONE_HOT = 0.5  # so that two choices lie about as far apart as two random numbers can
+
+
+def genes_of(space: kt.HyperParameters, result: TrialResult) -> tuple[np.ndarray, np.ndarray]:
+    """A trial's genes, and whether its code read each."""
+    return encode(space, result.values), ~np.isnan(encode(space, result.read_values))
 
 
 class GeneFeatures:

@@ -4,6 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import chain
 from math import inf
 from random import randrange
@@ -27,16 +28,19 @@ from mlprga.tuner import directory
 from mlprga.tuner.budget import TrialBudget
 from mlprga.tuner.configurations import TriedConfigurations, Values, decode, is_active
 from mlprga.tuner.descriptions import describe_objectives
+from mlprga.tuner.effects import Effects, effects_of
 from mlprga.tuner.history import history_table
 from mlprga.tuner.population import GenerationalProposer
 from mlprga.tuner.ranking import fronts
 from mlprga.tuner.reopening import KnownRanges, check_settings
 from mlprga.tuner.results import STOPPED, TrialResult, losses_of, metric_names, metric_of, summed
 from mlprga.tuner.screening import ScreeningProposer
+from mlprga.tuner.starts import StartingConfigurations
 from mlprga.tuner.watching import WatchedHyperParameters, stop_watching, unwatched
 
 # This many failures, and not one success, mean that the fault is in the user's code.
 _FAILURES_TO_GIVE_UP = 8
+_OPTIMISM_IF_LOSERS_ARE_CHEAP = 5.5
 # In a few dozen trials, the paper's small and rare mutations can lose to random search.
 _UNSCREENED_GA = RealCodedGA(
     mutation_probability=1.0, gene_probability=0.5, eta=4.0, tournament_size=4
@@ -61,6 +65,8 @@ class EvolutionOracle(kt.Oracle):
     screen : bool or None
         Breed many children for each trial, and take the one that a model of past trials likes
         best. None does so, except for "random".
+    try_first : list of dict, or None
+        Configurations for the first trials. The defaults follow them.
     budget : TrialBudget or None
         `EvolutionTuner`'s limits other than `max_trials`.
 
@@ -91,6 +97,7 @@ class EvolutionOracle(kt.Oracle):
         max_consecutive_failed_trials: int | None = None,
         *,
         screen: bool | None = None,
+        try_first: Any = None,
         budget: TrialBudget | None = None,
     ) -> None:
         given = objective if isinstance(objective, list | tuple) else [objective]
@@ -111,6 +118,7 @@ class EvolutionOracle(kt.Oracle):
         )
         self.seed = seed
         self.budget = budget or TrialBudget()
+        self.starts = StartingConfigurations(try_first)
         self.algorithm = _as_algorithm(algorithm, screen)
         if population_size is None:
             most = 10 if isinstance(self.algorithm, Screened) else 30
@@ -122,6 +130,7 @@ class EvolutionOracle(kt.Oracle):
         self.start_clock(time_limit=None)
 
         self.results: dict[str, TrialResult] = {}  # of the trials that have ended, in that order
+        self._taken_up: dict[str, Trial] = {}  # running copies of trials that were stopped
         self._tried = TriedConfigurations()
         self._generations: dict[str, int] = {}  # of each trial
         self._names_read: dict[str, list[str]] = {}  # by each trial's code, where that is known
@@ -149,6 +158,12 @@ class EvolutionOracle(kt.Oracle):
         """
         self.objective = self.sum_of_objectives or self.objective
 
+    def explore_more(self) -> None:
+        """Screen with more optimism, for a search in which a poor trial costs only a few epochs."""
+        if isinstance(self.algorithm, Screened):
+            self.algorithm = replace(self.algorithm, optimism=_OPTIMISM_IF_LOSERS_ARE_CHEAP)
+            self._proposer = self._new_proposer()
+
     def _new_proposer(self) -> ScreeningProposer | GenerationalProposer:
         if isinstance(self.algorithm, Screened):
             n_objectives = len(self.objectives)
@@ -161,10 +176,14 @@ class EvolutionOracle(kt.Oracle):
         """Choose the values of a new trial. KerasTuner calls this from `create_trial`."""
         if self.is_out_of_time or self._should_give_up:
             return {"status": "STOPPED", "values": None}
-        if self.budget.share_of_epochs(self.trials.values()) >= 1:
+        if self.is_out_of_epochs:
             return self._wait_or_stop()  # trials under way may end early, and leave epochs over
         space = self.hyperparameters
         running = self._running_values()
+        for values in self.starts.in_space(space):
+            if self._tried.is_new(values, running):
+                self._generations[trial_id] = max(self._generations.values(), default=0)
+                return {"status": "RUNNING", "values": values | self.budget.hyperband_values}
         random = np.random.default_rng([self.seed, len(self.trials)])
         with one_blas_thread:  # the matrices are small, and trials are using the other cores
             candidates = self._proposer.propose(space, list(self.results.values()), running, random)
@@ -200,8 +219,8 @@ class EvolutionOracle(kt.Oracle):
             trial.metrics = MetricsTracker()
             trial.message = None
             number = int(trial.trial_id)
-            # As in KerasTuner, the first trial has the defaults of those that its code defines.
-            draws_new = self.tune_new_entries and number > 0
+            # A starting configuration has the defaults of those that its code defines.
+            draws_new = self.tune_new_entries and not self.starts.includes(trial.hyperparameters)
             random = np.random.default_rng([self.seed, number, 1]) if draws_new else None
             trial.hyperparameters = WatchedHyperParameters.of(
                 trial.hyperparameters, self.ranges, random
@@ -243,6 +262,14 @@ class EvolutionOracle(kt.Oracle):
     @kt.synchronized
     def end_trial(self, trial: Trial) -> None:
         """Score and save a trial, or queue it for a retry."""
+        self._wind_up(trial)
+        super().end_trial(trial)
+        # A chief's error would reach one worker, and leave the others waiting.
+        if self._should_give_up and not is_chief_oracle():
+            self.raise_if_all_failed()
+
+    def _wind_up(self, trial: Trial) -> None:
+        """Note what a trial's code has read. That it ran shows that it suits the directory."""
         names = stop_watching(trial)
         if names and trial.status == "COMPLETED":
             names |= {entry.name for entry in self.given_space.space}
@@ -251,10 +278,30 @@ class EvolutionOracle(kt.Oracle):
             self.is_read_only = False
             for each in self.ongoing_trials.values():
                 self._save_trial(each)
-        super().end_trial(trial)
-        # A chief's error would reach one worker, and leave the others waiting.
-        if self._should_give_up and not is_chief_oracle():
-            self.raise_if_all_failed()
+
+    def take_up(self, trial_id: str) -> Trial:
+        """A copy of a stopped trial, to run on.
+
+        The trial itself stays as it is until `replace`, so that a kill or the time limit loses
+        nothing.
+        """
+        hp = WatchedHyperParameters.of(self.trials[trial_id].hyperparameters, self.ranges, None)
+        self._taken_up[trial_id] = Trial(hp, trial_id)
+        return self._taken_up[trial_id]
+
+    def replace(self, trial: Trial, metrics: dict[str, Any], step: int) -> None:
+        """Put a copy from `take_up` in its trial's place, with these `metrics` unless it failed."""
+        self._wind_up(trial)
+        self.update_space(trial.hyperparameters)
+        self.trials[trial.trial_id] = trial
+        if trial.status == "COMPLETED":
+            self.update_trial(trial.trial_id, metrics, step)
+            self.score_trial(trial)
+        if trial.status != "COMPLETED" or np.isnan(trial.score):
+            trial.status = "FAILED"
+        del self._taken_up[trial.trial_id]
+        self._add_result(trial)
+        self._save_trial(trial)
 
     def score_trial(self, trial: Trial) -> None:
         """Set a trial's score and best step, by the sum of the objectives if there are several."""
@@ -288,6 +335,7 @@ class EvolutionOracle(kt.Oracle):
         running = {trial.trial_id for trial in self.ongoing_trials.values()} - self.results.keys()
         self._retry_queue = sorted({*running, *self._retry_queue}, key=int, reverse=True)
         self.ongoing_trials = {}
+        self._taken_up = {}
 
     def withdraw_running(self) -> None:
         """Forget the trials that have not ended, as if they had never been proposed.
@@ -330,6 +378,11 @@ class EvolutionOracle(kt.Oracle):
         """How many more trials may begin, or None if no number limits them."""
         most = self._most_trials
         return None if most == inf else max(int(most) - len(self.trials), 0)
+
+    @property
+    def is_out_of_epochs(self) -> bool:
+        """Whether the budget's epochs are used up, if each trial under way runs all of its own."""
+        return self.budget.share_of_epochs((self.trials | self._taken_up).values()) >= 1
 
     @property
     def share_done(self) -> float:
@@ -392,6 +445,16 @@ class EvolutionOracle(kt.Oracle):
             generations=[self._generations[name] for name in self.results],
             objective=self.sum_of_objectives or self.objective,
         )
+
+    def effects(self) -> Effects:
+        """How each hyperparameter acts on the score, as a loss: lower is better."""
+        results = list(self.results.values())
+        losses = np.array([result.losses[0] for result in results])
+        if self.sum_of_objectives:
+            scores = [self.trials[result.trial_id].score for result in results]
+            losses = np.where(np.isfinite(losses), np.array(scores, float), np.nan)
+        with one_blas_thread:
+            return effects_of(self.hyperparameters, results, losses)
 
     def pareto_front(self) -> list[Trial]:
         """The trials that no other beats in every objective."""
@@ -482,7 +545,7 @@ class EvolutionOracle(kt.Oracle):
         self.results.clear()
         self._tried = TriedConfigurations()
         for name in self.end_order:
-            # A trial's file is never rewritten, and may have a score by the first objective alone.
+            # An earlier format's file may have a score by the first objective alone.
             if self.sum_of_objectives and self.trials[name].status == "COMPLETED":
                 self.score_trial(self.trials[name])
             self._add_result(self.trials[name])
@@ -500,7 +563,7 @@ class EvolutionOracle(kt.Oracle):
     # The rest override private methods of KerasTuner's.
 
     def _save_trial(self, trial: Trial) -> None:
-        if not self.is_read_only:
+        if not self.is_read_only and trial.trial_id not in self._taken_up:
             path = f"{self._get_trial_dir(trial.trial_id)}/trial.json"
             with unwatched(trial):
                 directory.write_json(trial.get_state(), path)

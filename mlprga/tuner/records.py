@@ -1,12 +1,13 @@
-"""The learning curves and fold losses of finished trials, which later trials are compared with.
+"""How each trial's training went: its learning curve, its folds' losses, and where it stopped.
 
 Each record is a file in its trial's folder, where a resumed search and other workers find it.
 """
 
 import json
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import keras
+import numpy as np
 from keras_tuner.src import backend
 
 from mlprga.tuner import directory
@@ -14,11 +15,23 @@ from mlprga.tuner import directory
 _FILE = "learning.json"
 
 
-class Curves(NamedTuple):
-    """The learning curves of an earlier fit, with a value for each epoch."""
+class EndedFit(NamedTuple):
+    """What a trial reports of one of its fits."""
 
-    objective: list[float]  # signed so that lower is better
-    val_loss: list[float]
+    result: Any  # what `HyperModel.fit` returned
+    loss: float
+    epochs_to_repeat: list[int]  # for each call of `model.fit`: the user's code may make several
+    is_compiled: bool
+
+
+class Pause(NamedTuple):
+    """Where a trial was stopped, and all that it needs to go on but the arrays of its last fit."""
+
+    seed: str
+    fits: list[EndedFit]  # those that ran to their end
+    logs: list[dict[str, Any]]  # if that is none: of each epoch of the first fit
+    n_epochs_planned: int  # for the first fit
+    n_epochs_run: int  # by all its fits, and by any that had to start again
 
 
 class TrialRecord(NamedTuple):
@@ -27,62 +40,48 @@ class TrialRecord(NamedTuple):
     loss: float
     fit_losses: list[float]  # of each fit that was run: by fold, and within a fold by execution
     is_whole: bool  # whether every fit ran to its end, and `loss` is their mean
-    curve: list[float]  # of the first fit; empty if that was stopped, or its score is not on it
+    curve: list[float]  # of the first fit; empty if its score is not on it
     val_losses: list[float]  # Keras's `val_loss` in the epochs of `curve`, whatever the objective
     rates: list[float]  # the learning rates that a callback gave the first fit, by epoch
+    pause: Pause | None = None  # if it was stopped, and can be taken up again
+
+
+def write_record(record: TrialRecord, project_dir: str, trial_id: str) -> None:
+    content = record._asdict() | {"pause": record.pause and record.pause._asdict()}
+    directory.write_text(json.dumps(content, default=_as_json), _path(project_dir, trial_id))
 
 
 def read_record(project_dir: str, trial_id: str) -> TrialRecord | None:
     """The record in a trial's folder, or None if it has none."""
     text = directory.read(_path(project_dir, trial_id))
-    return None if text is None else TrialRecord(**json.loads(text))
+    if text is None:
+        return None
+    content = json.loads(text, object_hook=_from_json)
+    if pause := content.get("pause"):
+        content["pause"] = Pause(**pause | {"fits": [EndedFit(*fit) for fit in pause["fits"]]})
+    return TrialRecord(**content)
 
 
-class Rivals:
-    """The records of a search, and which of them each running trial is compared with.
+def ids_with_records(project_dir: str) -> list[str]:
+    """The ids of the trials that have a record, in order."""
+    paths = backend.io.glob(_path(project_dir, "*"))
+    return sorted(path.rpartition("trial_")[2][: -len(f"/{_FILE}")] for path in paths)
 
-    A trial's rivals are the records that were there when it began. `counts` has their number for
-    each running trial. The tuner saves it, so that a trial which is run again after a kill is
-    stopped just as it would have been. Unless the search `prunes`, no trial has rivals.
-    """
 
-    def __init__(self, prunes: bool, counts: Mapping[str, int] | None = None) -> None:
-        self.prunes = prunes
-        self.counts = dict(counts or {})
+def _as_json(value: Any) -> Any:
+    """A `History`, or a metric that is an array or a tensor, as plain data."""
+    if isinstance(value, keras.callbacks.History):
+        return {"keras_history": value.history, "epoch": getattr(value, "epoch", [])}
+    return np.asarray(value, float).tolist()
 
-    def begin_search(self, project_dir: str, trial_ids: Iterable[str]) -> None:
-        """Start with the records of these trials, in this order."""
-        self._project_dir = project_dir
-        self._records: dict[str, TrialRecord] = {}
-        self._read(trial_ids)
 
-    def read_other_workers(self) -> None:
-        """Take in the records that other processes have written to the directory."""
-        paths = backend.io.glob(_path(self._project_dir, "*"))
-        self._read(sorted(path.rpartition("trial_")[2][: -len(f"/{_FILE}")] for path in paths))
-
-    def of(self, trial_id: str) -> list[TrialRecord]:
-        """The rivals of a trial that is beginning."""
-        count = self.counts.setdefault(trial_id, len(self._records))
-        return list(self._records.values())[:count] if self.prunes else []
-
-    def add(self, trial_id: str, record: TrialRecord) -> None:
-        self._records[trial_id] = record
-        directory.write_json(record._asdict(), _path(self._project_dir, trial_id))
-
-    def forget(self, trial_id: str) -> None:
-        """Drop the count of a trial that has ended."""
-        self.counts.pop(trial_id, None)
-
-    def forget_running(self) -> None:
-        """Drop every count, when the running trials have been withdrawn."""
-        self.counts.clear()
-
-    def _read(self, trial_ids: Iterable[str]) -> None:
-        for trial_id in trial_ids:
-            record = self._records.get(trial_id) or read_record(self._project_dir, trial_id)
-            if record:
-                self._records[trial_id] = record
+def _from_json(content: dict[str, Any]) -> Any:
+    if "keras_history" not in content:
+        return content
+    history = keras.callbacks.History()
+    history.history = content["keras_history"]
+    history.epoch = content["epoch"]
+    return history
 
 
 def _path(project_dir: str, trial_id: str) -> str:

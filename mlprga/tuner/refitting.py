@@ -22,10 +22,11 @@ from mlprga.tuner.callbacks import LearningCurve
 from mlprga.tuner.calls import FitCall
 from mlprga.tuner.compiled.rates import schedule_of
 from mlprga.tuner.descriptions import describe_search
-from mlprga.tuner.execution import Arguments, Execution
+from mlprga.tuner.execution import Arguments, Execution, OwnCallbacks
 from mlprga.tuner.records import read_record
 from mlprga.tuner.results import EPOCHS_TO_REPEAT, metric_of
 from mlprga.tuner.runner import Runner
+from mlprga.tuner.stopping import StoppingRule
 from mlprga.tuner.trial_run import start_fit
 
 NO_REFIT_IN_OWN_RUN_TRIAL = (
@@ -35,18 +36,15 @@ _DUMMY_VALIDATION_ROWS = 64
 
 
 class Refit:
-    """One call of `refit`, with the arguments `given`. `searched` has those of the latest search.
+    """Trains the `best` trial anew, with the arguments `given`, or else those that were `searched`.
 
     The validation rows are added to the training rows. They also stay as `validation_data`, since
     the user's code may expect that, but nothing is chosen by them.
     """
 
     def __init__(
-        self, tuner: Any, runner: Runner, searched: FitCall | None, given: FitCall
+        self, tuner: Any, runner: Runner, best: Trial, searched: FitCall | None, given: FitCall
     ) -> None:
-        best = next(iter(tuner.oracle.get_best_trials()), None)
-        if best is None or best.status != "COMPLETED":
-            raise ValueError("refit needs a trial that has a score. Call search first.")
         self._tuner = tuner
         self._runner = runner
         self._trial = Trial(best.hyperparameters.copy(), f"{best.trial_id}_refit")
@@ -91,13 +89,16 @@ class Refit:
             has_all_rows=call.options.get("validation_data") is not None,
             epochs=iter(self._epochs),
         )
+        objective = self._tuner.oracle.objective
+        curve = LearningCurve(objective, StoppingRule([]), None, self._runner.tick)
         self._execution = start_fit(
             self._tuner,
             self._runner,
             self._trial,
             call,
+            OwnCallbacks(curve),
             name="0",
-            seed=str(self._tuner.seed),
+            seed=f"{self._tuner.seed} {self._trial.trial_id}",
             adjust=adjust,
         )
         return [self._execution.result(is_used_further=True)]

@@ -36,6 +36,11 @@ class TrialResult(NamedTuple):
     def has_score(self) -> bool:
         return bool(np.isfinite(self.losses).all())
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it ran to its end, and has a score."""
+        return self.has_score and not self.is_stopped
+
 
 def sign_of(objective: kt.Objective) -> int:
     """The factor that turns the objective into a loss, where lower is better, and back again."""

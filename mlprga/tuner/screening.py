@@ -9,7 +9,7 @@ import numpy as np
 from mlprga.evolution import Bounds, Screened
 from mlprga.evolution.surrogate import Surrogate
 from mlprga.tuner.configurations import Values, encode, filled
-from mlprga.tuner.features import GeneFeatures
+from mlprga.tuner.features import GeneFeatures, genes_of
 from mlprga.tuner.ranking import survivors
 from mlprga.tuner.results import TrialResult
 
@@ -79,8 +79,7 @@ class ScreeningProposer:
         for result in results:
             kept = self._encoded.get(result.trial_id)
             if kept is None or len(kept[0]) != len(space.space):
-                was_read = ~np.isnan(encode(space, result.read_values))
-                self._encoded[result.trial_id] = (encode(space, result.values), was_read)
+                self._encoded[result.trial_id] = genes_of(space, result)
         genes, is_read = zip(*(self._encoded[result.trial_id] for result in results), strict=True)
         return np.array(genes), np.array(is_read)
 

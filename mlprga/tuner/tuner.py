@@ -15,21 +15,24 @@ from keras_tuner.src.distribute.utils import is_chief_oracle
 from keras_tuner.src.engine.tuner import maybe_compute_model_size
 
 from mlprga.engines.workers import check_n_jobs
-from mlprga.evolution import Algorithm
+from mlprga.evolution import Algorithm, Screened
+from mlprga.evolution.base import check_count
 from mlprga.tuner import directory
+from mlprga.tuner.averaging import Network, averaged
 from mlprga.tuner.budget import TrialBudget
 from mlprga.tuner.calls import FitCall
 from mlprga.tuner.cross_validation import Folds, folds_for
 from mlprga.tuner.descriptions import describe_fits, describe_search
+from mlprga.tuner.ensembling import choose_members
 from mlprga.tuner.execution import Execution
 from mlprga.tuner.inheritance import OUR_FOLDER, EarlierSearch
 from mlprga.tuner.loop import TrialLoop
 from mlprga.tuner.oracle import EvolutionOracle
-from mlprga.tuner.records import Rivals
 from mlprga.tuner.refitting import NO_REFIT_IN_OWN_RUN_TRIAL, Refit
 from mlprga.tuner.reopening import check_hypermodel
-from mlprga.tuner.results import INHERITED
+from mlprga.tuner.results import INHERITED, sign_of
 from mlprga.tuner.runner import Runner
+from mlprga.tuner.scheduling import Scheduler
 from mlprga.tuner.session import clear_session
 from mlprga.tuner.signatures import in_any_tuners_order
 from mlprga.tuner.user_code import UserCode
@@ -57,12 +60,17 @@ class EvolutionTuner(kt.Tuner):
         these and `max_epochs`. If any of the three is given, the others have its defaults.
     num_initial_points, alpha, beta
         `BayesianOptimization`'s. They have no effect.
+    try_first : list of dict, or None
+        Configurations for the first trials, such as `[{"units": 64, "rate": 0.003}]`. What one
+        leaves out has its default. The model's defaults are always tried too. None of these trials
+        is stopped early, so the winner scores at least as well as each.
     cv : None, int or splitter
         A trial's score is then the mean over these folds of the data given to `search`, which also
         takes `groups` and `time`, as `MLPRGAClassifier.fit` does. `get_best_models` gives the
         network of each trial's last fold, and `refit` one that has learnt from all rows.
     prune : bool
-        With one objective, stop trials that are clearly losing after their first epochs or folds.
+        With one objective, stop a trial when it has next to no chance of winning, and take it up
+        again if that changes.
     time_limit : float or None
         The most seconds for each call of `search`. The first trial to get a score always finishes.
     engine : "auto", "cpu" or "keras"
@@ -72,11 +80,16 @@ class EvolutionTuner(kt.Tuner):
     n_jobs : int or None
         Threads for the compiled engine; -1 is every core. It never changes a result.
 
+    Attributes
+    ----------
+    ensemble_ : DataFrame
+        After `ensemble`: its members' rows of `history_`, with each one's weight under `share`.
+
     Examples
     --------
     >>> tuner = EvolutionTuner(build_model, "val_accuracy", max_trials=60, cv=5)
     >>> tuner.search(x, y, epochs=30)
-    >>> model = tuner.refit()
+    >>> model = tuner.ensemble()
     """
 
     _last_search: FitCall | None = None  # the arguments of the latest `search`, for `refit`
@@ -106,6 +119,7 @@ class EvolutionTuner(kt.Tuner):
         algorithm: str | Algorithm = "rga",
         population_size: int | None = None,
         screen: bool | None = None,
+        try_first: Any = None,
         cv: Any = None,
         prune: bool = True,
         time_limit: float | None = None,
@@ -142,16 +156,20 @@ class EvolutionTuner(kt.Tuner):
             max_retries_per_trial=max_retries_per_trial,
             max_consecutive_failed_trials=max_consecutive_failed_trials,
             screen=screen,
+            try_first=try_first,
             budget=self._budget,
         )
         oracle.pick_epochs_by_sum()
+        self._starts = oracle.starts  # a worker's `oracle` is only a line to its chief
         self.cv = cv
         self.time_limit = time_limit
         self.engine = engine
         self.n_jobs = n_jobs
         # Not the oracle's seed: workers, and a resumed search, must all cut the same folds.
         self._fold_seed = seed or 0
-        self._rivals = Rivals(prunes=prune and len(oracle.objectives) == 1)
+        self._scheduler = Scheduler(prunes=prune and len(oracle.objectives) == 1)
+        if self._scheduler.prunes and not oracle.max_trials and not isinstance(algorithm, Screened):
+            oracle.explore_more()
         self._may_overwrite = bool(kwargs.get("overwrite"))
         project_name = kwargs.get("project_name") or "untitled_project"  # KerasTuner's defaults
         project_dir = directory.join(kwargs.get("directory") or ".", project_name)
@@ -165,6 +183,7 @@ class EvolutionTuner(kt.Tuner):
         self.seed = oracle.seed
         if self.hypermodel is not None and not self._is_worker():
             check_hypermodel(self)
+        self._starts.check(oracle.hyperparameters)
         if self._earlier and not self._is_worker() and not oracle.trials:
             self._earlier.hand_over(self)
 
@@ -181,6 +200,23 @@ class EvolutionTuner(kt.Tuner):
         """
         front = [trial.trial_id for trial in self.oracle.pareto_front()]
         return self.history_.set_index("trial_id").loc[front].reset_index()
+
+    def importances(self) -> pd.Series:
+        """How much each hyperparameter matters to the score, as shares that sum to one.
+
+        They are read off the Gaussian process that screens the trials, and hold for the ranges
+        that were searched. Each is the variance of its curve in `effects`.
+        """
+        return self.oracle.effects().importances
+
+    def effects(self) -> pd.DataFrame:
+        """A table of the `score` that is typical at each `value` of each `hyperparameter`.
+
+        The other hyperparameters are drawn at random. The score is the objective on the validation
+        rows. `mlprga.plots.hyperparameter_effects` draws this table.
+        """
+        curves = self.oracle.effects().curves
+        return curves.assign(score=sign_of(self.oracle.objective) * curves.pop("loss"))
 
     def search(self, *args: Any, **kwargs: Any) -> None:
         """Run trials until `max_trials` or `time_limit` is reached, or the space is used up.
@@ -210,11 +246,14 @@ class EvolutionTuner(kt.Tuner):
                 self.oracle.raise_if_all_failed()
             else:
                 self._run_trials(call, folds)
+        if names := self._starts.unknown_names(self.oracle.get_space()):
+            warnings.warn(
+                f"try_first names {names}, which are not in the search space.", stacklevel=2
+            )
 
     def _check_epochs(self, call: FitCall) -> None:
         """Hold what the constructor had to assume against the `epochs` of a search."""
-        code = self._user_code
-        if code.has_own_fit or code.overrides("run_trial") or len(call.args) > 2:
+        if self._user_code.may_change_data or len(call.args) > 2:
             return  # the epochs may be set elsewhere
         if self._earlier and self.oracle.unsaved_trials:
             self._earlier.check_epochs(self, call.options.get("epochs", 1))
@@ -244,7 +283,7 @@ class EvolutionTuner(kt.Tuner):
         ) as runner:
             if self._user_code.skips_our_run_trial and (self.hypermodel or self.engine == "cpu"):
                 runner.fall_back("a run_trial that does not call super().run_trial")
-            loop = TrialLoop(self, runner, call, folds, self._rivals)
+            loop = TrialLoop(self, runner, call, folds, self._scheduler)
             with self._routing_run_trial(loop.run_fits, verbose):
                 loop.run()
         self.on_search_end()
@@ -270,9 +309,60 @@ class EvolutionTuner(kt.Tuner):
         >>> tuner.search(x_train, y_train, validation_split=0.2, epochs=100)
         >>> tuner.refit().evaluate(x_test, y_test)
         """
+        best = next(iter(self.oracle.get_best_trials()), None)
+        if best is None or best.status != "COMPLETED":
+            raise ValueError("refit needs a trial that has a score. Call search first.")
+        (model,) = self._refitted([best], FitCall(args, kwargs))
+        return model
+
+    def ensemble(self, size: int = 10, *, refit: bool = False, **arguments: Any) -> keras.Model:
+        """Average the best trials in one model, which does better on new rows than the winner.
+
+        The members are chosen by their predictions for the validation rows, and are listed in
+        `ensemble_`. With `cv` or `executions_per_trial`, a member brings the networks of all its
+        fits.
+
+        Parameters
+        ----------
+        size : int
+            The most members.
+        refit : bool
+            Train each member afresh on all rows, as one network, just as `refit` does the winner.
+        **arguments
+            With `refit`: arguments of `search` to replace, by name, such as `x` and `y`.
+
+        Returns
+        -------
+        keras.Model
+            A functional model with the inputs, outputs, loss and metrics of yours. The validation
+            rows chose its members, so score it on rows that `search` never had.
+
+        Examples
+        --------
+        >>> tuner.search(x_train, y_train, validation_split=0.2, epochs=100)
+        >>> tuner.ensemble().evaluate(x_test, y_test)
+        """
+        check_count("size", size, 1)
+        if arguments and not refit:
+            raise TypeError(f"ensemble takes {', '.join(arguments)} only with refit=True.")
+        members, shares = zip(*choose_members(self, size), strict=True)
+        trials = [member.trial for member in members]
+        if refit:
+            models = zip(trials, self._refitted(trials, FitCall((), arguments)), strict=True)
+            networks = [[Network.of(trial, model)] for trial, model in models]
+        else:
+            networks = [member.networks(self) for member in members]
+        model = averaged(networks, shares)
+        rows = self.history_.set_index("trial_id").loc[[trial.trial_id for trial in trials]]
+        self.ensemble_ = rows.rename(columns={"share": "hp_share"}).reset_index()
+        self.ensemble_.insert(1, "share", shares)
+        return model
+
+    def _refitted(self, trials: list[Any], given: FitCall) -> Iterator[keras.Model]:
+        """Train each of these trials on all rows, in turn."""
         if self._user_code.skips_our_run_trial:
             raise ValueError(NO_REFIT_IN_OWN_RUN_TRIAL)
-        options = self._last_search.options | kwargs if self._last_search else kwargs
+        options = self._last_search.options | given.options if self._last_search else given.options
         with Runner(
             self.engine,
             self.n_jobs,
@@ -280,9 +370,12 @@ class EvolutionTuner(kt.Tuner):
             warns=self._last_search is None,  # or else the search has said why Keras trains
             title="Training",
         ) as runner:
-            refit = Refit(self, runner, self._last_search, FitCall(args, kwargs))
-            with self._routing_run_trial(refit.run_fits, verbose=0):
-                return refit.run()
+            for number, trial in enumerate(trials, 1):
+                refit = Refit(self, runner, trial, self._last_search, given)
+                with self._routing_run_trial(refit.run_fits, verbose=0):
+                    model = refit.run()
+                runner.show_progress(number / len(trials), "")
+                yield model
 
     def run_trial(self, trial: Any, *args: Any, **kwargs: Any) -> Any:
         """Train a trial's models, and return a list of what each fit returned, as in KerasTuner.
@@ -316,10 +409,10 @@ class EvolutionTuner(kt.Tuner):
             super().reload()
 
     def get_state(self) -> dict[str, Any]:
-        return {"n_rivals": self._rivals.counts}
+        return {"running": self._scheduler.running}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._rivals = Rivals(self._rivals.prunes, state.get("n_rivals", {}))
+        self._scheduler = Scheduler(self._scheduler.prunes, state.get("running"))
 
     def save(self) -> None:
         if not self._is_worker() and not self.oracle.is_read_only:
@@ -400,9 +493,10 @@ class EvolutionTuner(kt.Tuner):
     def _try_build(self, hp: kt.HyperParameters) -> keras.Model:
         """Build a model as KerasTuner does, but without collecting garbage.
 
-        Its two collections take ten times as long as a compiled trial.
+        Its two collections take ten times as long as a compiled trial. They are left to a
+        subclass's `run_trial`, whose models are not known here.
         """
-        if self._execution is None:
+        if self._execution is None and self._run_fits is not None:
             return super()._try_build(hp)
         clear_session()
         model = self._build_hypermodel(hp)
@@ -415,5 +509,6 @@ class EvolutionTuner(kt.Tuner):
             raise kt.errors.FailedTrialError(
                 f"The model has {size} weights, which is more than max_model_size."
             )
-        self._execution.adopt(model)
+        if self._execution:
+            self._execution.adopt(model)
         return model

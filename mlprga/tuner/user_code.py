@@ -36,6 +36,16 @@ class UserCode(NamedTuple):
         return not self.has_own_fit and not any(map(self.overrides, _HOOKS_AROUND_TRIALS))
 
     @property
+    def lets_trials_pause(self) -> bool:
+        """Whether a stopped trial can be taken up, without a hook hearing of it a second time."""
+        return not any(map(self.overrides, _HOOKS_AROUND_TRIALS + _HOOKS_WITHIN_FIT))
+
+    @property
+    def may_change_data(self) -> bool:
+        """Whether the user's code may give each trial other rows than those of `search`."""
+        return self.has_own_fit or self.overrides("run_trial")
+
+    @property
     def hooks_within_fit(self) -> list[str]:
         """The names of the user's methods that KerasTuner calls in every epoch or batch."""
         return list(filter(self.overrides, _HOOKS_WITHIN_FIT))

@@ -148,7 +148,7 @@ def test_losing_trials_are_dropped_and_never_win(tmp_path):
     tuner = EvolutionTuner(Recording(), max_trials=20, cv=5, seed=0, directory=tmp_path)
     tuner.search(x, y, verbose=0)
     history = tuner.history_
-    assert set(history["n_folds"]) == {2, 5}
+    assert set(history["n_folds"]) == {1, 5}  # these folds agree exactly, so one tells all
     assert history.loc[history["score"].idxmax(), "n_folds"] == 5
     np.testing.assert_allclose(-history["score"], abs(history["units"] - 20) + 29.5, rtol=1e-5)
 

@@ -54,9 +54,9 @@ class GraphPlan:
         self._uses_left = graph.n_uses.copy()
         self._needs_gradient = [False] * len(self.inputs)
 
-        stream = np.array([seed + 1], np.int64)
+        self.stream = np.array([seed + 1], np.int64)  # the state of the layers' random numbers
         for number in range(len(graph.nodes)):
-            self._add_node(number, seed, stream)
+            self._add_node(number, seed, self.stream)
         self.comparisons = [
             self._comparison(output, loss)
             for output, loss in zip(graph.outputs, losses, strict=True)

@@ -50,6 +50,14 @@ class Chunk(NamedTuple):
     batch_sizes: np.ndarray
 
 
+class Predicted(NamedTuple):
+    """Some rows' targets and predictions, with an array of each for every output of the model."""
+
+    targets: list[np.ndarray]
+    outputs: list[np.ndarray]
+    row_weights: np.ndarray
+
+
 class TensorNames(NamedTuple):
     """The keys that a dict has for a model's inputs and for its outputs, in the model's order."""
 

@@ -49,6 +49,7 @@ class TrainerState(NamedTuple):
     weights: np.ndarray
     slots: np.ndarray
     n_steps: int
+    stream: np.ndarray  # of the dropouts' random numbers
 
 
 class Trainer:
@@ -82,12 +83,15 @@ class Trainer:
             self.go_back_to(state)
 
     def state(self) -> TrainerState:
-        return TrainerState(self.model.weights.copy(), self.optimizer.slots.copy(), self.n_steps)
+        weights = self.model.weights.copy()
+        slots = self.optimizer.slots.copy()
+        return TrainerState(weights, slots, self.n_steps, self.plan.stream.copy())
 
     def go_back_to(self, state: TrainerState) -> None:
         self.model.weights[...] = state.weights
         self.optimizer.slots[...] = state.slots
-        self.n_steps = state.n_steps
+        self.n_steps = int(state.n_steps)
+        self.plan.stream[...] = state.stream
 
     def put_back(self, keras_optimizer: Any, learning_rate: float) -> None:
         """Give the weights to the Keras model, and the optimizer's state to Keras's optimizer."""

@@ -66,6 +66,11 @@ class ArrayFeed:
             warnings.warn("The rows ran out before the epoch had all its steps.", stacklevel=2)
         yield Chunk(self.sample, rows, sizes)
 
+    def skip(self, n_epochs: int, seed: int) -> None:
+        """Go on as after so many epochs."""
+        for _ in range(n_epochs):
+            next(self.chunks(seed))
+
     def close(self) -> None:
         """Arrays hold nothing that would outlast the fit."""
 

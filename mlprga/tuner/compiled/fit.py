@@ -1,19 +1,20 @@
 """One call of `model.fit`, read whole and then run without Keras's training loop."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from functools import partial
 from math import inf, prod
 from numbers import Integral
 from typing import Any
 
 import keras
+import numpy as np
 from joblib import cpu_count
 
 from mlprga.engines.training_set import Halt
 from mlprga.networks.layers.base import Shape, Unsupported
-from mlprga.tuner.compiled.data import USUAL_BATCH_SIZE, Chunk, Data, TensorNames
-from mlprga.tuner.compiled.epochs import Dispatch, Trainer
+from mlprga.tuner.compiled.data import USUAL_BATCH_SIZE, Chunk, Data, Predicted, TensorNames
+from mlprga.tuner.compiled.epochs import Dispatch, Epochs, Trainer, TrainerState
 from mlprga.tuner.compiled.feeds import ArrayFeed, Feed, read_feeds
 from mlprga.tuner.compiled.fit_loop import FitLoop
 from mlprga.tuner.compiled.hooks import read_callbacks
@@ -24,7 +25,7 @@ from mlprga.tuner.compiled.metrics import check_given_metrics, read_metrics
 from mlprga.tuner.compiled.model import EngineModel
 from mlprga.tuner.compiled.optimizers import read_optimizer
 from mlprga.tuner.compiled.rates import is_users_schedule, schedule_of
-from mlprga.tuner.compiled.sharing import SharedModel, StandIn
+from mlprga.tuner.compiled.sharing import SharedModel, StandIn, plain_rate
 from mlprga.tuner.compiled.speed import is_keras_sooner
 from mlprga.tuner.compiled.strictness import Causes
 
@@ -59,6 +60,7 @@ class CompiledFit:
             raise Unsupported("a model that is not compiled")
         self._keras_model = model
         self._arguments = arguments
+        self._start: tuple[list[np.ndarray], int] | None = None
         self.names = TensorNames.of(model)
         causes = Causes(_obstacles_in_call(model, arguments))
         callbacks = keras.tree.flatten(arguments["callbacks"] or [])
@@ -168,6 +170,9 @@ class CompiledFit:
         batch_size = max(feed.batch_size or USUAL_BATCH_SIZE for feed in feeds)
         trainer = Trainer(self.model, self._graph, self._losses, self._optimizer, batch_size, seed)
         view = (SharedModel if self._needs.keras_model else StandIn)(model, trainer)
+        self._view = view
+        if self._start:
+            self._restore(*self._start, seed)
         self._loop = FitLoop(view, self._arguments, self._log_writer, dispatch, halt)
         training = partial(self._next_epoch, self.training, seed)
         validation = partial(self._next_epoch, self.validation, seed) if self.validation else None
@@ -176,6 +181,47 @@ class CompiledFit:
         finally:
             for feed in feeds:
                 feed.close()
+
+    def state(self) -> list[np.ndarray]:
+        """Copies of all that training has changed so far, for `start_from`."""
+        rate = self._view.learning_rate
+        if self._needs.keras_model:  # a callback may have just changed its rate
+            rate = plain_rate(self._keras_model.optimizer)
+        return list(map(np.asarray, [*self._view.trainer.state(), rate]))
+
+    def start_from(self, state: list[np.ndarray], n_epochs: int) -> None:
+        """Have `run` go on from the `state` of a like fit, with its seed, after so many epochs."""
+        self._start = (state, n_epochs)
+
+    def _restore(self, state: list[Any], n_epochs: int, seed: int) -> None:
+        *of_trainer, rate = state
+        self._view.trainer.go_back_to(TrainerState(*of_trainer))
+        self._view.learning_rate = float(rate)
+        self._view.show()
+        if isinstance(self.training, ArrayFeed):
+            self.training.skip(n_epochs, seed)
+
+    def predict_validation(self, weights: list[np.ndarray]) -> Generator[Predicted, None, None]:
+        """After `run`, what the model predicts for the validation rows with these weights."""
+        assert self.validation
+        graph = self.model.graph
+        shapes = [graph.shapes[tensor] for tensor in graph.outputs]
+        epochs = Epochs(self._view.trainer, range(len(shapes)), lambda task: task())
+        own = self.model.get_weights()
+        self.model.set_weights(weights)
+        try:
+            for chunk in self._next_epoch(self.validation, seed=0):
+                scored = list(epochs.run([chunk], Halt()).scored.values())
+                parts = zip(self._log_writer.output_functions, scored, shapes, strict=True)
+                with np.errstate(all="ignore"):  # it may have diverged
+                    outputs = [
+                        np.reshape(function(each.outputs), (-1, *shape)).astype("f4")
+                        for function, each, shape in parts
+                    ]
+                yield Predicted([each.y for each in scored], outputs, scored[0].weights)
+        finally:
+            self.model.set_weights(own)
+            self.validation.close()
 
     def put_back(self, history: keras.callbacks.History, with_optimizer: bool) -> None:
         """Leave the Keras model as its own `fit` would have."""

@@ -14,7 +14,7 @@ from mlprga.tuner.compiled.epochs import Trainer
 from mlprga.tuner.compiled.strictness import name_of
 
 
-def _plain_rate(optimizer: Any) -> float:
+def plain_rate(optimizer: Any) -> float:
     """The optimizer's rate, or NaN if it has a schedule."""
     rate = optimizer._learning_rate
     return float(rate.numpy()) if isinstance(rate, keras.Variable) else np.nan
@@ -28,7 +28,7 @@ class StandIn:
         self.trainer = trainer
         self.get_weights = trainer.model.get_weights
         self.set_weights = trainer.model.set_weights
-        self.learning_rate = np.float32(_plain_rate(keras_model.optimizer))
+        self.learning_rate = np.float32(plain_rate(keras_model.optimizer))
         self.metrics = keras_model.metrics
         self.stop_training = False
 
@@ -56,7 +56,7 @@ class SharedModel:
         self.for_callbacks = keras_model
         self.trainer = trainer
         self._optimizer = keras_model.optimizer
-        self.learning_rate = _plain_rate(self._optimizer)
+        self.learning_rate = plain_rate(self._optimizer)
         keras_model.stop_training = False
         keras_model.make_train_function()  # which traces nothing yet
         self._made_with = self._what_a_step_is_made_with()
@@ -86,7 +86,7 @@ class SharedModel:
         if _state(self._optimizer) != self._optimizer_state:
             raise Unsupported("a callback that changes the optimizer's state")
         self.trainer.model.take_back()
-        self.learning_rate = _plain_rate(self._optimizer)
+        self.learning_rate = plain_rate(self._optimizer)
 
     def _what_a_step_is_made_with(self) -> list[Any]:
         model = self.keras_model
