@@ -5,6 +5,7 @@ MLPRGA_DATA. SEEDS sets how many runs each task gets. Our settings were chosen o
 the tasks.
 """
 
+import gc
 import json
 import os
 import sys
@@ -12,6 +13,7 @@ import tempfile
 import warnings
 from contextlib import suppress
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -110,32 +112,33 @@ def from_keras_tuner(hp):
 
 def ours(training, seed, **settings):
     import keras
-    import keras_tuner as kt
 
     from mlprga.tuner import EvolutionTuner
 
-    class Surrogate(kt.HyperModel):
-        def build(self, hp):
-            from_keras_tuner(hp)
-            return keras.Sequential([keras.layers.Identity()])
+    def build(hp):
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Identity()])
+        model.compile("sgd", "mse", jit_compile=False)
+        model.configuration = tuple(from_keras_tuner(hp))
+        model.save_weights = lambda path: None
+        return model
 
-        def fit(self, hp, model, epochs, callbacks, verbose):
-            model.stop_training = False
-            model.save_weights = lambda path: None
-            seen = []
-            for callback in callbacks:
-                callback.set_model(model)
-            for epoch, accuracy in enumerate(training.epochs(from_keras_tuner(hp))):
-                seen.append(accuracy)
-                for callback in callbacks:
-                    callback.on_epoch_end(epoch, {"val_accuracy": accuracy})
-                if model.stop_training:
-                    break
-            return max(seen)
+    def fit(model, initial_epoch, callbacks, **_):
+        """Keras's own, but with the surrogate's accuracies in place of training."""
+        model.stop_training = False
+        callbacks = keras.callbacks.CallbackList(callbacks, add_history=True, model=model)
+        callbacks.on_train_begin()
+        accuracies = training.epochs(model.configuration, initial_epoch)
+        for epoch, accuracy in enumerate(accuracies, initial_epoch):
+            callbacks.on_epoch_end(epoch, {"val_accuracy": accuracy})
+            if model.stop_training:
+                break
+        callbacks.on_train_end()
+        return model.history
 
-    with tempfile.TemporaryDirectory() as folder:
+    gc.freeze()  # or collecting garbage after each of Keras's fits would take most of the time
+    with tempfile.TemporaryDirectory() as folder, patch.object(keras.Model, "fit", fit):
         tuner = EvolutionTuner(
-            Surrogate(), "val_accuracy", None, seed, directory=folder, engine="keras", **settings
+            build, "val_accuracy", None, seed, directory=folder, engine="keras", **settings
         )
         tuner.search(epochs=N_EPOCHS, verbose=0)
 

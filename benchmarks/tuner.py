@@ -1,19 +1,12 @@
-"""The tuner on real Keras models: python benchmarks/tuner.py [PART ...]
+"""The tuner's speed on real Keras models: python benchmarks/tuner.py [PART ...]"""
 
-It needs the `bench` extra.
-"""
-
-import os
 import tempfile
 import time
 from functools import partial
 
 import keras_tuner as kt
 import numpy as np
-import optuna
-import pandas as pd
-from common import practice_index, run, seconds, show
-from joblib import Parallel, delayed
+from common import run, seconds, show
 from keras_tables import builder, encoded
 
 from mlprga.tuner import EvolutionOracle, EvolutionTuner
@@ -125,111 +118,5 @@ def proposing():
     )
 
 
-N_TRIALS, N_EPOCHS = 30, 40
-
-
-class Trials:
-    """The other tuners only propose. Our engine trains for them too, or this would take a day."""
-
-    def __init__(self, table):
-        self.data, self.test, n_classes = encoded(table, 2000)
-        self.build = builder(self.data[0].shape[1], n_classes)
-        self.fit = {"epochs": N_EPOCHS, "validation_split": 0.25, "batch_size": 64, "verbose": 0}
-        self.space = kt.HyperParameters()
-        self.space.values["layers"] = 3
-        self.build(self.space)
-        self._best, self._folder = None, tempfile.TemporaryDirectory()
-
-    def tuner(self, seed, **settings):
-        folder = tempfile.mkdtemp(dir=self._folder.name)
-        tuner = EvolutionTuner(
-            self.build, "val_loss", seed=seed, n_jobs=1, directory=folder, **settings
-        )
-        tuner.search(*self.data, **self.fit)
-        score = tuner.oracle.get_best_trials()[0].score
-        self._best = min(self._best or (np.inf, None), (score, tuner), key=lambda pair: pair[0])
-        return score
-
-    def loss_of(self, values, seed):
-        hp = kt.HyperParameters()
-        for name, value in values.items():
-            hp.Fixed(name, value)
-        return self.tuner(seed, max_trials=1, hyperparameters=hp)
-
-    def result(self):
-        """Of the winner. On the test rows it is without the L2 penalty that Keras adds."""
-        score, tuner = self._best
-        model, (x, y) = tuner.get_best_models()[0], self.test
-        test_loss = model.evaluate(x, y, batch_size=len(x), verbose=0)[0] - float(sum(model.losses))
-        return {"search loss": score, "test loss": test_loss}
-
-
-def by_optuna(trials, seed):
-    def objective(trial):
-        values = {
-            "layers": trial.suggest_int("layers", 1, 3),
-            "dropout": trial.suggest_float("dropout", 0, 0.5, step=0.1),
-        }
-        values |= {
-            f"units_{i}": trial.suggest_int(f"units_{i}", 32, 128, step=32)
-            for i in range(values["layers"])
-        }
-        values["activation"] = trial.suggest_categorical("activation", ["relu", "tanh", "elu"])
-        values["l2"], values["rate"] = (
-            trial.suggest_float(*each, log=True)
-            for each in (("l2", 1e-7, 1e-2), ("rate", 1e-4, 0.1))
-        )
-        return trials.loss_of(values, 100 * seed + trial.number)
-
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed)).optimize(objective, N_TRIALS)
-
-
-def by_bayesian_optimization(trials, seed):
-    class Proposing(kt.BayesianOptimization):
-        def run_trial(self, trial, verbose):
-            return trials.loss_of(trial.hyperparameters.values, 100 * seed + int(trial.trial_id))
-
-    with tempfile.TemporaryDirectory() as folder:
-        Proposing(
-            max_trials=N_TRIALS, hyperparameters=trials.space, seed=seed + 1, directory=folder
-        ).search(verbose=0)
-
-
-METHODS = {
-    "random": lambda trials, seed: trials.tuner(
-        seed, max_trials=N_TRIALS, algorithm="random", prune=False
-    ),
-    "ours": lambda trials, seed: trials.tuner(seed, max_trials=N_TRIALS),
-    "ours, nothing stopped": lambda trials, seed: trials.tuner(
-        seed, max_trials=N_TRIALS, prune=False
-    ),
-    "TPE": by_optuna,
-    "BayesianOptimization": by_bayesian_optimization,
-}
-
-
-def one_search(table, method, seed):
-    METHODS[method](trials := Trials(table), seed)
-    return {"table": table, "method": method, "seed": seed, **trials.result()}
-
-
-def quality():
-    """30 trials on tables that no setting was chosen on: the winner's loss over random search's"""
-    index = practice_index().query("not for_tuning and rows > 1500")
-    runs = [
-        (table, method, seed)
-        for table in index.index[::2]
-        for method in METHODS
-        for seed in range(int(os.environ.get("SEEDS", 2)))
-    ]
-    results = pd.DataFrame(Parallel(-1)(delayed(one_search)(*each) for each in runs))
-    for name in ("search loss", "test loss"):
-        logs = np.log(results.pivot_table(name, "table", "method", sort=False))
-        ratios = logs.sub(logs["random"], axis=0)
-        print(name)
-        show(pd.concat([np.exp(ratios), np.exp(ratios.mean()).to_frame("geometric mean").T]))
-
-
 if __name__ == "__main__":
-    run(speed, folds, cores, proposing, quality)
+    run(speed, folds, cores, proposing)
