@@ -14,6 +14,7 @@ from mlprga.engines.threads import one_blas_thread
 from mlprga.engines.training_set import TrainingSet, widened
 from mlprga.networks.spec import NetworkSpec
 from mlprga.tables.columns.targets import Units, as_one_target, count_targets
+from mlprga.tables.encodings.mixing import Coordinates
 from mlprga.tables.encodings.scaling import Scaler
 from mlprga.tables.encodings.statistics import ColumnStatistics
 from mlprga.tables.encodings.target_encoding import TargetEncoder
@@ -56,6 +57,7 @@ class EncodedDataset:
     # If some inputs are learnt from the target, and so differ from fold to fold.
     target_encoder: TargetEncoder | None = None
     has_rates: bool = False  # the targets are counts / exposure, and the weights are exposures
+    coordinates: Coordinates = ()
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _locks: dict[Hashable, Lock] = field(default_factory=dict, init=False)
 
@@ -97,10 +99,14 @@ class EncodedDataset:
         If another process has already `made` it, that one is kept. Equal scalers are one object,
         which is how an ensemble knows to scale a row once for all the members that have it.
         """
-        settings = spec.scaling, spec.n_bins, spec.cuts
-        return self._once(
-            ("scaler", fold, settings), lambda: made or self._statistics(fold).scaler(*settings)
-        )
+        rotated = self.coordinates if spec.rotations else ()
+        settings = spec.scaling, spec.n_bins, spec.cuts, spec.whitening, rotated
+
+        def fitted() -> Scaler:
+            with one_blas_thread:
+                return made or self._statistics(fold).scaler(*settings)
+
+        return self._once(("scaler", fold, settings), fitted)
 
     def encoder(self, has_pieces: bool) -> Scaler:
         """Return the filling and scaling that come before all of an estimator's Keras models.

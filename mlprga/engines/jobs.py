@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlprga.engines.dataset import EncodedDataset
+from mlprga.engines.embedding import factored, multiply_out
 from mlprga.engines.threads import one_blas_thread
 from mlprga.engines.training_set import Halt, TrainFunction
 from mlprga.networks.model import Model
@@ -53,7 +54,9 @@ def run_job(
             network = replace(network, weights=weights)
         elif not halt:
             training_set = dataset.training_set(job.fold, job.spec)
-            epochs = train(network, as_trained(job.spec, network), training_set, job.seed, halt)
+            learner = factored(network, job.spec, scaler, job.seed)
+            epochs = train(learner, as_trained(job.spec, network), training_set, job.seed, halt)
+            multiply_out(learner, network)
             epochs = max(epochs - 0.5 * bool(halt), 0)  # a halt comes part of the way through one
             target_scale.undo(network)
             # The absolute error asks for the median, which a logarithm leaves where it is.

@@ -33,6 +33,7 @@ from mlprga.search.space import Space, TargetKind
 from mlprga.search.training import Training
 from mlprga.tables.columns.frames import as_frame
 from mlprga.tables.columns.labels import is_skewed
+from mlprga.tables.encodings.mixing import find_coordinates
 from mlprga.tables.encodings.table import Table
 from mlprga.tables.encodings.target_encoding import (
     N_PARTS,
@@ -115,7 +116,7 @@ def prepare_search(
     )
     plan = replace(
         plan,
-        space=Space(estimator.space, target),
+        space=Space(estimator.space, target, bool(find_coordinates(plain.schema))),
         sampled_share=min((estimator.subsample or np.inf) / len(plain.targets), 1.0),
         has_shuffled_folds=is_shuffled(estimator.cv, for_folds),
     )
@@ -159,6 +160,7 @@ def open_training(
             target_units=None if table.n_classes else table.units,
             target_encoder=search.target_encoder,
             has_rates=bool(table.exposure),
+            coordinates=find_coordinates(table.schema),
         )
         fitting.require_same_rows(checkpoint, search.plain_table, dataset)
         engine = engine_named(estimator.engine, dataset, estimator.n_jobs)

@@ -281,6 +281,7 @@ class TableEstimator(BaseEstimator):
             names = [names[position] for position in network.meta.inputs]
             network = network.meta.network
         elif model.scaler and model.scaler.pieces:
+            names += [f"mixed column {number + 1}" for number in range(model.scaler.n_mixed)]
             sources = model.scaler.pieces.source[len(names) :]
             names += [f"{names[source]} (a bin)" for source in sources]
         return names, [kernel.copy() for kernel, _ in network.dense_weights()]

@@ -138,11 +138,14 @@ def _scaling(scaler: Scaler | None, prefix: str = "") -> list[keras.Layer]:
     pieces = scaler.pieces
     if not pieces:
         return chain
-    picks = np.zeros((len(scaler.scale), len(pieces.source)), np.float32)
+    chain.append(layers.Activation("softsign", name=f"{prefix}smooth_clip"))
+    if scaler.mixing is not None:
+        own_and_mixed = np.hstack([np.eye(len(scaler.scale), dtype="f4"), scaler.mixing])
+        chain.append(fixed_product(own_and_mixed, f"{prefix}mixed_columns"))
+    picks = np.zeros((len(scaler.scale) + scaler.n_mixed, len(pieces.source)), np.float32)
     picks[pieces.source, np.arange(len(pieces.source))] = pieces.slope
     return [
         *chain,
-        layers.Activation("softsign", name=f"{prefix}smooth_clip"),
         fixed_product(picks, f"{prefix}bin_slopes"),
         layers.Rescaling(1.0, pieces.start.tolist(), name=f"{prefix}bin_starts"),
         layers.ReLU(max_value=1.0, name=f"{prefix}bins"),

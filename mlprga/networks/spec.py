@@ -55,6 +55,9 @@ class NetworkSpec:
     n_bins: int = 0
     cuts: bool = False
     log_target: bool = False
+    embedding_size: int = 0
+    whitening: bool = False
+    rotations: bool = False
 
     def canonical(self) -> "NetworkSpec":
         """Reset what the solver ignores, so that specs that train alike are equal."""
@@ -89,6 +92,7 @@ _IGNORED_BY: dict[str, tuple[str, ...]] = {
         "weight_decay",
         "dropout",
         "sparsity",
+        "embedding_size",
     ),
 }
 
@@ -104,6 +108,7 @@ def _is_count(value: Any) -> bool:
 
 
 _COUNT: Rule = ("a whole number of at least 1", _is_count)
+_WHOLE: Rule = ("a whole number of at least 0", lambda v: isinstance(v, Integral) and int(v) >= 0)
 _NOT_NEGATIVE: Rule = (
     "a number of at least 0",
     lambda v: isinstance(v, Real) and 0 <= float(v) < inf,
@@ -139,9 +144,12 @@ _RULES: dict[str, Rule] = {
     "dropout": _FRACTION,
     "sparsity": _NOT_NEGATIVE,
     "scaling": _one_of(SCALINGS),
-    "n_bins": ("a whole number of at least 0", lambda v: isinstance(v, Integral) and int(v) >= 0),
+    "n_bins": _WHOLE,
     "cuts": _FLAG,
     "log_target": _FLAG,
+    "embedding_size": _WHOLE,
+    "whitening": _FLAG,
+    "rotations": _FLAG,
 }
 
 

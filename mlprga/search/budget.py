@@ -9,7 +9,10 @@ from itertools import pairwise
 from math import ceil, inf
 from typing import Any
 
+import numpy as np
+
 from mlprga.engines.dataset import ALL_ROWS, EncodedDataset
+from mlprga.engines.embedding import embedding_for
 from mlprga.networks.spec import NetworkSpec, count_weights, output_for
 from mlprga.search.deadlines import share_of_limit_per_candidate
 from mlprga.search.plan import Plan, Pruning
@@ -18,6 +21,8 @@ _FEWEST_ROWS = 2500  # a smaller table gets the work of this many, as it may nee
 _MOST_ROWS = 200_000
 _FEWEST_CANDIDATES = 2.5  # that the default work must pay for, on every fold
 _WITHOUT_RACING = 2  # times the default work, since most candidates then get all their folds
+
+_LONE_PRODUCT = 6  # what a product and its sum cost outside a matrix product, where they count 2
 
 _GAIN_FOR_EXPECTED_WORK = 0.02  # spending that once more must lower the loss by this share
 _NEGLIGIBLE = 0.015  # of the expected work
@@ -66,12 +71,22 @@ class Budget:
         """Return the work of training on these folds, or on all, if no epoch is skipped."""
         folds = folds or range(len(self.dataset.folds))
         n_rows = sum(len(self.dataset.folds[fold].train) for fold in folds)
+        scaler = self.dataset.scaler(ALL_ROWS, spec)
         widths = self.widths(spec)
+        reading = 10 * widths[0] + _LONE_PRODUCT * np.count_nonzero(scaler.mixing)
         # A layer takes three matrix products, but the first only two: its inputs need no gradient.
-        products = 6 * sum(a * b for a, b in pairwise(widths)) - 2 * widths[0] * widths[1]
-        activations = 10 * widths[0] + 60 * sum(widths[1:])
-        solver_step = 40 * count_weights(widths) / spec.rows_per_batch(n_rows // len(folds))
-        return spec.max_iter * n_rows * (products + activations + solver_step)
+        saved = 2 * widths[0] * widths[1]
+        n_links = 0
+        if spec.embedding_size:
+            embedding = embedding_for(spec, scaler)
+            widths = (embedding.units, *widths[1:])
+            n_links = len(embedding.links.inputs)
+            saved = 0
+        products = 6 * sum(a * b for a, b in pairwise(widths)) - saved + 2 * _LONE_PRODUCT * n_links
+        activations = 60 * sum(widths[1:])
+        n_weights = count_weights(widths) + n_links
+        solver_step = 40 * n_weights / spec.rows_per_batch(n_rows // len(folds))
+        return spec.max_iter * n_rows * (reading + products + activations + solver_step)
 
     def required_gain(self, work: float) -> float:
         """Return the share by which this much more work must lower the ensemble's loss."""

@@ -37,12 +37,19 @@ class Space:
     are fixed. `starts` are the chromosomes with which the preset begins a search.
     """
 
-    def __init__(self, space: str | Mapping[str, Any], target: TargetKind | None = None) -> None:
+    def __init__(
+        self,
+        space: str | Mapping[str, Any],
+        target: TargetKind | None = None,
+        has_coordinates: bool = False,
+    ) -> None:
         self.preset = preset_of(space)
         entries = self.preset.space if isinstance(space, str) else space
         self._entries = {str(name): _checked(name, entry) for name, entry in entries.items()}
         if target:
             self._adapt_to(target)
+        if isinstance(self._entries.get("rotations"), Choice) and not has_coordinates:
+            del self._entries["rotations"]
         n_genes = len(self.encode({}))
         self.bounds = Bounds(np.zeros(n_genes), np.ones(n_genes))
         is_regression = target is not None and not target.has_classes

@@ -238,12 +238,13 @@ def _read_error_model(entry: Data) -> ErrorModel:
 
 def _write_scaler(scaler: Scaler) -> Data:
     pieces = scaler.pieces and _write_record(scaler.pieces, _PIECES)
-    return {"fill": scaler.fill, "centre": scaler.centre, "scale": scaler.scale, "pieces": pieces}
+    entry = {"fill": scaler.fill, "centre": scaler.centre, "scale": scaler.scale, "pieces": pieces}
+    return entry | {"mixing": scaler.mixing} if scaler.n_mixed else entry
 
 
 def _read_scaler(entry: Data) -> Scaler:
     pieces = entry["pieces"] and _read_record(entry["pieces"], PiecewiseLinear, _PIECES)
-    return Scaler(entry["fill"], entry["centre"], entry["scale"], pieces)
+    return Scaler(entry["fill"], entry["centre"], entry["scale"], pieces, entry.get("mixing"))
 
 
 def _write_network_or_stack(network: Network | Stack) -> Data:

@@ -8,6 +8,7 @@ from keras import ops
 
 from mlprga.engines.batched.padding import LaneSettings, LaneWeights
 from mlprga.engines.batched.supported import code_of
+from mlprga.engines.embedding import FACTOR
 from mlprga.networks.layers import ACTIVATIONS
 from mlprga.networks.spec import Output
 from mlprga.tables.encodings.scaling import FARTHEST
@@ -16,7 +17,6 @@ from mlprga.tables.encodings.scaling import FARTHEST
 def scaled_inputs(matrix: Any, rows: Any, settings: LaneSettings) -> Any:
     """Take each lane's `rows` (lanes × rows) from the table, and apply its `Scaler.transform`."""
     n_lanes, n_rows = rows.shape
-    n_columns = matrix.shape[1]
     has_pieces = settings.scalars.has_pieces > 0
     fill, centre, scale = (settings.scaling[:, i, :, None] for i in range(3))
     slope, start, gain, shift = (settings.pieces[:, i, :, None] for i in range(4))
@@ -25,6 +25,8 @@ def scaled_inputs(matrix: Any, rows: Any, settings: LaneSettings) -> Any:
     filled = ops.where(ops.isnan(cells), fill, cells)
     scaled = ops.clip((filled - centre) * scale, -FARTHEST, FARTHEST)
     scaled = ops.where(has_pieces, ops.softsign(scaled), scaled)
+    scaled = ops.concatenate([scaled, _dense(scaled, settings.mixing, 0.0)], axis=1)
+    n_columns = scaled.shape[1]
 
     # With all lanes' columns on one axis, one `take` gives every input its own lane's column.
     columns = ops.reshape(scaled, (n_lanes * n_columns, n_rows))
@@ -45,8 +47,10 @@ def forward(
     Dropout acts only if there are `dropout_keys`, one for each lane.
     """
     scalars = settings.scalars
-    *hidden, output_kernel, output_biases = weights
-    values = inputs
+    of_links, gains, *hidden, output_kernel, output_biases = weights
+    embedded = _dense(inputs, of_links * settings.links, 0.0) * gains * FACTOR
+    embedded = ops.pad(embedded, ((0, 0), (0, inputs.shape[1] - embedded.shape[1]), (0, 0)))
+    values = ops.where(scalars.has_embedding > 0, embedded, inputs)
     last_hidden = 0.0  # for each lane, the values of its own last hidden layer
     for layer, (kernel, biases) in enumerate(zip(hidden[::2], hidden[1::2], strict=True)):
         values = _activate(_dense(values, kernel, biases), scalars.activation, activations)

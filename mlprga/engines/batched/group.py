@@ -1,7 +1,7 @@
 """Networks taking turns in the lanes of one program: when one is done, the next takes its lane."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from keras import ops, tree
@@ -18,6 +18,7 @@ from mlprga.engines.batched.shapes import MOST_STEPS, LaneSize, ProgramShape, Wo
 from mlprga.engines.batched.supported import check_supported
 from mlprga.engines.batched.training_state import NO_ROW, StepInputs, TrainingState
 from mlprga.engines.dataset import EncodedDataset
+from mlprga.engines.embedding import embedding_for, factored, multiply_out
 from mlprga.engines.jobs import Job, Trained, as_trained, untrained
 from mlprga.engines.targets import TargetScale
 from mlprga.engines.training_set import Halt
@@ -35,6 +36,7 @@ class PreparedJob:
     job: Job
     scaler: Scaler
     network: Network
+    learner: Network  # what is trained in its place: see `factored`
     state: TrainingState
     target_scale: TargetScale
 
@@ -42,12 +44,15 @@ class PreparedJob:
         """Return the room and the number of steps that the job needs."""
         state = self.state
         steps_at_once = state.steps_an_epoch if state.watches_loss else state.n_steps
+        spec = self.job.spec
         size = LaneSize(
             watches_loss=state.watches_loss,
             steps=min(MOST_STEPS, steps_at_once),
             batch=state.batch_size,
             widths=self.network.widths[:-1],
             n_outputs=self.network.widths[-1],
+            n_mixed=self.scaler.n_mixed,
+            n_embedded=embedding_for(spec, self.scaler).units if spec.embedding_size else 0,
         )
         return Workload(size.rounded(), total_steps=state.n_steps, most_steps=state.n_steps)
 
@@ -56,10 +61,12 @@ def prepare(dataset: EncodedDataset, job: Job) -> PreparedJob:
     """Make a job's untrained network, or raise a ValueError if this engine cannot train it."""
     network = untrained(dataset, job)
     check_supported(network, job.spec)
+    scaler = dataset.scaler(job.fold, job.spec)
     return PreparedJob(
         job=job,
-        scaler=dataset.scaler(job.fold, job.spec),
+        scaler=scaler,
         network=network,
+        learner=factored(network, job.spec, scaler, job.seed),
         state=TrainingState(job.spec, dataset.fold(job.fold).train, job.seed),
         target_scale=dataset.target_scale(job.fold, job.spec),
     )
@@ -111,7 +118,10 @@ class LaneGroup:
         rows = self.dataset.fold(prepared.job.fold).test.astype("i4")
         if not len(rows):
             return np.empty((0, self.shape.size.n_outputs))
-        settings, weights = tree.map_structure(ops.convert_to_tensor, self._padded(prepared))
+        # Only the plain network has the target's scale, or the weights from a checkpoint.
+        job = prepared.job._replace(spec=replace(prepared.job.spec, embedding_size=0))
+        plain = self._padded(replace(prepared, job=job, learner=prepared.network))
+        settings, weights = tree.map_structure(ops.convert_to_tensor, plain)
         predict = programs.predictor(self.activations)
         # Rows repeat to fill the last batch, since a batch of another size would compile again.
         batches = np.resize(rows, (-(-len(rows) // _ROWS_AT_ONCE), 1, _ROWS_AT_ONCE))
@@ -128,7 +138,7 @@ class LaneGroup:
             row_weights=self.dataset.weights[self.dataset.fold(prepared.job.fold).train],
             size=self.shape.size,
         )
-        return settings, padded_weights(prepared.network, self.shape.size)
+        return settings, padded_weights(prepared.learner, self.shape.size)
 
     def _filled_with(self, prepared: PreparedJob) -> programs.Lanes:
         """Return lanes that all hold this job. A lane that is never given rows may hold any."""
@@ -140,7 +150,8 @@ class LaneGroup:
 
     def _unload(self, lane: int, prepared: PreparedJob) -> PreparedJob:
         weights = programs.unload(self._lanes.variables.weights, np.array(lane, "i4"))
-        copy_back([np.asarray(array) for array in weights], prepared.network)
+        copy_back([np.asarray(array) for array in weights], prepared.learner)
+        multiply_out(prepared.learner, prepared.network)
         prepared.state.release()
         if prepared.state.diverged:
             prepared.network.weights[0] = np.nan

@@ -113,7 +113,7 @@ def _step(
         logits = forward(inputs, weights, settings, activations, step.dropout_keys)
         weighted = row_weights * row_losses(logits, targets, output, scalars.loss)
         losses = _total(ops.where(is_row, weighted, 0.0))
-        losses += _penalty(weights[::2], settings, scalars.alpha / n_rows, scalars.sparsity)
+        losses += _penalty(weights[2::2], settings, scalars.alpha / n_rows, scalars.sparsity)
         return ops.sum(losses), losses
 
     losses, gradient = result_and_gradient(total_loss, variables.weights)
@@ -134,7 +134,8 @@ def _total(values: Any) -> Any:
 
 def _penalty(kernels: LaneWeights, settings: LaneSettings, alpha: Any, sparsity: Any) -> Any:
     """Return each lane's L2 penalty on all kernels, plus its group lasso on the first."""
-    is_input = settings.pieces[:, 2, :, None] > 0  # an input that only pads the lane has no gain
+    positions = ops.arange(kernels[0].shape[1], dtype="float32")[:, None]
+    is_input = positions < settings.scalars.n_first_inputs  # the others only pad the lane
     lengths = ops.sqrt(ops.sum(ops.square(kernels[0]), axis=2, keepdims=True) + LEAST_SQUARED_NORM)
     squares = sum(_total(ops.square(kernel)) for kernel in kernels)
     return alpha / 2 * squares + sparsity * _total(ops.where(is_input, lengths, 0.0))

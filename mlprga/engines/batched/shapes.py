@@ -32,11 +32,16 @@ class LaneSize(NamedTuple):
     batch: int
     widths: tuple[int, ...]  # of the inputs and the hidden layers
     n_outputs: int
+    n_mixed: int = 0  # the scaler's mixed columns
+    n_embedded: int = 0  # the outputs of a `ColumnEmbedding`
 
     def rounded(self) -> "LaneSize":
         """Return the size with its widths rounded up, so that similar networks get equal ones."""
-        widths = (width + -width % (16 if width <= 32 else 64) for width in self.widths)
-        return self._replace(widths=tuple(widths))
+        return self._replace(
+            widths=tuple(map(_rounded_up, self.widths)),
+            n_mixed=_rounded_up(self.n_mixed),
+            n_embedded=_rounded_up(self.n_embedded),
+        )
 
     def joined(self, other: "LaneSize") -> "LaneSize":
         """Return the smallest size that holds both."""
@@ -46,12 +51,19 @@ class LaneSize(NamedTuple):
             batch=max(self.batch, other.batch),
             widths=tuple(map(max, zip_longest(self.widths, other.widths, fillvalue=0))),
             n_outputs=self.n_outputs,
+            n_mixed=max(self.n_mixed, other.n_mixed),
+            n_embedded=max(self.n_embedded, other.n_embedded),
         )
 
     def n_bytes(self) -> int:
         """Estimate the memory that one step of one lane moves. What the lane holds is less."""
         units = 3 * self.widths[0] + 8 * (sum(self.widths[1:]) + self.n_outputs) + self.steps
-        return 4 * (10 * count_weights((*self.widths, self.n_outputs)) + self.batch * units)
+        n_weights = count_weights((*self.widths, self.n_outputs)) + self.widths[0] * self.n_embedded
+        return 4 * (10 * n_weights + self.batch * units)
+
+
+def _rounded_up(width: int) -> int:
+    return width + -width % (16 if width <= 32 else 64)
 
 
 class ProgramShape(NamedTuple):

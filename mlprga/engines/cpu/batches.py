@@ -21,13 +21,19 @@ def read_training_set(
     scaler = training_set.scaler
     columns = inputs
     if scaler.pieces:
-        columns = input_tensor(len(row_weights.values), len(scaler.scale))
+        columns = input_tensor(len(row_weights.values), len(scaler.scale) + scaler.n_mixed)
+    # With a scale of zero, the mixed columns start from nothing.
+    scaling = np.pad([scaler.fill, scaler.centre, scaler.scale], ((0, 0), (0, scaler.n_mixed)))
     calls = [
         read_inputs(columns, matrix, matrix.shape[1]),
-        _scale(columns, scaler.fill, scaler.centre, scaler.scale, FARTHEST, bool(scaler.pieces)),
+        _scale(columns, *scaling, FARTHEST, bool(scaler.pieces)),
         read_targets(targets, training_set.targets),
         read_row_weights(row_weights, training_set.weights),
     ]
+    if scaler.mixing is not None:
+        read, mixed = np.argwhere(scaler.mixing).T.astype(np.int64, order="C")
+        factors = scaler.mixing[read, mixed]
+        calls.append(_mix(columns, read, mixed + len(scaler.scale), factors, len(factors)))
     if scaler.pieces:
         source, *numbers = scaler.pieces
         calls.append(_piecewise(inputs, columns, source.astype(np.int64), *numbers))
@@ -69,6 +75,17 @@ def _scale(
             filled = where(values[unit] != values[unit], fill[unit], values[unit])
             scaled = minimum(maximum((filled - centre[unit]) * scale[unit], -limit), limit)
             values[unit] = scaled / (1 + absolute(scaled)) if has_softsign else scaled
+
+
+@kernel
+def _mix(
+    batch: Batch, columns: Tensor, read: Integers, mixed: Integers, factors: Floats, n_terms: int
+) -> None:
+    """Add each term, a factor × the column that it reads, to its mixed column."""
+    for block in range(batch.n_blocks):
+        values = columns.values[block * columns.n_units :]
+        for term in range(n_terms):
+            values[mixed[term]] += factors[term] * values[read[term]]
 
 
 @kernel

@@ -45,6 +45,8 @@ def looking_bins_up(network: Network, scaler: Scaler) -> Network:
     n_plain = len(scaler.scale)
     if not isinstance(first, Dense) or first.units < BLOCK or scaler.n_outputs == n_plain:
         return network
+    if scaler.n_mixed:  # their bins may reach beyond the plain input, which is clipped
+        return network
     n_products = (scaler.n_outputs - n_plain) * first.units
     n_lookups = knots_of(scaler).n_columns * count_blocks(first.units) * BLOCK
     if n_products < _FEWEST_BINS * n_lookups:

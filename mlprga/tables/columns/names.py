@@ -42,6 +42,10 @@ PERSON = (
     r"|player"
 )
 
+# The two halves of a place on the map.
+LATITUDE = r"\blat(itude)?\b"
+LONGITUDE = r"\b(lon|lng|long|longitude)\b"
+
 
 def words_of(name: Hashable) -> str:
     """Split a name into words in lower case: "createdAt" and "Created_at" give "created at"."""

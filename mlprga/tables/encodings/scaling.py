@@ -37,17 +37,28 @@ class PiecewiseLinear(NamedTuple):
 class Scaler:
     """(value − centre) × scale, with `fill` for a gap. A column that did not vary has scale 0.
 
-    With `pieces`, that goes through softsign, x / (1 + |x|), and then through them.
+    With `pieces`, that goes through softsign, x / (1 + |x|), and then through them. In between,
+    `mixing` (columns × mixed columns) may add weighted sums of the columns, as further ones.
     """
 
     fill: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
     pieces: PiecewiseLinear | None = None
+    mixing: np.ndarray | None = None
+
+    @property
+    def n_mixed(self) -> int:
+        return 0 if self.mixing is None else self.mixing.shape[1]
+
+    @property
+    def sources(self) -> np.ndarray:
+        """For each output, its column. The mixed columns are numbered after the matrix's own."""
+        return self.pieces.source if self.pieces else np.arange(len(self.scale))
 
     @property
     def n_outputs(self) -> int:
-        return len(self.pieces.source if self.pieces else self.scale)
+        return len(self.sources)
 
     def transform(self, matrix: np.ndarray) -> np.ndarray:
         """Fill, scale and bin (rows, columns)."""
@@ -55,7 +66,7 @@ class Scaler:
         return self.pieces.apply(scaled) if self.pieces else scaled
 
     def before_pieces(self, matrix: np.ndarray) -> np.ndarray:
-        """All of `transform` but its last step, so with a column for each of the matrix's."""
+        """All of `transform` but its last step, so the matrix's columns and any mixed ones."""
         scaled = matrix - self.centre
         is_gap = np.isnan(scaled)
         if is_gap.any():
@@ -63,7 +74,13 @@ class Scaler:
         with np.errstate(over="ignore"):
             scaled *= self.scale
         scaled.clip(-FARTHEST, FARTHEST, out=scaled)
-        return softsign(scaled) if self.pieces else scaled
+        if not self.pieces:
+            return scaled
+        scaled = softsign(scaled)
+        if self.mixing is None:
+            return scaled
+        # In float32, BLAS would round a row by its place among others.
+        return np.hstack([scaled, scaled @ self.mixing.astype(float)], dtype=scaled.dtype)
 
     def only(self, inputs: np.ndarray) -> "Scaler":
         """The filling and scaling of some of the columns, without any pieces."""
@@ -75,7 +92,7 @@ class Scaler:
         scale = np.divide(
             self.scale, first.scale, out=np.zeros_like(self.scale), where=first.scale > 0
         )
-        return Scaler(centre, centre, scale, self.pieces)
+        return Scaler(centre, centre, scale, self.pieces, self.mixing)
 
 
 def softsign(values: np.ndarray) -> np.ndarray:

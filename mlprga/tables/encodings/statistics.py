@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from mlprga.tables.encodings import mixing
 from mlprga.tables.encodings.cuts import Cut, coarse_labels, find_cuts
 from mlprga.tables.encodings.scaling import SOFT_LIMIT, PiecewiseLinear, Scaler, softsign
 
@@ -23,6 +24,9 @@ _MOST_CUTS = 256
 _GRID_STEPS = 192  # between a column's least and greatest value, from which its bins are taken
 _SAMPLE_ROWS = 50_000  # enough for any quantile
 _CENTRING_ROWS = 2000  # enough for a rough mean
+_MIXING_ROWS = 10_000
+_FEWEST_VALUES_TO_WHITEN = 10
+_SPREAD_OF_MIXED = 0.2  # about that of a plain column, after softsign
 _CELLS_AT_ONCE = 2**22
 
 # An input's column, and the values between which one of its pieces rises from 0 to 1.
@@ -73,21 +77,31 @@ class ColumnStatistics:
         self._sample = rows[:: len(rows) // _SAMPLE_ROWS + 1]
         self._standard = standard_scaler(matrix, rows)
 
-    def scaler(self, scaling: str = "standard", n_bins: int = 0, cuts: bool = False) -> Scaler:
-        """Return a scaler with "standard" or "robust" scaling, and perhaps bins and cuts.
+    def scaler(
+        self,
+        scaling: str = "standard",
+        n_bins: int = 0,
+        cuts: bool = False,
+        whitens: bool = False,
+        rotated: mixing.Coordinates = (),
+    ) -> Scaler:
+        """Return a scaler with "standard" or "robust" scaling, and perhaps bins, cuts and mixing.
 
-        Any but the plain standard one clips smoothly and is piecewise linear: first each input
+        Any but the plain standard one clips smoothly and is piecewise linear: first each column
         passes through whole, and then an output rises from 0 to 1 across each bin and each cut.
         """
-        if scaling == "standard" and not n_bins and not cuts:
+        if scaling == "standard" and not (n_bins or cuts or whitens or rotated):
             return self._standard
         scaler = self._robust if scaling == "robust" else self._standard
         scaler = replace(scaler, scale=scaler.scale / np.float32(SOFT_LIMIT))
         n_inputs = len(scaler.scale)
+        weights, mixed_grid = self._mixing(scaler, whitens, rotated)
+        middles = np.append(np.zeros(n_inputs), mixed_grid[_GRID_STEPS // 2])
+        scaler = replace(scaler, mixing=weights if weights.size else None)
         source, low, high = np.transpose(
             [
-                *((column, -1.0, 1.0) for column in range(n_inputs)),
-                *(self._bin_ramps(scaler, n_bins) if n_bins else []),
+                *((column, middle - 1, middle + 1) for column, middle in enumerate(middles)),
+                *(self._bin_ramps(scaler, n_bins, mixed_grid) if n_bins else []),
                 *(self._cut_ramps(scaler) if cuts else []),
             ]
         )
@@ -96,21 +110,41 @@ class ColumnStatistics:
             source=source.astype(int),
             slope=slope.astype("f4"),
             start=(-low * slope).astype("f4"),
-            gain=np.where(np.arange(len(source)) < n_inputs, 2 * SOFT_LIMIT, 1).astype("f4"),
+            gain=np.where(np.arange(len(source)) < len(middles), 2 * SOFT_LIMIT, 1).astype("f4"),
             shift=np.zeros(len(source), "f4"),
         )
         some_rows = self._matrix[self._sample[:: len(self._sample) // _CENTRING_ROWS + 1]]
         means = replace(scaler, pieces=pieces).transform(some_rows).mean(axis=0)
         return replace(scaler, pieces=pieces._replace(shift=-means))
 
-    def _bin_ramps(self, scaler: Scaler, n_bins: int) -> list[_Ramp]:
+    def _mixing(
+        self, scaler: Scaler, whitens: bool, rotated: mixing.Coordinates
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the weights of the mixed columns, and their quantiles (steps × mixed columns)."""
+        weights = mixing.rotations(len(scaler.scale), rotated)
+        if not whitens and not rotated:
+            return weights, np.empty((_GRID_STEPS + 1, 0))
+        sample = self._matrix[self._sample[:: len(self._sample) // _MIXING_ROWS + 1]]
+        rows = softsign(scaler.transform(sample)).astype(float)
+        if whitens:
+            columns, grid = self._grid
+            has_many = (np.diff(grid, axis=0) > 0).sum(axis=0) >= _FEWEST_VALUES_TO_WHITEN
+            weights = np.hstack([weights, mixing.whitening(rows, columns[has_many].tolist())])
+        spreads = (rows @ weights).std(axis=0)
+        varies = spreads > _NARROWEST_CUT
+        weights = (weights[:, varies] * _SPREAD_OF_MIXED / spreads[varies]).astype("f4")
+        places = np.rint(np.linspace(0, len(rows) - 1, _GRID_STEPS + 1)).astype(int)
+        return weights, np.sort(rows @ weights, axis=0)[places]
+
+    def _bin_ramps(self, scaler: Scaler, n_bins: int, mixed_grid: np.ndarray) -> list[_Ramp]:
         columns, grid = self._grid
+        grid = np.hstack([softsign(scaler.only(columns).transform(grid)), mixed_grid])
+        columns = np.append(columns, len(scaler.scale) + np.arange(scaler.n_mixed))
         n_bins = min(n_bins, _GRID_STEPS, _MOST_BINS // max(1, len(columns)))
         steps = np.rint(np.linspace(0, _GRID_STEPS, n_bins + 1)).astype(int)
-        edges = softsign(scaler.only(columns).transform(grid[steps]))
         return [
             (column, low, high)
-            for column, its_edges in zip(columns, edges.T.tolist(), strict=True)
+            for column, its_edges in zip(columns, grid[steps].T.tolist(), strict=True)
             for low, high in _wide_enough_bins(its_edges)
         ]
 
