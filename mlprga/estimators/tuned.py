@@ -50,9 +50,9 @@ class MLPRGAClassifier(ClassifierMixin, TableEstimator):
         the ensemble gains, up to an amount of work that follows from the table's size. In any other
         space it is 30 and 10.
     time_limit : float or None
-        The most seconds that `fit` or `refit` may take. The default search uses them up, unless it
-        has `n_generations`. A search that it cuts short does not repeat exactly. If no network can
-        learn in that time, a `RuntimeError` says how long one needs.
+        The most seconds that `fit` or `refit` may take. The default search goes on for half of them
+        or more, unless it has `n_generations`. A search that it cuts short does not repeat exactly.
+        If no network can learn in that time, a `RuntimeError` says how long one needs.
     cv : int, splitter, list of (train, test) or None
         A number gives shuffled, stratified folds, or spans of time: see `fit`. None is 5, or 8 in
         the default space on up to 10,000 rows. With any folds, the model learns from every row.

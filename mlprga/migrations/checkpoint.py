@@ -15,9 +15,9 @@ def changed_facts(version: int, preset: str | None, loss: Any) -> list[str]:
     its whole network, and those of the paper's present loss have keys of their own.
     """
     changed = []
-    if version == 1 and preset == "default":  # the ranges of DEFAULT_SPACE were others
+    if version <= 2 and preset == "default":  # the ranges of DEFAULT_SPACE were others
         changed.append("space")
-    if version == 1 and loss == "zero_one":  # and so was the reading of the ensemble paper
+    if version == 1 and loss == "zero_one":  # the ensemble paper was read otherwise
         changed += ["loss", "algorithm"]
     return changed
 

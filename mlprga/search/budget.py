@@ -17,7 +17,7 @@ from mlprga.networks.spec import NetworkSpec, count_weights, output_for
 from mlprga.search.deadlines import share_of_limit_per_candidate
 from mlprga.search.plan import Plan, Pruning
 
-_FEWEST_ROWS = 2500  # a smaller table gets the work of this many, as it may need many epochs
+_FEWEST_ROWS = 2000  # a smaller table gets the work of this many, as it may need many epochs
 _MOST_ROWS = 200_000
 _FEWEST_CANDIDATES = 2.5  # that the default work must pay for, on every fold
 _WITHOUT_RACING = 2  # times the default work, since most candidates then get all their folds
@@ -41,7 +41,7 @@ def default_work(dataset: EncodedDataset) -> float:
     n_rows = dataset.n_rows_in_folds
     # How often an epoch on every fold reads each row, held to what five to ten folds give.
     passes = sum(len(fold.train) for fold in dataset.folds) / n_rows
-    return 0.75e9 * min(max(passes, 4), 9) * min(max(n_rows, _FEWEST_ROWS), _MOST_ROWS) ** 0.7
+    return 0.5e9 * min(max(passes, 4), 9) * min(max(n_rows, _FEWEST_ROWS), _MOST_ROWS) ** 0.7
 
 
 def work_per_candidate(dataset: EncodedDataset) -> float:
@@ -73,7 +73,8 @@ class Budget:
         n_rows = sum(len(self.dataset.folds[fold].train) for fold in folds)
         scaler = self.dataset.scaler(ALL_ROWS, spec)
         widths = self.widths(spec)
-        reading = 10 * widths[0] + _LONE_PRODUCT * np.count_nonzero(scaler.mixing)
+        n_mixing = 0 if scaler.mixing is None else np.count_nonzero(scaler.mixing)
+        reading = 10 * widths[0] + _LONE_PRODUCT * n_mixing
         # A layer takes three matrix products, but the first only two: its inputs need no gradient.
         saved = 2 * widths[0] * widths[1]
         n_links = 0

@@ -100,6 +100,10 @@ class Deadlines:
         """Return a stage for work that the model can do without. It gets what time is left."""
         return self._stage(engine, 1.0, 1.0, least_seconds=0.0)
 
+    def leaves_search(self, seconds: float) -> bool:
+        """Return whether the search stage, which has its first result, has this much time left."""
+        return self.elapsed + seconds < self._rest_by * (self.time_limit or math.inf)
+
     def first_is_done(self) -> None:
         """Note that the stage has its first result, so that the deadline of the rest applies."""
         if self._cancelled:

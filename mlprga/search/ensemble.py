@@ -59,12 +59,12 @@ class Pool:
         self._predictions[candidate] = predictions.astype(np.float32)
         self._variants[candidate] = self._variants_of(predictions)
 
-    def trim(self, ranked: Sequence[Hashable], front: Sequence[Hashable]) -> None:
-        """Forget all but the front, the best and the ensemble so far, so that memory is bounded.
+    def trim(self, ranked: Sequence[Hashable], needed: Sequence[Hashable]) -> None:
+        """Forget all but those `needed`, the best and the ensemble so far, to bound the memory.
 
         The ensemble is kept apart from the best because a poor network can be a good member.
         """
-        kept = set(front)
+        kept = set(needed)
         if self._size > 1:
             kept.update(ranked[:_BEST_KEPT], (member.candidate for member in self.choose(ranked)))
         for candidate in self.models.keys() - kept:
@@ -89,6 +89,14 @@ class Pool:
         """Return the loss that a small ensemble of these candidates reaches."""
         options = self._options(candidates)
         return pick_greedily(options, self._loss, _QUICK_SIZE)[1] if options else np.inf
+
+    def z_score(self, rival: MemberWeights, members: MemberWeights) -> float:
+        """Return by how many standard errors the rival's loss is lower, row for row."""
+        gains = self._row_losses(self._averaged(members)) - self._row_losses(self._averaged(rival))
+        weights = self._scorer.weights
+        gains = weights * gains.reshape(len(weights), -1).sum(axis=1)
+        error = gains.std() / len(gains) ** 0.5
+        return float(gains.mean() / error) if error else 0.0
 
     def worth_finishing(
         self,
@@ -125,8 +133,7 @@ class Pool:
         `constant` has its out-of-fold predictions. It gets no weight for a slight gain, which
         averaging the folds' networks will bring by itself.
         """
-        variants = [self._variants[each.candidate][each.inverse_temperature] for each in members]
-        ours = np.average(variants, axis=0, weights=list(members.values()))
+        ours = self._averaged(members)
         theirs = self._on_the_truth(constant)
         losses = [self._loss((1 - weight) * ours + weight * theirs) for weight in _CONSTANT_WEIGHTS]
         is_better_alone = losses[-1] < losses[0]
@@ -169,15 +176,22 @@ class Pool:
 
     def _loss(self, variant: np.ndarray) -> float:
         """Return the log loss, deviance, or absolute or root squared error, of the rows it has."""
-        weights = self._scorer.weights[: len(variant)]
+        total = float((self._row_losses(variant).T * self._scorer.weights[: len(variant)]).sum())
+        scorer = self._scorer
+        is_squared = scorer.classes is None and scorer.exposure is None and not self._is_absolute
+        return total**0.5 if is_squared else total
+
+    def _row_losses(self, variant: np.ndarray) -> np.ndarray:
         if self._scorer.classes is not None:
-            return float(-(np.log(np.maximum(variant, _LOWEST_PROBABILITY)).T * weights).sum())
+            return -np.log(np.maximum(variant, _LOWEST_PROBABILITY))
         if self._scorer.exposure is not None:
             rates = self._scorer.targets[: len(variant)]
-            return float((poisson_deviances(rates, rates + variant).T * weights).sum())
-        if self._is_absolute:
-            return float((np.abs(variant).T * weights).sum())
-        return float((np.square(variant).T * weights).sum() ** 0.5)
+            return poisson_deviances(rates, rates + variant)
+        return np.abs(variant) if self._is_absolute else np.square(variant)
+
+    def _averaged(self, members: MemberWeights) -> np.ndarray:
+        variants = [self._variants[each.candidate][each.inverse_temperature] for each in members]
+        return np.average(variants, axis=0, weights=list(members.values()))
 
     def _calibrated(self, probabilities: np.ndarray, inverse_temperature: float) -> np.ndarray:
         odds = probabilities**inverse_temperature

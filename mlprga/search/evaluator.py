@@ -14,6 +14,7 @@ from mlprga.networks.model import Model
 from mlprga.search.budget import Budget
 from mlprga.search.candidates import Candidate, Candidates
 from mlprga.search.ensemble import Pool
+from mlprga.search.incumbent import Incumbent
 from mlprga.search.plan import Plan, Pruning
 from mlprga.search.progress import Progress
 from mlprga.search.scoring import Scorer
@@ -42,6 +43,7 @@ class Evaluator:
         self.candidates = Candidates(training.weight_seed)
         # A calibration holds for the networks that it was fitted on, not for any trained later.
         self.pool = Pool(scorer, plan.ensemble_size, calibrates=plan.keeps_fold_networks)
+        self.incumbent = Incumbent(self.pool)  # only racing challenges it
         self.generation = 0
         self.latest: list[Candidate] = []  # those of the last call to `scores`
         self.work_charged = 0.0  # to the budget, as if every epoch were run
@@ -75,7 +77,10 @@ class Evaluator:
             self._train(new, every_fold, steps=1)
         for candidate in new:
             candidate.results.clear()
-        self.pool.trim(candidates.ranked(), candidates.front())
+        if self._pruning is Pruning.BY_ENSEMBLE:
+            self.incumbent.challenge(candidates.ranked())
+        members = [member.candidate for member in self.incumbent.members]
+        self.pool.trim(candidates.ranked(), candidates.front() + members)
         return [candidate.score for candidate in self.latest]
 
     def latest_gain(self) -> float:

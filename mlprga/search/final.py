@@ -32,6 +32,7 @@ class FinalNetworks:
 
     One that diverges or runs out of time is left out. `front` goes from the smallest to the winner.
     `members` is empty for the winner alone. `of_members` has any networks that they already have.
+    A member's list begins with those of its folds, if it has them.
     """
 
     def __init__(
@@ -42,21 +43,27 @@ class FinalNetworks:
     ) -> None:
         self.front = front
         self._members = members
-        self.of_members = dict(of_members)
+        self.of_members = {spec: list(models) for spec, models in of_members.items()}
         self.on_all_rows: dict[NetworkSpec, Model] = {}
 
     def train(self, plan: Plan, training: Training, progress: Progress, steps: float = 0) -> None:
-        """Train the front on all rows, and the members that have no networks yet.
+        """Train the front on all rows, and the networks that the members still lack.
 
         What has finished is kept even after Ctrl-C. The progress bar moves by `steps` in all.
         """
         seed = training.weight_seed
-        of_members = self._member_jobs(plan, len(training.dataset.folds), seed)
+        keeps_folds = plan.keeps_fold_networks
+        n_networks = plan.n_on_all_rows(has_time_limit=bool(training.deadlines.time_limit))
+        on_folds = self._jobs_on_folds(len(training.dataset.folds), seed) if keeps_folds else []
+        on_all_rows = self._jobs_on_all_rows(n_networks, 0 if keeps_folds else 1, seed)
+        of_members = on_folds + on_all_rows
         winner, *smaller = (Job(spec, ALL_ROWS, seed) for spec in reversed(self.front))
-        # In case the time runs out, every member's first network comes before any one's second.
-        later = [job for job in of_members if job.fold == ALL_ROWS and job.seed != seed]
-        sooner = [job for job in of_members if job not in later]
-        jobs = list(dict.fromkeys([winner, *sooner, *smaller, *later]))
+        # In case the time runs out, what a member cannot do without comes first. The rest is in
+        # such an order that the members have their shares of it at any moment.
+        needed = on_folds if keeps_folds else [job for job in on_all_rows if job.seed == seed]
+        weights = self._member_weights()
+        rest = sorted(on_all_rows, key=lambda job: (job.seed - seed + 0.5) / weights[job.spec])
+        jobs = list(dict.fromkeys([winner, *needed, *smaller, *rest]))
         models: dict[Job, Model] = {}
         try:
             _run(jobs, models, plan, training, progress, steps)
@@ -64,8 +71,7 @@ class FinalNetworks:
             self.on_all_rows = {
                 job.spec: models[job] for job in (winner, *smaller) if job in models
             }
-            missing = [job for job in of_members if job not in models]
-            lacking_a_fold = {job.spec for job in missing if job.fold != ALL_ROWS}
+            lacking_a_fold = {job.spec for job in on_folds if job not in models}
             for job in of_members:
                 if job in models and job.spec not in lacking_a_fold:
                     self.of_members.setdefault(job.spec, []).append(models[job])
@@ -97,23 +103,27 @@ class FinalNetworks:
             return as_ensemble(members, self.of_members)
         return Ensemble((self.front_models()[-1],), (1.0,))
 
-    def _member_jobs(self, plan: Plan, n_folds: int, seed: int) -> list[Job]:
+    def _member_weights(self) -> dict[NetworkSpec, float]:
+        """Return each one's weight, as it is and calibrated together."""
         weights: dict[NetworkSpec, float] = defaultdict(float)
         for member, weight in self._members.items():
-            if member.candidate not in self.of_members:
-                weights[member.candidate] += weight
-        if plan.keeps_fold_networks:
-            return [
-                Job(spec, fold, seed + i * n_folds + fold)
-                for i, spec in enumerate(weights)
-                for fold in range(n_folds)
-            ]
-        # A member gets a network for each time that it was picked: several seeds are steadier.
-        n_picks = 1 if plan.ranks_on_sample else plan.ensemble_size
+            weights[member.candidate] += weight
+        return weights
+
+    def _jobs_on_folds(self, n_folds: int, seed: int) -> list[Job]:
+        lacking = [spec for spec in self._member_weights() if spec not in self.of_members]
+        return [
+            Job(spec, fold, seed + i * n_folds + fold)
+            for i, spec in enumerate(lacking)
+            for fold in range(n_folds)
+        ]
+
+    def _jobs_on_all_rows(self, n_networks: int, fewest: int, seed: int) -> list[Job]:
+        """Share so many networks out by the members' weights: several seeds are steadier."""
         return [
             Job(spec, ALL_ROWS, seed + i)
-            for spec, weight in weights.items()
-            for i in range(max(round(weight * n_picks), 1))
+            for spec, weight in self._member_weights().items()
+            for i in range(max(round(weight * n_networks), fewest))
         ]
 
 

@@ -6,6 +6,7 @@ to the engine.
 """
 
 import warnings
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from deap.tools import Logbook
 from mlprga.engines.dataset import EncodedDataset
 from mlprga.evolution import RandomSearch, evolve
 from mlprga.networks.model import Ensemble
-from mlprga.search.budget import budget_for
+from mlprga.search.budget import Budget, budget_for, default_work
 from mlprga.search.candidates import Candidate
 from mlprga.search.constant import Constant
 from mlprga.search.deadlines import ASSUMED_SPEED, TimeLimitError, share_of_limit_per_candidate
@@ -33,7 +34,8 @@ _MOST_GENERATIONS = 150  # where the networks are too cheap to use up the work o
 # A search of no set length goes on while a generation lowers the ensemble's loss by these shares.
 _GAIN_OF_FIRST = 0.015
 _GAIN_OF_LATER = 0.005
-_FORGIVING_SHARE = 0.5  # of the budget: until that is spent, one generation may fail to gain
+_FORGIVING_SHARE = 0.5  # of the budget or the time: until then, a search is slower to give up
+_PATIENCE = 4  # generations, under a time limit
 _ROWS_TO_CHECK = 2000
 _STACK_LEVEL = 6  # so that a warning points at the user's call of `fit`
 
@@ -92,13 +94,15 @@ class Search:
         self._training = training
         self._scorer = scorer
         self._progress = progress
-        self._budget = budget_for(plan, training.dataset, affordable)
-        self._evaluator = Evaluator(plan, training, scorer, self._budget, progress)
+        budget = budget_for(plan, training.dataset, affordable)
+        self._evaluator = Evaluator(plan, training, scorer, budget, progress)
+        self._default_work = default_work(training.dataset)
+        self._budget = self._budget_for(affordable)
         self.candidates = self._evaluator.candidates
-        self._have_grown: set[Candidate] = set()
+        self._copies: dict[Candidate, Candidate] = {}  # for each that was grown, its larger copy
         self._n_stalled = 0
         self._is_interrupted = self._ran_out_of_time = False
-        self._seconds_before = training.deadlines.elapsed
+        self._seconds_before = self._generation_began = training.deadlines.elapsed
 
     def evolve(self, is_second_try: bool) -> None:
         """Run the algorithm until its generations, its gains, the budget or the time run out."""
@@ -125,26 +129,31 @@ class Search:
 
     def _losses(self, chromosomes: np.ndarray) -> list[tuple[float, int]]:
         """Score a generation for the algorithm, which minimises. Ties go to the smaller network."""
+        self._generation_began = self._training.deadlines.elapsed
         self._evaluator.start_generation(self._run.generation, self._budget)
-        if self._plan.space.preset.races:
-            self._grow_one(chromosomes)
+        original = self._next_to_grow()
+        if original:  # mutation would seldom hit on that
+            genes = self._plan.space.encode(grown(original.params))
+            chromosomes[0] = np.nan_to_num(genes, nan=0.5)
         scores = self._toolbox.map(self._toolbox.evaluate, chromosomes.tolist())
+        if original:
+            self._copies[original] = self._evaluator.latest[0]
         pairs = zip(scores, self._evaluator.latest, strict=True)
         return [(-score, candidate.n_weights) for (score,), candidate in pairs]
 
-    def _grow_one(self, chromosomes: np.ndarray) -> None:
-        """Replace the first chromosome by a larger copy of the best, or of an ensemble member.
+    def _next_to_grow(self) -> Candidate | None:
+        """Return the best candidate, or an ensemble member, to try a larger copy of.
 
-        Mutation would seldom hit on that. Each candidate is grown only once.
+        None is grown twice. Nor is a copy that scored below its original: the next would cost three
+        times as much again.
         """
-        if isinstance(self._plan.algorithm, RandomSearch):
-            return
+        if not self._plan.space.preset.races or isinstance(self._plan.algorithm, RandomSearch):
+            return None
         ranked = self.candidates.ranked()
         members = [member.candidate for member in self._evaluator.pool.choose(ranked)]
-        best = next((each for each in ranked[:1] + members if each not in self._have_grown), None)
-        if best:
-            self._have_grown.add(best)
-            chromosomes[0] = np.nan_to_num(self._plan.space.encode(grown(best.params)), nan=0.5)
+        worse = {copy for original, copy in self._copies.items() if copy.score < original.score}
+        done = worse | self._copies.keys()
+        return next((each for each in ranked[:1] + members if each not in done), None)
 
     def _is_over(self) -> bool:
         """Return whether the search should end after the generation that it has just scored."""
@@ -154,16 +163,43 @@ class Search:
             return True
         if self._plan.n_generations is not None:
             return False
-        if limit:  # the search is to use it up, and now knows how much work that buys
-            affordable = self._speed_so_far() * limit
-            self._budget = budget_for(self._plan, self._training.dataset, affordable)
-        if limit or self._plan.pruning is not Pruning.BY_ENSEMBLE:
+        if self._plan.pruning is Pruning.BY_ENSEMBLE:
+            if not limit:
+                return self._has_stopped_gaining()
+            if self._has_stopped_gaining() or evaluator.work_charged >= self._default_work:
+                evaluator.incumbent.is_guarded = True  # from where the default search would end
+        if not limit:
             return False
+        self._budget = self._budget_for(affordable=self._speed_so_far() * limit)
+        return self._plan.pruning is Pruning.BY_ENSEMBLE and self._is_better_spent_on_seeds(limit)
+
+    def _budget_for(self, affordable: float | None) -> Budget:
+        """Return the budget. A long time limit starts with the races of the default search."""
+        budget = budget_for(self._plan, self._training.dataset, affordable)
+        if self._plan.n_generations is not None or self._evaluator.incumbent.is_guarded:
+            return budget
+        return replace(budget, expected=min(budget.expected, self._default_work))
+
+    def _has_stopped_gaining(self) -> bool:
+        """Return whether a search without a time limit would end here. Ask once a generation."""
+        evaluator = self._evaluator
         if not evaluator.generation:
             return evaluator.latest_gain() < _GAIN_OF_FIRST
         self._n_stalled = self._n_stalled + 1 if evaluator.latest_gain() < _GAIN_OF_LATER else 0
-        n_forgiven = 1 if evaluator.work_charged < _FORGIVING_SHARE * self._budget.total else 0
+        n_forgiven = 1 if evaluator.work_charged < _FORGIVING_SHARE * self._default_work else 0
         return self._n_stalled > n_forgiven
+
+    def _is_better_spent_on_seeds(self, limit: float) -> bool:
+        """Return whether the rest of a time limit should go to more networks of the members.
+
+        It should if another generation would be cut short, or if half of the limit is over and
+        the last few generations have brought no better ensemble.
+        """
+        deadlines = self._training.deadlines
+        is_stalled = self._evaluator.incumbent.n_failed >= _PATIENCE
+        if is_stalled and deadlines.elapsed > _FORGIVING_SHARE * limit:
+            return True
+        return not deadlines.leaves_search(deadlines.elapsed - self._generation_began)
 
     def _speed_so_far(self) -> float:
         seconds = self._training.deadlines.elapsed - self._seconds_before
@@ -188,7 +224,7 @@ class Search:
 
     def _train_final_networks(self) -> FinalNetworks:
         pool = self._evaluator.pool
-        picked = pool.choose(self.candidates.ranked())
+        picked = self._evaluator.incumbent.members or pool.choose(self.candidates.ranked())
         members = {
             Member(candidate.spec, inverse_temperature): weight
             for (candidate, inverse_temperature), weight in picked.items()

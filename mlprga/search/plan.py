@@ -8,6 +8,10 @@ from mlprga.evolution import Algorithm
 from mlprga.networks.spec import NetworkSpec
 from mlprga.search.space import Space
 
+# Networks trained on all rows, beside those of the folds. More would only make predicting slower.
+_BESIDE_FOLDS = 8
+_MOST_BESIDE_FOLDS = 32
+
 
 class Pruning(Enum):
     """Which candidates are trained on the remaining folds, after their first few."""
@@ -50,6 +54,15 @@ class Plan:
         miss some rows, or a whole period.
         """
         return self.has_shuffled_folds and not self.ranks_on_sample
+
+    def n_on_all_rows(self, has_time_limit: bool) -> int:
+        """Return how many networks the ensemble's members get between them on all rows."""
+        if not self.keeps_fold_networks:
+            return 1 if self.ranks_on_sample else self.ensemble_size
+        if not self.space.preset.adds_all_rows:
+            return 0
+        has_spare_time = has_time_limit and self.n_generations is None
+        return _MOST_BESIDE_FOLDS if has_spare_time else _BESIDE_FOLDS
 
     def on_all_rows(self, spec: NetworkSpec) -> NetworkSpec:
         """Return the settings for training on all rows a candidate that was ranked on a sample.

@@ -30,14 +30,14 @@ class Preset:
     name: str | None = None
     space: Mapping[str, Any] = field(default_factory=dict)
     covers_changed_copies: bool = False  # whether a changed copy of `space` keeps this preset
-    starts: tuple[dict[str, Any], ...] = ()  # the first individuals, for classification
-    starts_for_values: tuple[dict[str, Any], ...] = ()  # and for regression
+    starts: tuple[dict[str, Any], ...] = ()  # the first individuals
     rga: Algorithm = field(default_factory=RealCodedGA)  # what algorithm="rga" stands for
     population_size: int = 30
     n_generations: int | None = 10  # None searches until a budget of work is spent
     limits_candidates: bool = False  # by cutting their epochs to a share of that budget
     # Whether only what adds to the ensemble gets all its folds, and the best is tried larger.
     races: bool = False
+    adds_all_rows: bool = False  # members get networks trained on all rows, beside their folds'
     n_folds: int = 5
     n_folds_if_small: int = 5
     has_plain_folds: bool = False  # which ignore copies of rows, and time
@@ -74,16 +74,19 @@ DEFAULT_SPACE = _marked(
     "default",
     {
         "hidden_layer_sizes": (Integer(8, 384, log=True), Integer(-80, 256), Integer(-256, 256)),
-        "activation": Choice("tanh", "relu", "silu"),
-        "learning_rate_init": Real(0.001, 0.03, log=True),
-        "max_iter": Integer(10, 400, log=True),
+        "activation": Choice("tanh", "relu", "silu"),  # "gelu" does not convert to ONNX
+        "learning_rate_init": Real(0.002, 0.03, log=True),
+        "max_iter": Integer(8, 400, log=True),
         "dropout": Real(0, 0.5),
         "weight_decay": Real(0.01, 1.5, log=True),
         "alpha": Real(0.0001, 0.6, log=True),
-        "sparsity": Real(0.005, 0.8, log=True),
+        "sparsity": Real(0.005, 1, log=True),
         "scaling": Choice("standard", "robust"),
         "n_bins": Choice(0, 4, 12, 24, 48, 96),
+        "embedding_size": Choice(0, 1, 2, 4, 8),
         "cuts": Choice(False, True),
+        "whitening": Choice(False, True),
+        "rotations": Choice(False, True),  # only for a table with a latitude and a longitude
         "log_target": Choice(False, True),  # only for a skewed target that is never negative
         "solver": "adam",
         "learning_rate": "cosine",
@@ -104,46 +107,39 @@ _DEFAULT_GA = Screened(
 )
 
 
+_FLAGS = {"C": "cuts", "W": "whitening", "R": "rotations", "L": "log_target"}
+
+
 def _starts(*rows: tuple[Any, ...]) -> tuple[dict[str, Any], ...]:
     """Name the values of each row, which are in the order of `DEFAULT_SPACE`.
 
-    A row ends with `cuts`, or with `log_target` if that is True.
+    A row ends with the letters of those `_FLAGS` that are True.
     """
     names = [str(key) for key in DEFAULT_SPACE]
-    return tuple({"log_target": False} | dict(zip(names, row, strict=False)) for row in rows)
+    return tuple(
+        dict(zip(names, values, strict=False))
+        | {name: letter in letters for letter, name in _FLAGS.items()}
+        for *values, letters in rows
+    )
 
 
-# The default space's first individuals. They were picked from about a hundred, one after another,
-# for what each added to the ensemble for its work (docs/reference/benchmarks.md). They differ in
-# what they suit, from thresholds on a few columns (many bins) to smooth functions of all (none).
-# The first is the safest, in case time runs out.
-STARTS_FOR_CLASSES = _starts(
-    ((96, 96), "relu", 0.009, 24, 0.15, 0.05, 0.0002, 0.11, "robust", 12, True),
-    ((52, 160), "silu", 0.0056, 12, 0.22, 0.04, 0.01, 0.38, "standard", 12, True),
-    ((96, 96, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.1, "standard", 0, False),
-    ((24,), "tanh", 0.005, 50, 0.1, 0.4, 0.3, 0.1, "standard", 0, False),
-    ((57,), "relu", 0.02, 12, 0.4, 0.15, 0.2, 0.03, "robust", 24, False),
-    ((90, 75), "relu", 0.0035, 20, 0.04, 0.013, 0.0007, 0.008, "standard", 0, False),
-    ((128, 24), "relu", 0.001, 11, 0.01, 0.18, 0.09, 0.007, "standard", 12, True),
-    ((192,), "relu", 0.01, 50, 0.25, 0.02, 0.0001, 0.01, "robust", 48, False),
-    ((192, 48), "relu", 0.0035, 80, 0.1, 0.05, 0.0001, 0.5, "standard", 4, False),
-    ((96, 72, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.04, "standard", 0, True),
-    ((40,), "silu", 0.0017, 200, 0.5, 0.015, 0.0002, 0.065, "standard", 0, False),
-    ((128, 64), "relu", 0.006, 80, 0.1, 0.1, 0.0001, 0.01, "robust", 0, False),
-)
-STARTS_FOR_VALUES = _starts(
-    ((192,), "relu", 0.0057, 37, 0.37, 0.01, 0.0001, 0.018, "robust", 12, False),
-    ((52, 160), "silu", 0.0056, 12, 0.22, 0.04, 0.01, 0.38, "standard", 12, True, True),
-    ((96, 96, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.1, "standard", 0, False),
-    ((94,), "silu", 0.006, 130, 0.5, 0.01, 0.0001, 0.1, "standard", 0, False, True),
-    ((57,), "relu", 0.02, 12, 0.4, 0.15, 0.2, 0.03, "robust", 24, False),
-    ((90, 75), "relu", 0.0035, 20, 0.04, 0.013, 0.0007, 0.008, "robust", 0, False, True),
-    ((128, 24), "relu", 0.001, 11, 0.01, 0.18, 0.09, 0.007, "standard", 12, True),
-    ((192,), "relu", 0.01, 50, 0.25, 0.02, 0.0001, 0.01, "robust", 48, False),
-    ((128, 150), "relu", 0.011, 30, 0.15, 0.05, 0.0002, 0.11, "robust", 24, True, True),
-    ((96, 72, 96), "relu", 0.005, 60, 0.05, 0.05, 0.0001, 0.04, "standard", 0, True),
-    ((40,), "silu", 0.0017, 200, 0.5, 0.015, 0.0002, 0.065, "standard", 0, False),
-    ((128, 64), "relu", 0.006, 80, 0.1, 0.1, 0.0001, 0.01, "robust", 0, False, True),
+# The default space's first individuals. They were picked from about 200, for what each added to the
+# ensemble for its time (docs/reference/benchmarks.md). They differ in what they suit, from
+# thresholds on a few columns (many bins) to smooth functions of all (none). The first is the
+# safest, in case time runs out.
+STARTS = _starts(
+    ((64, 64), "relu", 0.008, 30, 0.1, 0.3, 0.0002, 0.15, "robust", 12, 4, "CR"),
+    ((48, 48), "silu", 0.012, 9, 0, 0.93, 0.2, 0.064, "standard", 0, 0, "CL"),
+    ((64, 64, 64), "silu", 0.011, 40, 0, 0.035, 0.0001, 0.03, "standard", 0, 1, ""),
+    ((32,), "silu", 0.006, 83, 0.5, 0.015, 0.0002, 0.065, "standard", 0, 0, "L"),
+    ((64, 16), "tanh", 0.0091, 9, 0, 0.93, 0.2, 0.064, "standard", 4, 1, "CL"),
+    ((64, 64), "relu", 0.0093, 82, 0, 0.027, 0.0001, 0.02, "robust", 48, 4, "CR"),
+    ((96, 96), "relu", 0.025, 27, 0.05, 0.012, 0.0001, 0.036, "robust", 12, 4, "CWRL"),
+    ((32,), "relu", 0.0032, 8, 0.5, 0.94, 0.2, 0.26, "standard", 96, 4, "CWR"),
+    ((48, 48), "tanh", 0.02, 37, 0.35, 0.059, 0.0001, 0.13, "standard", 0, 4, "CW"),
+    ((24,), "tanh", 0.006, 40, 0.1, 0.4, 0.3, 0.1, "standard", 0, 0, ""),
+    ((128, 48), "relu", 0.015, 33, 0.05, 0.028, 0.0001, 0.19, "robust", 48, 8, "R"),
+    ((64, 48), "relu", 0.008, 30, 0.05, 0.04, 0.0005, 0.04, "robust", 0, 1, "L"),
 )
 
 
@@ -162,11 +158,11 @@ _DEFAULT = Preset(
     name="default",
     space=dict(DEFAULT_SPACE),
     covers_changed_copies=True,
-    starts=STARTS_FOR_CLASSES,
-    starts_for_values=STARTS_FOR_VALUES,
+    starts=STARTS,
     rga=_DEFAULT_GA,
-    population_size=len(STARTS_FOR_CLASSES),
+    population_size=len(STARTS),
     races=True,
+    adds_all_rows=True,
     n_generations=None,
     limits_candidates=True,
     # On a small table an ensemble gains from networks that have each seen more of the rows.

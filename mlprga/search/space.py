@@ -52,9 +52,7 @@ class Space:
             del self._entries["rotations"]
         n_genes = len(self.encode({}))
         self.bounds = Bounds(np.zeros(n_genes), np.ones(n_genes))
-        is_regression = target is not None and not target.has_classes
-        starts = self.preset.starts_for_values if is_regression else self.preset.starts
-        self.starts = [self.encode(start) for start in starts]
+        self.starts = [self.encode(start) for start in self.preset.starts]
 
     def _adapt_to(self, target: TargetKind) -> None:
         """Search `log_target` only where it may help, and match the loss to the score."""

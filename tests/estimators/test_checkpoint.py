@@ -173,6 +173,14 @@ def test_one_of_a_changed_copy_of_the_former_default_space_goes_on(tmp_path):
     assert before < records_of(search.checkpoint)
 
 
+def test_so_does_one_of_format_2_whose_default_space_had_fewer_keys(tmp_path):
+    few = {"cv": 2, "population_size": 2, "n_generations": 0, "random_state": 0, "verbose": 0}
+    search = MLPRGAClassifier({**DEFAULT_SPACE, "max_iter": 3}, **few)
+    search.set_params(checkpoint=shutil.copy(KEPT / "iris-2.checkpoint", tmp_path))
+    before = records_of(search.checkpoint)
+    assert before < records_of(search.fit(X, y).checkpoint)
+
+
 def test_checkpoints_of_format_2_are_replayed_or_go_on(tmp_path, monkeypatch):
     """Commit 8600b93 wrote them. A date now gives more inputs, so those records serve no more."""
     few = {"cv": 2, "population_size": 2, "n_generations": 0, "random_state": 0, "verbose": 0}

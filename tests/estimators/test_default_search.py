@@ -23,7 +23,7 @@ from mlprga import (
 from mlprga.evaluation import baselines
 from mlprga.evolution import PSO, Screened
 from mlprga.search import ensemble, training
-from mlprga.search.presets import STARTS_FOR_CLASSES, preset_of
+from mlprga.search.presets import STARTS, preset_of
 
 pytestmark = pytest.mark.slow
 X, y = load_iris(return_X_y=True)
@@ -41,14 +41,18 @@ STOPPING_EARLY = {**DEFAULT_SPACE, "learning_rate": "constant", "tol": 100.0}
 
 
 def default_work(n_folds):
-    """The budget of docs/reference/search.md, for a table of up to 2,500 rows."""
-    return 0.75e9 * (n_folds - 1) * 2500**0.7
+    """The budget of docs/reference/search.md, for a table of up to 2,000 rows."""
+    return 0.5e9 * (n_folds - 1) * 2000**0.7
 
 
 def assert_stopped_at(budget, history):
     """The last candidate started within the budget, and used it up."""
     work = history.query("not reused")["work"]
     assert work[:-1].sum() < budget <= work.sum()
+
+
+def count_networks(search):
+    return sum(layer.name.endswith("_share") for layer in search.model_.layers)
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +62,13 @@ def fitted():
 
 def test_starts_from_the_strong_configurations(fitted):
     history = fitted.history_
-    for start, (_, row) in zip(STARTS_FOR_CLASSES, history.iterrows(), strict=False):
+    for start, (_, row) in zip(STARTS, history.iterrows(), strict=False):
         assert all(
             row[name] == pytest.approx(value)
             for name, value in start.items()
-            if name != "log_target"
+            if name not in ("log_target", "rotations")
         )
-    assert "log_target" not in history
+    assert not {"log_target", "rotations"} & set(history)
     assert fitted.scoring_ == "neg_log_loss"
 
 
@@ -181,6 +185,24 @@ def test_a_time_limit_takes_the_place_of_the_budget_for_up_to_150_generations():
     history = MLPRGAClassifier(space, time_limit=1e6, **settings, **QUIET).fit(X, y).history_
     assert history["generation"].max() == 150
     assert history["work"].sum() > 2 * default_work(n_folds=5)
+
+
+def test_members_also_get_networks_on_all_rows_by_their_weights(fitted):
+    settings = fitted.ensemble_.drop(columns=["sharpness", "share"]).astype(str)
+    shares = fitted.ensemble_["share"].groupby(settings.agg(" ".join, axis=1)).transform("sum")
+    assert count_networks(fitted) == (5 + (8 * shares).round()).sum()
+
+
+def test_a_time_limit_goes_on_from_the_default_search_and_ends_with_more_networks():
+    random = np.random.default_rng(0)
+    table = random.uniform(-1, 1, (200, 3))
+    values = 2 * table[:, 0] + random.normal(size=200)
+    space = {**DEFAULT_SPACE, "hidden_layer_sizes": (8,), "max_iter": 40}
+    usual = MLPRGARegressor(space, cv=3, **QUIET).fit(table, values)
+    longer = clone(usual).set_params(time_limit=4).fit(table, values)
+    assert len(longer.history_) > len(usual.history_)
+    pd.testing.assert_frame_equal(longer.history_[: len(usual.history_)], usual.history_)
+    assert count_networks(longer) > 3 * len(longer.ensemble_) + 16
 
 
 def test_a_screened_algorithm_is_saved(tmp_path):
@@ -308,7 +330,7 @@ def test_a_changed_copy_of_the_default_space_keeps_its_starts_folds_and_budget(t
     restored = pickle.loads(pickle.dumps(mlprga.load(tmp_path / "m")))
     for history in (search.history_, restored.fit(X, y).history_):
         first = history.iloc[0][["hidden_layer_sizes", "activation", "max_iter", "n_folds"]]
-        assert first.tolist() == [(96, 96), "relu", 1500, 8]
+        assert first.tolist() == [(64, 64), "relu", 1500, 8]
         assert (history["dropout"] == 0).all()
         assert history["tol"].nunique() > 1
         assert_stopped_at(2 * default_work(n_folds=8), history)
