@@ -1,27 +1,52 @@
-"""The default search against boosted trees and RealMLP: python benchmarks/peers.py [PART ...]
+"""The default search against bagged trees, on TabArena's tables: python benchmarks/peers.py [PART]
 
-It takes the half of the practice tables that no setting was chosen on. Every model runs at its
-defaults, on one thread, and is timed in CPU-seconds; JOBS tables run at a time. If RELEASE names a
-folder with an earlier `mlprga` in it, that is compared too. It needs the `bench` extra.
+No setting was chosen on these tables. A third of each is held out, and every model runs on one
+thread and is timed in CPU-seconds. TabArena's own splits are not to be had, so every error is
+divided by that of bagged CatBoost on the same split: ours here, and theirs for the published ones.
+TABLES may name other tables of the folder, with commas between. It needs the `bench` extra.
 """
 
 import os
 import time
 import warnings
-from pathlib import Path
+from functools import cache
 
 import numpy as np
 import pandas as pd
-from common import in_new_process, practice_index, practice_table, run, show
-from joblib import Parallel, delayed
-from rivals import BaggedLightGBM, CatBoost, RealMLP, Rival
+from common import data_folder, run, show
+from rivals import BaggedCatBoost, BaggedLightGBM, Rival
+from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
 from mlprga import MLPRGAClassifier, MLPRGARegressor
 
-MOST_ROWS = 6000
-LONG = 12_000
-IN_RELEASE = "from peers import Ours, measure; print(*measure(Ours, {table!r}, {most_rows}))"
+TABLES = (
+    "blood-transfusion-service-center",
+    "diabetes",
+    "QSAR_fish_toxicity",
+    "credit-g",
+    "concrete_compressive_strength",
+    "healthcare_insurance_expenses",
+    "Fitness_Club",
+    "airfoil_self_noise",
+    "Another-Dataset-on-used-Fiat-500",
+    "churn",
+    "polish_companies_bankruptcy",
+    "Bank_Customer_Churn",
+    "E-CommereShippingData",
+    "online_shoppers_intention",
+    "miami_housing",
+    "HR_Analytics_Job_Change_of_Data_Scientists",
+    "houses",
+    "credit_card_clients_default",
+)
+PUBLISHED = ["catboost-tuned", "realmlp-tuned", "tabm-tuned", "tabpfn-3"]
+ERRORS = {
+    "1-auc": lambda y, answers: 1 - roc_auc_score(y, answers[:, 1]),
+    "log_loss": log_loss,
+    "rmse": root_mean_squared_error,
+}
 
 
 class Ours(Rival):
@@ -37,92 +62,81 @@ class Ours(Rival):
         return [self._search.fit(X, y)]
 
 
-def measure(kind, table, most_rows, **settings):
-    """Return the log loss or RMSE on the test rows, and the CPU-seconds of the fit."""
-    X, y, X_test, y_test, has_classes = practice_table(table, most_rows)
+def tables():
+    return os.environ["TABLES"].split(",") if "TABLES" in os.environ else TABLES
+
+
+def read_tsv(name):
+    return pd.read_csv(data_folder("tabarena") / f"{name}.tsv", sep="\t", keep_default_na=False)
+
+
+@cache
+def load_the_engine():
+    """Run a search with every kernel, so that compiling or loading them is not timed."""
+    X = np.random.default_rng(0).normal(size=(40, 2)).cumsum(axis=1).cumsum(axis=1)
+    for kind, y in [(MLPRGARegressor, X[:, 0]), (MLPRGAClassifier, X[:, 0] > 0)]:
+        kind(n_generations=0, cv=2, verbose=0).fit(X, y)
+
+
+@cache
+def measure(kind, table, **settings):
+    """Return the table's own kind of error on the test rows, and the CPU-seconds of the fit."""
+    facts = read_tsv("index").set_index("name").loc[table]
+    path = data_folder("tabarena") / f"{table}.csv.gz"
+    X = pd.read_csv(path, keep_default_na=False, na_values=["", "NA"])
+    y = X.pop(facts["target"])
+    for name in filter(None, facts["numbers_that_are_categories"].split(",")):
+        X[name] = X[name].astype(str).astype("category")
+    # TabArena gives its texts as categories too. One column of them has "<1", "2" and so on.
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
+    has_classes = facts["task"] == "classification"
+    X, X_test, y, y_test = train_test_split(
+        X, y, test_size=1 / 3, random_state=0, stratify=y if has_classes else None
+    )
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        if kind is Ours:  # so that compiling or loading the engine is not timed
-            MLPRGAClassifier(population_size=2, n_generations=0, verbose=0).fit(
-                np.eye(20), np.arange(20) % 2
-            )
+        load_the_engine()
         started = time.process_time()
         model = kind(has_classes, 1, **settings).fit(X, y)
         took = time.process_time() - started
-        answers = model.answers(X_test)
-    if not has_classes:
-        return np.sqrt(np.mean(np.square(answers - y_test))), took
-    given = answers[np.arange(len(y_test)), np.searchsorted(np.unique(y), y_test)]
-    return -np.log(np.maximum(given, 1e-6)).mean(), took
+        error = ERRORS[facts["metric"]](y_test, model.answers(X_test))
+    print(f"{table}, {kind.__name__} {settings or ''}: {error:.6g} in {took:.1f} s", flush=True)
+    return error, took
 
 
-def on_one_table(table, most_rows, models, with_release):
-    results = {name: measure(kind, table, most_rows) for name, kind in models.items()}
-    if with_release and "RELEASE" in os.environ:
-        folders = os.pathsep.join([os.environ["RELEASE"], str(Path(__file__).parent)])
-        program = IN_RELEASE.format(table=table, most_rows=most_rows)
-        # Without the safe path, the `mlprga` in the current folder would come first.
-        results["release"] = in_new_process(program, PYTHONPATH=folders, PYTHONSAFEPATH="1")
-    rows = [
-        {"table": table, "model": name, "loss": loss, "seconds": took}
-        for name, (loss, took) in results.items()
-    ]
-    for name, (loss, took) in results.items():
-        print(f"{table}, {name}: {loss:.5g} in {took:.1f} s", flush=True)
-    return rows
-
-
-def in_parallel(jobs):
-    return Parallel(int(os.environ.get("JOBS", 1)))(jobs)
-
-
-def compare(tables, most_rows, peers, with_release=False):
-    models = {"ours": Ours} | {kind.__name__: kind for kind in peers}
-    rows = in_parallel(
-        delayed(on_one_table)(table, most_rows, models, with_release) for table in tables
+def compare(results):
+    """Show each model's errors and times over CatBoost's. `results` are by model and table."""
+    errors, seconds = (pd.DataFrame(results).map(lambda pair, i=i: pair[i]) for i in range(2))
+    published = read_tsv("published").pivot(index="table", columns="model", values="error")
+    published = published.loc[errors.index].apply(pd.to_numeric)
+    ratios = errors.div(errors["CatBoost"], axis=0).join(
+        published[PUBLISHED].div(published["catboost"], axis=0)
     )
-    results = pd.DataFrame([row for each in rows for row in each])
-    results = results.pivot(index="table", columns="model")
-    ratios = results["loss"].div(results["loss"]["CatBoost"], axis=0)
-    show(ratios)
+    show(ratios.join(seconds, rsuffix=" (s)"))
     summary = {
-        "loss over CatBoost's": np.exp(np.log(ratios).mean()),
-        "CPU-seconds": results["seconds"].mean(),
+        "geometric mean": np.exp(np.log(ratios).mean()),
         "median": ratios.median(),
-        "ours is lower on": ratios.gt(ratios["ours"], axis=0).sum(),
+        "lower on": (ratios < 1).sum(),
+        "median time over CatBoost's": seconds.div(seconds["CatBoost"], axis=0).median(),
+        "CPU-seconds in all": seconds.sum(),
     }
     show(summary)
-    n_best = (ratios["ours"] < ratios[list(models)[1:]].min(axis=1)).sum()
-    print(f"Ours is lower than the best peer on {n_best} of {len(ratios)}.\n")
 
 
-def small_tables():
-    """up to 6,000 training rows"""
-    tables = practice_index().query("not for_tuning").index
-    compare(tables, MOST_ROWS, (CatBoost, BaggedLightGBM, RealMLP), with_release=True)
-
-
-def long_tables():
-    """tables of 12,000 to 30,000 rows, whole"""
-    tables = practice_index().query(f"not for_tuning and rows >= {LONG}").index
-    compare(tables, most_rows=None, peers=(CatBoost, BaggedLightGBM))
-
-
-def with_more_time(table):
-    loss, took = measure(Ours, table, MOST_ROWS)
-    longer_loss, longer_took = measure(Ours, table, MOST_ROWS, time_limit=10 * took)
-    return {
-        "table": table,
-        "loss ratio": longer_loss / loss,
-        "share of the limit used": longer_took / (10 * took),
-    }
+def by_default():
+    """every model at its defaults"""
+    kinds = {"ours": Ours, "CatBoost": BaggedCatBoost, "LightGBM": BaggedLightGBM}
+    compare(
+        {name: {each: measure(kind, each) for each in tables()} for name, kind in kinds.items()}
+    )
 
 
 def more_time():
-    """ten times the default's time, through time_limit"""
-    tables = practice_index().query("not for_tuning").index
-    results = pd.DataFrame(in_parallel(map(delayed(with_more_time), tables))).set_index("table")
-    show(pd.concat([results, np.exp(np.log(results).mean()).to_frame("geometric mean").T]))
+    """five times the default's time, through time_limit"""
+    default = {each: measure(Ours, each) for each in tables()}
+    longer = {each: measure(Ours, each, time_limit=5 * took) for each, (_, took) in default.items()}
+    catboost = {each: measure(BaggedCatBoost, each) for each in tables()}
+    compare({"ours": default, "ours, five times": longer, "CatBoost": catboost})
 
 
 if __name__ == "__main__":
-    run(small_tables, long_tables, more_time)
+    run(by_default, more_time)

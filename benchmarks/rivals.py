@@ -1,4 +1,4 @@
-"""Boosted trees and RealMLP, as their users would run them.
+"""Boosted trees, as their users would run them.
 
 Each takes a DataFrame with its categories as they are.
 """
@@ -6,6 +6,10 @@ Each takes a DataFrame with its categories as they are.
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold, StratifiedKFold
+
+
+def _texts(column):
+    return column.astype(object).fillna("(gap)")
 
 
 class Rival:
@@ -17,7 +21,7 @@ class Rival:
 
     def fit(self, X, y):
         self._levels = {
-            name: pd.CategoricalDtype(X[name].fillna("(gap)").unique())
+            name: pd.CategoricalDtype(_texts(X[name]).unique())
             for name in X.select_dtypes(exclude=["number", "bool"])
         }
         self._medians = X.select_dtypes("number").median()
@@ -40,23 +44,42 @@ class Rival:
     def _typed(self, X):
         typed = X.copy()
         for name, levels in self._levels.items():
-            texts = X[name].fillna("(gap)")
+            texts = _texts(X[name])
             typed[name] = texts.where(texts.isin(levels.categories)).astype(levels)
         return typed.astype(dict.fromkeys(X.select_dtypes("bool"), int))
+
+    def _eight_folds(self, X, y):
+        splitter = StratifiedKFold if self.has_classes else KFold
+        return splitter(8, shuffle=True, random_state=0).split(X, y)
 
 
 class CatBoost(Rival):
     """Its defaults, with native categories."""
 
     def _typed(self, X):
-        return X.assign(**{name: X[name].fillna("(gap)").astype(object) for name in self._levels})
+        return X.assign(**{name: _texts(X[name]) for name in self._levels})
 
     def _fit(self, X, y):
+        return [self._new().fit(X, y)]
+
+    def _new(self, **settings):
         import catboost
 
         kind = catboost.CatBoostClassifier if self.has_classes else catboost.CatBoostRegressor
-        settings = {"verbose": 0, "allow_writing_files": False, "thread_count": self.n_threads}
-        return [kind(cat_features=list(self._levels), **settings).fit(X, y)]
+        settings |= {"verbose": 0, "allow_writing_files": False, "thread_count": self.n_threads}
+        return kind(cat_features=list(self._levels), **settings)
+
+
+class BaggedCatBoost(CatBoost):
+    """The mean of eight folds' models, each stopped early on its held-out rows."""
+
+    def _fit(self, X, y):
+        return [
+            self._new(iterations=10_000, learning_rate=0.05, early_stopping_rounds=100).fit(
+                X.iloc[train], y[train], eval_set=(X.iloc[test], y[test])
+            )
+            for train, test in self._eight_folds(X, y)
+        ]
 
 
 class BaggedLightGBM(Rival):
@@ -69,8 +92,6 @@ class BaggedLightGBM(Rival):
         import lightgbm
 
         kind = lightgbm.LGBMClassifier if self.has_classes else lightgbm.LGBMRegressor
-        splitter = StratifiedKFold if self.has_classes else KFold
-        folds = splitter(8, shuffle=True, random_state=0).split(X, y)
         return [
             kind(n_estimators=2000, learning_rate=0.05, verbose=-1, n_jobs=self.n_threads).fit(
                 X.iloc[train],
@@ -78,24 +99,5 @@ class BaggedLightGBM(Rival):
                 eval_set=[(X.iloc[test], y[test])],
                 callbacks=[lightgbm.early_stopping(50, verbose=False)],
             )
-            for train, test in folds
+            for train, test in self._eight_folds(X, y)
         ]
-
-
-class RealMLP(Rival):
-    """One RealMLP-TD network (Holzmüller et al., 2024), stopped on the log loss that is scored."""
-
-    def _typed(self, X):
-        return super()._typed(X.fillna(self._medians))
-
-    def _fit(self, X, y):
-        import pytabkit
-
-        settings = {"device": "cpu", "random_state": 0, "n_threads": self.n_threads, "verbosity": 0}
-        if self.has_classes:
-            return [
-                pytabkit.RealMLP_TD_Classifier(
-                    val_metric_name="cross_entropy", use_ls=False, **settings
-                ).fit(X, y)
-            ]
-        return [pytabkit.RealMLP_TD_Regressor(**settings).fit(X, y)]
