@@ -28,7 +28,8 @@ class Incumbent:
     def challenge(self, ranked: Sequence[Hashable]) -> None:
         """Choose an ensemble from these candidates, and let it replace this one or fail."""
         rival = self._pool.choose(ranked)
-        if self.is_guarded and self._pool.z_score(rival, self.members) < _STANDARD_ERRORS:
+        must_prove = self.is_guarded and self.members
+        if must_prove and self._pool.z_score(rival, self.members) < _STANDARD_ERRORS:
             self.n_failed += 1
         else:
             self.members = rival

@@ -42,3 +42,11 @@ def test_only_a_real_gain_replaces_a_guarded_ensemble(pool):
     incumbent.challenge(["whole", "half"])
     assert incumbent.members[Member("whole", 1.0)] > 0.5
     assert incumbent.n_failed == 0
+
+
+def test_if_all_before_have_diverged_the_first_ensemble_needs_no_proof(pool):
+    incumbent = Incumbent(pool)
+    incumbent.is_guarded = True
+    incumbent.challenge([])
+    incumbent.challenge(["half"])
+    assert incumbent.members == {Member("half", 1.0): 1.0}
