@@ -111,7 +111,7 @@ def compare(results):
     ratios = errors.div(errors["CatBoost"], axis=0).join(
         published[PUBLISHED].div(published["catboost"], axis=0)
     )
-    show(ratios.join(seconds, rsuffix=" (s)"))
+    show(ratios.join(seconds.add_suffix(" (s)")))
     summary = {
         "geometric mean": np.exp(np.log(ratios).mean()),
         "median": ratios.median(),
