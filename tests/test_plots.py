@@ -44,6 +44,12 @@ def test_the_front_leaves_out_what_a_smaller_network_beats():
     assert line(ax, "best at each size") == [[10, 0.5], [20, 0.8], [50, 0.9]]
 
 
+def test_the_front_leaves_out_a_trial_that_was_stopped_and_says_so():
+    ax = drawn(plots.accuracy_against_size, HISTORY.assign(stopped=HISTORY["n_weights"] == 20))
+    front = line(ax, "best at each size, of those run in full")
+    assert front == [[10, 0.5], [30, 0.7], [50, 0.9]]
+
+
 def test_medians_by_hyperparameter():
     ax = drawn(plots.hyperparameter_effect, HISTORY, "$kind_$")
     assert line(ax, "median") == [[0, 0.8], [1, 0.6]]

@@ -88,12 +88,15 @@ def accuracy_against_size(search: Any, ax: Axes | None = None) -> Axes:
     complete = history
     if "n_folds" in history:  # the score of a candidate that was dropped early is only an estimate
         complete = history[history["n_folds"] == history["n_folds"].max()]
+    if "stopped" in history:
+        complete = complete[~complete["stopped"]]
     by_size = complete.groupby("n_weights")["score"].max()
     # The Pareto front: those that beat every smaller network.
     front = score_name.sign * by_size[by_size > by_size.cummax().shift(fill_value=-np.inf)]
+    label = "best at each size" + (", of those run in full" if len(complete) < len(history) else "")
     ax = axes(ax)
     _scatter_candidates(history["n_weights"], history["score"], score_name.sign, ax)
-    ax.plot(front, color=DARK, marker="o", drawstyle="steps-post", label="best at each size")
+    ax.plot(front, color=DARK, marker="o", drawstyle="steps-post", label=label)
     scale_x_for(history["n_weights"], ax)
     return _label(ax, score_name, "weights")
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from mlprga.plots.search import scale_x_for
 from mlprga.plots.style import DARK, as_label, axes, fonts
@@ -70,7 +71,7 @@ def _draw_curve(scores: pd.Series, ax: Axes) -> None:
         ax.plot(scores, color=DARK)
         scale_x_for(scores.index.to_series(), ax)
         if ax.get_xscale() == "log":
-            ax.locator_params(axis="x", numticks=4)
+            ax.xaxis.set_major_locator(LogLocator(numticks=5))
         return
     positions = np.arange(len(scores))
     ax.plot(positions, scores, "o-" if is_numeric else "o", color=DARK)
