@@ -10,9 +10,9 @@ from typing import Any, Literal
 import keras
 import keras_tuner as kt
 import pandas as pd
-from keras_tuner.src import backend
+from keras_tuner.src import backend, utils
 from keras_tuner.src.distribute.utils import is_chief_oracle
-from keras_tuner.src.engine.tuner import maybe_compute_model_size
+from keras_tuner.src.engine.tuner import maybe_compute_model_size, maybe_distribute
 
 from mlprga.engines.workers import check_n_jobs
 from mlprga.evolution import Algorithm, Screened
@@ -393,7 +393,14 @@ class EvolutionTuner(kt.Tuner):
                 f"Another search has replaced this one's trials in {self.project_dir}, so their "
                 "weights are gone. Give each tuner a project_name of its own."
             )
-        return super().load_model(trial)
+        model = self._try_build(trial.hyperparameters)
+        if not model.built:
+            model.build_from_config(utils.load_json(self._get_build_config_fname(trial.trial_id)))
+            # Keras 3.13 builds a subclass's layers, and then refuses it weights as not yet built.
+            model.built = model.built or bool(model.weights)
+        with maybe_distribute(self.distribution_strategy):
+            model.load_weights(self._get_checkpoint_fname(trial.trial_id))
+        return model
 
     def get_trial_dir(self, trial_id: str) -> str:
         """The folder with a trial's weights. An inherited trial's is where KerasTuner left it."""
