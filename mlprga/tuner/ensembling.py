@@ -76,10 +76,11 @@ def _load(tuner: Any, trial: Any) -> keras.Model:
 def _like_the_winner(candidates: list[TrialNetworks]) -> list[TrialNetworks]:
     """The candidates that take the same inputs as the first, and whose outputs mean the same."""
     winner = candidates[0]
+    signature = _signature(winner.model)
     alike = [
         each
         for each in candidates
-        if _signature(each.model) == _signature(winner.model) and _may_share_rows(each, winner)
+        if _signature(each.model) == signature and _may_share_rows(each, winner)
     ]
     if len(alike) == 1 < len(candidates):
         warnings.warn(
@@ -131,19 +132,23 @@ def _pick(
     if not options.keys() >= set(range(n_given)) or not getattr(model, "loss", None):
         return None
     structure = output_structure(model)
-    targets = keras.tree.pack_sequence_as(structure, winners.targets)
+    targets = keras.tree.pack_sequence_as(
+        structure, list(map(keras.ops.convert_to_tensor, winners.targets))
+    )
     ends = list(accumulate(output.size for output in winners.outputs))
+    sigmoid_outputs = np.flatnonzero(ends_in_sigmoids(model))
+    row_weights = keras.ops.convert_to_tensor(winners.row_weights)
 
     def loss_of(cells: np.ndarray) -> float:
         parts = zip(np.split(cells.astype("f4"), ends[:-1]), winners.outputs, strict=True)
         outputs = [keras.ops.convert_to_tensor(part.reshape(like.shape)) for part, like in parts]
-        for number in np.flatnonzero(ends_in_sigmoids(model)):
+        for number in sigmoid_outputs:
             outputs[number] = keras.activations.sigmoid(logit(outputs[number]))
         loss = keras.Model.compute_loss(
             model,
-            y=keras.tree.map_structure(keras.ops.convert_to_tensor, targets),
+            y=targets,
             y_pred=keras.tree.pack_sequence_as(structure, outputs),
-            sample_weight=keras.ops.convert_to_tensor(winners.row_weights),
+            sample_weight=row_weights,
         )
         return float(loss) if isfinite(loss) else inf
 
