@@ -15,6 +15,9 @@ from mlprga.search.plan import Plan
 from mlprga.search.progress import Progress
 from mlprga.search.training import Training, was_halted
 
+_MOST_RESTARTS = 5  # of a network whose units have all died
+_ROWS_TO_CHECK = 500
+
 
 class ChosenModels(NamedTuple):
     """What a `fit` or `refit` has trained, with the tables that describe it."""
@@ -67,6 +70,7 @@ class FinalNetworks:
         models: dict[Job, Model] = {}
         try:
             _run(jobs, models, plan, training, progress, steps)
+            _restart_dead([winner, *smaller], models, plan, training)
         finally:
             self.on_all_rows = {
                 job.spec: models[job] for job in (winner, *smaller) if job in models
@@ -151,3 +155,27 @@ def _run(
                 deadlines.first_is_done()
             message = f"trained {len(models)} of {len(jobs)} final networks"
             progress.advance(steps / len(asked_by), message=message)
+
+
+def _restart_dead(
+    jobs: list[Job], models: dict[Job, Model], plan: Plan, training: Training
+) -> None:
+    """Train again, from other initial weights, each job's network that has only one answer.
+
+    From an unlucky start, every unit in a layer of a narrow ReLU network may die, though the same
+    settings learnt well on the folds. A network that is used alone has no others to make up for it.
+    """
+    matrix = training.dataset.matrix
+    rows = matrix[:: len(matrix) // _ROWS_TO_CHECK + 1]
+
+    def is_dead(model: Model) -> bool:
+        return bool(np.ptp(model.predict(rows), axis=0).max() < 1e-9)
+
+    dead = [job for job in jobs if job in models and is_dead(models[job])]
+    with training.deadlines.spare_stage(training.engine):
+        for job in dead:
+            for seed in range(job.seed + 1, job.seed + 1 + _MOST_RESTARTS):
+                [(_, trained)] = training.run([Job(plan.on_all_rows(job.spec), ALL_ROWS, seed)])
+                if trained.predictions is not None and not is_dead(trained.model):
+                    models[job] = trained.model
+                    break

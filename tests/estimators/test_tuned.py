@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -149,3 +151,14 @@ def test_refit_learns_from_new_rows_without_searching(trainings):
     trainings.clear()
     assert fitted.refit(X, y).score(X, y) > 0.9
     assert [len(examples.targets) for examples in trainings] == [150]
+
+
+def test_a_network_that_dies_on_all_rows_is_started_again():
+    # Each of these one-unit layers is dead from the start about one time in three.
+    space = {"hidden_layer_sizes": (1, 1), "activation": "relu", "solver": "lbfgs", "max_iter": 30}
+    for seed in range(12):
+        fitted = search(space, population_size=2, n_generations=0, cv=2, random_state=seed)
+        with warnings.catch_warnings(action="ignore"):  # that the folds' networks learnt nothing
+            fitted.fit(X, y)
+            assert np.ptp(fitted.predict_proba(X), axis=0).max() > 0.1
+            assert np.ptp(fitted.refit(X, y).predict_proba(X), axis=0).max() > 0.1
