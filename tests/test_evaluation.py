@@ -207,3 +207,11 @@ def test_weights_count_in_training_and_in_every_score():
     assert result.summary.loc["majority class", "accuracy"] == pytest.approx(
         np.average(y, weights=weights)
     )
+
+
+def test_the_majority_class_has_an_auc_of_one_half_though_its_folds_have_other_priors():
+    X, y = make_classification(200, 5, random_state=0)
+    order = np.argsort(y + np.random.default_rng(0).normal(0, 1, 200))  # a share that drifts
+    result = evaluate(LogisticRegression(), X[order], y[order], cv=KFold(4), **QUIET)
+    of_folds = result.folds.query("model == 'majority class'")["auc"]
+    assert result.summary.loc["majority class", "auc"] == of_folds.mean() == 0.5

@@ -17,6 +17,7 @@ from mlprga.tables.columns.exposure import poisson_deviances, times_exposure
 from mlprga.tables.encodings.schema import infer_schema
 from mlprga.tables.encodings.statistics import standard_scaler
 
+MAJORITY = "majority class"
 _PENALTIES = (1e-3, 1e-2, 0.1, 1.0, 10.0)  # that a Poisson regression tries
 _TIMED_ROWS = 2000
 _TIMED_ITERATIONS = 3
@@ -122,7 +123,7 @@ def classifiers() -> dict[str, Any]:
     # Early stopping makes a stratified split of its own, which a class of one row would fail.
     boosting = HistGradientBoostingClassifier(early_stopping=False, random_state=0)
     return {
-        "majority class": DummyClassifier(),
+        MAJORITY: DummyClassifier(),
         "logistic regression": make_pipeline(TableEncoder(), LogisticRegression(max_iter=1000)),
         "gradient boosting": make_pipeline(TableEncoder(), boosting),
     }

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from mlprga.evaluation import rare_class
+from mlprga.evaluation.baselines import MAJORITY
 from mlprga.evaluation.metrics import Classification, ModelAnswers, Task, format_number
 from mlprga.search.score_names import ScoreName
 
@@ -127,6 +128,9 @@ def summarise_folds(
     if by_time:
         scores = by_repeat[metric_names].mean().reset_index()
         distinct_folds = folds.groupby(["model", "fold"], sort=False)[metric_names].mean()
+    if "auc" in scores:
+        # It ranks no row above another, but taken together its folds' priors would seem to.
+        scores.loc[scores["model"] == MAJORITY, "auc"] = 0.5
     intervals = distinct_folds.groupby("model", sort=False)[metric_names].agg(
         lambda values: half_interval(values.dropna().to_numpy(), test_to_train)
     )
