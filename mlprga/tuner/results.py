@@ -75,16 +75,30 @@ def metrics_of(results: Any, objective: kt.Objective, source: str) -> dict[str, 
     if isinstance(results, list):
         parts = [metrics_of(each, objective, source) for each in results]
         return tuner_utils.average_metrics_dicts(parts)
-    if isinstance(results, keras.callbacks.History) and not objective.has_value(results.history):
-        wanted = " and ".join(map(repr, metric_names(objective)))
-        raise kt.errors.FatalValueError(
-            f"The trial did not report {wanted}; it reported {list(results.history)}."
-        )
+    if isinstance(results, keras.callbacks.History):
+        _check_history(results.history, objective)
     if isinstance(results, dict) and objective.has_value(results):
         results = {objective.name: objective.get_value(results)} | results
     tuner_utils.validate_trial_results(results, objective, source)
     metrics = tuner_utils.convert_to_metrics_dict(results, objective)
     return {name: as_number(value) for name, value in metrics.items()}
+
+
+def _check_history(history: dict[str, list[Any]], objective: kt.Objective) -> None:
+    """End the search unless the objective is there for every epoch, so that the best is known."""
+    names = metric_names(objective)
+    wanted = " and ".join(map(repr, names))
+    if not objective.has_value(history):
+        raise kt.errors.FatalValueError(
+            f"The trial did not report {wanted}; it reported {list(history)}."
+        )
+    n_epochs = max(map(len, history.values()))
+    n_reported = min(len(history[name]) for name in names)
+    if n_reported < n_epochs:
+        raise kt.errors.FatalValueError(
+            f"The trial reported {wanted} after only {n_reported} of its {n_epochs} epochs, and "
+            "the tuner needs it after each. If you gave validation_freq, leave it out."
+        )
 
 
 def metric_of(trial: Any, name: str, default: float = np.nan) -> float:

@@ -213,6 +213,12 @@ def test_an_objective_that_is_not_reported_is_named_after_one_trial(tmp_path):
         tuner.search(x, y, validation_split=0.5, verbose=0)
 
 
+def test_an_objective_that_some_epochs_lack_is_refused_after_one_trial(tmp_path):
+    tuner = EvolutionTuner(build, "val_loss", directory=tmp_path)
+    with pytest.raises(ValueError, match=r"only 2 of its 4 epochs.*validation_freq"):
+        tuner.search(x, y, epochs=4, validation_split=0.5, validation_freq=2, verbose=0)
+
+
 def test_what_a_subclass_sets_reaches_every_fold(tmp_path):
     class Mine(EvolutionTuner):
         def run_trial(self, trial, inputs, labels, **options):
