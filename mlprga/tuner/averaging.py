@@ -8,7 +8,7 @@ import numpy as np
 from keras.src.models import Functional
 
 
-class Network(NamedTuple):
+class AveragedModel(NamedTuple):
     """A model, and the weights that it is to have. Other models may use some of its layers."""
 
     name: str
@@ -21,7 +21,7 @@ class Network(NamedTuple):
         return cls(f"trial_{trial.trial_id}", model, model.get_weights())
 
 
-def averaged(members: Sequence[Sequence[Network]], shares: Sequence[float]) -> keras.Model:
+def averaged(members: Sequence[Sequence[AveragedModel]], shares: Sequence[float]) -> keras.Model:
     """A functional model of the members' weighted mean, compiled like the first network.
 
     A member's share is split evenly among its networks. The outputs are averaged as they are, be
@@ -116,7 +116,7 @@ def _output_names(model: keras.Model) -> list[str | None]:
     return [None] * len(keras.tree.flatten(output_structure(model)))
 
 
-def _as_parts(networks: Sequence[Network]) -> list[keras.Model]:
+def _as_parts(networks: Sequence[AveragedModel]) -> list[keras.Model]:
     """Each network as a model with its own name and weights, and without penalties."""
     parts = []
     used: set[int] = set()

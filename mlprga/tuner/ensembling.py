@@ -11,7 +11,13 @@ import keras
 import numpy as np
 
 from mlprga.search.greedy import pick_greedily
-from mlprga.tuner.averaging import Network, ends_in_sigmoids, input_shapes, logit, output_structure
+from mlprga.tuner.averaging import (
+    AveragedModel,
+    ends_in_sigmoids,
+    input_shapes,
+    logit,
+    output_structure,
+)
 from mlprga.tuner.compiled.data import Predicted
 from mlprga.tuner.compiled.strictness import config_of
 from mlprga.tuner.held_out import KeptFit, joined, read_fits
@@ -26,21 +32,23 @@ class TrialNetworks(NamedTuple):
     """A trial that may join an ensemble."""
 
     trial: Any
-    checkpoint: Network
+    checkpoint: AveragedModel
     fits: list[KeptFit]
 
     @property
     def model(self) -> keras.Model:
         return self.checkpoint.model
 
-    def networks(self, tuner: Any) -> list[Network]:
+    def networks(self, tuner: Any) -> list[AveragedModel]:
         """A network for each of its folds and executions, or else that of its checkpoint."""
         weights = [fit.weights for fit in self.fits if fit.weights]
         if not weights:
             return [self.checkpoint]
         models = [self.model, *(_load(tuner, self.trial) for _ in weights[1:])]
         pairs = enumerate(zip(models, weights, strict=True))
-        return [Network(f"{self.checkpoint.name}_fit_{number}", *pair) for number, pair in pairs]
+        return [
+            AveragedModel(f"{self.checkpoint.name}_fit_{number}", *pair) for number, pair in pairs
+        ]
 
 
 def choose_members(tuner: Any, size: int) -> list[tuple[TrialNetworks, float]]:
@@ -64,7 +72,7 @@ def _with_networks(tuner: Any, trial: Any) -> TrialNetworks:
     if not model.compiled and fits and fits[0].compile_config:  # the user's `fit` compiled it
         with suppress(TypeError, ValueError):  # Keras cannot find a loss of the user's own
             model.compile(**keras.saving.deserialize_keras_object(fits[0].compile_config))
-    return TrialNetworks(trial, Network.of(trial, model), fits)
+    return TrialNetworks(trial, AveragedModel.of(trial, model), fits)
 
 
 def _load(tuner: Any, trial: Any) -> keras.Model:

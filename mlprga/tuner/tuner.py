@@ -18,7 +18,7 @@ from mlprga.engines.workers import check_n_jobs
 from mlprga.evolution import Algorithm, Screened
 from mlprga.evolution.base import check_count
 from mlprga.tuner import directory
-from mlprga.tuner.averaging import Network, averaged
+from mlprga.tuner.averaging import AveragedModel, averaged
 from mlprga.tuner.budget import TrialBudget
 from mlprga.tuner.calls import FitCall
 from mlprga.tuner.cross_validation import Folds, folds_for
@@ -349,7 +349,7 @@ class EvolutionTuner(kt.Tuner):
         trials = [member.trial for member in members]
         if refit:
             models = zip(trials, self._refitted(trials, FitCall((), arguments)), strict=True)
-            networks = [[Network.of(trial, model)] for trial, model in models]
+            networks = [[AveragedModel.of(trial, model)] for trial, model in models]
         else:
             networks = [member.networks(self) for member in members]
         model = averaged(networks, shares)
