@@ -21,6 +21,7 @@ from mlprga.inspection import intervals as interval_module
 
 MOST_ROWS = 6000
 COVERAGE = 0.9
+TIMES = {"ames": ["Year_Sold", "Mo_Sold"], "computers": ["trend"], "flight-delay": ["month", "day"]}
 
 
 def fitted(table):
@@ -61,6 +62,21 @@ def intervals():
         }
     results = pd.DataFrame(rows).T
     show(pd.concat([results, results.agg(["min", "median", "max"])]))
+
+
+def drifting():
+    """90% intervals on the latest fifth of three tables, from a model of the earlier rows"""
+    rows = {}
+    for table, columns in TIMES.items():
+        X, y, *_ = practice_table(table, MOST_ROWS)
+        times = X.groupby(columns).ngroup()
+        is_late = times > times.quantile(0.8)
+        model = MLPRGARegressor(random_state=0, verbose=0)
+        with warnings.catch_warnings(action="ignore"):
+            model.fit(X[~is_late], y[~is_late], time=times[~is_late])
+            low, high = model.predict_interval(X[is_late], COVERAGE).T
+        rows[table] = {"test rows": is_late.sum(), "covered": y[is_late].between(low, high).mean()}
+    show(rows)
 
 
 def timed(module, name, spent):
@@ -134,4 +150,4 @@ def deployed():
 
 
 if __name__ == "__main__":
-    run(intervals, reasons, deployed)
+    run(intervals, drifting, reasons, deployed)
