@@ -60,6 +60,13 @@ def is_active(entry: Any, values: Values) -> bool:
     return all(condition.is_active(values) for condition in entry.conditions)
 
 
+def in_type_of(entry: Any, value: Any) -> Any:
+    """A value in its hyperparameter's own type, since `history_` may have 64.0 for 64."""
+    takes_whole_numbers = isinstance(entry.default, int) and not isinstance(entry, Float)
+    is_whole = isinstance(value, int | float) and float(value).is_integer()
+    return type(entry.default)(value) if takes_whole_numbers and is_whole else value
+
+
 def n_options(entry: Any, most: int) -> int | None:
     """The number of an entry's values, each of which has an equal part of its gene's range.
 

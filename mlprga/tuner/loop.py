@@ -13,6 +13,7 @@ from mlprga.tuner.pausing import delete_states
 from mlprga.tuner.results import metrics_of
 from mlprga.tuner.runner import OutOfTime, Runner
 from mlprga.tuner.scheduling import LEAST_CHANCE, Scheduler, least_chance_beside_new_trials
+from mlprga.tuner.starts import OutsideRangeError
 from mlprga.tuner.stopping import StoppingRule
 from mlprga.tuner.trial_run import TrialRun
 from mlprga.tuner.watching import unwatched
@@ -81,9 +82,11 @@ class TrialLoop:
                 elif status == "STOPPED":
                     break
         except OutOfTime:
-            self._oracle.withdraw_running()
-            self._scheduler.running.clear()
-            self._tuner.save()
+            self._withdraw_open_trials()
+        except OutsideRangeError:
+            if not self._is_worker:  # or the next search would begin with the refused trial
+                self._withdraw_open_trials()
+            raise
         except BaseException:
             if not self._is_worker:
                 self._oracle.requeue_running()
@@ -97,6 +100,11 @@ class TrialLoop:
             raise RuntimeError(
                 f"No trial has succeeded. This worker's last error:\n{self._last_error}"
             )
+
+    def _withdraw_open_trials(self) -> None:
+        self._oracle.withdraw_running()
+        self._scheduler.running.clear()
+        self._tuner.save()
 
     def _begin_trial(self) -> str:
         """Take up a stopped trial that is promising enough, or else ask the oracle for a new one.
@@ -166,6 +174,7 @@ class TrialLoop:
         trial, tuner_id, *_ = self._open[0]
         self._report = _Report({}, 0)
         self._tuner._try_run_and_update_trial(trial, self._run_and_report)
+        self._tuner._starts.check(trial.hyperparameters)  # its code may have defined new ranges
         self._open.popleft()
         self._last_error = trial.message or self._last_error
         self._attempts[trial.trial_id] += 1

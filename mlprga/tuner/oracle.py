@@ -180,14 +180,18 @@ class EvolutionOracle(kt.Oracle):
             return self._wait_or_stop()  # trials under way may end early, and leave epochs over
         space = self.hyperparameters
         running = self._running_values()
-        for values in self.starts.in_space(space):
-            if self._tried.is_new(values, running):
+        under_way = self._starts_under_way()
+        starts = list(self.starts.in_space(space))
+        for position, values in enumerate(starts):
+            if position not in under_way and self._tried.is_new(values, running):
                 self._generations[trial_id] = max(self._generations.values(), default=0)
                 return {"status": "RUNNING", "values": values | self.budget.hyperband_values}
         random = np.random.default_rng([self.seed, len(self.trials)])
         with one_blas_thread:  # the matrices are small, and trials are using the other cores
             candidates = self._proposer.propose(space, list(self.results.values()), running, random)
-        genes = self._tried.find_new(space, candidates, running, random)
+        # A running trial may have values that the space lacks so far, and so not look the same.
+        taken = running + [starts[position] for position in under_way]
+        genes = self._tried.find_new(space, candidates, taken, random)
         if genes is None:
             return self._wait_or_stop()  # trials under way may reveal new hyperparameters
         self._generations[trial_id] = self._proposer.assign(trial_id, genes)
@@ -199,6 +203,14 @@ class EvolutionOracle(kt.Oracle):
             return {"status": "STOPPED", "values": None}
         time.sleep(0.2 if is_chief_oracle() else 0)  # a worker asks again without a pause
         return {"status": "IDLE", "values": None}
+
+    def _starts_under_way(self) -> set[int]:
+        """The positions of the starting configurations that running trials have."""
+        positions: set[int] = set()
+        for trial in self.ongoing_trials.values():
+            with unwatched(trial):
+                positions |= self.starts.positions_of(trial.hyperparameters)
+        return positions
 
     def _running_values(self) -> list[Values]:
         running = []

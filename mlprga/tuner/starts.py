@@ -6,11 +6,16 @@ from typing import Any
 
 import keras_tuner as kt
 import numpy as np
+import pandas as pd
 from keras_tuner.src.engine.hyperparameters import Float, Int
 
-from mlprga.tuner.configurations import Values, is_active, parents_first
+from mlprga.tuner.configurations import Values, in_type_of, is_active, parents_first
 
 _HYPERBANDS = "tuner/"  # starts the names that Hyperband adds to a trial's values
+
+
+class OutsideRangeError(ValueError):
+    """A value in `try_first` is not among those of its hyperparameter."""
 
 
 class StartingConfigurations:
@@ -21,7 +26,7 @@ class StartingConfigurations:
     """
 
     def __init__(self, given: Any) -> None:
-        if isinstance(given, Mapping | kt.HyperParameters):
+        if isinstance(given, Mapping | pd.Series | kt.HyperParameters):
             given = [given]
         self._given = [_as_values(each) for each in given or []]
 
@@ -35,23 +40,31 @@ class StartingConfigurations:
             values = {name: value for name, value in given.items() if name not in known}
             for entry in parents_first(space):
                 if is_active(entry, values):
-                    values[entry.name] = _value_for(entry, given)
+                    values[entry.name] = in_type_of(entry, given.get(entry.name, entry.default))
             yield values
+
+    def positions_of(self, hp: kt.HyperParameters) -> set[int]:
+        """Which of the configurations a trial with these hyperparameters is, counted from 0.
+
+        They are compared in the trial's own space, which has all that its code has defined.
+        """
+        return {
+            position
+            for position, values in enumerate(self.in_space(hp))
+            if all(hp.values.get(name, value) == value for name, value in values.items())
+        }
 
     def includes(self, hp: kt.HyperParameters) -> bool:
         """Whether a trial with these hyperparameters is one of the configurations."""
-        return any(
-            all(hp.values.get(name, value) == value for name, value in values.items())
-            for values in self.in_space(hp)
-        )
+        return bool(self.positions_of(hp))
 
     def check(self, space: kt.HyperParameters) -> None:
-        """Raise `ValueError` if a given value lies outside its hyperparameter's range."""
+        """Raise an error if a given value lies outside its hyperparameter's range."""
         for given, values in zip(self._given, self.in_space(space), strict=False):
             for entry in space.space:
                 is_used = entry.name in given and is_active(entry, values)
                 if is_used and not _is_in_range(entry, given[entry.name]):
-                    raise ValueError(
+                    raise OutsideRangeError(
                         f"try_first has {entry.name}={given[entry.name]!r}, which is outside its "
                         f"range: {entry}. Change the value, or widen the range."
                     )
@@ -63,10 +76,13 @@ class StartingConfigurations:
 
 
 def _as_values(configuration: Any) -> Values:
-    """A dict or a `HyperParameters`, as a dict that can be written as JSON."""
+    """A dict, a row of `history_` or a `HyperParameters`, as a dict that JSON can hold.
+
+    NaN is left out, since `history_` has it for a hyperparameter that a trial did not read.
+    """
     if isinstance(configuration, kt.HyperParameters):
         configuration = configuration.values
-    if not isinstance(configuration, Mapping):
+    if not isinstance(configuration, Mapping | pd.Series):
         raise ValueError(
             "try_first must be a list of dicts of hyperparameters, such as [{'units': 64}]; "
             f"it holds {configuration!r}."
@@ -74,17 +90,8 @@ def _as_values(configuration: Any) -> Values:
     return {
         name: value.item() if isinstance(value, np.generic) else value
         for name, value in configuration.items()
-        if not str(name).startswith(_HYPERBANDS)
+        if not str(name).startswith(_HYPERBANDS) and pd.isna(value) is not True
     }
-
-
-def _value_for(entry: Any, given: Values) -> Any:
-    """The given value in the hyperparameter's own type, since `history_` may have 64.0 for 64."""
-    if entry.name not in given:
-        return entry.default
-    value = given[entry.name]
-    is_number = isinstance(value, Real) and isinstance(entry.default, int)
-    return type(entry.default)(value) if is_number and not isinstance(entry, Float) else value
 
 
 def _is_in_range(entry: Any, value: Any) -> bool:

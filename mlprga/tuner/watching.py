@@ -7,6 +7,7 @@ from typing import Any, Self
 import keras_tuner as kt
 import numpy as np
 
+from mlprga.tuner.configurations import in_type_of
 from mlprga.tuner.reopening import KnownRanges
 
 # The methods of a dict that read one value. Setting is how a new hyperparameter gets its default.
@@ -70,8 +71,11 @@ class WatchedHyperParameters(kt.HyperParameters):
     def _retrieve(self, entry: Any) -> Any:
         """Every `hp.Int(...)` and the like passes here, before KerasTuner ignores its range."""
         self._ranges.check(entry)
-        if self._random and entry.name not in self.values and self.is_active(entry):
-            self.values[entry.name] = entry.prob_to_value(self._random.random())
+        if self.is_active(entry):
+            if entry.name in self.values:  # `try_first` may have given it before its type was known
+                self.values[entry.name] = in_type_of(entry, self.values[entry.name])
+            elif self._random:
+                self.values[entry.name] = entry.prob_to_value(self._random.random())
         return super()._retrieve(entry)
 
 

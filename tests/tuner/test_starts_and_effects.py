@@ -1,7 +1,9 @@
 """What the user tells a search at its start, and what it tells of the hyperparameters."""
 
+import keras
 import keras_tuner as kt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
@@ -52,6 +54,41 @@ def test_a_value_outside_its_range_is_refused_and_an_unknown_name_is_named(tmp_p
         Formula(try_first=[0.1], directory=tmp_path)
     with pytest.warns(UserWarning, match="'rte'"):
         searched(tmp_path, 2, try_first=[{"rte": 0.1}])
+
+
+def build_layers(hp):
+    """The default model has no `units_1`."""
+    hidden = [hp.Int(f"units_{number}", 2, 9) for number in range(hp.Int("layers", 1, 2))]
+    model = keras.Sequential([keras.Input((2,)), *map(keras.layers.Dense, [*hidden, 1])])
+    model.compile("sgd", "mse")
+    return model
+
+
+def searched_layers(folder, max_trials, try_first):
+    tuner = EvolutionTuner(
+        build_layers, "loss", max_trials, 0, try_first=try_first, directory=folder
+    )
+    tuner.search(np.eye(2), np.ones(2), epochs=1, verbose=0)
+    return tuner.history_[["layers", "units_0", "units_1"]]
+
+
+def test_a_configuration_that_opens_a_hyperparameter_is_tried_once(tmp_path):
+    history = searched_layers(tmp_path, 4, [{"layers": 2}, {"layers": 2, "units_1": 5}])
+    assert history[:3].fillna(0).to_numpy().tolist() == [[2, 2, 2], [2, 2, 5], [1, 2, 0]]
+    assert not history.duplicated().any()
+
+
+def test_rows_of_a_history_can_be_tried_first(tmp_path):
+    rows = pd.DataFrame({"layers": [2, 1], "units_0": [3, 4], "units_1": [5, np.nan]})
+    history = searched_layers(tmp_path, 2, [rows.loc[0], rows.loc[1].to_dict()])
+    np.testing.assert_array_equal(history, rows)
+
+
+def test_a_value_outside_a_range_that_a_trial_defines_is_refused_and_not_kept(tmp_path):
+    with pytest.raises(ValueError, match="units_1=99, which is outside"):
+        searched_layers(tmp_path, 3, [{"units_0": 3}, {"layers": 2, "units_1": 99}])
+    history = searched_layers(tmp_path, 2, [{"units_0": 3}, {"layers": 2, "units_1": 9}])
+    assert history.fillna(0).to_numpy().tolist() == [[1, 3, 0], [2, 2, 9]]
 
 
 @pytest.fixture(scope="module")
