@@ -167,3 +167,5 @@ def _compile_like(original: keras.Model, model: keras.Model) -> None:
     optimizer = original.optimizer
     settings["optimizer"] = optimizer and type(optimizer).from_config(optimizer.get_config())
     model.compile(**settings)
+    if optimizer:  # Keras warns on loading a file whose optimizer has not been built
+        model.optimizer.build(model.trainable_variables)

@@ -21,6 +21,7 @@ from mlprga.tuner.averaging import (
 from mlprga.tuner.compiled.data import Predicted
 from mlprga.tuner.compiled.strictness import config_of
 from mlprga.tuner.held_out import KeptFit, joined, read_fits
+from mlprga.tuner.results import sign_of
 
 _FEWEST_CANDIDATES = 15  # the best trials, from which members are chosen
 # This share of all trials, from the best on, are members without a test. On a few hundred rows, a
@@ -54,9 +55,12 @@ class TrialNetworks(NamedTuple):
 def choose_members(tuner: Any, size: int) -> list[tuple[TrialNetworks, float]]:
     """At most `size` trials with their shares, which sum to one. The winner is the first."""
     results = tuner.oracle.results
-    ranked = tuner.oracle.get_best_trials(max(_FEWEST_CANDIDATES, size))
+    ranked = tuner.oracle.get_best_trials(len(tuner.oracle.trials))
     whole = [each for each in ranked if each.trial_id in results]
     whole = [each for each in whole if results[each.trial_id].is_whole]
+    # With "n_weights", the Pareto front comes first, and its smallest model may be useless.
+    whole.sort(key=lambda trial: sign_of(tuner.oracle.objective) * trial.score)
+    del whole[max(_FEWEST_CANDIDATES, size) :]
     if not whole:
         raise ValueError("ensemble needs a trial that has a score. Call search first.")
     candidates = _like_the_winner([_with_networks(tuner, trial) for trial in whole])

@@ -54,8 +54,10 @@ class Refit:
         self._epochs = _epochs_to_repeat(best)
         if "epochs" in given.options:
             self._epochs[-1:] = [given.options["epochs"]]
+        settings = getattr(tuner.oracle, "settings", {})
         if searched is None:
-            _check_complete(given, getattr(tuner.oracle, "settings", {}))
+            _check_complete(given, settings)
+        _check_rows(given, settings)
         self._call = self._with_own_epochs(_combined(searched, given) if searched else given)
         had_validation = searched is not None and "validation_data" in searched.options
         self._expects_validation = had_validation or tuner.cv is not None
@@ -161,6 +163,23 @@ def _check_complete(given: FitCall, settings: dict[str, str]) -> None:
         key = f"search's {name}"
         if name not in given.options and key in settings and settings[key] != now[key]:
             raise ValueError(f"The search had {name}={settings[key]}. Give refit its {name} too.")
+
+
+def _check_rows(given: FitCall, settings: dict[str, str]) -> None:
+    """Raise if arrays are given without the targets or the weights that the search's rows had."""
+    if not any(hasattr(part, "__array__") for part in keras.tree.flatten(given.x)):
+        return  # there are no new rows, or they are in a dataset, which has its own
+
+    def search_had(name: str) -> bool:
+        return settings.get(f"search's {name}", "None") != "None"
+
+    if search_had("y") and given.y is None:
+        raise ValueError("refit was given x without y. Give both, or neither.")
+    if search_had("sample_weight") and "sample_weight" not in given.options:
+        raise ValueError(
+            "The search had a sample_weight. Give refit the sample_weight of these rows too, or "
+            "sample_weight=None to count them all alike."
+        )
 
 
 def _combined(searched: FitCall, given: FitCall) -> FitCall:

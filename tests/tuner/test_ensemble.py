@@ -1,6 +1,7 @@
 """`tuner.ensemble()`, held to the mean of its members' own predictions."""
 
 import shutil
+import warnings
 from pathlib import Path
 
 import keras
@@ -112,7 +113,8 @@ def test_it_is_of_stock_layers_and_saves_loads_and_trains_on(tuner, tmp_path):
     model = tuner.ensemble(size=3)
     assert all(type(each).__module__.startswith("keras.") for each in model._flatten_layers())
     model.save(tmp_path / "ensemble.keras")
-    loaded = keras.saving.load_model(tmp_path / "ensemble.keras")
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        loaded = keras.saving.load_model(tmp_path / "ensemble.keras")
     assert_close(loaded(x), model(x))
     assert np.isfinite(loaded.train_on_batch(x, label)).all()
 
@@ -141,6 +143,21 @@ def test_trials_that_kept_no_predictions_give_the_plain_mean_of_the_best(tuner, 
 def test_refitted_members_are_what_refit_gives(tuner):
     assert_close(tuner.ensemble(size=1, refit=True)(x), tuner.refit()(x))
     assert not np.allclose(tuner.ensemble(size=2, refit=True)(x), by_hand(tuner), atol=1e-3)
+
+
+def test_a_useless_trial_is_no_member_for_being_small(tmp_path):
+    def build(hp):
+        units = hp.Choice("units", [1, 24, 25, 26, 27, 28, 29])
+        model = keras.Sequential([keras.Input((4,)), layers.Dense(units, "tanh"), layers.Dense(1)])
+        model.compile(keras.optimizers.Adam(0.05 if units > 1 else 0.0), "mse")
+        return model
+
+    tuner = EvolutionTuner(build, ["val_loss", "n_weights"], 7, 0, directory=tmp_path)
+    tuner.search(x, value, validation_split=0.3, **FIT)
+    tuner.ensemble(size=4)
+    assert 1 in set(tuner.pareto_front_["units"])
+    best_two = tuner.history_.nsmallest(2, "val_loss")
+    assert list(tuner.ensemble_["trial_id"][:2]) == list(best_two["trial_id"])
 
 
 def test_before_a_search_it_says_so(tmp_path):

@@ -71,3 +71,15 @@ def test_a_schedule_goes_on_beside_a_callback_that_never_acted(tmp_path):
         callbacks=idle,
     )
     assert float(tuner.refit().optimizer.learning_rate) == pytest.approx(0.01 * 0.5**3)
+
+
+def test_other_rows_need_their_targets_and_their_weights(tmp_path):
+    weights = np.linspace(0, 1, len(X))
+    tuner = searched(tmp_path, build, X, Y, sample_weight=weights, validation_split=0.25)
+    with pytest.raises(ValueError, match="x without y"):
+        tuner.refit(X)
+    with pytest.raises(ValueError, match="had a sample_weight"):
+        tuner.refit(X, Y)
+    as_searched = tuner.refit()(X)
+    np.testing.assert_allclose(tuner.refit(X, Y, sample_weight=weights)(X), as_searched)
+    assert not np.allclose(tuner.refit(X, Y, sample_weight=None)(X), as_searched)
