@@ -119,6 +119,19 @@ def test_a_column_in_another_unit_is_the_exposure_too(fitted, tmp_path):
     np.testing.assert_allclose(model.refit(table, counts).predict(table), expected, rtol=5e-3)
 
 
+@pytest.mark.parametrize("decimals", [2, 4, 15])
+def test_that_column_keeps_its_unit_when_it_is_named_or_was_rounded(decimals):
+    X, counts, years = policies(1500)
+    X["days"] = np.ceil(365 * years)
+    X["nearly"] = X["days"] + 10 * (X.index % 2)
+    years = (X["days"] / 365).round(decimals)
+    model = linear().fit(X, counts, exposure=years)
+    assert list(model.left_out_) == ["days"]
+    expected = model.predict(X, exposure=X["days"] / 365)
+    np.testing.assert_allclose(model.predict(X), expected, rtol=1e-3)
+    np.testing.assert_allclose(model.predict(X, exposure="days"), expected, rtol=1e-3)
+
+
 def test_one_exposure_for_all_rows_is_that_of_new_rows_too(tmp_path):
     X, counts, _ = policies(300)
     expected = PoissonRegressor(alpha=0, tol=1e-8).fit(X, counts).predict(X)

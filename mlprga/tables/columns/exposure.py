@@ -19,6 +19,7 @@ from mlprga.tables.columns.number_parts import SECONDS
 from mlprga.tables.columns.numbers import NumberSpelling, learn_numbers, read_numbers
 
 IS_EXPOSURE = "the exposure"  # why its column is in `left_out_`
+_MOST_DECIMALS = 8
 _LEAST_RATE = 1e-12  # a prediction of zero would have an infinite deviance
 
 
@@ -63,26 +64,47 @@ def learn_exposure(exposure: Any, frame: pd.DataFrame, context: Context | None =
 
 
 def columns_holding(exposure: np.ndarray, frame: pd.DataFrame) -> dict[Hashable, float]:
-    """Return the columns of numbers that the exposure is a multiple of, each with the factor."""
+    """Return the columns of numbers that the exposure is a multiple of, each with the factor.
+
+    The exposure may have been rounded. Columns that give it exactly come first.
+    """
     # A column of one value, or of that and zeros, may be alike by chance.
     if len(np.unique(exposure[exposure > 0])) < 2:
         return {}
-    factors = {}
+    exact = {}
+    rounded = {}
     longest = exposure.argmax()
+    rounding = _rounding_of(exposure)
     for name, column in frame.select_dtypes("number", exclude="timedelta").items():
         numbers = column.to_numpy(float, na_value=np.nan)
         if numbers[longest] > 0:
             factor = float(exposure[longest] / numbers[longest])
             if np.allclose(factor * numbers, exposure, rtol=1e-6, atol=0):
-                factors[name] = factor
-    return factors
+                exact[name] = factor
+            elif np.allclose(factor * numbers, exposure, rtol=0, atol=rounding):
+                rounded[name] = factor
+    return exact | rounded
+
+
+def _rounding_of(exposure: np.ndarray) -> float:
+    """Return the unit of the exposure's last decimal place, or 0 if it does not look rounded.
+
+    It is at most a hundredth of the longest exposure, or many columns would be near enough.
+    """
+    for decimals in range(_MOST_DECIMALS + 1):
+        if np.array_equal(exposure.round(decimals), exposure):
+            return min(10.0**-decimals, exposure.max() / 100)
+    return 0.0
 
 
 def read_exposure(
     exposure: Any, frame: pd.DataFrame, source: ExposureSource, context: Context
 ) -> np.ndarray:
-    """Read the `exposure` of new rows. None stands for training's column, or its one number."""
-    if exposure is None:
+    """Read the `exposure` of new rows. None stands for training's column, or its one number.
+
+    That column is in the unit that it had then, whether or not it is named.
+    """
+    if exposure is None or (isinstance(exposure, str) and exposure == source.column):
         return _as_in_training(frame, source, context)
     cells = _cells_of(exposure, frame)
     if isinstance(exposure, str):
