@@ -175,3 +175,38 @@ def test_no_threshold_is_worked_out_from_shifted_or_absent_probabilities():
     assert only_line.startswith("Accuracy says little")
     with pytest.raises(ValueError, match="need probabilities, which RidgeClassifier does not give"):
         evaluate(RidgeClassifier(), scores[:, None], truth, **settings)
+
+
+def test_a_threshold_for_the_earlier_class_comes_with_its_pos_label():
+    scores, _, truth = rare_rows(1000)
+    settings = {"cv": 2, "with_baselines": False, "n_jobs": 1, "verbose": 0}
+    labels = np.where(truth, "fraud", "ok")
+    lines = evaluate(LogisticRegression(), scores[:, None], labels, **settings).on_rare_class
+    assert lines[-1].startswith("Give pos_label='fraud' with it")
+
+
+def test_held_out_rows_of_one_class_are_said_to_test_no_ranking():
+    scores, _, truth = rare_rows(1000)
+    truth[400:] = 0
+    settings = {"cv": 2, "with_baselines": False, "n_jobs": 1, "verbose": 0}
+    result = evaluate(LogisticRegression(), scores[:, None], truth, time=range(1000), **settings)
+    assert "all of one class" in result.on_rare_class[-1]
+
+
+@pytest.mark.parametrize(("rare", "label"), [("c" * 9, "c"), ("ccddddeee", "(others)")])
+def test_every_row_is_in_a_segment(rare, label):
+    X = pd.DataFrame({"x": np.linspace(0, 1, 99), "shop": list("ab" * 45 + rare)})
+    model = MLPRGARegressor(SPACE, **QUICK).fit(X, X["x"], time=None)
+    segments = error_analysis(model, X, X["x"] + 100 * (X.index >= 90)).segments
+    assert segments.index[0] == ("shop", label)
+    assert segments.loc["shop", "rows"].sum() == 99
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_periods_are_in_the_zone_of_the_dates(order):
+    dates = pd.date_range("2005-01-01", periods=204, freq="MS", tz="Europe/Berlin")[::order]
+    X = pd.DataFrame({"date": dates})
+    model = MLPRGARegressor(SPACE, **QUICK).fit(X, dates.month)
+    quarters = error_analysis(model, X, dates.month).over_time
+    assert quarters.index[0] == pd.Timestamp("2005-01-01")
+    assert list(quarters["actual"][:4]) == [2, 5, 8, 11]

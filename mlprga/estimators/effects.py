@@ -5,11 +5,13 @@ are those of real rows, whose encoded inputs are copied into the others.
 """
 
 from collections.abc import Callable
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mlprga.evolution.base import check_count
 from mlprga.tables.columns.frames import columns_named
 
 MISSING = "(missing)"
@@ -27,16 +29,19 @@ def columns_to_show(
 ) -> list[Any]:
     """Return the columns of `typed` that are `asked_for`; or for None, the `top` important ones."""
     if asked_for is None:
+        check_count("top", top, 1)
         known = [name for name, values in typed.items() if values.notna().any()]
         return sorted(known, key=lambda name: -importances.get(name, 0))[:top]
     names = list(asked_for) if pd.api.types.is_list_like(asked_for) else [asked_for]
     found = columns_named(typed, names)
     for name in names:
-        if name not in found or typed.iloc[:, found[name]].isna().all():
+        if name not in found:
             raise ValueError(
-                f"{name!r} is none of the numbers, dates and categories that the model reads, "
-                "or it is blank in every row."
+                f"{name!r} is none of the numbers, dates and categories that the model reads: "
+                f"{shorten(', '.join(map(repr, typed)), 300, placeholder=' ...')}"
             )
+        if typed.iloc[:, found[name]].isna().all():
+            raise ValueError(f"{name!r} is blank in every row, so it has no values to try.")
     return [typed.columns[found[name]] for name in names]
 
 

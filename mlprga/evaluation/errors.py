@@ -113,6 +113,11 @@ def error_analysis(
 
 def _times_of(frame: pd.DataFrame, typed: pd.DataFrame, time: Any) -> pd.Series | None:
     """Return each row's time by the argument `time`. `typed` has the model's columns, parsed."""
+    # The model reads a time with a zone in UTC, but its day and its month are the local ones.
+    typed = typed.copy()
+    for name, values in frame.select_dtypes("datetimetz").items():
+        if name in typed:
+            typed[name] = values.array
     # The time may be in a column that the model does not read.
     others = frame.drop(columns=list(typed), errors="ignore")
     table = pd.concat([typed, others], axis=1)
@@ -221,7 +226,7 @@ def row_errors(
         error = -np.log(np.maximum(of_truth, metrics.LOWEST_PROBABILITY))
         measure = "log loss"
         if len(task.classes) == 2:
-            quantity = "share that is positive"
+            quantity = f"share that is {task.labels[task.scored_classes[0]]!r}"
             actual = actual == task.scored_classes[0]
             predicted = probabilities[:, task.scored_classes[0]]
         else:
@@ -274,12 +279,11 @@ def _segments(X: pd.DataFrame, each_row: pd.DataFrame, series: list[Any]) -> pd.
         tables[str(name)] = means.rename(labels).sort_values("error", ascending=False)
     if not tables:
         return pd.DataFrame(columns=["rows", "actual", "predicted", "error"])
-    segments = pd.concat(tables, names=["column", "value"])
-    return segments[segments["rows"] >= _FEWEST_ROWS]
+    return pd.concat(tables, names=["column", "value"])
 
 
 def _segment_codes(values: pd.Series, are_codes: bool) -> tuple[np.ndarray, bool]:
-    """Number each row's segment, with 0 for all small ones. Also say if they are quartiles."""
+    """Number each row's segment, with 0 for several small ones. Also say if they are bands."""
     is_banded = False
     if values.dtype.kind in "iuf":
         numbers = values.to_numpy(float, na_value=np.nan)
@@ -291,7 +295,10 @@ def _segment_codes(values: pd.Series, are_codes: bool) -> tuple[np.ndarray, bool
     else:
         codes, _ = distinct_texts(values)
     codes = codes + 2  # a gap was -1
-    return np.where(np.bincount(codes)[codes] < _FEWEST_ROWS, 0, codes), is_banded
+    is_small = np.bincount(codes)[codes] < _FEWEST_ROWS
+    if len(np.unique(codes[is_small])) > 1:
+        codes[is_small] = 0
+    return codes, is_banded
 
 
 def _label(values: pd.Series) -> str:

@@ -205,6 +205,7 @@ def _thresholds(held_out: Holdout, task: Classification, own_threshold: float) -
         f"A row is called {task.positive!r} from this probability on; the model's own is marked. "
         "To use another, give mlprga predict --threshold, which needs no new training. "
         "The row that looks best here is partly luck."
+        + (" The shares are by weight, and the counts are of rows." if np.ptp(weights) else "")
     )
 
 

@@ -108,7 +108,7 @@ def failures(held_out: Holdout, data: ReportedTable) -> dict[str, str]:
         picture = markup.image(partial(plots.over_time, found), caption, _WIDE_SIZE)
         sections["Over time"] = picture + paragraph(f"{caption}. A gap that lasts is a drift.")
     if len(found.segments):
-        sections["By segment"] = _segments(found, held_out.task.positive)
+        sections["By segment"] = _segments(found)
     sections["The worst rows"] = _worst_rows(found)
     return sections
 
@@ -123,8 +123,7 @@ def _worst_rows(found: errors.ErrorAnalysis) -> str:
     )
 
 
-def _segments(found: errors.ErrorAnalysis, positive: Any) -> str:
-    quantity = found.quantity.replace("positive", repr(positive))
+def _segments(found: errors.ErrorAnalysis) -> str:
     html = ""
     for column, segments in found.segments.groupby(level=0, sort=False):
         segments = segments.droplevel(0).rename(columns={"error": found.measure})
@@ -135,7 +134,7 @@ def _segments(found: errors.ErrorAnalysis, positive: Any) -> str:
         html += table(worst) + "<br>"
     return html + paragraph(
         f"The columns by which the {found.measure} of the held-back rows differs most, with the "
-        f"actual and the predicted {quantity}. A small segment may stand out by chance."
+        f"actual and the predicted {found.quantity}. A small segment may stand out by chance."
     )
 
 

@@ -160,8 +160,15 @@ def _on_rare_class(
     lines = [rare_class.about_accuracy(task, accuracy, rows)]
     # Shifted probabilities would call for a threshold that flags most of the rows.
     threshold = None if has_class_weights else rare_class.useful_threshold(task, rows, answers)
-    if threshold and task.weights[rows] @ (task.targets[rows] == task.scored_classes[0]):
+    if len(np.unique(task.targets[rows][task.weights[rows] > 0])) == 1:
+        lines.append("The held-out rows are all of one class, so they cannot test a ranking.")
+    elif threshold:
         lines.append(rare_class.about_threshold(task, rows, answers, threshold))
+        if task.scored_classes[0] == 0:
+            lines.append(
+                f"Give pos_label={task.positive!r} with it, or the threshold is about "
+                f"{task.labels[1]!r}, which sorts later."
+            )
     return tuple(lines)
 
 

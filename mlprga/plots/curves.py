@@ -71,10 +71,14 @@ def effects(
         panel.set_xlabel(as_label(name), fontfamily=fonts())
         if place % _PANELS_IN_A_ROW == 0:
             panel.set_ylabel(as_label(what), fontfamily=fonts())
+    panels = panels[: len(tables)]
+    limits = np.ravel([panel.get_ylim() for panel in panels])
+    for panel in panels:  # the caller's axes may not share their scale
+        panel.set_ylim(limits.min(), limits.max())
     if len(outputs) > 1:
         lines = panels[0].lines[: len(outputs)]
         panels[0].legend(lines, map(as_label, outputs), prop={"family": fonts(), "size": "small"})
-    return panels[: len(tables)]
+    return panels
 
 
 def _outputs_to_draw(estimator: Any, table: pd.DataFrame, output: Any) -> list[Any]:
@@ -161,7 +165,8 @@ def over_time(errors: Any, ax: Axes | None = None) -> Axes:
     size = 4 if len(table) <= _MOST_MARKERS else 0
     ax.plot(table.index, table["actual"], "o-", color=DARK, markersize=size, label="actual")
     ax.plot(table.index, table["predicted"], "s--", color=MID, markersize=size, label="predicted")
-    ax.set(xlabel=table.index.name, ylabel=errors.quantity)
+    ax.set_xlabel(table.index.name)
+    ax.set_ylabel(as_label(errors.quantity), fontfamily=fonts())
     ax.yaxis.set_major_formatter(FuncFormatter(_plain_number))
     _format_x(ax, table.index)
     ax.legend(ncols=2, **LEGEND_ABOVE)

@@ -192,7 +192,8 @@ def explanation(
     >>> plots.explanation(search, X.iloc[0])
     """
     X = _as_one_row(row)
-    what = "prediction" if output is None else f"prediction of {output}"
+    what = "rate" if estimator._fitted.exposure else "prediction"
+    what += "" if output is None else f" of {output}"
     if hasattr(estimator, "classes_"):
         if output is None and not hasattr(estimator, "target_names_"):
             positive = estimator.positive_class_

@@ -68,6 +68,16 @@ def test_written_amounts_gaps_and_classes_are_drawn_in_their_own_units(shops):
         model.partial_dependence(written, "size")
 
 
+def test_the_callers_axes_get_one_scale(shops):
+    X, y = shops
+    model = MLPRGARegressor(SPACE, **QUICK).fit(X, y)
+    price, noise = plots.effects(model, X, Figure().subplots(1, 2), ["price", "noise"])
+    assert noise.get_ylim() == price.get_ylim()
+    assert np.ptp(noise.get_ylim()) > np.ptp(price.lines[0].get_ydata())
+    with pytest.raises(ValueError, match="top"):
+        plots.effects(model, X, top=0)
+
+
 def test_classes_that_are_booleans_are_drawn(shops):
     X, y = shops
     model = MLPRGAClassifier(SPACE, **QUICK).fit(X, y > y.median())
