@@ -60,13 +60,14 @@ def compiled_fit(model, is_guarded=False, **given):
     return history
 
 
-def assert_trains_as_under_keras(make_case):
+def assert_trains_as_under_keras(make_case, run_eagerly=False):
     """`make_case` gives a compiled model and the arguments of its `fit`, the same at each call."""
     (model, arguments), (twin, _) = make_case(), make_case()
     for each in (model, twin):
         if not each.built:
             each.build((None, *arguments["x"].shape[1:]))
     twin.set_weights(model.get_weights())
+    twin.run_eagerly |= run_eagerly
     theirs = twin.fit(**arguments | {"callbacks": copy.deepcopy(arguments.get("callbacks"))})
     ours = compiled_fit(model, is_guarded=True, **arguments)
     _assert_same_results(model, ours, twin, theirs)

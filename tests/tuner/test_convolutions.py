@@ -64,7 +64,8 @@ def random_case(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_a_random_model_trains_as_under_keras(seed):
-    assert_trains_as_under_keras(lambda: random_case(seed))
+    # In a graph on oneDNN, TensorFlow's gradient for seed 2 differs from its own eager one.
+    assert_trains_as_under_keras(lambda: random_case(seed), run_eagerly=True)
 
 
 @settings(max_examples=25)
