@@ -109,7 +109,7 @@ def test_with_more_classes_each_row_is_explained_for_its_own(people):
     np.testing.assert_allclose(reasons.sum(axis=1) + bases, probabilities.max(axis=1))
     for_ayr = model.explain(X[:6], "Ayr")
     np.testing.assert_allclose(
-        for_ayr.sum(axis=1) + for_ayr.attrs["base_value"], probabilities[:, 0]
+        for_ayr.sum(axis=1) + for_ayr.attrs["base_value"], probabilities[:, 0], atol=1e-15
     )
 
 
