@@ -92,6 +92,10 @@ def timed(module, name, spent):
     return mock.patch.object(module, name, wrapper)
 
 
+def largest_gap(ours, truth):
+    return np.abs(ours - truth).max() / np.abs(truth).max()
+
+
 def reasons():
     """what importances, intervals and the background add to a fit; explain's time and error"""
     rows = {}
@@ -106,15 +110,17 @@ def reasons():
             model, _, X_test, _ = fitted(table)
         whole = time.perf_counter() - started
         some = X_test[:10]
-        with mock.patch("mlprga.inspection.shapley._MIXED_ROWS", 60_000):
+        with mock.patch("mlprga.inspection.shapley.MIXED_ROWS", 60_000):
             closer = model.explain(some[:2]).to_numpy()
-        error = np.abs(model.explain(some[:2]).to_numpy() - closer).max()
+        ours = model.explain(some[:2]).to_numpy()
+        of_real_rows = model.explain(some[:2], background=X_test[:1000]).to_numpy()
         rows[table] = {
             "columns": X_test.shape[1],
             "added to fit": sum(spent) / (whole - sum(spent)),
             "seconds for one row": seconds(lambda model=model, some=some: model.explain(some[:1])),
             "for each of ten": seconds(lambda model=model, some=some: model.explain(some)) / 10,
-            "error over the largest value": error / np.abs(closer).max(),
+            "error over the largest value": largest_gap(ours, closer),
+            "against real rows as background": largest_gap(ours, of_real_rows),
         }
     results = pd.DataFrame(rows).T
     show(pd.concat([results, results.agg(["median", "max"])]))

@@ -17,7 +17,7 @@ from mlprga.engines.threads import one_blas_thread
 from mlprga.engines.workers import check_n_jobs
 from mlprga.estimators.classifier import ClassWeightWarning, DecisionRule
 from mlprga.evolution.base import check_count
-from mlprga.inspection.shapley import made_up_background, rows_for_background
+from mlprga.inspection.background import made_up_background, rows_for_background
 from mlprga.search.checkpoint import SearchCheckpoint, open_checkpoint
 from mlprga.search.progress import Progress
 from mlprga.storage.fitted import Fitted

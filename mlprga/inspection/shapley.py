@@ -16,46 +16,9 @@ from mlprga.parallel import map_on_threads
 
 MOST_EXACT_COLUMNS = 8
 # To predict for each row that is explained, unless one order for each background row takes more.
-_MIXED_ROWS = 4096
+MIXED_ROWS = 4096
 _CELLS_AT_ONCE = 2**17  # of mixed rows' sums, so that they stay in the processor's cache
 _MOST_COLUMNS_FOR_A_PRODUCT = 64  # with more, running sums mix rows faster than a product does
-_FEWEST_BACKGROUND_ROWS = 4
-_MOST_BACKGROUND_ROWS = 32
-_SMALLEST_GROUP = 5  # of training rows that one background row is made of
-_ROWS_TO_RANK = 1024
-
-
-def made_up_background(
-    ensemble: Ensemble, encoded: np.ndarray, weights: np.ndarray, owners: np.ndarray
-) -> np.ndarray:
-    """Make rows like those of training, none of which is one: a model file holds nobody's record.
-
-    The rows are put in order of their predictions and cut into groups. A made-up row takes each
-    column from another row of one group, so the mean prediction stays about the same.
-    """
-    random = np.random.default_rng(0)
-    n_columns = int(owners[-1]) + 1
-    predictions = ensemble.members[0].predict(encoded)  # one network is enough to order them
-    keys = predictions[:, -1]
-    if predictions.shape[1] > 2:
-        keys = predictions.argmax(axis=1) + predictions.max(axis=1) / 2
-    count = np.clip(_MIXED_ROWS // n_columns, _FEWEST_BACKGROUND_ROWS, _MOST_BACKGROUND_ROWS)
-    count = min(count, max(len(keys) // _SMALLEST_GROUP, 1))
-    order = np.argsort(keys, kind="stable")
-    middles = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
-    ends = middles.searchsorted(np.linspace(0, 1, count + 1))
-    background = np.empty((count, encoded.shape[1]), "f4")
-    for row, start, end in zip(background, ends, ends[1:], strict=False):
-        start = max(min(start, len(order) - _SMALLEST_GROUP), 0)
-        group = order[start : max(end, start + _SMALLEST_GROUP)]
-        donors = np.resize(random.permutation(group), n_columns)
-        row[:] = encoded[donors[owners], np.arange(len(owners))]
-    return background
-
-
-def rows_for_background(n_rows: int) -> np.ndarray:
-    """The rows to make a background from. They are evenly spread, as the table is sorted."""
-    return np.linspace(0, n_rows - 1, min(n_rows, _ROWS_TO_RANK)).round().astype(int)
 
 
 class Explainer:
@@ -77,7 +40,7 @@ class Explainer:
 
     def each_row(self, encoded: np.ndarray, n_threads: int = 1) -> Iterator[np.ndarray]:
         """Give (columns, outputs) for each row, which sums to its prediction less `base_values`."""
-        for rows in np.array_split(encoded, len(encoded) * self._n_columns // _MIXED_ROWS + 1):
+        for rows in np.array_split(encoded, len(encoded) * self._n_columns // MIXED_ROWS + 1):
             terms = zip(*(model.terms(rows) for model in self._models), strict=True)
             estimates = map_on_threads(self._explain, terms, n_threads)
             for values, prediction in zip(estimates, self._ensemble.predict(rows), strict=True):
@@ -125,7 +88,7 @@ class _RandomOrders:
     """Mixes by adding a row's columns one by one, in a few orders, each forwards and backwards."""
 
     def __init__(self, n_columns: int, n_background: int) -> None:
-        n_orders = max(_MIXED_ROWS // (2 * n_columns * n_background), 1)
+        n_orders = max(MIXED_ROWS // (2 * n_columns * n_background), 1)
         columns = np.broadcast_to(np.arange(n_columns), (n_background, n_orders, n_columns))
         orders = np.random.default_rng(0).permuted(columns, axis=2)
         self._orders = np.concatenate([orders, orders[..., ::-1]], axis=1)

@@ -123,6 +123,14 @@ def test_a_model_file_holds_none_of_its_training_rows(tmp_path):
     assert not (background[:, None] == model.encode(X)).all(axis=2).any()
 
 
+def test_the_background_has_nearly_the_mean_of_each_column():
+    X, y = table(1000, 3)
+    model = fitted(MLPRGARegressor, X, y)
+    gaps = model._fitted.background.mean(axis=0) - model.encode(X).mean(axis=0)
+    # The mean of 32 random rows would be off by 0.18 standard deviations.
+    assert np.sqrt(np.mean(np.square(gaps / model.encode(X).std(axis=0)))) < 0.08
+
+
 def test_a_model_of_the_first_release_gives_reasons_too(people):
     model = mlprga.load(Path(__file__).parent / "saved" / "default-1.mlprga")
     X = people[0][:3]
