@@ -15,6 +15,7 @@ from mlprga.evaluation.markup import paragraph, table
 from mlprga.evaluation.metrics import Classification
 from mlprga.evaluation.summary import OURS
 from mlprga.plots.curves import draw_effect
+from mlprga.spacing import evenly_spaced
 
 _PANEL_SIZE = (3.4, 2.5)  # in inches
 _WIDE_SIZE = (7.4, 3.2)
@@ -78,7 +79,7 @@ def effects(held_out: Holdout, tables: dict[Any, pd.DataFrame]) -> str:
 
 def _thinned(means: pd.DataFrame) -> pd.DataFrame:
     """Keep a few of a curve's points, evenly, with the first and the last."""
-    places = np.unique(np.linspace(0, len(means) - 1, _MOST_VALUES).round().astype(int))
+    places = np.unique(evenly_spaced(len(means), _MOST_VALUES))
     return means.iloc[places].rename(lambda value: _as_written(value) or MISSING)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from mlprga.inspection.shapley import MIXED_ROWS
 from mlprga.networks.model import Ensemble
+from mlprga.spacing import evenly_spaced
 
 _FEWEST_BACKGROUND_ROWS = 4
 _MOST_BACKGROUND_ROWS = 32
@@ -66,4 +67,4 @@ def _donors(values: np.ndarray, quantiles: np.ndarray, random: np.random.Generat
 
 def rows_for_background(n_rows: int) -> np.ndarray:
     """The rows to make a background from. They are evenly spread, as the table is sorted."""
-    return np.linspace(0, n_rows - 1, min(n_rows, _ROWS_TO_RANK)).round().astype(int)
+    return evenly_spaced(n_rows, min(n_rows, _ROWS_TO_RANK))

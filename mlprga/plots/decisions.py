@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from sklearn import metrics
 
 from mlprga.plots.style import DARK, LEGEND_ABOVE, LIGHT, MID, as_label, axes, fonts
+from mlprga.spacing import evenly_spaced
 from mlprga.tables.columns.frames import as_frame, columns_named
 
 _SQUARE = (4.6, 4.2)
@@ -154,7 +155,7 @@ def intervals(truth: Any, predictions: Any, ends: Any, ax: Axes | None = None) -
     """
     order = np.argsort(np.asarray(predictions))
     x = np.arange(min(len(order), _MOST_INTERVALS))
-    rows = order[np.linspace(0, len(order) - 1, len(x)).round().astype(int)]
+    rows = order[evenly_spaced(len(order), len(x))]
     truth = np.asarray(truth, float)[rows]
     low, high = np.asarray(ends)[rows].T
     inside = (low <= truth) & (truth <= high)

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from mlprga.spacing import evenly_spaced
 from mlprga.tables.encodings import mixing
 from mlprga.tables.encodings.cuts import Cut, coarse_labels, find_cuts
 from mlprga.tables.encodings.scaling import SOFT_LIMIT, PiecewiseLinear, Scaler, softsign
@@ -133,7 +134,7 @@ class ColumnStatistics:
         spreads = (rows @ weights).std(axis=0)
         varies = spreads > _NARROWEST_CUT
         weights = (weights[:, varies] * _SPREAD_OF_MIXED / spreads[varies]).astype("f4")
-        places = np.rint(np.linspace(0, len(rows) - 1, _GRID_STEPS + 1)).astype(int)
+        places = evenly_spaced(len(rows), _GRID_STEPS + 1)
         return weights, np.sort(rows @ weights, axis=0)[places]
 
     def _bin_ramps(self, scaler: Scaler, n_bins: int, mixed_grid: np.ndarray) -> list[_Ramp]:
@@ -141,7 +142,7 @@ class ColumnStatistics:
         grid = np.hstack([softsign(scaler.only(columns).transform(grid)), mixed_grid])
         columns = np.append(columns, len(scaler.scale) + np.arange(scaler.n_mixed))
         n_bins = min(n_bins, _GRID_STEPS, _MOST_BINS // max(1, len(columns)))
-        steps = np.rint(np.linspace(0, _GRID_STEPS, n_bins + 1)).astype(int)
+        steps = evenly_spaced(_GRID_STEPS + 1, n_bins + 1)
         return [
             (column, low, high)
             for column, its_edges in zip(columns, grid[steps].T.tolist(), strict=True)
